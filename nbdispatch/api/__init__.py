@@ -1,0 +1,1 @@
+"""The functions that join the runtime and the rewriter for users."""

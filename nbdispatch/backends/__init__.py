@@ -1,0 +1,1 @@
+"""The places where array work can run."""

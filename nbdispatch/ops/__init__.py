@@ -1,0 +1,1 @@
+"""The ops that nbdispatch knows, and how NumPy types and binds them."""

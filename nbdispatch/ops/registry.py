@@ -1,0 +1,65 @@
+"""Every op by name, and the callables that stand for each."""
+
+import importlib
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from nbdispatch.ops import tables
+from nbdispatch.ops.op import Kind, Op
+
+registry: dict[str, Op] = {}
+"""Names are relative to `numpy`: `add`, `linalg.solve`, `add.reduce`. SciPy's are `special.erf`."""
+
+by_callee: dict[Callable[..., Any], Op] = {}
+"""Functions, aliases and unbound methods, by identity."""
+
+_KIND_OF = {name: kind for kind, names in tables.KINDS.items() for name in names}
+
+
+def _kind(name: str, function: object) -> Kind:
+    if isinstance(function, np.ufunc):
+        return Kind.ELEMENTWISE if function.signature is None and function.nout == 1 else Kind.OTHER
+    return Kind.RANDOM if name.startswith("random.") else _KIND_OF.get(name, Kind.OTHER)
+
+
+def _register(name: str, function: Callable[..., Any]) -> Op:
+    name = tables.ALIASES.get(name, name)
+    if name not in registry:
+        registry[name] = Op(name, function, _kind(name, function))
+    return by_callee.setdefault(function, registry[name])
+
+
+def _numpy_callables() -> Iterator[tuple[str, Callable[..., Any]]]:
+    for prefix in ("", "linalg.", "fft."):
+        module = importlib.import_module(f"numpy.{prefix}".rstrip("."))
+        for name in sorted(module.__all__, key=tables.ALIASES.__contains__):
+            value = vars(module).get(name)
+            if callable(value) and not isinstance(value, type):
+                yield (value.__name__ if isinstance(value, np.ufunc) else prefix + name), value
+    for prefix, owner in (("", np.ndarray), ("random.", np.random.Generator), ("random.", np.random.RandomState)):
+        for name, value in vars(owner).items():
+            if callable(value) and not name.startswith("_"):
+                yield prefix + name, value
+
+
+def adopt(callee: Any) -> Op | None:
+    """The op for a SciPy ufunc or a ufunc's method, which are registered when first met."""
+    owner = getattr(callee, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        op = by_callee.get(owner) or adopt(owner)
+        is_op = op and callee.__name__ in ("reduce", "accumulate", "reduceat", "outer", "at")
+        return _register(f"{op.name}.{callee.__name__}", callee) if op and is_op else None
+    if getattr(sys.modules.get("scipy.special"), callee.__name__, None) is callee:
+        return _register(f"special.{callee.__name__}", callee)
+    return None
+
+
+for _name, _function in _numpy_callables():
+    if _name not in tables.NOT_OPS:
+        _register(_name, _function)
+registry["getitem"] = Op("getitem", operator.getitem, Kind.OTHER)
+registry["setitem"] = Op("setitem", operator.setitem, Kind.ELEMENTWISE)

@@ -1,0 +1,1 @@
+"""Stats as text, HTML and plots."""

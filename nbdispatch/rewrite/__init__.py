@@ -1,0 +1,1 @@
+"""Turns the source of cells and functions into source that calls the runtime."""

@@ -1,0 +1,1 @@
+"""What rewritten code calls: policies, the dispatcher and stats."""
