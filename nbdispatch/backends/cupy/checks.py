@@ -1,0 +1,114 @@
+"""Which kernels a GPU takes, and for which values. The simulated device asks the same questions."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbdispatch.backends.base import Refusal
+from nbdispatch.backends.cupy import formulas
+from nbdispatch.backends.interpret import values_of
+from nbdispatch.program.ir import DType, Kernel
+from nbdispatch.program.layout import may_overlap_itself
+
+CAST = "a float does not fit the integer type it is cast to"
+EXPONENT = "an integer is raised to a negative power"
+NOT_FINITE = "a complex function gives a result that is not finite"
+
+# A launch may carry 4,096 bytes of arguments.
+_MOST_ARGUMENTS = 480
+
+
+class Condition(NamedTuple):
+    """Something that must hold of a value for the GPU's answer to be NumPy's."""
+
+    reason: str
+    number: int
+    dtype: DType
+
+
+def check_kernel(kernel: Kernel) -> None:
+    values = [*kernel.inputs, *(instruction.result for instruction in kernel.instructions), kernel.domain]
+    dtypes = [value.dtype for value in values] + [d for i in kernel.instructions for d in i.dtypes]
+    if not formulas.DTYPES.issuperset(dtypes) or (
+        kernel.target and kernel.target.dtype not in formulas.DTYPES
+    ):
+        raise Refusal("the GPU has no such dtype")
+    if kernel.target and may_overlap_itself(kernel.target):
+        raise Refusal("the target's elements share memory")
+    if (len(kernel.inputs) + 2) * (len(kernel.shape) + 2) > _MOST_ARGUMENTS:
+        raise Refusal("too many operands for one GPU kernel")
+    for _, source, to in _casts(kernel):
+        formulas.cast("", source, to)
+    for instruction in kernel.instructions:
+        if instruction is kernel.root and kernel.reduces:
+            formulas.identity(formulas.name_of(instruction), instruction.dtypes[0])
+            formulas.identity(formulas.name_of(instruction), instruction.result.dtype)
+        elif instruction.ufunc:
+            formulas.apply(formulas.name_of(instruction), [""] * len(instruction.args), instruction.dtypes)
+
+
+def _casts(kernel: Kernel) -> Iterator[tuple[int, DType, DType]]:
+    for instruction in kernel.instructions:
+        for number, dtype in zip(instruction.args, instruction.dtypes, strict=False):
+            yield number, kernel.value(number).dtype, dtype
+        if instruction.ufunc is None:
+            yield instruction.args[-1], instruction.dtypes[-1], instruction.result.dtype
+    if kernel.target:
+        yield len(kernel.inputs) + len(kernel.instructions) - 1, kernel.root.result.dtype, kernel.target.dtype
+
+
+def conditions(kernel: Kernel) -> list[Condition]:
+    found = [
+        Condition(CAST, n, to) for n, source, to in _casts(kernel) if source.kind == "f" and to.kind in "iu"
+    ]
+    for number, instruction in enumerate(kernel.instructions, len(kernel.inputs)):
+        name, dtype = instruction.ufunc and formulas.name_of(instruction), instruction.dtypes[0]
+        if name == "power" and dtype.kind == "i" and kernel.value(instruction.args[1]).dtype.kind != "b":
+            found.append(Condition(EXPONENT, instruction.args[1], dtype))
+        if name in formulas.FINITE_IF_COMPLEX and dtype.kind == "c":
+            found.append(Condition(NOT_FINITE, number, dtype))
+    return found
+
+
+def is_on_host(kernel: Kernel, condition: Condition) -> bool:
+    """Whether the condition is about a scalar input, so that no launch has to be waited for."""
+    return condition.number < len(kernel.inputs) and not kernel.inputs[condition.number].shape
+
+
+def holds(condition: Condition, value: Any) -> bool:
+    if condition.reason == EXPONENT:
+        return bool(np.asarray(value).astype(condition.dtype, copy=False).min() >= 0)
+    if condition.reason == NOT_FINITE:
+        return bool(np.isfinite(value).all())
+    low, past_high = formulas.integer_range(condition.dtype)
+    return bool(np.trunc(float(np.min(value))) >= low and float(np.max(value)) < past_high)
+
+
+def reason_for(failed: Sequence[Condition]) -> str:
+    """A kernel has one flag for all its conditions, so it cannot tell which of them failed."""
+    return ", or ".join(dict.fromkeys(condition.reason for condition in failed))
+
+
+def check_values(kernel: Kernel, wanted: Sequence[Condition], inputs: Sequence[Any]) -> None:
+    """Test on host arrays what a launch tests as it runs."""
+    on_device = [condition for condition in wanted if not is_on_host(kernel, condition)]
+    check_scalars([condition for condition in wanted if condition not in on_device], inputs)
+    if not on_device:
+        return
+    last = max(condition.number for condition in on_device)
+    with np.errstate(all="ignore"):
+        for number, value in zip(range(last + 1), values_of(kernel, inputs), strict=False):
+            if not all(holds(condition, value) for condition in on_device if condition.number == number):
+                raise Refusal(reason_for(on_device))
+
+
+def check_scalars(wanted: Sequence[Condition], inputs: Sequence[Any]) -> None:
+    for condition in wanted:
+        if not holds(condition, inputs[condition.number]):
+            raise Refusal(condition.reason)
+
+
+def check_errstate() -> None:
+    if not {"ignore", "warn"}.issuperset(np.geterr().values()):
+        raise Refusal("errstate asks for floating-point errors, which a GPU does not report")

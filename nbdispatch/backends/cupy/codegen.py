@@ -1,0 +1,221 @@
+"""CUDA source for a kernel.
+
+The text depends on dtypes, on the number of axes left after coalescing and on which strides are zero or
+one item. Lengths and other strides are arguments, so a new size reuses the compiled code.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbdispatch.backends.cupy import formulas, geometry
+from nbdispatch.backends.cupy.formulas import c_type, cast, working
+from nbdispatch.backends.cupy.geometry import BLOCK, Axis
+from nbdispatch.program.ir import DType, Instruction, Kernel, Value
+from nbdispatch.program.layout import axis_order, stride_order
+
+ENTRY = "nbdispatch_kernel"
+OPTIONS = ("--fmad=false",)
+
+_FRAME = """
+extern "C" __global__ void {entry}({parameters}) {{
+  typedef nd::u{bits} Index;
+  typedef nd::i{bits} Offset;
+  bool bad = false;{body}{report}
+}}
+"""
+
+_MAP = """
+  const Index step = Index(gridDim.x) * {block};
+  for (Index i = Index(blockIdx.x) * {block} + threadIdx.x; i < Index(size); i += step) {{
+    {element}
+    *({type}*)({address}) = {result};
+  }}"""
+
+_FOLD = """
+  __shared__ {type} totals[{block}];
+  const unsigned thread = threadIdx.x, lane = thread / gap % lanes;
+  const Index i = Index(blockIdx.x) * ({block} / lanes) + thread / (gap * lanes) * gap + thread % gap;
+  {outer}
+  {type} total = {identity};
+  const Index end = i < Index(size) ? terms : 0;
+  for (Index j = blockIdx.y * lanes + lane; j < end; j += gridDim.y * lanes) {{
+    {element}
+    const {type} term = {term};
+    total = {type}({fold});
+  }}
+  for (unsigned half = lanes / 2; half > 0; half /= 2) {{
+    totals[thread] = total;
+    __syncthreads();
+    if (lane < half) {{
+      const {type} term = totals[thread + half * gap];
+      total = {type}({fold});
+    }}
+    __syncthreads();
+  }}
+  if (lane == 0 && i < Index(size)) {{{divide}
+    *({out}*)({address} + Offset(blockIdx.y) * split_stride) = {result};
+  }}"""
+
+
+class Code(NamedTuple):
+    """The function takes the inputs, the output, a flag if it checks values, and then `constants`."""
+
+    body: str
+    constants: tuple[Any, ...]
+    grid: tuple[int, ...]
+
+
+@functools.cache
+def prelude() -> str:
+    return resources.files(__package__).joinpath("prelude.h").read_text()
+
+
+class _Writer:
+    """Collects a function's parameters while its statements are written."""
+
+    def __init__(self, kernel: Kernel, out: Value, *, checked: bool) -> None:
+        self.kernel, self.checked = kernel, checked
+        arrays = {f"x{number}": value for number, value in enumerate(kernel.inputs) if value.shape}
+        self.names, self.operands = [*arrays, "out"], [*arrays.values(), out]
+        self.bits = 32 if geometry.is_narrow(kernel.shape, self.operands) else 64
+        self.addresses = {name: name for name in self.names}
+        self.constants: dict[str, Any] = {}
+
+    def constant(self, name: str, value: int) -> str:
+        self.constants[name] = np.int32(value) if self.bits == 32 else np.int64(value)
+        return name
+
+    def walk(self, index: str, axes: Sequence[Axis]) -> list[str]:
+        """Split a flat index into one for each axis, and add those to the operands' addresses."""
+        lines, rest = [], index
+        for number, axis in reversed(list(enumerate(axes))):
+            position = f"{index}{number}"
+            if number:
+                length = f"Index({self.constant(f'length_{position}', axis.length)})"
+                lines.append(f"const Index above_{position} = {rest} / {length};")
+                lines.append(f"const Offset {position} = {rest} - above_{position} * {length};")
+                rest = f"above_{position}"
+            else:
+                lines.append(f"const Offset {position} = {rest};")
+            for name, operand, stride in zip(self.names, self.operands, axis.strides, strict=True):
+                if stride == operand.dtype.itemsize:
+                    self.addresses[name] += f" + {position} * {stride}"
+                elif stride:
+                    self.addresses[name] += f" + {position} * {self.constant(f'{name}_{position}', stride)}"
+        return lines
+
+    def compute(self, instructions: Sequence[Instruction]) -> list[str]:
+        lines = []
+        for number, value in enumerate(self.kernel.inputs):
+            # A view can put any byte in a bool array, and NumPy reads all but zero as true.
+            stored = "nd::u8" if value.dtype.kind == "b" else c_type(value.dtype)
+            text = f"*(const {stored}*)({self.addresses[f'x{number}']})" if value.shape else f"x{number}"
+            lines.append(f"const {c_type(value.dtype)} v{number} = {text};")
+        for number, instruction in enumerate(instructions, len(self.kernel.inputs)):
+            lines.append(
+                f"const {c_type(instruction.result.dtype)} v{number} = {self._expression(instruction)};"
+            )
+        return lines
+
+    def value(self, number: int, dtype: DType) -> str:
+        return cast(f"v{number}", self.kernel.value(number).dtype, dtype)
+
+    def _expression(self, instruction: Instruction) -> str:
+        dtypes, result = instruction.dtypes, instruction.result.dtype
+        args = [self.value(number, dtype) for number, dtype in zip(instruction.args, dtypes, strict=True)]
+        if instruction.ufunc is None:
+            return cast("({} ? {} : {})".format(*args) if len(args) == 3 else args[0], dtypes[-1], result)
+        args = [cast(arg, dtype, working(dtype)) for arg, dtype in zip(args, dtypes, strict=True)]
+        text = formulas.apply(formulas.name_of(instruction), args, dtypes)
+        return cast(f"{c_type(working(result))}({text})", working(result), result)
+
+    def finish(self, body: str, grid: tuple[int, ...]) -> Code:
+        parameters = [
+            f"const char* x{number}" if value.shape else f"{c_type(value.dtype)} x{number}"
+            for number, value in enumerate(self.kernel.inputs)
+        ]
+        parameters += ["char* out", "int* failed"] if self.checked else ["char* out"]
+        parameters += [f"nd::i{self.bits} {name}" for name in self.constants]
+        text = _FRAME.format(
+            entry=ENTRY,
+            parameters="\n    " + ",\n    ".join(parameters),
+            bits=self.bits,
+            body=body,
+            report="\n  if (bad) *failed = 1;" if self.checked else "",
+        )
+        return Code(text, tuple(self.constants.values()), grid)
+
+
+def map_code(kernel: Kernel, out: Value, *, checked: bool) -> Code:
+    """An elementwise kernel that stores in an array laid out as `out`."""
+    writer = _Writer(kernel, out, checked=checked)
+    writer.constant("size", out.size)
+    lines = writer.walk("i", geometry.coalesce(out.shape, stride_order(out), writer.operands))
+    body = _MAP.format(
+        block=BLOCK,
+        element="\n    ".join(lines + writer.compute(kernel.instructions)),
+        type=c_type(out.dtype),
+        address=writer.addresses["out"],
+        result=writer.value(len(kernel.inputs) + len(kernel.instructions) - 1, out.dtype),
+    )
+    return writer.finish(body, (geometry.map_blocks(out.size),))
+
+
+def reduced_axes(kernel: Kernel) -> tuple[int, ...]:
+    return tuple(dict(kernel.root.attrs)["axis"])
+
+
+def _read_order(kernel: Kernel) -> list[int]:
+    order = axis_order(kernel.shape, [value for value in kernel.inputs if value.shape])
+    return [axis for axis in order if kernel.shape[axis] > 1]
+
+
+def term_count(kernel: Kernel) -> int:
+    return math.prod(kernel.shape[axis] for axis in reduced_axes(kernel))
+
+
+def team_for(kernel: Kernel, *, may_split: bool) -> geometry.Team:
+    along_rows = all(axis in reduced_axes(kernel) for axis in _read_order(kernel)[-1:])
+    return geometry.choose_team(
+        kernel.root.result.size, term_count(kernel), along_rows=along_rows, may_split=may_split
+    )
+
+
+def fold_code(kernel: Kernel, out: Value, team: geometry.Team, *, divisor: int | None, checked: bool) -> Code:
+    """A reduction with its producer. `out` keeps the reduced axes, and each split stores one such array."""
+    root, axes, order = kernel.root, reduced_axes(kernel), _read_order(kernel)
+    name, dtype = formulas.name_of(root), working(root.dtypes[0])
+    writer = _Writer(kernel, out, checked=checked)
+    sizes = {"size": out.size, "terms": term_count(kernel), "lanes": team.lanes, "gap": team.gap}
+    for label, number in (sizes | {"split_stride": out.nbytes}).items():
+        writer.constant(label, number)
+    outer = writer.walk(
+        "i", geometry.coalesce(kernel.shape, [a for a in order if a not in axes], writer.operands)
+    )
+    inner = writer.walk(
+        "j", geometry.coalesce(kernel.shape, [a for a in order if a in axes], writer.operands)
+    )
+    divide = ""
+    if divisor is not None:
+        wide, count = np.promote_types(dtype, np.float64), writer.constant("divisor", divisor)
+        quotient = f"{cast('total', dtype, wide)} / {cast(count, np.dtype(np.int64), wide)}"
+        divide = f"\n    total = {cast(quotient, wide, dtype)};"
+    body = _FOLD.format(
+        block=BLOCK,
+        type=c_type(dtype),
+        outer="\n  ".join(outer),
+        identity=formulas.identity(name, dtype),
+        element="\n    ".join(inner + writer.compute(kernel.instructions[:-1])),
+        term=cast(writer.value(root.args[0], root.dtypes[0]), root.dtypes[0], dtype),
+        fold=formulas.apply(name, ["total", "term"], (dtype, dtype)),
+        divide=divide,
+        out=c_type(out.dtype),
+        address=writer.addresses["out"],
+        result=cast("total", dtype, out.dtype),
+    )
+    return writer.finish(body, (geometry.blocks_for(out.size * team.lanes), team.splits))

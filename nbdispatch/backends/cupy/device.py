@@ -1,0 +1,99 @@
+"""An NVIDIA GPU, through CuPy."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nbdispatch.backends.base import Refusal
+from nbdispatch.backends.cupy import context, probe
+from nbdispatch.backends.cupy.launch import GpuLaunch
+from nbdispatch.backends.device import Device, DeviceArray
+from nbdispatch.ops.op import Op
+from nbdispatch.program.ir import Kernel, Value
+
+
+class CupyDevice(Device):
+    name = "cupy"
+
+    def __init__(self, index: int = 0) -> None:
+        self.index = index
+        self._context = context.Context(index)
+        self._launches = functools.lru_cache(maxsize=512)(functools.partial(GpuLaunch, self._context))
+
+    @functools.cached_property
+    def _problem(self) -> str | None:
+        return probe.problem(self._context)
+
+    def gpu_possible(self) -> bool:
+        """Whether `missing` is worth its cost, which is an import of CuPy and a first kernel."""
+        return not context.is_fork and probe.gpu_possible()
+
+    def missing(self) -> str | None:
+        return context.FORKED if context.is_fork else self._problem or self._context.lost
+
+    def describe(self) -> str:
+        if self.missing():
+            return "no usable GPU"
+        cupy = self._context.cupy
+        properties = self._context.run(cupy.cuda.runtime.getDeviceProperties, self.index)
+        gigabytes = properties["totalGlobalMem"] / 2**30
+        return f"{properties['name'].decode()}, {gigabytes:.0f} GiB, CuPy {cupy.__version__}"
+
+    def allocate(self, nbytes: int) -> DeviceArray:
+        return self._context.run(self._context.cupy.empty, nbytes, np.uint8)
+
+    def view(self, buffer: DeviceArray, offset: int, value: Value) -> DeviceArray:
+        return self._context.array_at(buffer.data + offset, value)
+
+    def _bytes(self, buffer: DeviceArray, host: NDArray[np.uint8]) -> DeviceArray:
+        if host.nbytes > buffer.nbytes:
+            raise ValueError("the copy is larger than its device buffer")
+        return self.view(buffer, 0, Value(host.dtype, host.shape, (1,)))
+
+    def upload(self, buffer: DeviceArray, host: NDArray[np.uint8]) -> None:
+        self._context.run(self._bytes(buffer, host).set, host)
+        # The user's array may be pinned memory, which CUDA reads after the call has returned.
+        self.synchronize()
+
+    def download(self, buffer: DeviceArray, host: NDArray[np.uint8]) -> None:
+        self._context.run(lambda: self._bytes(buffer, host).get(out=host))
+
+    def prepare(self, kernel: Kernel) -> GpuLaunch:
+        return self._launches(kernel)
+
+    def takes(self, op: Op) -> bool:
+        return False
+
+    def call(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        raise Refusal(f"{op.name} is not on the GPU's allow-list")
+
+    def start_timer(self) -> Callable[[], Callable[[], float]]:
+        cuda, run = self._context.cupy.cuda, self._context.run
+
+        def mark() -> Any:
+            event = cuda.Event()
+            event.record()
+            return event
+
+        def seconds(start: Any, end: Any) -> float:
+            end.synchronize()
+            return float(cuda.get_elapsed_time(start, end)) / 1000
+
+        start = run(mark)
+        return lambda: functools.partial(run, seconds, start, run(mark))
+
+    def synchronize(self) -> None:
+        self._context.run(lambda: self._context.cupy.cuda.get_current_stream().synchronize())
+
+    def memory(self) -> tuple[int, int]:
+        def measure() -> tuple[int, int]:
+            free, total = self._context.cupy.cuda.runtime.memGetInfo()
+            pool = self._context.cupy.get_default_memory_pool()
+            free += pool.free_bytes()
+            limit = pool.get_limit()
+            return (min(free, limit - pool.used_bytes()), min(total, limit)) if limit else (free, total)
+
+        return self._context.run(measure)

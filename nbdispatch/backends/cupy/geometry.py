@@ -1,0 +1,91 @@
+"""How the threads of a launch walk over a kernel's operands."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from nbdispatch.program.ir import Shape, Value
+from nbdispatch.program.layout import broadcast_strides
+
+BLOCK = 256
+_WARP = 32
+_MOST_BLOCKS = 2**14
+_MOST_SPLITS = 1024
+# About as many threads as the largest GPUs keep in flight.
+_ENOUGH_THREADS = 2**18
+# With fewer terms than this for each thread, a fold spends its time on joining their totals.
+_TERMS_PER_THREAD = 8
+# Leaves room for the last step of a loop to pass its end.
+_NARROW_LIMIT = 2**31 - 2**24
+
+
+class Axis(NamedTuple):
+    length: int
+    strides: Shape
+    """In bytes, one for each operand."""
+
+
+class Team(NamedTuple):
+    """The threads that share one result of a reduction."""
+
+    lanes: int
+    """How many there are in a block: a power of two."""
+    gap: int
+    """The distance between their thread numbers."""
+    splits: int
+    """How many blocks take part, each leaving a partial result."""
+
+
+def extent(value: Value) -> tuple[int, int]:
+    """The bytes that an array spans, as offsets from its first element. The end is exclusive."""
+    reaches = [(length - 1) * stride for length, stride in zip(value.shape, value.strides, strict=True)]
+    return sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + value.dtype.itemsize
+
+
+def is_narrow(shape: Shape, operands: Iterable[Value]) -> bool:
+    """Whether 32 bits hold every index and offset. A GPU divides those several times faster."""
+    return max(math.prod(shape), *(end - start for start, end in map(extent, operands))) < _NARROW_LIMIT
+
+
+def strides_over(value: Value, shape: Shape) -> Shape:
+    """As `broadcast_strides`, but a stored value may have more leading axes than its target."""
+    strides = broadcast_strides(value, shape)
+    return strides[len(strides) - len(shape) :]
+
+
+def coalesce(shape: Shape, order: Iterable[int], operands: Sequence[Value]) -> list[Axis]:
+    """The axes in `order`, with neighbours joined wherever every operand steps over them evenly."""
+    table = [strides_over(operand, shape) for operand in operands]
+    axes: list[Axis] = []
+    for number in order:
+        length, strides = shape[number], tuple(row[number] for row in table)
+        if length == 1:
+            continue
+        if axes and axes[-1].strides == tuple(stride * length for stride in strides):
+            length *= axes.pop().length
+        axes.append(Axis(length, strides))
+    return axes
+
+
+def blocks_for(threads: int) -> int:
+    return -(-threads // BLOCK)
+
+
+def map_blocks(size: int) -> int:
+    return min(blocks_for(size), _MOST_BLOCKS)
+
+
+def _power_of_two(at_least: int) -> int:
+    return 1 << max(at_least - 1, 0).bit_length()
+
+
+def choose_team(results: int, terms: int, *, along_rows: bool, may_split: bool) -> Team:
+    """Enough threads to fill a GPU, placed so that neighbouring threads read neighbouring memory."""
+    to_fill = _power_of_two(min(_ENOUGH_THREADS // results, terms))
+    if along_rows:
+        lanes, gap = min(max(to_fill, _power_of_two(terms // _TERMS_PER_THREAD)), BLOCK), 1
+    else:
+        lanes = min(to_fill, BLOCK // min(_power_of_two(results), _WARP))
+        gap = BLOCK // lanes
+    splits = min(_ENOUGH_THREADS // (results * lanes), terms // (lanes * _TERMS_PER_THREAD), _MOST_SPLITS)
+    return Team(lanes, gap, max(splits, 1) if may_split else 1)

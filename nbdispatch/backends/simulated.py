@@ -1,0 +1,134 @@
+"""A device in host memory. It takes and refuses what a GPU does, and computes with NumPy."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nbdispatch.backends.base import Launch, Refusal
+from nbdispatch.backends.cupy import checks
+from nbdispatch.backends.device import Device
+from nbdispatch.backends.interpret import evaluate
+from nbdispatch.ops.op import Op
+from nbdispatch.program.ir import Kernel, Value
+
+POISON = 0xFF
+"""Fills new memory: NaN as any float, and -1 or the largest value as any integer."""
+
+
+class _Block:
+    """One allocation, counted against its device for as long as any view of it lives."""
+
+    __slots__ = ("bytes", "device")
+
+    def __init__(self, device: "SimulatedDevice", memory: NDArray[np.uint8]) -> None:
+        self.device, self.bytes = device, memory
+        device.used += memory.nbytes
+
+    def __del__(self) -> None:
+        self.device.used -= self.bytes.nbytes
+
+
+class SimulatedArray:
+    """Not an ndarray, so that code which forgets to download fails as it would on a GPU."""
+
+    __slots__ = ("_block", "_offset", "_plain", "dtype", "nbytes", "shape", "strides")
+
+    def __init__(self, block: _Block, offset: int, value: Value) -> None:
+        self._block, self._offset = block, offset
+        self._plain: NDArray[Any] = np.ndarray(value.shape, value.dtype, block.bytes, offset, value.strides)
+        self.dtype, self.shape, self.strides, self.nbytes = (
+            value.dtype,
+            value.shape,
+            value.strides,
+            value.nbytes,
+        )
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NDArray[Any]:
+        raise TypeError("an array on the simulated device has to be downloaded first")
+
+
+def _plain(operand: Any) -> Any:
+    return operand._plain if isinstance(operand, SimulatedArray) else operand
+
+
+def _interpreted(kernel: Kernel) -> Launch:
+    count = len(kernel.inputs)
+    return lambda *operands: evaluate(kernel, operands[:count], *operands[count:])
+
+
+class SimulatedDevice(Device):
+    name = "simulated"
+
+    def __init__(self, compute: Callable[[Kernel], Launch] | None = None, capacity: int = 16 * 2**30) -> None:
+        self._compute = compute or _interpreted
+        self.capacity = capacity
+        self.used = 0
+
+    def missing(self) -> None:
+        return None
+
+    def describe(self) -> str:
+        return "a simulated device in host memory, not a GPU"
+
+    def _make_room(self, nbytes: int) -> None:
+        if self.used + nbytes > self.capacity:
+            raise MemoryError("the simulated device is out of memory")
+
+    def _adopt(self, array: NDArray[Any]) -> SimulatedArray:
+        """Take over a dense array that nothing else refers to."""
+        self._make_room(array.nbytes)
+        block = _Block(self, array.ravel("K").view(np.uint8))
+        return SimulatedArray(block, 0, Value(array.dtype, array.shape, array.strides))
+
+    def allocate(self, nbytes: int) -> SimulatedArray:
+        self._make_room(nbytes)
+        return self._adopt(np.full(nbytes, POISON, np.uint8))
+
+    def view(self, buffer: SimulatedArray, offset: int, value: Value) -> SimulatedArray:
+        return SimulatedArray(buffer._block, buffer._offset + offset, value)
+
+    def _bytes(self, buffer: SimulatedArray, host: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        if host.nbytes > buffer.nbytes:
+            raise ValueError("the copy is larger than its device buffer")
+        return buffer._block.bytes[buffer._offset : buffer._offset + host.nbytes]
+
+    def upload(self, buffer: SimulatedArray, host: NDArray[np.uint8]) -> None:
+        self._bytes(buffer, host)[:] = host
+
+    def download(self, buffer: SimulatedArray, host: NDArray[np.uint8]) -> None:
+        host[:] = self._bytes(buffer, host)
+
+    def prepare(self, kernel: Kernel) -> Launch:
+        checks.check_kernel(kernel)
+        conditions, compute = checks.conditions(kernel), self._compute(kernel)
+
+        def launch(*operands: Any) -> Any:
+            plain = [_plain(operand) for operand in operands]
+            checks.check_errstate()
+            if conditions:
+                checks.check_values(kernel, conditions, plain[: len(kernel.inputs)])
+            if kernel.target:
+                compute(*plain)
+                return operands[-1]
+            self._make_room(kernel.root.result.nbytes)
+            result = compute(*plain)
+            return self._adopt(result) if kernel.root.result.shape else result[()]
+
+        return launch
+
+    def takes(self, op: Op) -> bool:
+        return False
+
+    def call(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        raise Refusal(f"{op.name} is not on the GPU's allow-list")
+
+    def start_timer(self) -> Callable[[], Callable[[], float]]:
+        return lambda: lambda: 0.0
+
+    def synchronize(self) -> None:
+        """Work here is done by the time its call returns."""
+
+    def memory(self) -> tuple[int, int]:
+        return self.capacity - self.used, self.capacity
