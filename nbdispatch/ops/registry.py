@@ -40,7 +40,11 @@ def _numpy_callables() -> Iterator[tuple[str, Callable[..., Any]]]:
             value = vars(module).get(name)
             if callable(value) and not isinstance(value, type):
                 yield (value.__name__ if isinstance(value, np.ufunc) else prefix + name), value
-    for prefix, owner in (("", np.ndarray), ("random.", np.random.Generator), ("random.", np.random.RandomState)):
+    for prefix, owner in (
+        ("", np.ndarray),
+        ("random.", np.random.Generator),
+        ("random.", np.random.RandomState),
+    ):
         for name, value in vars(owner).items():
             if callable(value) and not name.startswith("_"):
                 yield prefix + name, value

@@ -1,0 +1,73 @@
+"""The callable that `@nd.dispatch` puts in a function's place."""
+
+import functools
+import inspect
+import types
+from collections.abc import Callable, Generator
+from typing import Any, Self
+
+from nbdispatch.rewrite.links import Spec, make_hook
+from nbdispatch.runtime import scopes
+from nbdispatch.runtime.dispatcher import Dispatcher
+from nbdispatch.runtime.native import hooks
+
+
+class Dispatched(hooks.Entry):
+    """It is called in C, so that a traceback goes from the caller straight into the function."""
+
+    __qualname__: str
+
+    def __new__(cls, function: Callable[..., Any], overrides: scopes.Overrides) -> Self:
+        code = getattr(function, "__code__", None)
+        scopes.publish()
+        hook = make_hook(Spec("call", code.co_firstlineno if code else 0), code.co_filename if code else "")
+        return super().__new__(cls, hook, function)
+
+    def __init__(self, function: Callable[..., Any], overrides: scopes.Overrides) -> None:
+        functools.update_wrapper(self, function)
+        self._overrides = overrides
+
+    def scoped(self, outer: Dispatcher) -> object:
+        return scopes.within(outer.settings, self._overrides)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+    def __repr__(self) -> str:
+        return f"<dispatched {vars(self)['__wrapped__']!r}>"
+
+
+@types.coroutine
+def _drive(steps: Any, overrides: scopes.Overrides) -> Generator[Any, Any, Any]:
+    """Resume a generator or a coroutine under its own settings, and suspend it under the caller's."""
+    __tracebackhide__ = True
+    resume, message = steps.send, None
+    while True:
+        try:
+            with scopes.scoped(overrides):
+                item = [resume(message)]
+        except StopIteration as stop:
+            return stop.value
+        try:
+            resume, message = steps.send, (yield item.pop())
+        except BaseException as error:
+            resume, message = steps.throw, error
+
+
+def wrap(function: Callable[..., Any], overrides: scopes.Overrides) -> Callable[..., Any]:
+    entry = Dispatched(function, overrides)
+    if inspect.iscoroutinefunction(function):
+
+        async def coroutine(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            return await _drive(entry(*args, **kwargs), overrides)
+
+        return functools.update_wrapper(coroutine, function)
+    if inspect.isgeneratorfunction(function):
+
+        def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            __tracebackhide__ = True
+            return (yield from _drive(entry(*args, **kwargs), overrides))
+
+        return functools.update_wrapper(generator, function)
+    return entry

@@ -1,0 +1,57 @@
+"""Give NumPy's floating-point warnings for the flags that a kernel raised."""
+
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from types import FrameType
+
+import numpy as np
+
+from nbdispatch.backends.base import Refusal
+from nbdispatch.program.ir import Instruction, Kernel
+
+_ERRORS = (
+    (1, "divide", "divide by zero"),
+    (2, "over", "overflow"),
+    (4, "under", "underflow"),
+    (8, "invalid", "invalid value"),
+)
+
+
+def _user_frame() -> FrameType:
+    frame = sys._getframe(1)
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("nbdispatch."):
+        frame = frame.f_back
+    return frame
+
+
+def _warn(instruction: Instruction, error: str) -> None:
+    frame = _user_frame()
+    warnings.warn_explicit(
+        f"{error} encountered in {instruction.ufunc.__name__ if instruction.ufunc else 'cast'}",
+        RuntimeWarning,
+        frame.f_code.co_filename,
+        instruction.place.line or frame.f_lineno,
+        frame.f_globals.get("__name__", "<string>"),
+        frame.f_globals.setdefault("__warningregistry__", {}),
+    )
+
+
+def flag_reporter(kernel: Kernel, owners: Sequence[int]) -> Callable[[bytes], None]:
+    """The reporter takes NumPy's flags for each step; `owners` has each step's instruction."""
+
+    def report(flags_by_step: bytes) -> None:
+        flags = [0] * len(kernel.instructions)
+        for owner, raised in zip(owners, flags_by_step, strict=True):
+            flags[owner] |= raised
+        modes: dict[str, object] = dict(np.geterr())
+        errors = [
+            [text for bit, key, text in _ERRORS if raised & bit and modes[key] == "warn"] for raised in flags
+        ]
+        if kernel.reduces and errors[-1]:  # NumPy's warning for this points into NumPy's own source
+            raise Refusal("the reduction met a floating-point error, which NumPy reports")
+        for instruction, texts in zip(kernel.instructions, errors, strict=True):
+            for text in texts:
+                _warn(instruction, text)
+
+    return report

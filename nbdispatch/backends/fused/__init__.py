@@ -1,0 +1,37 @@
+"""The fused engine: NumPy's own inner loops, run block by block on a pool of threads."""
+
+from nbdispatch.backends.base import Backend, Launch, Refusal
+from nbdispatch.backends.fused.plan import make_plan
+from nbdispatch.program.ir import Kernel
+
+try:
+    from nbdispatch.backends.fused import _engine
+except ImportError as error:
+    _MISSING: str | None = (
+        f"its C extension did not load ({error}). Install a C compiler and Python's headers, "
+        "then install nbdispatch again"
+    )
+else:
+    _MISSING = None
+
+
+class FusedBackend(Backend):
+    name = "fused"
+
+    def __init__(self, threads: int | None = None) -> None:
+        self.threads = threads
+
+    def missing(self) -> str | None:
+        return _MISSING
+
+    def thread_count(self) -> int:
+        return self.threads or _engine.cpus()
+
+    def describe(self) -> str:
+        count = self.thread_count()
+        return f"{count} thread{'s' * (count != 1)}"
+
+    def prepare(self, kernel: Kernel) -> Launch:
+        if _MISSING:
+            raise Refusal("the fused engine is not built")
+        return _engine.Kernel(make_plan(kernel, self.threads))

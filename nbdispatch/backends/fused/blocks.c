@@ -1,0 +1,298 @@
+/* Evaluating a kernel's steps on one block, and the elementwise kernels made of such blocks. */
+#include "engine.h"
+
+#include <fenv.h>
+
+#define FLAGS (FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID)
+/* Keeps buffers from touching, which some of NumPy's loops take for an overlap. */
+#define GAP 64
+
+typedef struct {
+    npy_uint64 low, high;
+} Pair;
+
+#define FOR_ITEMSIZE(itemsize, BODY) \
+    switch (itemsize) { \
+    case 1: BODY(npy_uint8); break; \
+    case 2: BODY(npy_uint16); break; \
+    case 4: BODY(npy_uint32); break; \
+    case 8: BODY(npy_uint64); break; \
+    default: BODY(Pair); \
+    }
+
+/* Items move by memcpy: a complex number is aligned only as its parts are. */
+static inline void copy_items(char *to, npy_intp to_stride, const char *from, npy_intp from_stride,
+                              npy_intp count, int itemsize)
+{
+    if (to_stride == itemsize && from_stride == itemsize) {
+        memcpy(to, from, count * itemsize);
+        return;
+    }
+#define COPY(T) \
+    if (from_stride == 0 && to_stride == sizeof(T)) { \
+        T item; \
+        memcpy(&item, from, sizeof item); \
+        for (npy_intp i = 0; i < count; i++) \
+            memcpy(to + i * sizeof(T), &item, sizeof item); \
+    } \
+    else \
+        for (npy_intp i = 0; i < count; i++) \
+            memcpy(to + i * to_stride, from + i * from_stride, sizeof(T))
+    FOR_ITEMSIZE(itemsize, COPY)
+}
+
+static inline char *locate(const Walk *walk, char *base, npy_intp element, npy_intp *index)
+{
+    int last = walk->ndim - 1;
+    for (int axis = 0; axis < last; axis++) {
+        index[axis] = element % walk->shape[axis];
+        element /= walk->shape[axis];
+        base += index[axis] * walk->strides[axis];
+    }
+    index[last] = element;
+    return base + element * walk->strides[last];
+}
+
+/* Copy `count` elements, from `start` on, between an array and a contiguous buffer. */
+static void transfer(const Walk *walk, char *base, npy_intp start, npy_intp count, char *buffer, int to_array)
+{
+    npy_intp index[MAX_DIMS];
+    char *at = locate(walk, base, start, index);
+    for (;;) {
+        npy_intp run = MIN(count, walk->shape[0] - index[0]);
+        if (to_array)
+            copy_items(at, walk->strides[0], buffer, walk->itemsize, run, walk->itemsize);
+        else
+            copy_items(buffer, walk->itemsize, at, walk->strides[0], run, walk->itemsize);
+        if ((count -= run) == 0)
+            return;
+        buffer += run * walk->itemsize;
+        at -= index[0] * walk->strides[0];
+        index[0] = 0;
+        int axis = 1;
+        for (; ++index[axis] == walk->shape[axis]; axis++) {
+            at -= (walk->shape[axis] - 1) * walk->strides[axis];
+            index[axis] = 0;
+        }
+        at += walk->strides[axis];
+    }
+}
+
+/* The condition is contiguous; each choice is contiguous or one scalar. Choosing by address, or by
+ * mask where that vectorises, spares a mispredicted branch per element. */
+static void select_items(char *out, char **args, const npy_intp *strides, npy_intp count, int itemsize)
+{
+    const npy_bool *condition = (const npy_bool *)args[0];
+    const char *choices[2] = {args[2], args[1]};
+    const npy_intp steps[2] = {strides[2], strides[1]};
+#define SELECT(T) \
+    for (npy_intp i = 0; i < count; i++) { \
+        int which = condition[i] != 0; \
+        memcpy(out + i * sizeof(T), choices[which] + i * steps[which], sizeof(T)); \
+    }
+    FOR_ITEMSIZE(itemsize, SELECT)
+}
+
+/* C leaves the cast of a float that no integer holds undefined, and NumPy's loops differ on it. */
+VECTORISED static int in_range(const char *data, npy_intp count, const Step *step)
+{
+#define ALL_BETWEEN(T) \
+    { \
+        T low = (T)step->low, high = (T)step->high, outside[8] = {0}; \
+        const T *values = (const T *)data; \
+        npy_intp i = 0; \
+        for (; i + 8 <= count; i += 8) \
+            for (int lane = 0; lane < 8; lane++) \
+                outside[lane] = (values[i + lane] > low) & (values[i + lane] < high) ? outside[lane] : 1; \
+        for (; i < count; i++) \
+            outside[0] = (values[i] > low) & (values[i] < high) ? outside[0] : 1; \
+        for (int lane = 1; lane < 8; lane++) \
+            outside[0] += outside[lane]; \
+        return outside[0] == 0; \
+    }
+    if (step->itemsize == sizeof(float))
+        ALL_BETWEEN(float)
+    ALL_BETWEEN(double)
+}
+
+static npy_intp buffer_size(const Kernel *kernel)
+{
+    return kernel->block * MAX_ITEMSIZE + GAP * 5; /* an odd number of lines spreads them over the cache */
+}
+
+npy_intp scratch_size(const Kernel *kernel)
+{
+    return kernel->nbuffers * buffer_size(kernel);
+}
+
+void worker_start(Worker *worker, Run *run, int number)
+{
+    const Kernel *kernel = run->kernel;
+    worker->run = run;
+    worker->number = number;
+    worker->buffers = run->scratch + number * scratch_size(kernel);
+    for (int i = 0; i < kernel->ninputs; i++) {
+        int slot = kernel->inputs[i].slot;
+        if (slot >= 0) {
+            worker->data[slot] = run->scalars[i].bytes;
+            worker->strides[slot] = 0;
+        }
+    }
+    if (fetestexcept(FLAGS))
+        feclearexcept(FLAGS);
+}
+
+/* Flags are read after every step, since some loops clear them. */
+void note_flags(Run *run, int step)
+{
+    int raised = fetestexcept(FLAGS);
+    if (raised) {
+        int flags = (raised & FE_DIVBYZERO ? UFUNC_FPE_DIVIDEBYZERO : 0) |
+                    (raised & FE_OVERFLOW ? UFUNC_FPE_OVERFLOW : 0) |
+                    (raised & FE_UNDERFLOW ? UFUNC_FPE_UNDERFLOW : 0) |
+                    (raised & FE_INVALID ? UFUNC_FPE_INVALID : 0);
+        if (flags & ~run->flags[step])
+            run->flags[step] |= flags;
+        feclearexcept(FLAGS);
+    }
+}
+
+/* On the calling thread only. A handler's exception stays set until the launch returns. */
+void poll_signals(void *context)
+{
+    Run *run = context;
+    if (!run->interruptible || !run->saved || run->outcome != RUNNING || pool_clock() < run->next_poll)
+        return;
+    PyEval_RestoreThread(run->saved);
+    if (PyErr_CheckSignals() < 0)
+        run->outcome = INTERRUPTED;
+    run->saved = PyEval_SaveThread();
+    run->next_poll = pool_clock() + POLL_SECONDS;
+    feclearexcept(FLAGS);
+}
+
+/* The block's result, contiguous: at `into` if that is given and the last step can write there.
+ * NULL once the launch has been stopped. */
+char *evaluate(Worker *worker, npy_intp start, npy_intp count, char *into)
+{
+    Run *run = worker->run;
+    const Kernel *kernel = run->kernel;
+    if (worker->number == 0 && ++run->blocks_seen % 8 == 0)
+        poll_signals(run);
+    if (atomic_load_explicit(&run->outcome, memory_order_relaxed) != RUNNING)
+        return NULL;
+
+    char *out = NULL;
+    for (int i = 0; i < kernel->nsteps; i++) {
+        const Step *step = &kernel->steps[i];
+        npy_intp out_stride = step->itemsize;
+        out = worker->buffers + step->out * buffer_size(kernel);
+        if (step->code == LOAD) {
+            const Walk *walk = &kernel->inputs[step->args[0]].walk;
+            npy_intp index[MAX_DIMS];
+            char *first = locate(walk, run->bases[step->args[0]], start, index);
+            if (index[0] + count <= walk->shape[0]) {
+                out = first;
+                out_stride = walk->strides[0];
+            }
+            else
+                transfer(walk, run->bases[step->args[0]], start, count, out, 0);
+        }
+        else if (step->code == PACK) { /* in place: a slot that is not contiguous has its buffer free */
+            if (worker->strides[step->out] == step->itemsize)
+                out = worker->data[step->out];
+            else
+                copy_items(out, out_stride, worker->data[step->out], worker->strides[step->out], count, step->itemsize);
+        }
+        else {
+            char *args[MAX_ARGS + 1];
+            npy_intp strides[MAX_ARGS + 1];
+            if (into && i == kernel->nsteps - 1)
+                out = into;
+            for (int arg = 0; arg < step->nargs; arg++) {
+                args[arg] = worker->data[step->args[arg]];
+                strides[arg] = worker->strides[step->args[arg]];
+            }
+            args[step->nargs] = out;
+            strides[step->nargs] = out_stride;
+            if (step->code == UFUNC)
+                step->loop.function(args, &count, strides, step->loop.data);
+            else if (step->code == CAST)
+                step->cast(args[0], out, count);
+            else if (step->code == WHERE)
+                select_items(out, args, strides, count, step->itemsize);
+            else if (in_range(args[0], count, step))
+                continue;
+            else {
+                int expected = RUNNING;
+                atomic_compare_exchange_strong(&run->outcome, &expected, OUT_OF_RANGE);
+                return NULL;
+            }
+            note_flags(run, i);
+        }
+        worker->data[step->out] = out;
+        worker->strides[step->out] = out_stride;
+    }
+    return out;
+}
+
+static int elementwise_task(void *context, int number, ptrdiff_t task)
+{
+    Run *run = context;
+    const Kernel *kernel = run->kernel;
+    const Walk *walk = run->out_walk;
+    Worker worker;
+    worker_start(&worker, run, number);
+    npy_intp end = MIN(kernel->size, (task + 1) * kernel->task), count, index[MAX_DIMS];
+    for (npy_intp start = task * kernel->task; start < end; start += count) {
+        count = MIN(kernel->block, end - start);
+        if (kernel->row)
+            count = MIN(count, kernel->row - start % kernel->row);
+        char *first = locate(walk, run->out, start, index);
+        int contiguous = index[0] + count <= walk->shape[0] && walk->strides[0] == walk->itemsize;
+        char *result = evaluate(&worker, start, count, contiguous ? first : NULL);
+        if (!result)
+            return 1;
+        if (!contiguous || result != first)
+            transfer(walk, run->out, start, count, result, 1);
+    }
+    return 0;
+}
+
+static int copy_back_task(void *context, int number, ptrdiff_t task)
+{
+    Run *run = context;
+    const Kernel *kernel = run->kernel;
+    npy_intp start = task * kernel->task, count = MIN(kernel->task, kernel->size - start);
+    transfer(run->out_walk, run->out, start, count, run->staged + start * run->out_walk->itemsize, 1);
+    return 0;
+}
+
+void run_elementwise(Run *run)
+{
+    Job job = {elementwise_task, poll_signals, run, CEIL_DIV(run->kernel->size, run->kernel->task)};
+    pool_run(&job, run->threads);
+}
+
+void run_copy_back(Run *run)
+{
+    Job job = {copy_back_task, poll_signals, run, CEIL_DIV(run->kernel->size, run->kernel->task)};
+    pool_run(&job, run->threads);
+}
+
+/* From a few samples that are computed twice, to leave out cache misses, and stored nowhere. */
+double estimate_seconds(Run *run)
+{
+    enum { SAMPLES = 4, LENGTH = 64 };
+    Worker worker;
+    worker_start(&worker, run, 0);
+    double seconds = 0;
+    for (int sample = 0; sample < SAMPLES; sample++) {
+        npy_intp start = run->kernel->size / (2 * SAMPLES) * (2 * sample + 1);
+        evaluate(&worker, start, LENGTH, NULL);
+        double before = pool_clock();
+        evaluate(&worker, start, LENGTH, NULL);
+        seconds += pool_clock() - before;
+    }
+    return seconds / (SAMPLES * LENGTH) * (double)run->kernel->size / run->threads;
+}

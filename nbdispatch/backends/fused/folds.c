@@ -1,0 +1,200 @@
+/* Reductions. Every addition happens in NumPy's order, however the work is shared out. */
+#include "engine.h"
+
+#include <math.h>
+
+static void fold_into(const Kernel *kernel, char *total, char *items, npy_intp count)
+{
+    char *args[] = {total, items, total};
+    npy_intp strides[] = {0, kernel->output.itemsize, 0};
+    kernel->fold.loop.function(args, &count, strides, kernel->fold.loop.data);
+}
+
+/* Which of 0.0 and -0.0 wins a min or a max depends on the order of comparisons. */
+static int zero_is_in_doubt(const char *total, const char *items, npy_intp count, int itemsize)
+{
+#define ANY_NEGATIVE_ZERO(T) \
+    { \
+        if (*(const T *)total == 0) \
+            for (npy_intp i = 0; i < count; i++) \
+                if (((const T *)items)[i] == 0 && signbit(((const T *)items)[i])) \
+                    return 1; \
+        return 0; \
+    }
+    if (itemsize == sizeof(float))
+        ANY_NEGATIVE_ZERO(float)
+    ANY_NEGATIVE_ZERO(double)
+}
+
+static void fold_items(Run *run, char *total, const Item *start, char *items, npy_intp count)
+{
+    const Kernel *kernel = run->kernel;
+    int itemsize = kernel->output.itemsize, expected = RUNNING;
+    memcpy(total, kernel->fold.has_identity ? start->bytes : items, itemsize);
+    fold_into(kernel, total, items, count);
+    if (kernel->fold.watch_zeros && zero_is_in_doubt(total, items, count, itemsize))
+        atomic_compare_exchange_strong(&run->outcome, &expected, SIGNED_ZEROS);
+}
+
+static npy_intp first_half(const Fold *fold, npy_intp count)
+{
+    return count / 2 - count / 2 % fold->half_multiple;
+}
+
+/* Splits as NumPy's pairwise sum does, until a part fits a block and its own loop can go on. */
+static int fold_halves(Worker *worker, char *total, npy_intp start, npy_intp count)
+{
+    Run *run = worker->run;
+    const Kernel *kernel = run->kernel;
+    if (count <= kernel->block) {
+        char *items = evaluate(worker, start, count, NULL);
+        if (!items)
+            return 1;
+        fold_items(run, total, &kernel->fold.neutral, items, count);
+    }
+    else {
+        Item second;
+        npy_intp half = first_half(&kernel->fold, count);
+        if (fold_halves(worker, total, start, half) || fold_halves(worker, second.bytes, start + half, count - half))
+            return 1;
+        fold_into(kernel, total, second.bytes, 1);
+    }
+    note_flags(run, kernel->nsteps);
+    return 0;
+}
+
+/* One piece of one long row: a chunk, or a branch of the tree of halves. */
+static int piece_task(void *context, int number, ptrdiff_t task)
+{
+    Run *run = context;
+    const Fold *fold = &run->kernel->fold;
+    npy_intp piece = task % run->pieces, start = 0, count = fold->length;
+    if (fold->chunk) {
+        start = piece * fold->chunk;
+        count = MIN(fold->chunk, count - start);
+    }
+    else
+        for (npy_intp bit = run->pieces / 2; bit; bit /= 2) {
+            npy_intp half = first_half(fold, count);
+            start += piece & bit ? half : 0;
+            count = piece & bit ? count - half : half;
+        }
+    Worker worker;
+    worker_start(&worker, run, number);
+    char *total = run->partials + task * sizeof(Item);
+    return fold_halves(&worker, total, task / run->pieces * fold->length + start, count);
+}
+
+static void join_pieces(Run *run)
+{
+    const Kernel *kernel = run->kernel;
+    const Fold *fold = &kernel->fold;
+    for (npy_intp row = 0; row < fold->outer; row++) {
+        Item *pieces = (Item *)run->partials + row * run->pieces;
+        char *total = run->out + row * kernel->output.itemsize;
+        if (!fold->chunk)
+            for (npy_intp width = 1; width < run->pieces; width *= 2)
+                for (npy_intp i = 0; i < run->pieces; i += 2 * width)
+                    fold_into(kernel, pieces[i].bytes, pieces[i + width].bytes, 1);
+        fold_items(run, total, &fold->identity, pieces[0].bytes, 1);
+        for (npy_intp i = 1; fold->chunk && i < run->pieces; i++)
+            fold_into(kernel, total, pieces[i].bytes, 1);
+    }
+    note_flags(run, kernel->nsteps);
+}
+
+static npy_intp rows_per_task(const Kernel *kernel)
+{
+    return CEIL_DIV(kernel->task, kernel->fold.length);
+}
+
+/* Several rows, each of which fits a block. */
+static int short_rows_task(void *context, int number, ptrdiff_t task)
+{
+    Run *run = context;
+    const Kernel *kernel = run->kernel;
+    const Fold *fold = &kernel->fold;
+    int itemsize = kernel->output.itemsize;
+    npy_intp end = MIN(fold->outer, (task + 1) * rows_per_task(kernel));
+    Worker worker;
+    worker_start(&worker, run, number);
+    for (npy_intp row = task * rows_per_task(kernel); row < end;) {
+        npy_intp rows = MIN(kernel->block / fold->length, end - row);
+        if (kernel->row)
+            rows = MIN(rows, CEIL_DIV(kernel->row - row * fold->length % kernel->row, fold->length));
+        char *items = evaluate(&worker, row * fold->length, rows * fold->length, NULL);
+        if (!items)
+            return 1;
+        for (; rows > 0; rows--, row++, items += fold->length * itemsize)
+            fold_items(run, run->out + row * itemsize, &fold->identity, items, fold->length);
+        note_flags(run, kernel->nsteps);
+    }
+    return 0;
+}
+
+/* A band of columns, to which NumPy adds one row after another. */
+static int columns_task(void *context, int number, ptrdiff_t task)
+{
+    Run *run = context;
+    const Kernel *kernel = run->kernel;
+    const Fold *fold = &kernel->fold;
+    npy_intp itemsize = kernel->output.itemsize, strides[] = {itemsize, itemsize, itemsize};
+    npy_intp bands = CEIL_DIV(fold->inner, run->pieces), sheet = task / bands, column = task % bands * run->pieces;
+    npy_intp width = MIN(run->pieces, fold->inner - column), at_once = bands == 1 ? kernel->block / width : 1;
+    char *totals = run->out + (sheet * fold->inner + column) * itemsize;
+    for (npy_intp i = 0; fold->has_identity && i < width; i++)
+        memcpy(totals + i * itemsize, fold->identity.bytes, itemsize);
+    Worker worker;
+    worker_start(&worker, run, number);
+    for (npy_intp row = 0; row < fold->length;) {
+        npy_intp rows = MIN(at_once, fold->length - row);
+        char *items = evaluate(&worker, (sheet * fold->length + row) * fold->inner + column, rows * width, NULL);
+        if (!items)
+            return 1;
+        for (; rows > 0; rows--, row++, items += width * itemsize) {
+            char *args[] = {totals, items, totals};
+            if (row == 0 && !fold->has_identity)
+                memcpy(totals, items, width * itemsize);
+            else
+                fold->loop.function(args, &width, strides, fold->loop.data);
+        }
+        note_flags(run, kernel->nsteps);
+    }
+    return 0;
+}
+
+void run_fold(Run *run)
+{
+    const Kernel *kernel = run->kernel;
+    const Fold *fold = &kernel->fold;
+    Job job = {NULL, poll_signals, run, 0};
+    if (fold->inner > 1) {
+        npy_intp share = CEIL_DIV(fold->inner, CEIL_DIV(run->threads, fold->outer));
+        run->pieces = MIN(fold->inner, MIN(kernel->block, CEIL_DIV(share, 64) * 64));
+        job.task = columns_task;
+        job.tasks = fold->outer * CEIL_DIV(fold->inner, run->pieces);
+    }
+    else if (fold->length <= kernel->block) {
+        job.task = short_rows_task;
+        job.tasks = CEIL_DIV(fold->outer, rows_per_task(kernel));
+    }
+    else {
+        run->pieces = fold->chunk ? CEIL_DIV(fold->length, fold->chunk) : 1;
+        while (!fold->chunk && fold->length / run->pieces > kernel->task)
+            run->pieces *= 2;
+        job.task = piece_task;
+        job.tasks = fold->outer * run->pieces;
+        if (!(run->partials = malloc(job.tasks * sizeof(Item)))) {
+            run->outcome = NO_MEMORY;
+            return;
+        }
+    }
+    pool_run(&job, run->threads);
+    if (job.task == piece_task) {
+        Worker worker;
+        worker_start(&worker, run, 0);
+        if (run->outcome == RUNNING)
+            join_pieces(run);
+        free(run->partials);
+    }
+}

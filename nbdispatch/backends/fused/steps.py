@@ -1,0 +1,148 @@
+"""Lower a kernel's instructions to the engine's steps, on as few buffers as will do."""
+
+from collections import Counter
+from enum import IntEnum
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbdispatch.backends.base import Refusal
+from nbdispatch.ops.loops import depends_on_strides
+from nbdispatch.program.ir import DType, Instruction, Kernel
+
+
+class Code(IntEnum):
+    LOAD = 0
+    PACK = 1
+    UFUNC = 2
+    CAST = 3
+    WHERE = 4
+    CHECK_RANGE = 5
+
+
+class Step(NamedTuple):
+    code: Code
+    args: tuple[int, ...]
+    out: int
+    itemsize: int
+    detail: Any = None
+
+
+class Lowered(NamedTuple):
+    steps: tuple[Step, ...]
+    owners: tuple[int, ...]
+    """For each step, the instruction that its floating-point flags belong to."""
+    buffers: int
+    """Slots below this number have a buffer. Scalar input `i` has the slot `buffers + i`."""
+
+
+@cache
+def find_loop(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> tuple[np.ufunc, int]:
+    """The first entry of the ufunc's loop table for these types, as NumPy picks it."""
+    for index, types in enumerate(ufunc.types):
+        if tuple(map(np.dtype, types.replace("->", ""))) == dtypes:
+            return ufunc, index
+    raise Refusal("this NumPy keeps the op's loop private")
+
+
+class _Builder:
+    """Emits steps whose `args` and `out` are values, numbered as the kernel's and onwards."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.steps: list[Step] = []
+        self.owners: list[int] = []
+        self.owner = 0
+        self.dtypes = [value.dtype for value in kernel.inputs]
+        self.made: dict[tuple[Any, ...], int] = {}
+        self.packed: set[int] = set()
+
+    def emit(self, code: Code, args: tuple[int, ...], dtype: DType, detail: Any = None) -> int:
+        self.dtypes.append(dtype)
+        self.append(Step(code, args, len(self.dtypes) - 1, dtype.itemsize, detail))
+        if code is not Code.LOAD:
+            self.packed.add(len(self.dtypes) - 1)
+        return len(self.dtypes) - 1
+
+    def append(self, step: Step) -> None:
+        self.steps.append(step)
+        self.owners.append(self.owner)
+
+    def load(self, number: int) -> int:
+        if not self.kernel.inputs[number].shape:
+            return number
+        if (Code.LOAD, number) not in self.made:
+            self.made[Code.LOAD, number] = self.emit(Code.LOAD, (number,), self.dtypes[number])
+        return self.made[Code.LOAD, number]
+
+    def pack(self, value: int) -> int:
+        if value not in self.packed:
+            self.packed.add(value)
+            self.append(Step(Code.PACK, (value,), value, self.dtypes[value].itemsize))
+        return value
+
+    def cast(self, value: int, dtype: DType) -> int:
+        source = self.dtypes[value]
+        if source == dtype:
+            return value
+        if source.kind == "f" and dtype.kind in "iu":
+            if source.itemsize == 2:
+                return self.cast(self.cast(value, np.dtype(np.float32)), dtype)
+            limits = np.iinfo(dtype)
+            bounds = (float(limits.min - 1), float(limits.max + 1))
+            self.append(Step(Code.CHECK_RANGE, (self.pack(value),), value, source.itemsize, bounds))
+        return self.emit(Code.CAST, (self.pack(value),), dtype, (source, dtype))
+
+    def apply(self, instruction: Instruction, args: tuple[int, ...]) -> int:
+        dtype = instruction.result.dtype
+        if instruction.op.name == "where":
+            return self.emit(Code.WHERE, (self.pack(args[0]), *args[1:]), dtype)
+        if instruction.ufunc is None or instruction.attrs:  # a cast or a reduction has its operand ready
+            return self.pack(args[0])
+        return self.emit(Code.UFUNC, args, dtype, find_loop(instruction.ufunc, (*instruction.dtypes, dtype)))
+
+    def build(self) -> None:
+        kernel, results = self.kernel, list[int]()
+        count = len(kernel.inputs)
+        for self.owner, instruction in enumerate(kernel.instructions):
+            args = (self.load(arg) if arg < count else results[arg - count] for arg in instruction.args)
+            cast = tuple(self.cast(arg, dtype) for arg, dtype in zip(args, instruction.dtypes, strict=True))
+            results.append(self.apply(instruction, cast))
+        self.pack(self.cast(results[-1], kernel.target.dtype) if kernel.target else results[-1])
+
+
+def _works_in_place(step: Step, source: DType, result: DType) -> bool:
+    return step.code is Code.UFUNC and source == result and not depends_on_strides(step.detail[0], source)
+
+
+def lower(kernel: Kernel) -> Lowered:
+    builder = _Builder(kernel)
+    builder.build()
+    inputs = len(kernel.inputs)
+    uses = Counter(arg for step in builder.steps for arg in step.args)
+    slots: dict[int, int] = {}
+    free: list[int] = []
+    buffers = 0
+    for step in builder.steps:
+        uses.subtract(step.args)
+        if step.out in slots:
+            continue
+        dead = [arg for arg in dict.fromkeys(step.args) if arg >= inputs and not uses[arg]]
+        reusable = [
+            arg for arg in dead if _works_in_place(step, builder.dtypes[arg], builder.dtypes[step.out])
+        ]
+        if reusable:
+            slots[step.out] = slots[reusable[0]]
+        elif free:
+            slots[step.out] = free.pop()
+        else:
+            slots[step.out] = buffers
+            buffers += 1
+        free += [slots[arg] for arg in dead if slots[arg] != slots[step.out]]
+
+    def placed(step: Step) -> Step:
+        args = step.args if step.code is Code.LOAD else tuple(slots.get(a, buffers + a) for a in step.args)
+        return Step(step.code, args, slots[step.out], step.itemsize, step.detail)
+
+    return Lowered(tuple(map(placed, builder.steps)), tuple(builder.owners), buffers)

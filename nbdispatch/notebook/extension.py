@@ -1,0 +1,61 @@
+"""Load the extension into a shell, and take it out again."""
+
+from contextlib import ExitStack
+from weakref import WeakKeyDictionary
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from nbdispatch.notebook.cells import Cells
+from nbdispatch.notebook.completion import complete
+from nbdispatch.notebook.header import HeaderTransformer
+from nbdispatch.notebook.magics import DispatchMagics
+from nbdispatch.runtime import scopes
+from nbdispatch.runtime.native import MISSING
+
+_loaded: WeakKeyDictionary[InteractiveShell, tuple[Cells, ExitStack]] = WeakKeyDictionary()
+
+
+def cells_of(shell: InteractiveShell | None) -> Cells | None:
+    return _loaded[shell][0] if shell in _loaded else None
+
+
+def _join(undo: ExitStack, members: list[object], member: object) -> None:
+    members.append(member)
+    undo.callback(lambda: member in members and members.remove(member))
+
+
+def _remove_hooks(cells: Cells) -> None:
+    """If the cell that unloads is itself dispatched, the rest of it still needs its hooks."""
+    is_running = bool(cells.runs)
+    while cells.runs:
+        cells.end()
+    if not MISSING:
+        from nbdispatch.rewrite.links import table
+
+        table.outlived |= is_running
+        table.uninstall()
+
+
+def load(shell: InteractiveShell) -> None:
+    unload(shell)
+    cells, undo = Cells(shell), ExitStack()
+    magics = DispatchMagics(shell, cells)
+    shell.register_magics(magics)
+    undo.callback(shell.configurables.remove, magics)
+    undo.callback(shell.magics_manager.registry.pop, type(magics).__name__, None)
+    for table in shell.magics_manager.magics.values():
+        undo.callback(table.pop, "dispatch", None)
+    _join(undo, scopes.observers, magics.follow_settings)
+    _join(undo, shell.input_transformer_manager.cleanup_transforms, HeaderTransformer(shell))
+    _join(undo, shell.ast_transformers, cells)
+    _join(undo, shell.Completer.custom_matchers, complete)
+    for event in ("pre_execute", "pre_run_cell", "post_execute"):
+        shell.events.register(event, getattr(cells, event))
+        undo.callback(shell.events.unregister, event, getattr(cells, event))
+    undo.callback(_remove_hooks, cells)
+    _loaded[shell] = cells, undo
+
+
+def unload(shell: InteractiveShell) -> None:
+    if shell in _loaded:
+        _loaded.pop(shell)[1].close()

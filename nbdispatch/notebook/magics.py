@@ -1,0 +1,165 @@
+"""`%dispatch`, `%%dispatch` and their configuration."""
+
+import ast
+from dataclasses import replace
+from typing import Any
+
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
+from IPython.display import display
+from traitlets import Bool, Int, TraitError, Unicode, observe, validate
+
+from nbdispatch.api.settings import stats
+from nbdispatch.notebook import options
+from nbdispatch.notebook.cells import Cells
+from nbdispatch.runtime import scopes
+from nbdispatch.runtime.machine import shortfall
+from nbdispatch.runtime.policies import NAMES, nearest
+from nbdispatch.runtime.settings import Settings
+from nbdispatch.runtime.stats import reset
+
+COMMANDS = ("on", "off", "info", "stats", "reset", "panel")
+_CONFIGURABLE = ("policy", "threads", "min_size", "fuse")
+
+
+@magics_class
+class DispatchMagics(Magics):
+    """Run unchanged NumPy cells on every core or on a GPU."""
+
+    policy = Unicode("auto", help="The current policy: numpy, fused, gpu, gpu:N or auto.").tag(config=True)
+    threads = Int(None, allow_none=True, help="The fused engine's threads. None for one per CPU.").tag(
+        config=True
+    )
+    min_size = Int(
+        None,
+        allow_none=True,
+        help="Sites with fewer elements stay on NumPy. None for the policy's own limit.",
+    ).tag(config=True)
+    fuse = Bool(True, help="Whether the ops of a site run as one kernel.").tag(config=True)
+
+    def __init__(self, shell: InteractiveShell, cells: Cells) -> None:
+        self.cells = cells
+        super().__init__(shell)
+        self.follow_settings()
+
+    @validate(*_CONFIGURABLE)
+    def _check(self, proposal: Any) -> Any:
+        name = proposal["trait"].name
+        try:
+            return getattr(Settings(**{name: proposal["value"]}), name)
+        except (TypeError, ValueError) as error:
+            raise TraitError(str(error)) from None
+
+    @observe(*_CONFIGURABLE)
+    def _apply(self, change: Any) -> None:
+        scopes.change_current({change["name"]: change["new"]})
+
+    def follow_settings(self) -> None:
+        for name in _CONFIGURABLE:
+            setattr(self, name, getattr(scopes.current(), name))
+
+    @no_var_expand
+    @line_cell_magic
+    def dispatch(self, line: str, cell: str | None = None) -> Any:
+        """Run NumPy code on every core or on a GPU, with NumPy's answers.
+
+        As the first line of a cell::
+
+            %%dispatch [POLICY] [options]
+
+            --quiet        no summary under the cell
+            --min-size N   a site stays on NumPy if its largest array has under N elements
+            --no-fuse      one op at a time, with no fused kernels
+            --strict       raise nd.FallbackError if the policy's first backend cannot run an op
+
+        Policies. With none named, the cell uses the current one::
+
+            auto           whichever backend is predicted to be fastest (the default)
+            fused          the fused multi-core CPU engine, then NumPy
+            gpu, gpu:N     CuPy, then the fused engine, then NumPy
+            numpy          NumPy alone: a profiler for array code
+
+        On a line of its own::
+
+            %dispatch POLICY                  set the current policy
+            %dispatch on [POLICY] [options]   dispatch every cell, with no header
+            %dispatch off                     only cells with a header again
+            %dispatch info                    the settings, the backends, and why any is missing
+            %dispatch stats                   calls, time and bytes per op and backend
+            %dispatch reset                   forget the stats
+            %dispatch panel                   policy buttons and a live chart
+
+        `%config DispatchMagics` lists the settings.
+        """
+        if cell is not None:
+            return self._run(line, cell)
+        command, *rest = options.words_of(line) or ["info"]
+        command = command.lower()
+        if command == "on":
+            return self._switch_on(" ".join(rest))
+        if command not in COMMANDS:
+            self._set_policy(command, rest)
+        elif rest:
+            raise UsageError(f"%dispatch {command} takes nothing after it, and got {rest[0][:40]!r}")
+        elif command == "off":
+            self.cells.every_cell = None
+        elif command == "info":
+            from nbdispatch.report.machine import info_text
+
+            print(info_text(scopes.current(), self.cells.every_cell is not None))
+        elif command == "stats":
+            display(stats())
+        elif command == "reset":
+            reset()
+        else:
+            from nbdispatch.notebook.panel import panel
+
+            display(panel())
+        return None
+
+    def _set_policy(self, word: str, rest: list[str]) -> None:
+        guess = nearest(word, (*NAMES, *COMMANDS))
+        if guess in COMMANDS and not word.startswith(("-", "cuda", "cupy")):
+            raise UsageError(f"unknown command {word[:40]!r}; did you mean {guess!r}?")
+        if rest or word.startswith("-"):
+            words = " ".join([word, *rest])
+            options.parse(words)
+            raise UsageError(
+                f"options go with a cell, as `%%dispatch {words}`, or with all, as `%dispatch on {words}`"
+            )
+        scopes.change_current({"policy": options.policy_named(word)})
+        if why := shortfall(scopes.current()):
+            print(f"{why} Cells will run on the CPU.")
+
+    def _switch_on(self, line: str) -> None:
+        """The policy becomes the current one, so that the panel can change it."""
+        overrides = options.parse(line).overrides
+        options.check(replace(scopes.current(), **overrides))
+        if policy := overrides.get("policy"):
+            self._set_policy(policy, [])
+        self.cells.every_cell = " ".join(
+            word for word in options.words_of(line) if word.lower().strip("\"'") != policy
+        )
+
+    def _run(self, line: str, cell: str) -> Any:
+        """For `run_cell_magic`. A cell that starts with the header never gets here, unless it is wrong."""
+        __tracebackhide__ = True
+        shell = self.cells.shell
+        self.cells.begin(line)
+        try:
+            source = shell.transform_cell(cell)
+            name = shell.compile.cache(source, shell.execution_count, raw_code=cell)
+            body = shell.transform_ast(shell.compile.ast_parse(source, filename=name)).body
+            last = body.pop().value if body and isinstance(body[-1], ast.Expr) else None
+            for statement in body:
+                exec(
+                    shell.compile(ast.Module([statement], []), name, "exec"),
+                    shell.user_global_ns,
+                    shell.user_ns,
+                )
+            return last and eval(
+                shell.compile(ast.Expression(last), name, "eval"), shell.user_global_ns, shell.user_ns
+            )
+        finally:
+            self.cells.end()

@@ -1,0 +1,76 @@
+"""The words after `%%dispatch` and `%dispatch on`."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from IPython.core.error import UsageError
+
+from nbdispatch.runtime.policies import NAMES, find_policy, nearest
+from nbdispatch.runtime.settings import Settings
+
+_SWITCHES = {"--no-fuse": ("fuse", False), "--strict": ("strict", True)}
+OPTIONS = ("--quiet", "--min-size", *_SWITCHES)
+
+
+@dataclass
+class Options:
+    overrides: dict[str, Any] = field(default_factory=dict)
+    quiet: bool = False
+
+
+def words_of(line: str) -> list[str]:
+    """Without any comment. A word processor's dashes count as typed ones."""
+    text = re.sub("[\u2013\u2014]", "--", line.partition("#")[0])
+    return re.sub(r"(--[\w-]+)\s*=", r"\1 ", text).split()
+
+
+def policy_named(word: str) -> str:
+    try:
+        return find_policy(word.strip("\"'")).name
+    except ValueError as error:
+        if f"--{word.lower()}" in OPTIONS:
+            raise UsageError(f"unknown policy {word!r}; did you mean '--{word.lower()}'?") from None
+        raise UsageError(str(error)) from None
+
+
+def _size(word: str) -> int:
+    """As people write sizes: 100000, 100_000, 100,000 or 1e5."""
+    if re.fullmatch(r"[0-9]{1,3}(,[0-9]{3})+", word):
+        word = word.replace(",", "")
+    try:
+        if float(word).is_integer():
+            return Settings(min_size=int(float(word))).min_size or 0
+    except ValueError:
+        pass
+    raise UsageError(f"--min-size takes a number of elements, such as 0 or 100000, not {word[:40]!r}")
+
+
+def parse(line: str) -> Options:
+    options = Options()
+    words = iter(words_of(line))
+    for word in words:
+        lowered = word.lower()
+        if lowered == "--quiet":
+            options.quiet = True
+        elif lowered == "--min-size":
+            options.overrides["min_size"] = _size(next(words, ""))
+        elif lowered in _SWITCHES:
+            options.overrides.update([_SWITCHES[lowered]])
+        elif word.startswith("-"):
+            guess = nearest(lowered.lstrip("-"), [*NAMES, *(option[2:] for option in OPTIONS)])
+            guess = "--quiet" if lowered == "-q" else guess if guess in NAMES else f"--{guess}"
+            raise UsageError(
+                f"unknown option {word[:40]!r}; did you mean {guess!r}? The options are {', '.join(OPTIONS)}"
+            )
+        elif (policy := policy_named(word)) != options.overrides.setdefault("policy", policy):
+            raise UsageError(
+                f"two policies are given, {options.overrides['policy']!r} and {policy!r}; keep one"
+            )
+    return options
+
+
+def check(settings: Settings) -> None:
+    """For what is wrong only together with the policy, which may be the current one."""
+    if settings.strict and settings.policy in ("auto", "numpy"):
+        raise UsageError(f"--strict needs the policy fused or gpu, and the policy is {settings.policy}")

@@ -1,0 +1,28 @@
+"""What `%dispatch info` shows: the settings, and each backend or why it is missing."""
+
+import platform
+
+import numpy as np
+
+from nbdispatch import __version__
+from nbdispatch.runtime import machine
+from nbdispatch.runtime.policies import find_policy
+from nbdispatch.runtime.settings import Settings
+
+
+def info_text(settings: Settings, every_cell: bool) -> str:
+    policy = find_policy(settings.policy)
+    min_size = (
+        f"{policy.min_size:,} (the policy's own)" if settings.min_size is None else f"{settings.min_size:,}"
+    )
+    lines = [
+        f"nbdispatch {__version__}, NumPy {np.__version__}, Python {platform.python_version()}",
+        f"policy: {settings.policy}; minimum size: {min_size}; fusion: {'on' if settings.fuse else 'off'}; "
+        f"every cell: {'on' if every_cell else 'off'}",
+        "numpy: available",
+    ]
+    for name in ("fused", "cupy"):
+        backend = machine.backend(name, settings)
+        why = backend.missing()
+        lines.append(f"{name}: missing, {why}" if why else f"{name}: available, {backend.describe()}")
+    return "\n".join(lines)

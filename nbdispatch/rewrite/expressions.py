@@ -1,0 +1,236 @@
+"""Rewrite expressions: each operator, call, attribute and subscript becomes a call of a hook.
+
+A hook whose consumer is another hook may hand it a deferred op in place of an array, and so the ops
+of a site meet in one kernel. Operands are still evaluated once and in Python's order, and live only
+on the interpreter's stack. The original tree is never changed: cold code shares it.
+"""
+
+import ast
+import copy
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from nbdispatch.rewrite.links import Link, Spec
+from nbdispatch.runtime.forms import is_fusable_method
+
+N = TypeVar("N", bound=ast.AST)
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+OPS: dict[type[ast.AST], str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "power",
+    ast.MatMult: "matmul",
+    ast.LShift: "left_shift",
+    ast.RShift: "right_shift",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.Invert: "invert",
+}
+_LITERALS = (ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.JoinedStr)
+_SEES_LOCALS = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint"})
+_IS_HOT, _PHASE = "@is_hot", "@phase"
+
+
+def changed(node: N, **fields: Any) -> N:
+    twin = copy.copy(node)
+    vars(twin).update(fields)
+    return twin
+
+
+def placed(node: N, where: ast.AST) -> N:
+    """Give new nodes the position of the source that they stand for."""
+    position = {name: getattr(where, name, None) for name in ast.expr._attributes}
+    stack: list[ast.AST] = [node]
+    while stack:
+        child = stack.pop()
+        if child._attributes and hasattr(child, "lineno"):
+            continue
+        if child._attributes:
+            vars(child).update(position)
+        stack += ast.iter_child_nodes(child)
+    return node
+
+
+def is_constant(node: ast.expr) -> bool:
+    """Whether the compiler can fold it."""
+    if isinstance(node, ast.BinOp):
+        return is_constant(node.right) and is_constant(node.left)
+    return isinstance(node, ast.Constant) or (isinstance(node, ast.UnaryOp) and is_constant(node.operand))
+
+
+def operation(node: ast.AST) -> tuple[str, list[ast.expr]] | None:
+    """The op that an operator stands for, and its operands."""
+    match node:
+        case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in OPS:
+            return OPS[type(op)], [left, right]
+        case ast.UnaryOp(op, operand) if type(op) in OPS:
+            return OPS[type(op)], [operand]
+    return None
+
+
+def unpacks(call: ast.Call) -> bool:
+    return any(isinstance(arg, ast.Starred) for arg in call.args) or any(k.arg is None for k in call.keywords)
+
+
+def is_watched(node: ast.AST | None) -> bool:
+    """Whether any other code that the expression runs is run by a hook, which first computes what waits."""
+    if found := operation(node) if node else None:
+        return all(map(is_watched, found[1]))
+    match node:
+        case None | ast.Name() | ast.Constant():
+            return True
+        case ast.Call(func) if isinstance(func, _LITERALS) or unpacks(node):
+            return False
+        case (
+            ast.Attribute()
+            | ast.Subscript()
+            | ast.Slice()
+            | ast.Tuple()
+            | ast.List()
+            | ast.Call()
+            | ast.keyword()
+        ):
+            children = [
+                child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr_context)
+            ]
+            return all(map(is_watched, children))
+    return False
+
+
+def mentions_locals(node: ast.AST) -> bool:
+    return any(isinstance(child, ast.Name) and child.id in _SEES_LOCALS for child in ast.walk(node))
+
+
+class Expressions:
+    def __init__(self, link: Link, class_name: str = "") -> None:
+        self.link = link
+        self.class_name = class_name.lstrip("_")
+        self.hooks = 0
+        self.has_generator = False
+
+    def hook(self, kind: str, where: ast.AST, args: Sequence[ast.expr] = (), **spec: Any) -> ast.Call:
+        self.hooks += 1
+        return placed(
+            ast.Call(self.link(Spec(kind, getattr(where, "lineno", 0), **spec)), list(args), []), where
+        )
+
+    def mangled(self, name: str) -> str:
+        is_private = self.class_name and name.startswith("__") and not name.endswith("__")
+        return f"_{self.class_name}{name}" if is_private else name
+
+    def operands(self, nodes: Sequence[ast.expr], then: Sequence[ast.AST] = ()) -> list[ast.expr]:
+        """Each may wait for its consumer if all that comes in between is watched."""
+        results: list[ast.expr] = []
+        lazy = all(map(is_watched, then))
+        for index in reversed(range(len(nodes))):
+            results.insert(0, self.expr(nodes[index], lazy))
+            lazy = lazy and index > 0 and is_watched(nodes[index])
+        return results
+
+    def expr(self, node: ast.expr, lazy: bool = False) -> ast.expr:
+        if is_constant(node) or isinstance(node, ast.Name | ast.Lambda):
+            return node
+        if found := operation(node):
+            return self.hook("operator", node, self.operands(found[1]), op=found[0], lazy=lazy)
+        match node:
+            case ast.Call():
+                return self.call(node, lazy)
+            case ast.Attribute(value, name, ast.Load()):
+                return self.hook("attribute", _name_of(node), [self.expr(value)], name=self.mangled(name))
+            case ast.Subscript(value, index, ast.Load()):
+                return self.hook("item", node, [self.expr(value), self.expr(index)])
+            case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+                return self.comprehension(node)
+        return self.parts(node)
+
+    def parts(self, node: N) -> N:
+        """A copy of the node with the expressions in it rewritten."""
+
+        def part(value: Any) -> Any:
+            if isinstance(value, list):
+                return [part(item) for item in value]
+            if isinstance(value, ast.keyword | ast.comprehension | ast.withitem):
+                return self.parts(value)
+            return self.expr(value) if isinstance(value, ast.expr) else value
+
+        return changed(node, **{name: part(value) for name, value in ast.iter_fields(node)})
+
+    def call(self, node: ast.Call, lazy: bool) -> ast.expr:
+        if isinstance(node.func, _LITERALS):  # a mistake, which the compiler warns about
+            return node
+        keywords = [self.parts(keyword) for keyword in node.keywords]
+        if unpacks(node):
+            bound = self.hook("bind", node, [self.expr(node.func)])
+            return changed(node, func=bound, args=[self.expr(arg) for arg in node.args], keywords=keywords)
+        where: ast.AST = node
+        if isinstance(node.func, ast.Attribute):
+            name, later = node.func.attr, [*node.args, *node.keywords]
+            owner = self.expr(node.func.value, is_fusable_method(name) and all(map(is_watched, later)))
+            callee: ast.expr = self.hook("method", _name_of(node.func), [owner], name=self.mangled(name))
+            where = _from_name_of(node.func, node)
+        else:
+            callee = self.expr(node.func)
+        call = self.hook("call", where, [callee, *self.operands(node.args, node.keywords)], lazy=lazy)
+        call.keywords = keywords
+        return call
+
+    def comprehension(self, node: Comprehension) -> ast.expr:
+        """`[hot if @is_hot else cold for @is_hot, @phase in hook(items) for x in @phase]`."""
+        first, *others = node.generators
+        iterable = self.expr(first.iter)
+        if any(clause.is_async for clause in node.generators) or mentions_locals(node):
+            return changed(node, generators=[changed(first, iter=iterable), *others])
+        hooks_before = self.hooks
+
+        def either(original: ast.expr) -> ast.expr:
+            before = self.hooks
+            hot = self.expr(original)
+            return (
+                placed(ast.IfExp(_load(_IS_HOT), hot, original), original)
+                if self.hooks > before
+                else original
+            )
+
+        results = {name: either(value) for name, value in ast.iter_fields(node) if name != "generators"}
+        clauses = [changed(first, iter=placed(_load(_PHASE), first.iter), ifs=list(map(either, first.ifs)))]
+        clauses += [
+            changed(other, iter=either(other.iter), ifs=list(map(either, other.ifs))) for other in others
+        ]
+        if self.hooks == hooks_before:
+            return changed(node, generators=[changed(first, iter=iterable), *others])
+        self.has_generator |= isinstance(node, ast.GeneratorExp)
+        target = ast.Tuple([ast.Name(_IS_HOT, ast.Store()), ast.Name(_PHASE, ast.Store())], ast.Store())
+        phases = ast.comprehension(
+            placed(target, first.iter), self.hook("comprehension", node, [iterable]), [], 0
+        )
+        return changed(node, generators=[phases, *clauses], **results)
+
+
+def _load(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load())
+
+
+def _from_name_of(attribute: ast.Attribute, node: ast.expr) -> ast.expr:
+    """In a chain over several lines, Python places an attribute and its call on the attribute's own line."""
+    if attribute.lineno == attribute.end_lineno or attribute.end_col_offset is None:
+        return node
+    start = max(0, attribute.end_col_offset - len(attribute.attr.encode()))
+    return changed(node, lineno=attribute.end_lineno, col_offset=start)
+
+
+def _name_of(attribute: ast.Attribute) -> ast.expr:
+    return _from_name_of(attribute, attribute)

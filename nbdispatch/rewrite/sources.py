@@ -1,0 +1,108 @@
+"""Find the source of a function, and tell the user's own code from installed packages."""
+
+import ast
+import linecache
+import os
+import site
+import sysconfig
+import warnings
+from collections import deque
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from types import CodeType, FunctionType
+from typing import NamedTuple
+
+from nbdispatch.rewrite.limits import CannotRewrite
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+LONGEST_SOURCE = 2_000_000
+"""In characters."""
+_TIMED = ("<timed ", "<magic-timeit")
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+
+
+class Source(NamedTuple):
+    node: Definition
+    class_name: str
+    """Of the innermost class around it, which private names are mangled with."""
+    imported: frozenset[str]
+    """Names that its module imports. The compiler calls their attributes in another way."""
+
+
+_Index = dict[tuple[str, int], list[Source]]
+_unfiled: deque[_Index] = deque(maxlen=64)
+
+
+@cache
+def _library_folders() -> tuple[str, ...]:
+    paths = sysconfig.get_paths()
+    folders = [
+        _PACKAGE,
+        site.getusersitepackages(),
+        *(paths[key] for key in ("stdlib", "platstdlib", "purelib")),
+    ]
+    return tuple(os.path.realpath(folder) + os.sep for folder in folders)
+
+
+def is_users(function: FunctionType) -> bool:
+    file = function.__code__.co_filename
+    if file.startswith("<"):
+        return (
+            function.__globals__.get("__name__") == "__main__"
+            and function.__qualname__ == function.__code__.co_qualname
+        )
+    path = os.path.realpath(file)
+    return not path.startswith(_library_folders()) and not {"site-packages", "dist-packages"} & set(
+        path.split(os.sep)
+    )
+
+
+def _index(statements: list[ast.stmt]) -> _Index:
+    found: list[tuple[Definition, str]] = []
+    imported = set()
+    stack: list[tuple[ast.AST, str, bool]] = [(statement, "", True) for statement in statements]
+    while stack:
+        node, class_name, is_global = stack.pop()
+        if isinstance(node, ast.alias) and is_global:
+            imported.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, Definition):
+            found.append((node, class_name))
+        is_global = is_global and not isinstance(node, Definition | ast.ClassDef)
+        class_name = node.name if isinstance(node, ast.ClassDef) else class_name
+        stack += [(child, class_name, is_global) for child in ast.iter_child_nodes(node)]
+    index: _Index = {}
+    for node, class_name in found:
+        first = min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", ()))])
+        source = Source(node, class_name, frozenset(imported))
+        index.setdefault((getattr(node, "name", "<lambda>"), first), []).append(source)
+    return index
+
+
+@lru_cache(maxsize=16)
+def _index_text(text: str) -> _Index:
+    if len(text) > LONGEST_SOURCE:
+        raise CannotRewrite("its file is too long to rewrite")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _index(ast.parse(text).body)
+    except (SyntaxError, ValueError, MemoryError):
+        return {}
+
+
+def remember(statements: list[ast.stmt]) -> None:
+    """Keep the definitions in a tree, for code that `%%time` compiles without filing its source."""
+    if index := _index(statements):
+        _unfiled.appendleft(index)
+
+
+def candidates(code: CodeType, module_globals: dict[str, object]) -> Iterator[Source]:
+    """Definitions that may be the source of `code`: only compiling them can tell."""
+    key, file = (code.co_name, code.co_firstlineno), code.co_filename
+    if file.startswith(_TIMED):
+        for index in list(_unfiled):
+            yield from index.get(key, ())
+        return
+    yield from _index_text("".join(linecache.getlines(file, module_globals))).get(key, ())
+    linecache.checkcache(file)  # a module that was edited and reloaded
+    yield from _index_text("".join(linecache.getlines(file, module_globals))).get(key, ())

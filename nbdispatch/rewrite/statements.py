@@ -1,0 +1,134 @@
+"""Rewrite statements: stores and updates become hooks, and loops get a hot and a cold body.
+
+The bodies of nested functions and classes stay as written. A function is rewritten when it is called.
+"""
+
+import ast
+from typing import Any
+
+from nbdispatch.rewrite.expressions import OPS, Expressions, changed, placed
+
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_BLOCKS = ("body", "orelse", "finalbody")
+
+
+def _nothing() -> ast.expr:
+    """A loop target that binds no name."""
+    return ast.Tuple([], ast.Store())
+
+
+def _without_declarations(block: list[Any]) -> list[Any]:
+    """A second copy of a block may not declare its names global or nonlocal again."""
+
+    def stripped(node: Any) -> Any:
+        if isinstance(node, ast.Global | ast.Nonlocal):
+            return placed(ast.Pass(), node)
+        if isinstance(node, _DEFINITIONS):
+            return node
+        nested = [name for name in (*_BLOCKS, "handlers", "cases") if hasattr(node, name)]
+        return changed(node, **{name: _without_declarations(getattr(node, name)) for name in nested})
+
+    return list(map(stripped, block))
+
+
+def _leaves_loop(block: list[ast.stmt]) -> bool:
+    """Also true of a `break` in a nested loop, and of a declaration, which must not be moved."""
+    kinds = (ast.Break, ast.Continue, ast.Global, ast.Nonlocal)
+    return any(isinstance(node, kinds) for statement in block for node in ast.walk(statement))
+
+
+class Statements(Expressions):
+    def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        return [self.statement(statement) for statement in statements]
+
+    def statement(self, node: ast.stmt) -> ast.stmt:
+        match node:
+            case ast.Assign([ast.Subscript(container, index)], value):
+                [stored] = self.operands([value], then=[container, index])
+                store = self.hook(
+                    "store_item", node.targets[0], [stored, self.expr(container), self.expr(index)]
+                )
+                return placed(ast.Expr(store), node)
+            case ast.AugAssign():
+                return self.update(node)
+            case ast.AnnAssign(value=ast.expr() as value):
+                return changed(node, value=self.expr(value))
+            case ast.For() | ast.While(orelse=[]):
+                return self.loop(node)
+            case ast.While():
+                return self.loop_with_else(node)
+            case ast.Assign() | ast.Expr() | ast.Return() | ast.Raise() | ast.Assert() | ast.Delete():
+                return self.parts(node)
+            case (
+                ast.If()
+                | ast.With()
+                | ast.AsyncWith()
+                | ast.AsyncFor()
+                | ast.Try()
+                | ast.TryStar()
+                | ast.Match()
+            ):
+                return self.blocks(self.parts(node))
+        return node
+
+    def blocks(self, node: Any) -> Any:
+        fields: dict[str, Any] = {
+            name: self.block(getattr(node, name)) for name in _BLOCKS if hasattr(node, name)
+        }
+        for name in ("handlers", "cases"):
+            if hasattr(node, name):
+                fields[name] = [self.blocks(clause) for clause in getattr(node, name)]
+        return changed(node, **fields)
+
+    def update(self, node: ast.AugAssign) -> ast.stmt:
+        op, target = OPS[type(node.op)], node.target
+        if isinstance(target, ast.Name):
+            old = changed(target, ctx=ast.Load())
+            new = self.hook("in_place", node, [old, self.expr(node.value, lazy=True)], op=op)
+            return placed(ast.Assign([target], new), node)
+        name = self.mangled(target.attr) if isinstance(target, ast.Attribute) else ""
+        index = [self.expr(target.slice)] if isinstance(target, ast.Subscript) else []
+        loaded = self.hook("load", target, [self.expr(target.value), *index], name=name)
+        update = self.hook("update", node, [loaded, self.expr(node.value, lazy=True)], op=op, name=name)
+        return placed(ast.Expr(update), node)
+
+    def loop(self, node: ast.For | ast.While) -> ast.stmt:
+        """
+        for () in phases(items):
+            if is_hot():
+                for x in phase(): <rewritten body>
+                else: continue
+            else:
+                for x in phase(): <original body>
+                else: continue
+            break
+        """
+        items: list[ast.expr] = []
+        if isinstance(node, ast.For):
+            target, body, items = node.target, node.body, [self.expr(node.iter)]
+        else:
+            stop = placed(ast.If(node.test, [ast.Pass()], [ast.Break()]), node.test)
+            target, body = _nothing(), [stop, *node.body]
+        hooks_before = self.hooks
+        hot = self.block(body)
+        if self.hooks == hooks_before:
+            return changed(node, orelse=self.block(node.orelse), **({"iter": items[0]} if items else {}))
+        where = node.iter if isinstance(node, ast.For) else node.test
+
+        def phase(block: list[ast.stmt]) -> list[ast.stmt]:
+            return [ast.For(target, self.hook("phase", where), block, [ast.Continue()])]
+
+        choice = ast.If(self.hook("is_hot", where), phase(hot), phase(_without_declarations(body)))
+        header = changed(node, end_lineno=where.end_lineno, end_col_offset=where.end_col_offset)
+        phases = self.hook("loop", where, items)
+        return placed(ast.For(_nothing(), phases, [choice, ast.Break()], self.block(node.orelse)), header)
+
+    def loop_with_else(self, node: ast.While) -> ast.stmt:
+        """`while test: body; else: rest` runs `rest` as its last turn, unless that leaves an outer loop."""
+        if _leaves_loop(node.orelse):
+            hot: ast.stmt = self.blocks(self.parts(node))
+            return hot
+        last_turn = placed(ast.If(node.test, [ast.Pass()], [*node.orelse, ast.Break()]), node.test)
+        return self.loop(
+            changed(node, test=placed(ast.Constant(True), node.test), body=[last_turn, *node.body], orelse=[])
+        )

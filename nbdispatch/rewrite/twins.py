@@ -1,0 +1,162 @@
+"""A twin is the rewritten code of a user's function. The function itself keeps its own code."""
+
+import __future__
+
+import ast
+import inspect
+import warnings
+from collections.abc import Callable
+from types import BuiltinFunctionType, CodeType, FunctionType
+from typing import Any
+
+from nbdispatch.program.ir import Place
+from nbdispatch.rewrite import sources
+from nbdispatch.rewrite.expressions import changed, placed
+from nbdispatch.rewrite.limits import CannotRewrite, check_size
+from nbdispatch.rewrite.links import Constants
+from nbdispatch.rewrite.statements import Statements
+from nbdispatch.runtime.dispatcher import new_tally
+from nbdispatch.runtime.native import hooks
+
+MOST_TWINS = 2048
+
+
+def _bare(node: sources.Definition) -> sources.Definition:
+    """Without what is evaluated where the function is defined."""
+
+    def plain(arg: ast.arg) -> ast.arg:
+        return changed(arg, annotation=None)
+
+    args = node.args
+    lists = {name: list(map(plain, getattr(args, name))) for name in ("posonlyargs", "args", "kwonlyargs")}
+    single = {name: plain(arg) for name in ("vararg", "kwarg") if (arg := getattr(args, name))}
+    args = changed(args, defaults=[], kw_defaults=[None] * len(args.kwonlyargs), **lists, **single)
+    if isinstance(node, ast.Lambda):
+        return changed(node, args=args)
+    decorators = [
+        placed(ast.Name("@", ast.Load()), first) for first in node.decorator_list[:1]
+    ]  # sets the first line
+    return changed(node, args=args, returns=None, decorator_list=decorators, type_params=[])
+
+
+def _compile(node: sources.Definition, class_name: str, imported: frozenset[str], live: CodeType) -> CodeType:
+    """Compile a function inside just enough scopes to give it the live code's free variables."""
+    inner: ast.stmt = ast.Expr(node) if isinstance(node, ast.Lambda) else node
+    scopes: list[ast.stmt] = [inner]
+    if class_name:
+        scopes = [ast.Global([class_name])] * (class_name not in live.co_freevars)
+        scopes.append(changed(_template("class _: pass"), name=class_name, body=[inner]))
+    elif live.co_name not in live.co_freevars:
+        scopes.insert(0, ast.Global([live.co_name]))
+    outer = _template("def _(): pass")
+    outer.args.args = [ast.arg(name) for name in live.co_freevars]
+    outer.body = scopes
+    body: list[ast.stmt] = [*(ast.Import([ast.alias(name)]) for name in imported & _names(live)), outer]
+    for statement in (*body, *scopes, inner, *outer.args.args):
+        placed(statement, node)
+    flags = live.co_flags & __future__.annotations.compiler_flag
+    with warnings.catch_warnings(action="ignore"):  # the user has seen any SyntaxWarning
+        code: CodeType = compile(ast.Module(body, []), live.co_filename, "exec", flags, dont_inherit=True)
+    for _ in range(2 + bool(class_name)):
+        code = [constant for constant in code.co_consts if isinstance(constant, CodeType)][-1]
+    return _renamed(code, code.co_qualname, live.co_qualname).replace(
+        co_flags=code.co_flags & ~inspect.CO_NESTED | live.co_flags & inspect.CO_NESTED
+    )
+
+
+def _template(source: str) -> Any:
+    return ast.parse(source).body[0]
+
+
+def _names(code: CodeType) -> set[str]:
+    nested = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return {*code.co_names, *code.co_varnames, *code.co_freevars, *code.co_cellvars}.union(*nested)
+
+
+def _renamed(code: CodeType, old: str, new: str) -> CodeType:
+    def rename(name: str) -> str:
+        return new + name[len(old) :] if name == old or name.startswith(old + ".") else name
+
+    def constant(value: Any) -> Any:
+        if isinstance(value, CodeType):
+            return _renamed(value, old, new)
+        is_class_name = (
+            isinstance(value, str) and value == code.co_qualname and "__qualname__" in code.co_names
+        )
+        return rename(value) if is_class_name else value
+
+    return code.replace(co_qualname=rename(code.co_qualname), co_consts=tuple(map(constant, code.co_consts)))
+
+
+def _rewritten(source: sources.Source, live: CodeType) -> CodeType | None:
+    node = _bare(source.node)
+    constants = Constants(live.co_filename)
+    rewriter = Statements(constants.link, source.class_name)
+    check_size([ast.Expr(node.body)] if isinstance(node, ast.Lambda) else node.body)
+    body = rewriter.expr(node.body) if isinstance(node, ast.Lambda) else rewriter.block(node.body)
+    if not rewriter.hooks:
+        return None
+    code = _compile(changed(node, body=body), source.class_name, frozenset(), live)
+    if code.co_freevars != live.co_freevars:
+        raise CannotRewrite("its closure could not be rebuilt")
+    return constants.bind(code)
+
+
+def _matches(source: sources.Source, live: CodeType) -> bool:
+    node, wanted = _bare(source.node), live.replace(co_flags=live.co_flags & ~inspect.CO_ITERABLE_COROUTINE)
+    return any(
+        _compile(node, source.class_name, names, live) == wanted
+        for names in {source.imported, frozenset[str]()}
+    )
+
+
+def _twin_code(function: FunctionType) -> CodeType | None:
+    """None for a function in which nothing could be dispatched."""
+    live, found = function.__code__, False
+    for source in sources.candidates(live, function.__globals__):
+        found = True
+        if _matches(source, live):
+            code = _rewritten(source, live)
+            return code and code.replace(co_flags=live.co_flags)
+    raise CannotRewrite(
+        "its source differs from the code that runs" if found else "its source is not available"
+    )
+
+
+class Finder:
+    """What the call hooks ask about the functions that they meet."""
+
+    def __init__(self) -> None:
+        self.twins: dict[int, hooks.Twin] = {}  # by the id of the original code, which the twin keeps alive
+
+    def __call__(self, function: FunctionType) -> "hooks.Twin":
+        live = function.__code__
+        twin = self.twins.pop(id(live), None) or self.build(function)
+        self.twins[id(live)] = twin
+        if len(self.twins) > MOST_TWINS and (oldest := self.twins.pop(next(iter(self.twins)), None)):
+            del oldest.code  # a recursive function's twin refers to itself, in a cycle that `gc` cannot see
+        return twin
+
+    def build(self, function: FunctionType) -> "hooks.Twin":
+        live = function.__code__
+        try:
+            return hooks.Twin(live, _twin_code(function) if sources.is_users(function) else None, None)
+        except (CannotRewrite, RecursionError, SyntaxError) as error:
+            why = error if isinstance(error, CannotRewrite) else "it is nested too deeply to rewrite"
+            place = Place(live.co_filename, live.co_firstlineno)
+            return hooks.Twin(
+                live, None, new_tally(place, "", "", f"{live.co_qualname} ran as written: {why}.")
+            )
+
+    def note_callback(
+        self, place: Place, callee: Callable[..., Any], function: FunctionType
+    ) -> "hooks.Tally | None":
+        is_builtin = isinstance(callee, BuiltinFunctionType) and callee.__module__ in ("builtins", None)
+        is_ours = isinstance(callee, FunctionType) and str(callee.__module__).startswith("nbdispatch")
+        if is_builtin or is_ours or not sources.is_users(function):
+            return None
+        note = f"{function.__qualname__} was handed to a library, whose calls run it as written. Decorate it with @nd.dispatch."
+        return new_tally(place, "", "", note)
+
+
+finder = Finder()

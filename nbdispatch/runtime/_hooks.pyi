@@ -1,0 +1,39 @@
+from collections.abc import Callable, Mapping
+from types import CodeType
+from typing import Any, Self
+
+import numpy as np
+
+OPERATORS: list[str]
+
+class Dispatcher:
+    min_size: int
+    serial: int
+    accelerates: bool
+    fuses: bool
+    frugal: bool
+    has_device: bool
+
+class Hook:
+    def __init__(self, kind: str, place: object, detail: object, extra: object, lazy: bool, /) -> None: ...
+
+class Deferred:
+    dtype: np.dtype[Any]
+    ndim: int
+
+class Tally:
+    def __init__(self, key: object, /) -> None: ...
+    def count(self, nbytes: int, seconds: float, /) -> None: ...
+
+class Twin:
+    code: CodeType | None
+    def __init__(self, original: CodeType, code: CodeType | None, note: Tally | None, /) -> None: ...
+
+class Entry:
+    def __new__(cls, hook: Hook, function: Callable[..., Any], /) -> Self: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+def install(shared: Mapping[str, object], /) -> None: ...
+def set_dispatcher(dispatcher: Dispatcher, /) -> None: ...
+def set_residency(residency: object, /) -> None: ...
+def drain() -> list[tuple[Any, int, float, int, int]]: ...

@@ -1,0 +1,166 @@
+"""The callees and operators that stand for ops, and the binding of their arguments."""
+
+import inspect
+import operator
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from nbdispatch.ops import registry
+from nbdispatch.ops.loops import scalar_limits
+from nbdispatch.ops.op import Attrs, Kind, Op
+from nbdispatch.runtime import reasons
+from nbdispatch.runtime.native import hooks
+from nbdispatch.runtime.records import Form, Route
+
+Bound = tuple[Form, tuple[Any, ...], Any]
+"""A form with its attrs, the operands, and the array given as `out`."""
+
+_MOST_OPERANDS = 3
+_REASONS = {Kind.CREATION: reasons.CREATES, Kind.RANDOM: reasons.DRAWS, Kind.VIEW: reasons.PLAIN_COPY}
+_ARITIES = {"where": 3, "clip": 3, "astype": 0}
+_OPERATOR_FUNCTIONS: dict[str, list[Callable[..., Any]]] = {
+    "add": [operator.add],
+    "subtract": [operator.sub],
+    "multiply": [operator.mul],
+    "divide": [operator.truediv],
+    "power": [operator.pow, pow],
+    "absolute": [operator.abs, abs],
+}
+_CLIP_TAKES_MIN = "min" in inspect.signature(np.clip).parameters
+
+
+def _form(op: Op, function: Callable[..., Any] | None, number: int = -1) -> Form:
+    arity = getattr(op.function, "nin", None) or _ARITIES.get(op.name, 1)
+    if op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION) and arity <= _MOST_OPERANDS:
+        return Form(function, Route.FUSABLE, arity, number, reasons.ARGUMENTS, op)
+    route = Route.VIEW if op.kind is Kind.VIEW else Route.NUMPY
+    return Form(function, route, 0, number, _REASONS.get(op.kind, reasons.NO_KERNEL), op)
+
+
+operators = {
+    name: _form(registry.registry[name], None, number) for number, name in enumerate(hooks.OPERATORS)
+}
+getitem = Form(operator.getitem, Route.NUMPY, 0, -1, reasons.NO_KERNEL, registry.registry["getitem"])
+setitem = Form(operator.setitem, Route.FUSABLE, 0, -1, reasons.NO_KERNEL, registry.registry["setitem"])
+
+by_callee: dict[Any, Form | None] = {callee: _form(op, callee) for callee, op in registry.by_callee.items()}
+by_callee |= {
+    function: operators[name] for name, functions in _OPERATOR_FUNCTIONS.items() for function in functions
+}
+
+
+def adopt(callee: Callable[..., Any]) -> Form | None:
+    op = registry.adopt(callee)
+    return by_callee.setdefault(callee, _form(op, callee)) if op else None
+
+
+def array_method(name: str) -> Callable[..., Any] | None:
+    method = vars(np.ndarray).get(name)
+    return method if callable(method) and method in by_callee else None
+
+
+def is_fusable_method(name: str) -> bool:
+    form = by_callee.get(array_method(name))
+    return form is not None and form.route is Route.FUSABLE
+
+
+@lru_cache(maxsize=1024)
+def _with_attrs(form: Form, attrs: Attrs, _spelling: str = "") -> Form:
+    assert form.function is not None
+    return form._replace(function=partial(form.function, **dict(attrs)), attrs=attrs)
+
+
+@lru_cache
+def _one_sided_clip(form: Form, ufunc: np.ufunc) -> Form:
+    return form._replace(function=ufunc, attrs=(("ufunc", ufunc),))
+
+
+def _bind_ufunc(form: Form, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
+    if len(args) == form.arity + 1 and form.op.name not in ("maximum", "minimum") and "out" not in kwargs:
+        args, kwargs["out"] = args[:-1], args[-1]
+    out = kwargs.pop("out", None)
+    return (form, args, out) if len(args) == form.arity and not kwargs else None
+
+
+def _bind_clip(form: Form, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
+    is_method = form.function is np.ndarray.clip
+    names = (
+        ("min", "max")
+        if is_method or (_CLIP_TAKES_MIN and len(args) == 1 and "a_min" not in kwargs)
+        else None
+    )
+    if not 1 <= len(args) <= 3 or (not names and len(args) + len(kwargs.keys() - {"out"}) != 3):
+        return None
+    array, low, high = (
+        *args,
+        *(kwargs.pop(name, None) for name in (names or ("a_min", "a_max"))[len(args) - 1 :]),
+    )
+    out = kwargs.pop("out", None)
+    if kwargs or (low is None and high is None) or not is_plain(array):
+        return None
+    if low is not None and high is not None:
+        return form, (array, low, high), out
+    bound, dtype = high if low is None else low, np.result_type(getattr(array, "dtype", float))
+    limits = scalar_limits(np.result_type(dtype, bound), type(bound)) if type(bound) in (int, float) else None
+    if type(bound) is complex or (limits and not limits[0] <= bound <= limits[1]):
+        return None
+    return _one_sided_clip(form, np.minimum if low is None else np.maximum), (array, bound), out
+
+
+def _bind_astype(form: Form, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
+    given = [*args[1:], *([kwargs.pop("dtype")] if "dtype" in kwargs else [])]
+    if form.function is not np.ndarray.astype or kwargs or len(given) != 1:
+        return None
+    try:
+        dtype = np.dtype(given[0]) if isinstance(given[0], type | str | np.dtype) else None
+    except (TypeError, ValueError):
+        return None
+    if dtype is None or dtype.metadata:
+        return None
+    return (
+        _with_attrs(form, (("dtype", dtype),), dtype.char),
+        args[:1],
+        None,
+    )  # equal dtypes can differ in char
+
+
+def _bind_reduction(form: Form, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
+    if len(args) not in (1, 2) or not is_plain(args[0]):
+        return None
+    axis = args[1] if len(args) == 2 else kwargs.pop("axis", None)
+    keepdims = kwargs.pop("keepdims", False)
+    ndim = getattr(args[0], "ndim", 0)
+    axes = range(ndim) if axis is None else axis if type(axis) is tuple else (axis,)
+    valid = {int(a) % ndim for a in axes if type(a) in (int, np.intp) and -ndim <= a < ndim}
+    if kwargs or type(keepdims) is not bool or not valid or len(valid) != len(axes):
+        return None
+    return _with_attrs(form, (("axis", tuple(sorted(valid))), ("keepdims", keepdims))), args[:1], None
+
+
+def is_plain(operand: object) -> bool:
+    if type(operand) is np.ndarray or isinstance(operand, np.generic):
+        return operand.dtype.kind in "biufc" and type(operand).__module__ == "numpy"
+    return type(operand) in (hooks.Deferred, bool, int, float, complex)
+
+
+def bind(form: Form, values: tuple[Any, ...], keywords: tuple[str, ...] | None) -> Bound | str:
+    """Split a call into operands and attrs, or say why it is NumPy's to run."""
+    count = len(values) - len(keywords or ())
+    args, kwargs = values[:count], dict(zip(keywords or (), values[count:], strict=True))
+    bound = None
+    if form.op.kind is Kind.REDUCTION:
+        bound = _bind_reduction(form, args, kwargs)
+    elif form.op.name == "clip":
+        bound = _bind_clip(form, args, kwargs)
+    elif form.op.name == "astype":
+        bound = _bind_astype(form, args, kwargs)
+    elif isinstance(form.function, np.ufunc):
+        bound = _bind_ufunc(form, args, kwargs)
+    if bound is None:
+        return reasons.ARGUMENTS
+    _, operands, out = bound
+    plain = all(map(is_plain, operands)) and (out is None or (type(out) is np.ndarray and is_plain(out)))
+    return bound if plain else reasons.NOT_PLAIN

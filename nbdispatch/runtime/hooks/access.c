@@ -1,0 +1,224 @@
+/* The hooks for operators, attributes and subscripts. The rewriter gets their arguments right. */
+#include "hooks.h"
+
+HOOK(operator_hook)
+{
+    thread.effort.hooks++;
+    return apply((Hook *)self, ((Hook *)self)->detail, args, (int)PyVectorcall_NARGS(nargsf), NULL, 0);
+}
+
+HOOK(in_place_hook)
+{
+    thread.effort.hooks++;
+    return apply((Hook *)self, ((Hook *)self)->detail, args, 2, NULL, 1);
+}
+
+static int must_take_care(void)
+{
+    return thread.pending || thread.residency;
+}
+
+static int is_plain_descriptor(PyObject *found)
+{
+    return !found || !Py_TYPE(found)->tp_descr_get || PyFunction_Check(found) || Py_IS_TYPE(found, &PyMemberDescr_Type) ||
+           Py_IS_TYPE(found, &PyMethodDescr_Type) || Py_IS_TYPE(found, &PyStaticMethod_Type) ||
+           Py_IS_TYPE(found, &PyClassMethod_Type);
+}
+
+/* Whether reading the attribute runs no code and reads no array's memory. */
+static int is_plain_attribute(PyObject *owner, PyObject *name)
+{
+    PyTypeObject *type = Py_TYPE(owner);
+    if (type == &PyArray_Type || sort_of(owner) == SCALAR || PyArray_DescrCheck(owner))
+        return 1;
+    if (type == &PyModule_Type)
+        return PyDict_GetItem(PyModule_GetDict(owner), name) != NULL;
+    if (type == &PyType_Type)
+        return is_plain_descriptor(_PyType_Lookup((PyTypeObject *)owner, name));
+    if (type->tp_getattro != PyObject_GenericGetAttr)
+        return 0;
+    PyObject *found = _PyType_Lookup(type, name);
+    /* Binding a compiled method runs no code of the user's. */
+    return is_plain_descriptor(found) || PyDict_GetItem(shared.forms, found);
+}
+
+static PyObject *get_attribute(Hook *hook, PyObject *owner)
+{
+    if (must_take_care() && !is_plain_attribute(owner, hook->detail) && settle(hook) < 0)
+        return NULL;
+    return PyObject_GetAttr(owner, hook->detail);
+}
+
+HOOK(attribute_hook)
+{
+    Hook *hook = (Hook *)self;
+    thread.effort.hooks++;
+    if (hook->extra != Py_None && (PyArray_CheckExact(args[0]) || Py_IS_TYPE(args[0], &DeferredType)))
+        return PyMethod_New(hook->extra, args[0]); /* for the call hook that follows */
+    return get_attribute(hook, args[0]);
+}
+
+static int is_integer(PyObject *object)
+{
+    return PyLong_CheckExact(object) || (sort_of(object) == SCALAR && PyArray_IsScalar(object, Integer));
+}
+
+static int is_plain_slice(PyObject *object)
+{
+    if (!PySlice_Check(object))
+        return 0;
+    PySliceObject *slice = (PySliceObject *)object;
+    return (slice->start == Py_None || is_integer(slice->start)) && (slice->stop == Py_None || is_integer(slice->stop)) &&
+           (slice->step == Py_None || is_integer(slice->step));
+}
+
+typedef enum { VIEW, ELEMENT, ADVANCED } Indexing;
+
+static Indexing indexing_of(PyObject *array, PyObject *index)
+{
+    int is_tuple = PyTuple_CheckExact(index), integers = 0;
+    Py_ssize_t length = is_tuple ? PyTuple_GET_SIZE(index) : 1;
+    for (Py_ssize_t i = 0; i < length; i++) {
+        PyObject *item = is_tuple ? FIELD(index, i) : index;
+        if (is_integer(item))
+            integers++;
+        else if (item != Py_None && item != Py_Ellipsis && !is_plain_slice(item))
+            return ADVANCED;
+    }
+    return integers == length && integers == PyArray_NDIM((PyArrayObject *)array) ? ELEMENT : VIEW;
+}
+
+static int is_plain_key(PyObject *key)
+{
+    if (!PyTuple_CheckExact(key))
+        return PyUnicode_CheckExact(key) || key == Py_None || sort_of(key) == SCALAR || is_plain_slice(key);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(key); i++)
+        if (PyTuple_CheckExact(FIELD(key, i)) || !is_plain_key(FIELD(key, i)))
+            return 0;
+    return 1;
+}
+
+static int prepare_container(Hook *hook, PyObject *container, PyObject *key)
+{
+    if (!must_take_care())
+        return 0;
+    int is_plain = PyDict_CheckExact(container) || PyList_CheckExact(container) || PyTuple_CheckExact(container) ||
+                   PyUnicode_CheckExact(container) || PyRange_Check(container);
+    return is_plain && is_plain_key(key) ? 0 : settle(hook);
+}
+
+/* `args` are the array, the index and, for a store, the value. */
+static PyObject *index_on_numpy(Hook *hook, PyObject *form, PyObject *const *args, int nargs, Indexing indexing)
+{
+    Dispatcher *dispatcher = current_dispatcher();
+    if (!dispatcher || (indexing != ELEMENT && flush_pending() < 0)) {
+        Py_XDECREF(dispatcher);
+        return NULL;
+    }
+    Call call = {form, FIELD(form, FORM_FUNCTION), args, nargs, .reused = -1};
+    PyObject *result = NULL;
+    if (indexing == VIEW) { /* a store, which concerns the view alone */
+        call = (Call){form, NULL, args + 2, 1, NULL, PyObject_GetItem(args[0], args[1]), -1};
+        result = call.target ? run_on_numpy(hook, dispatcher, &call, shared.PLAIN_COPY) : NULL;
+        Py_XDECREF(call.target);
+    }
+    else if (indexing == ADVANCED || thread.residency)
+        result = run_on_numpy(hook, dispatcher, &call, indexing == ADVANCED ? NULL : shared.ELEMENTS);
+    else { /* too quick to time, and it touches one element of the array */
+        Tally *tally = find_tally(hook, dispatcher, form, shared.ELEMENTS);
+        thread.effort.gains += dispatcher->min_size == 0;
+        if (tally && (result = perform(&call)) && count(tally, PyArray_ITEMSIZE((PyArrayObject *)args[0]), 0) < 0)
+            Py_CLEAR(result);
+        Py_XDECREF(tally);
+    }
+    Py_DECREF(dispatcher);
+    return result;
+}
+
+static PyObject *get_item(Hook *hook, PyObject *const *args)
+{
+    if (sort_of(args[0]) != ARRAY)
+        return prepare_container(hook, args[0], args[1]) < 0 ? NULL : PyObject_GetItem(args[0], args[1]);
+    Indexing indexing = indexing_of(args[0], args[1]);
+    return indexing == VIEW ? PyObject_GetItem(args[0], args[1]) : index_on_numpy(hook, shared.getitem, args, 2, indexing);
+}
+
+HOOK(item_hook)
+{
+    thread.effort.hooks++;
+    return get_item((Hook *)self, args);
+}
+
+static PyObject *set_item(Hook *hook, PyObject *container, PyObject *index, PyObject *value)
+{
+    if (sort_of(container) == ARRAY) {
+        PyObject *args[] = {container, index, value};
+        return index_on_numpy(hook, shared.setitem, args, 3, indexing_of(container, index));
+    }
+    if (prepare_container(hook, container, index) < 0 || PyObject_SetItem(container, index, value) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+/* The view that a deferred value can be computed straight into, or NULL. */
+static PyObject *view_for(Deferred *value, PyObject *container, PyObject *index)
+{
+    if (value->value || sort_of(container) != ARRAY || indexing_of(container, index) != VIEW)
+        return NULL;
+    PyArrayObject *view = (PyArrayObject *)PyObject_GetItem(container, index);
+    PyErr_Clear(); /* the store raises it again */
+    if (view && (PyArray_NDIM(view) != value->ndim || !PyArray_CompareLists(PyArray_DIMS(view), value->shape, value->ndim)))
+        Py_CLEAR(view);
+    return (PyObject *)view;
+}
+
+/* (value, container, index), in Python's order of evaluation. */
+HOOK(store_item_hook)
+{
+    Hook *hook = (Hook *)self;
+    thread.effort.hooks++;
+    PyObject *view = Py_IS_TYPE(args[0], &DeferredType) ? view_for((Deferred *)args[0], args[1], args[2]) : NULL;
+    PyObject *value = view ? NULL : value_of(args[0]);
+    PyObject *done = view ? apply(hook, shared.setitem, args, 1, view, 0) : value ? set_item(hook, args[1], args[2], value) : NULL;
+    Py_XDECREF(view);
+    Py_XDECREF(value);
+    Py_XDECREF(done);
+    return done ? Py_NewRef(Py_None) : NULL;
+}
+
+/* The first half of `x[i] += v` or `x.name += v`: gives (the old value, x, i or the name). */
+HOOK(load_hook)
+{
+    Hook *hook = (Hook *)self;
+    thread.effort.hooks++;
+    if (hook->detail == Py_None)
+        return Py_BuildValue("NOO", get_item(hook, args), args[0], args[1]);
+    return Py_BuildValue("NO", get_attribute(hook, args[0]), args[0]);
+}
+
+static int set_attribute(Hook *hook, PyObject *owner, PyObject *name, PyObject *value)
+{
+    if (thread.residency && (Py_TYPE(owner)->tp_setattro != PyObject_GenericSetAttr ||
+                             !is_plain_descriptor(_PyType_Lookup(Py_TYPE(owner), name))) && barrier(hook) < 0)
+        return -1;
+    return PyObject_SetAttr(owner, name, value);
+}
+
+/* The second half: takes what the first gave, and `v`. */
+HOOK(update_hook)
+{
+    Hook *hook = (Hook *)self;
+    thread.effort.hooks++;
+    PyObject *old = FIELD(args[0], 0), *owner = FIELD(args[0], 1), *operands[] = {old, args[1]};
+    PyObject *value = apply(hook, hook->detail, operands, 2, NULL, 1), *result = NULL;
+    if (!value)
+        return NULL;
+    if (hook->extra != Py_None)
+        result = set_attribute(hook, owner, hook->extra, value) < 0 ? NULL : Py_NewRef(Py_None);
+    else if (value == old && sort_of(owner) == ARRAY && indexing_of(owner, FIELD(args[0], 2)) == VIEW)
+        result = Py_NewRef(Py_None); /* storing a view into itself changes nothing */
+    else
+        result = set_item(hook, owner, FIELD(args[0], 2), value);
+    Py_DECREF(value);
+    return result;
+}

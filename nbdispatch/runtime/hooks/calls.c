@@ -1,0 +1,336 @@
+/* The hook for calls. A callee is one of NumPy's ops, a function with a twin, or foreign. */
+#include "hooks.h"
+
+/* A call through C uses the C stack, so deeper recursion runs as written. */
+#define MAX_TWIN_DEPTH 64
+#define LOCAL_ARGS 8
+
+/* The rewritten code for one of the user's code objects. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *original;
+    PyObject *code; /* None where there is none; deleted when the twin leaves its cache */
+    PyObject *note; /* a tally of the calls that run as written for want of a twin, or None */
+    Meter meter;
+    int depth;
+} Twin;
+
+/* A call's arguments, with a method's `self` in front. */
+typedef struct {
+    PyObject **items, *local[LOCAL_ARGS], *kwnames;
+    Py_ssize_t positional, total;
+} Arguments;
+
+static void release(Arguments *arguments)
+{
+    for (Py_ssize_t i = 0; i < arguments->total; i++)
+        Py_XDECREF(arguments->items[i]);
+    if (arguments->items != arguments->local)
+        PyMem_Free(arguments->items);
+}
+
+static int collect(Arguments *arguments, PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    Py_ssize_t given = nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0);
+    arguments->kwnames = kwnames;
+    arguments->positional = nargs + !!self;
+    arguments->total = 0;
+    arguments->items = given < LOCAL_ARGS ? arguments->local : PyMem_New(PyObject *, given + 1);
+    if (!arguments->items) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    if (self)
+        arguments->items[arguments->total++] = Py_NewRef(self);
+    for (Py_ssize_t i = 0; i < given; i++)
+        arguments->items[arguments->total++] = Py_NewRef(args[i]);
+    return 0;
+}
+
+static int force_all(Arguments *arguments)
+{
+    for (Py_ssize_t i = 0; i < arguments->total; i++) {
+        Py_SETREF(arguments->items[i], value_of(arguments->items[i]));
+        if (!arguments->items[i])
+            return -1;
+    }
+    return 0;
+}
+
+static PyObject *as_tuple(PyObject *const *items, Py_ssize_t count)
+{
+    PyObject *tuple = PyTuple_New(count);
+    for (Py_ssize_t i = 0; tuple && i < count; i++)
+        PyTuple_SET_ITEM(tuple, i, Py_NewRef(items[i]));
+    return tuple;
+}
+
+static int is_ufunc(PyObject *object)
+{
+    return object && strcmp(Py_TYPE(object)->tp_name, "numpy.ufunc") == 0;
+}
+
+/* A borrowed reference, or NULL. Only callees whose hash runs no Python code are looked up. */
+static PyObject *find_form(PyObject *callee)
+{
+    if (Py_TYPE(callee)->tp_hash != PyBaseObject_Type.tp_hash && !PyCFunction_Check(callee))
+        return NULL;
+    PyObject *form = PyDict_GetItem(shared.forms, callee);
+    if (!form && is_ufunc(PyCFunction_Check(callee) ? PyCFunction_GET_SELF(callee) : callee)) {
+        form = ask(shared.adopt, NULL, 1, callee);
+        Py_XDECREF(form); /* it is in the table now */
+    }
+    return form == Py_None ? NULL : form;
+}
+
+static int has_large_array(const Arguments *arguments, Dispatcher *dispatcher)
+{
+    for (Py_ssize_t i = 0; i < arguments->total; i++) {
+        PyObject *item = arguments->items[i];
+        if (Py_IS_TYPE(item, &DeferredType) ||
+            (PyArray_CheckExact(item) && (thread.residency || PyArray_SIZE((PyArrayObject *)item) >= dispatcher->min_size)))
+            return 1;
+    }
+    return 0;
+}
+
+static PyObject *call_op(Hook *hook, PyObject *form, PyObject *function, Arguments *arguments)
+{
+    Dispatcher *dispatcher = current_dispatcher();
+    PyObject *result = NULL, *bound = NULL;
+    if (!dispatcher)
+        return NULL;
+    if (NUMBER(form, FORM_ROUTE) == ROUTE_FUSABLE && dispatcher->accelerates && has_large_array(arguments, dispatcher)) {
+        /* Gives (the form with the call's attributes, its operands, its `out`), or a reason. */
+        PyObject *args = as_tuple(arguments->items, arguments->total);
+        bound = args ? ask(shared.bind, NULL, 3, form, args, arguments->kwnames) : NULL;
+        Py_XDECREF(args);
+        if (!bound)
+            goto done;
+    }
+    if (bound && PyTuple_Check(bound)) {
+        PyObject *operands = FIELD(bound, 1), *out = FIELD(bound, 2) == Py_None ? NULL : FIELD(bound, 2);
+        result = apply(hook, FIELD(bound, 0), &FIELD(operands, 0), (int)PyTuple_GET_SIZE(operands), out, 0);
+    }
+    else if (flush_pending() == 0 && force_all(arguments) == 0) {
+        Call call = {form, function, arguments->items, arguments->positional, arguments->kwnames, .reused = -1};
+        result = run_on_numpy(hook, dispatcher, &call, bound);
+    }
+done:
+    Py_XDECREF(bound);
+    Py_DECREF(dispatcher);
+    return result;
+}
+
+/* A new reference. */
+static Twin *find_twin(Hook *hook, PyObject *function)
+{
+    PyObject *code = PyFunction_GET_CODE(function);
+    Twin *twin = (Twin *)memo_get(&hook->twins, &code, sizeof code);
+    if (twin && twin->code)
+        return twin;
+    Py_XSETREF(twin, (Twin *)ask(hook->detail, NULL, 1, function));
+    if (twin && memo_put(&hook->twins, &code, sizeof code, (PyObject *)twin) < 0)
+        Py_CLEAR(twin);
+    return twin;
+}
+
+/* Made for each call, so that it has the function's present defaults and keeps nothing alive. */
+static PyObject *function_for(PyObject *code, PyFunctionObject *model)
+{
+    PyFunctionObject *function = (PyFunctionObject *)PyFunction_NewWithQualName(code, model->func_globals, model->func_qualname);
+    if (function) {
+        Py_SETREF(function->func_name, Py_NewRef(model->func_name));
+        Py_XSETREF(function->func_builtins, Py_XNewRef(model->func_builtins));
+        function->func_defaults = Py_XNewRef(model->func_defaults);
+        function->func_kwdefaults = Py_XNewRef(model->func_kwdefaults);
+        function->func_closure = Py_XNewRef(model->func_closure);
+    }
+    return (PyObject *)function;
+}
+
+/* Only recursion makes a function cold. Calls from a loop are that loop's to judge. */
+static int twin_is_hot(Twin *twin)
+{
+    if (!twin->code || twin->code == Py_None || thread.twin_depth >= MAX_TWIN_DEPTH)
+        return 0;
+    if (twin->depth == 0)
+        meter_start(&twin->meter);
+    return meter_is_hot(&twin->meter);
+}
+
+static PyObject *call_twin(Twin *twin, PyObject *original, Arguments *arguments)
+{
+    PyObject *function = function_for(twin->code, (PyFunctionObject *)original), *result = NULL;
+    if (function && flush_pending() == 0 && force_all(arguments) == 0) {
+        thread.effort.hooks += 4;
+        twin->depth++;
+        thread.twin_depth++;
+        result = PyObject_Vectorcall(function, arguments->items, arguments->positional, arguments->kwnames);
+        thread.twin_depth--;
+        twin->depth--;
+    }
+    Py_XDECREF(function);
+    return result;
+}
+
+/* The Python function that a call of `callee` comes down to, if it is that simple. Borrowed. */
+static PyObject *function_behind(PyObject *callee, int *constructs)
+{
+    PyTypeObject *type = Py_TYPE(callee);
+    PyObject *function = NULL;
+    if (PyFunction_Check(callee))
+        return callee;
+    if (PyType_Check(callee)) {
+        *constructs = type->tp_call == PyType_Type.tp_call && ((PyTypeObject *)callee)->tp_new == PyBaseObject_Type.tp_new;
+        function = *constructs ? _PyType_Lookup((PyTypeObject *)callee, names.__init__) : NULL;
+    }
+    else if (type->tp_flags & Py_TPFLAGS_HEAPTYPE)
+        function = _PyType_Lookup(type, names.__call__);
+    return function && PyFunction_Check(function) ? function : NULL;
+}
+
+static PyObject *construct(Twin *twin, PyObject *type, PyObject *init, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    Arguments arguments;
+    PyObject *empty = PyTuple_New(0), *instance = PyBaseObject_Type.tp_new((PyTypeObject *)type, empty, NULL), *result = NULL;
+    Py_DECREF(empty);
+    if (instance && collect(&arguments, instance, args, nargs, kwnames) == 0) {
+        result = call_twin(twin, init, &arguments);
+        release(&arguments);
+    }
+    if (result && result != Py_None)
+        PyErr_Format(PyExc_TypeError, "__init__() should return None, not '%.200s'", Py_TYPE(result)->tp_name);
+    if (result != Py_None)
+        Py_CLEAR(instance);
+    Py_XDECREF(result);
+    return instance;
+}
+
+/* A function that is handed to foreign code runs as written, and the summary says so. */
+static int note_callbacks(Hook *hook, PyObject *callee, PyObject *const *args, Py_ssize_t total)
+{
+    for (Py_ssize_t i = 0; i < total; i++) {
+        PyObject *function = PyMethod_Check(args[i]) ? PyMethod_GET_FUNCTION(args[i]) : args[i];
+        if (!PyFunction_Check(function))
+            continue;
+        PyObject *key[] = {PyFunction_GET_CODE(function), NULL}, *entry = memo_get(&hook->twins, key, sizeof key);
+        if (!entry) {
+            entry = Py_BuildValue("NO", ask(hook->detail, names.note_callback, 3, hook->place, callee, function), key[0]);
+            if (entry && memo_put(&hook->twins, key, sizeof key, entry) < 0)
+                Py_CLEAR(entry);
+        }
+        int failed = !entry || (FIELD(entry, 0) != Py_None && count((Tally *)FIELD(entry, 0), 0, 0) < 0);
+        Py_XDECREF(entry);
+        if (failed)
+            return -1;
+    }
+    return 0;
+}
+
+static int prepare_foreign_call(Hook *hook, PyObject *callee, PyObject *const *args, Py_ssize_t total)
+{
+    if (flush_pending() < 0 || note_callbacks(hook, callee, args, total) < 0)
+        return -1;
+    if (!thread.residency)
+        return 0;
+    PyObject *tuple = as_tuple(args, total);
+    PyObject *done = tuple ? ask(thread.residency, names.before_call, 3, hook->place, callee, tuple) : NULL;
+    Py_XDECREF(tuple);
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
+
+#define CALL_AS_WRITTEN ((PyObject *)&HookType)
+
+/* Returns CALL_AS_WRITTEN, a borrowed marker, where that is all that remains to do. */
+static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    PyObject *self = PyMethod_Check(callee) ? PyMethod_GET_SELF(callee) : NULL;
+    PyObject *function = self ? PyMethod_GET_FUNCTION(callee) : callee, *result = NULL;
+    PyObject *form = find_form(function);
+    Arguments arguments;
+    thread.effort.hooks++;
+    if (!form && PyErr_Occurred())
+        return NULL;
+    if (form && !self && !kwnames && nargs > 0 && nargs == NUMBER(form, FORM_ARITY))
+        return apply(hook, form, args, (int)nargs, NULL, 0);
+    if (form && self && !kwnames && nargs == 0 && NUMBER(form, FORM_ARITY) == 1)
+        return apply(hook, form, &self, 1, NULL, 0);
+    if (form && FIELD(form, FORM_FUNCTION) == Py_None) /* an operator's function, called in some other way */
+        form = NULL;
+
+    int constructs = 0;
+    PyObject *python = form ? NULL : function_behind(function, &constructs);
+    Twin *twin = python && (python == function || !self) ? find_twin(hook, python) : NULL;
+    if (!twin && PyErr_Occurred())
+        return NULL;
+    if (twin && !twin_is_hot(twin)) {
+        int failed = twin->note != Py_None && count((Tally *)twin->note, 0, 0) < 0;
+        Py_CLEAR(twin);
+        if (failed)
+            return NULL;
+    }
+    Py_XINCREF(python);
+    int deferred = 0;
+    for (Py_ssize_t i = 0; i < nargs; i++)
+        deferred |= Py_IS_TYPE(args[i], &DeferredType);
+    if (!form && !twin && !deferred)
+        result = prepare_foreign_call(hook, callee, args, nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0)) < 0 ? NULL : CALL_AS_WRITTEN;
+    else if (twin && constructs)
+        result = construct(twin, callee, python, args, nargs, kwnames);
+    else if (collect(&arguments, twin && python != function ? callee : form || twin ? self : NULL, args, nargs, kwnames) == 0) {
+        if (form)
+            result = call_op(hook, form, function, &arguments);
+        else if (twin)
+            result = call_twin(twin, python, &arguments);
+        else if (flush_pending() == 0 && force_all(&arguments) == 0 &&
+                 prepare_foreign_call(hook, callee, arguments.items, arguments.total) == 0)
+            result = PyObject_Vectorcall(callee, arguments.items, arguments.positional, kwnames);
+        release(&arguments);
+    }
+    Py_XDECREF(python);
+    Py_XDECREF(twin);
+    return result;
+}
+
+/* (callee, its arguments). A foreign callee is a tail call: NumPy reuses temporaries, under the
+ * builtin `sum` for one, only if it finds no other extension on the C stack. */
+HOOK(call_hook)
+{
+    Py_ssize_t nargs = PyVectorcall_NARGS(nargsf) - 1;
+    PyObject *result = dispatch_call((Hook *)self, args[0], args + 1, nargs, kwnames);
+    return result == CALL_AS_WRITTEN ? PyObject_Vectorcall(args[0], args + 1, nargs, kwnames) : result;
+}
+
+static PyObject *twin_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
+{
+    PyObject *original, *code, *note;
+    Twin *twin = PyArg_ParseTuple(args, "OOO", &original, &code, &note) ? (Twin *)type->tp_alloc(type, 0) : NULL;
+    if (twin) {
+        twin->original = Py_NewRef(original);
+        twin->code = Py_NewRef(code);
+        twin->note = Py_NewRef(note);
+    }
+    return (PyObject *)twin;
+}
+
+static void twin_dealloc(Twin *twin)
+{
+    Py_DECREF(twin->original);
+    Py_XDECREF(twin->code);
+    Py_DECREF(twin->note);
+    Py_TYPE(twin)->tp_free(twin);
+}
+
+static PyMemberDef twin_members[] = {{"code", T_OBJECT_EX, offsetof(Twin, code)}, {NULL}};
+
+PyTypeObject TwinType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "nbdispatch.runtime._hooks.Twin",
+    .tp_basicsize = sizeof(Twin),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = twin_new,
+    .tp_dealloc = (destructor)twin_dealloc,
+    .tp_members = twin_members,
+};

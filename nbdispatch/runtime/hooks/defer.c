@@ -1,0 +1,364 @@
+/* Deciding whether an op can wait for the rest of its site.
+ *
+ * It may only if nothing about it can raise later. Anything doubtful runs on NumPy at once, so
+ * that an error comes from the right op, with NumPy's message. */
+#include "hooks.h"
+
+#include <math.h>
+
+#define REUSE_BYTES (256 * 1024)
+
+typedef struct {
+    Sort sort;
+    int temporary, ndim;
+    npy_intp size;
+    const npy_intp *shape;
+    PyArray_Descr *descr; /* NULL for a scalar */
+} Facts;
+
+typedef struct {
+    Hook *hook;
+    Dispatcher *dispatcher;
+    PyObject *form, *target, *step;
+    PyObject *operands[MAX_OPERANDS]; /* owned */
+    Facts facts[MAX_OPERANDS];
+    int count, reused, ndim;
+    npy_intp size, shape[MAX_DIMS];
+} Op;
+
+static int is_temporary(PyObject *argument)
+{
+#if PY_VERSION_HEX >= 0x030E0000
+    return PyUnstable_Object_IsUniqueReferencedTemporary(argument);
+#else
+    return Py_REFCNT(argument) == 1;
+#endif
+}
+
+static Facts facts_of(PyObject *object, int temporary)
+{
+    Sort sort = sort_of(object);
+    if (sort == DEFERRED) {
+        Deferred *deferred = (Deferred *)object;
+        return (Facts){sort, 1, deferred->ndim, deferred->size, deferred->shape,
+                       (PyArray_Descr *)FIELD(deferred->step, STEP_DTYPE)};
+    }
+    if (sort != ARRAY)
+        return (Facts){sort, 0, 0, 1};
+    PyArrayObject *array = (PyArrayObject *)object;
+    return (Facts){sort, temporary && PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA | NPY_ARRAY_WRITEABLE),
+                   PyArray_NDIM(array), PyArray_SIZE(array), PyArray_DIMS(array), PyArray_DESCR(array)};
+}
+
+static int force(Op *op, int index)
+{
+    if (op->facts[index].sort != DEFERRED)
+        return 0;
+    Py_SETREF(op->operands[index], value_of(op->operands[index]));
+    if (!op->operands[index])
+        return -1;
+    op->facts[index] = facts_of(op->operands[index], 1);
+    return 0;
+}
+
+static int has_shape(const Facts *facts, int ndim, const npy_intp *shape)
+{
+    return facts->ndim == ndim && (ndim == 0 || memcmp(facts->shape, shape, ndim * sizeof *shape) == 0);
+}
+
+static int is_large_temporary(const Facts *facts)
+{
+    return facts->temporary && facts->size * PyDataType_ELSIZE(facts->descr) >= REUSE_BYTES;
+}
+
+static int can_reuse(const Op *op, int index)
+{
+    const Facts *own = &op->facts[index], *other = &op->facts[1 - index];
+    if (!is_large_temporary(own) || (other->ndim && !has_shape(other, own->ndim, own->shape)))
+        return 0;
+    if (other->descr)
+        return PyArray_CanCastTypeTo(other->descr, own->descr, NPY_SAFE_CASTING);
+    PyArray_Descr *descr = PyArray_DescrFromObject(op->operands[1 - index], NULL);
+    int fits = descr && PyArray_CanCastTypeTo(descr, own->descr, NPY_SAFE_CASTING);
+    Py_XDECREF(descr);
+    return fits;
+}
+
+/* NumPy computes `temporary + x` in place when the temporary is large. The result then has that
+ * operand's layout, and the factors of a complex product may trade places. */
+static int reused_operand(const Op *op)
+{
+    int index = NUMBER(op->form, FORM_OPERATOR);
+    if (index < 0 || op->target || shared.elides != Py_True)
+        return -1;
+    switch (operators[index].reuse) {
+    case LEFT_IF_SQUARED: {
+        int overflow;
+        return shared.squares_elide == Py_True && is_large_temporary(&op->facts[0]) &&
+               PyLong_CheckExact(op->operands[1]) && PyLong_AsLongAndOverflow(op->operands[1], &overflow) == 2 ? 0 : -1;
+    }
+    case LEFT_IF_INEXACT:
+        return can_reuse(op, 0) && strchr("fc", op->facts[0].descr->kind) ? 0 : -1;
+    case LEFT:
+        return can_reuse(op, 0) ? 0 : -1;
+    case EITHER:
+        if (can_reuse(op, 0))
+            return 0;
+        return can_reuse(op, 1) && (shared.numpy_scalars_elide == Py_True || !PyArray_IsScalar(op->operands[0], Generic)) ? 1 : -1;
+    default:
+        return -1;
+    }
+}
+
+/* The reason if the operands do not broadcast, or not to the target. */
+static PyObject *broadcast(Op *op)
+{
+    Facts target = op->target ? facts_of(op->target, 0) : (Facts){0};
+    op->ndim = target.ndim;
+    for (int i = 0; i < op->count; i++)
+        op->ndim = op->facts[i].ndim > op->ndim ? op->facts[i].ndim : op->ndim;
+    if (op->ndim > MAX_DIMS)
+        return shared.UNUSUAL_MEMORY;
+    op->size = 1;
+    for (int back = 1; back <= op->ndim; back++) {
+        npy_intp length = 1;
+        for (int i = 0; i <= op->count; i++) {
+            const Facts *facts = i < op->count ? &op->facts[i] : &target;
+            npy_intp own = back <= facts->ndim ? facts->shape[facts->ndim - back] : 1;
+            if (own != 1 && length != 1 && own != length)
+                return shared.NUMPY_RAISES;
+            length = own == 1 ? length : own;
+        }
+        op->shape[op->ndim - back] = length;
+        if (__builtin_mul_overflow(op->size, length, &op->size) || op->size > NPY_MAX_INTP / 16)
+            return shared.NUMPY_RAISES;
+    }
+    if (op->target && (!has_shape(&target, op->ndim, op->shape) || !PyArray_ISWRITEABLE((PyArrayObject *)op->target)))
+        return shared.NUMPY_RAISES;
+    return Py_None;
+}
+
+/* NumPy has shortcuts for some exponents of `**`, so those count as types of their own. */
+static npy_intp exponent_class(const Op *op)
+{
+    int index = NUMBER(op->form, FORM_OPERATOR);
+    if (index < 0 || operators[index].reuse != LEFT_IF_SQUARED || op->facts[1].ndim)
+        return 0;
+    PyObject *exponent = op->operands[1];
+    if (PyComplex_Check(exponent) || PyArray_IsScalar(exponent, ComplexFloating) ||
+        (op->facts[1].descr && op->facts[1].descr->kind == 'c'))
+        return 0;
+    double twice = 2 * PyFloat_AsDouble(exponent);
+    if (PyErr_Occurred()) {
+        PyErr_Clear();
+        return 0;
+    }
+    return twice >= -2 && twice <= 4 && twice == floor(twice) ? 3 + (npy_intp)twice : 0;
+}
+
+static int find_step(Op *op)
+{
+    npy_intp key[4 + MAX_OPERANDS] = {op->dispatcher->serial, (npy_intp)op->form, exponent_class(op),
+                                      op->target ? PyArray_TYPE((PyArrayObject *)op->target) : -1};
+    for (int i = 0; i < op->count; i++) {
+        const Facts *facts = &op->facts[i];
+        key[4 + i] = facts->descr ? 2 * facts->descr->type_num + !facts->ndim : (npy_intp)Py_TYPE(op->operands[i]);
+    }
+    if ((op->step = memo_get(&op->hook->steps, key, sizeof key)))
+        return 0;
+    PyObject *operands = PyTuple_New(op->count);
+    if (!operands)
+        return -1;
+    for (int i = 0; i < op->count; i++)
+        PyTuple_SET_ITEM(operands, i, Py_NewRef(op->operands[i]));
+    op->step = ask((PyObject *)op->dispatcher, names.step, 5, op->hook->place, op->form, operands, op->target,
+                   key[2] ? op->operands[1] : NULL);
+    Py_DECREF(operands);
+    return op->step ? memo_put(&op->hook->steps, key, sizeof key, op->step) : -1;
+}
+
+static int fits(PyObject *scalar, PyObject *limits)
+{
+    if (limits == Py_None)
+        return 1;
+    if (!PyFloat_CheckExact(scalar) && !PyComplex_CheckExact(scalar))
+        return PyObject_RichCompareBool(scalar, FIELD(limits, 0), Py_GE) == 1 &&
+               PyObject_RichCompareBool(scalar, FIELD(limits, 1), Py_LE) == 1;
+    Py_complex value = PyComplex_AsCComplex(scalar);
+    double largest = PyFloat_AsDouble(FIELD(limits, 1));
+    return (!isfinite(value.real) || fabs(value.real) <= largest) && (!isfinite(value.imag) || fabs(value.imag) <= largest);
+}
+
+/* Whether any axis longer than 1 has a negative stride or, for `zero`, no stride. */
+static int has_stride(PyObject *object, int zero)
+{
+    if (!object || !PyArray_CheckExact(object))
+        return 0;
+    PyArrayObject *array = (PyArrayObject *)object;
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++)
+        if (PyArray_DIM(array, axis) > 1 && (zero ? PyArray_STRIDE(array, axis) == 0 : PyArray_STRIDE(array, axis) < 0))
+            return 1;
+    return 0;
+}
+
+static int is_well_behaved(PyObject *object)
+{
+    return !object || !PyArray_CheckExact(object) ||
+           (PyArray_ISALIGNED((PyArrayObject *)object) && PyArray_ISNOTSWAPPED((PyArrayObject *)object) &&
+            !PyDataType_METADATA(PyArray_DESCR((PyArrayObject *)object)));
+}
+
+static PyObject *vet_operands(const Op *op)
+{
+    PyObject *limits = FIELD(op->step, STEP_LIMITS);
+    int sensitive = FLAG(op->step, STEP_STRIDE_SENSITIVE), whole_from = NUMBER(op->step, STEP_WHOLE_FROM);
+    if (op->reused >= 0 && op->facts[op->reused].descr->type_num != ((PyArray_Descr *)FIELD(op->step, STEP_DTYPE))->type_num)
+        return shared.NUMPY_RAISES;
+    if (sensitive && has_stride(op->target, 0))
+        return shared.REVERSED;
+    for (int i = 0; i < PyTuple_GET_SIZE(limits); i++) {
+        const Facts *facts = &op->facts[i];
+        if (!facts->ndim && !fits(op->operands[i], FIELD(limits, i)))
+            return PyErr_Occurred() ? NULL : shared.SCALAR_DOES_NOT_FIT;
+        if (sensitive && has_stride(op->operands[i], 0))
+            return shared.REVERSED;
+        if (i >= whole_from && facts->ndim && (facts->size != op->size || op->size == 1 || has_stride(op->operands[i], 1)))
+            return shared.BROADCAST_PARAMETER;
+    }
+    PyObject *vet = FIELD(op->step, STEP_VET), *reason = vet == Py_None ? Py_NewRef(vet) : ask(vet, NULL, 0);
+    Py_XDECREF(reason); /* reasons are constants */
+    return reason;
+}
+
+/* Whether an operand is, or is being computed from, data on a device. */
+static int is_on_device(const Op *op)
+{
+    for (int i = 0; thread.residency && i <= op->count; i++) {
+        PyObject *object = i < op->count ? op->operands[i] : op->target;
+        if (object && Py_IS_TYPE(object, &DeferredType))
+            return 1;
+        if (object && PyArray_CheckExact(object)) {
+            PyObject *held = ask(thread.residency, names.holds, 1, object);
+            Py_XDECREF(held); /* a bool */
+            if (held != Py_False)
+                return held ? 1 : -1;
+        }
+    }
+    return 0;
+}
+
+/* Why the op must run on NumPy now, or None. A borrowed reference. */
+static PyObject *vet(Op *op)
+{
+    PyObject *reason = broadcast(op);
+    if (reason != Py_None)
+        return reason;
+    if (op->size == 0 || op->ndim == 0 || !op->dispatcher->accelerates)
+        return shared.SMALL;
+    if (op->size < op->dispatcher->min_size) {
+        int on_device = is_on_device(op);
+        if (on_device <= 0)
+            return on_device ? NULL : shared.SMALL;
+    }
+    for (int i = 0; i <= op->count; i++)
+        if (!is_well_behaved(i < op->count ? op->operands[i] : op->target))
+            return shared.UNUSUAL_MEMORY;
+    if (!thread.pending && (reason = vet_warnings()) != Py_None)
+        return reason;
+    if (find_step(op) < 0)
+        return NULL;
+    reason = FIELD(op->step, STEP_REFUSAL);
+    return reason != Py_None ? reason : vet_operands(op);
+}
+
+static PyObject *defer(Op *op)
+{
+    int ops = 1;
+    for (int i = 0; i < op->count; i++) {
+        /* A smaller operand is computed once, and not again for each element that it is broadcast to. */
+        Deferred *operand = op->facts[i].sort == DEFERRED ? (Deferred *)op->operands[i] : NULL;
+        if (operand && !operand->value && operand->size == op->size && ops + operand->ops <= MAX_KERNEL_OPS) {
+            ops += operand->ops;
+            remove_pending(operand);
+        }
+        else if (force(op, i) < 0)
+            return NULL;
+    }
+    Deferred *deferred = PyObject_New(Deferred, &DeferredType);
+    if (!deferred)
+        return NULL;
+    deferred->hook = (Hook *)Py_NewRef(op->hook);
+    deferred->dispatcher = (Dispatcher *)Py_NewRef(op->dispatcher);
+    deferred->form = Py_NewRef(op->form);
+    deferred->step = Py_NewRef(op->step);
+    deferred->value = NULL;
+    deferred->count = op->count;
+    deferred->ops = ops;
+    deferred->reused = op->reused;
+    deferred->ndim = op->ndim;
+    deferred->size = op->size;
+    deferred->is_pending = 0;
+    memcpy(deferred->shape, op->shape, op->ndim * sizeof *op->shape);
+    memcpy(deferred->operands, op->operands, sizeof op->operands);
+    op->count = 0;
+    thread.effort.hooks += 2;
+    if (op->hook->lazy && op->dispatcher->fuses && !op->target && !FLAG(op->step, STEP_REDUCES)) {
+        add_pending(deferred);
+        return (PyObject *)deferred;
+    }
+    PyObject *value = compute(deferred, op->target);
+    Py_DECREF(deferred);
+    return value;
+}
+
+static PyObject *run_now(Op *op, PyObject *reason, int in_place)
+{
+    for (int i = 0; i < op->count; i++)
+        if (force(op, i) < 0)
+            return NULL;
+    Call call = {op->form, NULL, op->operands, op->count, NULL, op->target, op->reused, in_place};
+    return run_on_numpy(op->hook, op->dispatcher, &call, reason);
+}
+
+/* Applies a form to its operands, of which any may be a Deferred. The result goes to `target`, if
+ * given. `in_place` stands for an augmented assignment, whatever the first operand is. */
+PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, PyObject *target, int in_place)
+{
+    Op op = {hook, NULL, form, target, .reused = -1};
+    int sorts = 0;
+    for (int i = 0; i < count; i++)
+        sorts |= 1 << sort_of(args[i]);
+    if (target)
+        sorts |= 1 << sort_of(target);
+    if (!(sorts & ~(1 << SCALAR | 1 << FOREIGN))) {
+        Call call = {form, NULL, args, count, NULL, target, -1, in_place};
+        return sorts & 1 << FOREIGN && settle(hook) < 0 ? NULL : perform(&call);
+    }
+
+    PyObject *result = NULL;
+    if (!(op.dispatcher = current_dispatcher()))
+        return NULL;
+    for (; op.count < count; op.count++) {
+        op.facts[op.count] = facts_of(args[op.count], is_temporary(args[op.count]));
+        op.operands[op.count] = Py_NewRef(args[op.count]);
+    }
+    if (sorts & (1 << ODD_ARRAY | 1 << FOREIGN))
+        result = settle(hook) < 0 ? NULL : run_now(&op, shared.NOT_PLAIN, in_place);
+    else {
+        in_place = in_place && op.facts[0].sort == ARRAY; /* for a scalar, `a += b` is `a = a + b` */
+        if (in_place)
+            op.target = args[0];
+        op.reused = reused_operand(&op);
+        int fusable = NUMBER(form, FORM_ROUTE) == ROUTE_FUSABLE;
+        PyObject *reason = fusable ? vet(&op) : NULL;
+        if (reason == Py_None)
+            result = defer(&op);
+        else if (reason || !fusable)
+            result = op.target && flush_pending() < 0 ? NULL : run_now(&op, reason, in_place);
+    }
+    for (int i = 0; i < op.count; i++)
+        Py_XDECREF(op.operands[i]);
+    Py_XDECREF(op.step);
+    Py_DECREF(op.dispatcher);
+    return result;
+}

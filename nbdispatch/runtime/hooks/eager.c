@@ -1,0 +1,184 @@
+/* Running one op at once on NumPy, as the user wrote it, and counting it. */
+#include "hooks.h"
+
+#define COMPARISON(name, code) \
+    static PyObject *name(PyObject *a, PyObject *b) \
+    { \
+        return PyObject_RichCompare(a, b, code); \
+    }
+COMPARISON(less, Py_LT)
+COMPARISON(less_equal, Py_LE)
+COMPARISON(equal, Py_EQ)
+COMPARISON(not_equal, Py_NE)
+COMPARISON(greater, Py_GT)
+COMPARISON(greater_equal, Py_GE)
+
+static PyObject *power(PyObject *a, PyObject *b)
+{
+    return PyNumber_Power(a, b, Py_None);
+}
+
+static PyObject *power_in_place(PyObject *a, PyObject *b)
+{
+    return PyNumber_InPlacePower(a, b, Py_None);
+}
+
+/* By the name of the op that each stands for. */
+const Operator operators[] = {
+    {"add", NULL, PyNumber_Add, PyNumber_InPlaceAdd, EITHER},
+    {"subtract", NULL, PyNumber_Subtract, PyNumber_InPlaceSubtract, LEFT},
+    {"multiply", NULL, PyNumber_Multiply, PyNumber_InPlaceMultiply, EITHER},
+    {"divide", NULL, PyNumber_TrueDivide, PyNumber_InPlaceTrueDivide, LEFT_IF_INEXACT},
+    {"floor_divide", NULL, PyNumber_FloorDivide, PyNumber_InPlaceFloorDivide, LEFT},
+    {"remainder", NULL, PyNumber_Remainder, PyNumber_InPlaceRemainder, NEVER},
+    {"power", NULL, power, power_in_place, LEFT_IF_SQUARED},
+    {"matmul", NULL, PyNumber_MatrixMultiply, PyNumber_InPlaceMatrixMultiply, NEVER},
+    {"left_shift", NULL, PyNumber_Lshift, PyNumber_InPlaceLshift, LEFT},
+    {"right_shift", NULL, PyNumber_Rshift, PyNumber_InPlaceRshift, LEFT},
+    {"bitwise_and", NULL, PyNumber_And, PyNumber_InPlaceAnd, EITHER},
+    {"bitwise_or", NULL, PyNumber_Or, PyNumber_InPlaceOr, EITHER},
+    {"bitwise_xor", NULL, PyNumber_Xor, PyNumber_InPlaceXor, EITHER},
+    {"less", NULL, less},
+    {"less_equal", NULL, less_equal},
+    {"equal", NULL, equal},
+    {"not_equal", NULL, not_equal},
+    {"greater", NULL, greater},
+    {"greater_equal", NULL, greater_equal},
+    {"negative", PyNumber_Negative},
+    {"positive", PyNumber_Positive},
+    {"invert", PyNumber_Invert},
+    {"absolute", PyNumber_Absolute},
+    {NULL},
+};
+
+static PyObject *call_with_out(PyObject *function, const Call *call)
+{
+    static PyObject *keywords;
+    PyObject *args[MAX_OPERANDS + 1];
+    if (!keywords && !(keywords = PyTuple_Pack(1, names.out)))
+        return NULL;
+    memcpy(args, call->args, call->nargs * sizeof *args);
+    args[call->nargs] = call->target;
+    return PyObject_Vectorcall(function, args, call->nargs, keywords);
+}
+
+PyObject *perform(const Call *call)
+{
+    PyObject *const *args = call->args;
+    if (call->callee)
+        return PyObject_Vectorcall(call->callee, args, call->nargs, call->kwnames);
+    if (call->form == shared.setitem)
+        return PyObject_SetItem(call->target, Py_Ellipsis, args[0]) < 0 ? NULL : Py_NewRef(call->target);
+    int index = NUMBER(call->form, FORM_OPERATOR);
+    if (index < 0) {
+        PyObject *function = FIELD(call->form, FORM_FUNCTION);
+        return call->target ? call_with_out(function, call) : PyObject_Vectorcall(function, args, call->nargs, NULL);
+    }
+    const Operator *operator = &operators[index];
+    if (operator->unary)
+        return operator->unary(args[0]);
+    if (call->reused >= 0) /* NumPy reuses temporaries only for the interpreter, so it falls to us */
+        return operator->in_place(args[call->reused], args[1 - call->reused]);
+    return (call->in_place ? operator->in_place : operator->binary)(args[0], args[1]);
+}
+
+static Py_ssize_t argument_count(const Call *call)
+{
+    return call->nargs + (call->kwnames ? PyTuple_GET_SIZE(call->kwnames) : 0);
+}
+
+static int is_argument(const Call *call, PyObject *object)
+{
+    for (Py_ssize_t i = 0; i < argument_count(call); i++)
+        if (call->args[i] == object)
+            return 1;
+    return 0;
+}
+
+/* The dispatcher answers with a tuple of its device's result, or with the reason to run on NumPy,
+ * having brought home what that needs. */
+static PyObject *offer(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason)
+{
+    PyObject *args = PyTuple_New(argument_count(call));
+    if (!args)
+        return NULL;
+    for (Py_ssize_t i = 0; i < argument_count(call); i++)
+        PyTuple_SET_ITEM(args, i, Py_NewRef(call->args[i]));
+    PyObject *answer = ask((PyObject *)dispatcher, names.offer, 6, hook->place, call->form, args, call->kwnames,
+                           call->in_place ? call->args[0] : call->target, reason);
+    Py_DECREF(args);
+    return answer;
+}
+
+static PyObject *timed(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason, long long bytes,
+                       npy_intp largest)
+{
+    int is_view = NUMBER(call->form, FORM_ROUTE) == ROUTE_VIEW;
+    /* Looked up first, so that `--strict` raises before the op runs. */
+    Tally *tally = NULL;
+    if (largest >= 0 && !is_view && !(tally = find_tally(hook, dispatcher, call->form, reason)))
+        return NULL;
+    double start = now();
+    PyObject *result = perform(call);
+    double seconds = now() - start;
+    if (!result)
+        goto done;
+    if (is_view && (!PyArray_Check(result) || PyArray_BASE((PyArrayObject *)result) || is_argument(call, result)))
+        goto done;
+    bytes += bytes_of(call->target ? call->target : result, &largest);
+    if (largest < 0) /* arithmetic on scalars */
+        goto done;
+    if (PyArray_IsScalar(result, Generic)) {
+        PyArray_Descr *descr = PyArray_DescrFromScalar(result);
+        bytes += descr ? PyDataType_ELSIZE(descr) : 0;
+        Py_XDECREF(descr);
+    }
+    if (!tally && largest < dispatcher->min_size)
+        reason = shared.SMALL;
+    thread.effort.gains += !dispatcher->frugal && largest >= dispatcher->min_size;
+    if ((!tally && !(tally = find_tally(hook, dispatcher, call->form, reason))) || count(tally, bytes, seconds) < 0)
+        Py_CLEAR(result);
+done:
+    Py_XDECREF(tally);
+    return result;
+}
+
+/* Without a `reason`, it is the arrays' size or else the form's own. */
+PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason)
+{
+    npy_intp largest = -1;
+    long long bytes = 0;
+    thread.effort.hooks += 2;
+    for (Py_ssize_t i = 0; i < argument_count(call); i++)
+        bytes += bytes_of(call->args[i], &largest);
+    if ((!reason || reason == shared.NOT_PLAIN) && largest >= 0 && largest < dispatcher->min_size)
+        reason = shared.SMALL;
+    else if (!reason)
+        reason = FIELD(call->form, FORM_REASON);
+    if (!thread.residency && (!dispatcher->has_device || reason == shared.SMALL))
+        return timed(hook, dispatcher, call, reason, bytes, largest);
+    PyObject *answer = offer(hook, dispatcher, call, reason);
+    if (answer && PyTuple_Check(answer)) {
+        thread.effort.gains++;
+        Py_SETREF(answer, Py_NewRef(FIELD(answer, 0)));
+    }
+    else if (answer)
+        Py_SETREF(answer, timed(hook, dispatcher, call, answer, bytes, largest));
+    return answer;
+}
+
+/* Brings home whatever is on a device. */
+int barrier(Hook *hook)
+{
+    if (!thread.residency)
+        return 0;
+    PyObject *done = ask(thread.residency, names.barrier, 1, hook->place);
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
+
+/* Before code that we cannot see: afterwards every array holds what plain NumPy would have left. */
+int settle(Hook *hook)
+{
+    return flush_pending() < 0 ? -1 : barrier(hook);
+}

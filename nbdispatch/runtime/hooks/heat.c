@@ -1,0 +1,207 @@
+/* Code that cannot gain goes cold: it runs as written, and is looked at again now and then.
+ *
+ * A loop is an outer loop over phases and an inner loop over one phase's items, with the rewritten
+ * body or the original one. A cold turn then costs a countdown and nothing more. */
+#include "hooks.h"
+
+#define HOOKS_PER_VERDICT 1500
+#define SECONDS_PER_HOOK 30e-9
+#define TOLERATED_OVERHEAD 0.04
+#define COLD_SECONDS 5e-3
+#define SECONDS_BETWEEN_CLOCKS 4e-6
+#define MOST_TURNS_BETWEEN_CLOCKS 64
+
+void meter_start(Meter *meter)
+{
+    *meter = (Meter){thread.effort, now(), 0};
+}
+
+int meter_is_hot(Meter *meter)
+{
+    if (meter->cold_until) {
+        if (now() < meter->cold_until)
+            return 0;
+        meter_start(meter);
+    }
+    long long hooks = thread.effort.hooks - meter->start.hooks;
+    if (hooks >= 0 && hooks < HOOKS_PER_VERDICT)
+        return 1;
+    double time = now(), allowed = thread.effort.saved - meter->start.saved + TOLERATED_OVERHEAD * (time - meter->started);
+    if (thread.effort.gains != meter->start.gains || hooks * SECONDS_PER_HOOK <= allowed) {
+        meter_start(meter);
+        return 1;
+    }
+    mark_sampled(meter->start.hooks);
+    meter->cold_until = time + COLD_SECONDS;
+    return 0;
+}
+
+/* Iterates over the items of the present phase. */
+typedef struct Phase {
+    PyObject_HEAD
+    PyObject *iterator; /* NULL for a `while` loop, whose items are all () */
+    Hook *hook;
+    Meter meter;
+    int is_hot, is_fresh, is_exhausted;
+    int countdown, turns_between_clocks;
+    long long hot_turns;
+    struct Phase *announced_before;
+} Phase;
+
+/* Iterates over the phases. */
+typedef struct {
+    PyObject_HEAD
+    Phase *phase;
+    int in_comprehension;
+} Phases;
+
+static PyObject *next_item(Phase *phase)
+{
+    if (!phase->iterator)
+        return PyTuple_New(0);
+    PyObject *item = Py_TYPE(phase->iterator)->tp_iternext(phase->iterator);
+    if (!item)
+        phase->is_exhausted = 1;
+    return item;
+}
+
+static Py_NO_INLINE PyObject *next_after_check(Phase *phase)
+{
+    if (!phase->is_fresh && meter_is_hot(&phase->meter) != phase->is_hot)
+        return NULL;
+    phase->is_fresh = 0;
+    if (phase->is_hot) {
+        thread.effort.hooks++;
+        phase->hot_turns++;
+    }
+    phase->countdown = phase->is_hot ? 0 : phase->turns_between_clocks;
+    return next_item(phase);
+}
+
+static PyObject *phase_next(Phase *phase)
+{
+    return phase->countdown-- > 0 ? next_item(phase) : next_after_check(phase);
+}
+
+static void withdraw(Phase *phase)
+{
+    if (thread.announced == phase)
+        thread.announced = phase->announced_before;
+}
+
+static PyObject *phases_next(Phases *phases)
+{
+    Phase *phase = phases->phase;
+    if (phase->is_exhausted)
+        return NULL;
+    phase->is_hot = !phase->meter.cold_until;
+    if (!phase->is_hot) {
+        double turns = SECONDS_BETWEEN_CLOCKS * phase->hot_turns / (now() - phase->meter.started + 1e-9);
+        phase->turns_between_clocks = turns < MOST_TURNS_BETWEEN_CLOCKS ? (int)turns : MOST_TURNS_BETWEEN_CLOCKS;
+        if (barrier(phase->hook) < 0)
+            return NULL;
+    }
+    phase->is_fresh = 1;
+    phase->countdown = phase->hot_turns = 0;
+    if (phases->in_comprehension)
+        return PyTuple_Pack(2, phase->is_hot ? Py_True : Py_False, phase);
+    /* A statement has no variable to hide the phase in, so the next two hooks find it here. */
+    phase->announced_before = thread.announced;
+    thread.announced = phase;
+    return PyTuple_New(0);
+}
+
+static PyObject *start(Hook *hook, PyObject *iterable, int in_comprehension)
+{
+    PyObject *iterator = NULL;
+    thread.effort.hooks += 3;
+    if (iterable && !(iterator = PyObject_GetIter(iterable)))
+        return NULL;
+    Phase *phase = (Phase *)PyType_GenericAlloc(&PhaseType, 0);
+    Phases *phases = phase ? (Phases *)PyType_GenericAlloc(&PhasesType, 0) : NULL;
+    if (!phases) {
+        Py_XDECREF(phase);
+        Py_XDECREF(iterator);
+        return NULL;
+    }
+    phase->iterator = iterator;
+    phase->hook = (Hook *)Py_NewRef(hook);
+    meter_start(&phase->meter);
+    phases->phase = phase;
+    phases->in_comprehension = in_comprehension;
+    return (PyObject *)phases;
+}
+
+HOOK(loop_hook)
+{
+    return start((Hook *)self, PyVectorcall_NARGS(nargsf) ? args[0] : NULL, 0);
+}
+
+HOOK(comprehension_hook)
+{
+    return start((Hook *)self, args[0], 1);
+}
+
+HOOK(is_hot_hook)
+{
+    return PyBool_FromLong(thread.announced && thread.announced->is_hot);
+}
+
+HOOK(phase_hook)
+{
+    Phase *phase = thread.announced;
+    if (!phase)
+        return PyErr_Format(PyExc_RuntimeError, "a rewritten loop was entered in the middle");
+    withdraw(phase);
+    return Py_NewRef(phase);
+}
+
+static int phase_traverse(Phase *phase, visitproc visit, void *arg)
+{
+    Py_VISIT(phase->iterator);
+    return 0;
+}
+
+static void phase_dealloc(Phase *phase)
+{
+    PyObject_GC_UnTrack(phase);
+    withdraw(phase);
+    Py_XDECREF(phase->iterator);
+    Py_XDECREF(phase->hook);
+    Py_TYPE(phase)->tp_free(phase);
+}
+
+static int phases_traverse(Phases *phases, visitproc visit, void *arg)
+{
+    Py_VISIT(phases->phase);
+    return 0;
+}
+
+static void phases_dealloc(Phases *phases)
+{
+    PyObject_GC_UnTrack(phases);
+    Py_XDECREF(phases->phase);
+    Py_TYPE(phases)->tp_free(phases);
+}
+
+PyTypeObject PhaseType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "nbdispatch.runtime._hooks.Phase",
+    .tp_basicsize = sizeof(Phase),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_dealloc = (destructor)phase_dealloc,
+    .tp_traverse = (traverseproc)phase_traverse,
+    .tp_iter = PyObject_SelfIter,
+    .tp_iternext = (iternextfunc)phase_next,
+};
+
+PyTypeObject PhasesType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "nbdispatch.runtime._hooks.Phases",
+    .tp_basicsize = sizeof(Phases),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_dealloc = (destructor)phases_dealloc,
+    .tp_traverse = (traverseproc)phases_traverse,
+    .tp_iter = PyObject_SelfIter,
+    .tp_iternext = (iternextfunc)phases_next,
+};

@@ -1,0 +1,207 @@
+/* What rewritten code calls in place of operators, calls, attributes and subscripts.
+ *
+ * It is C so that no frame of ours lies between the user's code and NumPy: errors, warnings,
+ * `locals()` and `super()` all see the user's frame. Decisions are made in Python, by the
+ * dispatcher, and remembered here. */
+#ifndef NBDISPATCH_HOOKS_H
+#define NBDISPATCH_HOOKS_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <structmember.h>
+#define PY_ARRAY_UNIQUE_SYMBOL nbdispatch_hooks_arrays
+#ifndef HOOKS_MODULE
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+#include <numpy/arrayscalars.h>
+
+#define MAX_DIMS 16
+#define MAX_OPERANDS 3
+#define MAX_KERNEL_OPS 40
+
+/* The named tuples of `records.py`, by position. */
+enum { FORM_FUNCTION, FORM_ROUTE, FORM_ARITY, FORM_OPERATOR, FORM_REASON };
+enum { STEP_REFUSAL, STEP_DTYPE, STEP_LIMITS, STEP_STRIDE_SENSITIVE, STEP_WHOLE_FROM, STEP_REDUCES, STEP_VET };
+enum { PLAN_LAUNCH, PLAN_REASON, PLAN_ROOT_ONLY, PLAN_SHARES, PLAN_SAVING };
+enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
+#define FIELD(tuple, index) PyTuple_GET_ITEM(tuple, index)
+#define NUMBER(tuple, index) ((int)PyLong_AsLong(FIELD(tuple, index)))
+#define FLAG(tuple, index) (FIELD(tuple, index) == Py_True)
+
+/* What `install` was given, and interned names. */
+#define SHARED(X) \
+    X(forms) X(adopt) X(bind) X(vet_errstate) X(errstate) X(scope) X(warnings) X(Refusal) X(getitem) \
+    X(setitem) X(elides) X(numpy_scalars_elide) X(squares_elide) X(SMALL) X(NOT_WORTH_PLANNING) X(NOT_PLAIN) \
+    X(UNUSUAL_MEMORY) X(NUMPY_RAISES) X(SCALAR_DOES_NOT_FIT) X(REVERSED) X(BROADCAST_PARAMETER) \
+    X(WARNINGS_RAISE) X(ELEMENTS) X(PLAIN_COPY)
+#define NAMES(X) \
+    X(step) X(plan) X(tally) X(note_callback) X(offer) X(holds) X(barrier) X(before_call) X(filters) X(error) \
+    X(out) X(scoped) X(__init__) X(__call__)
+#define DECLARE(name) PyObject *name;
+extern struct Shared {
+    SHARED(DECLARE)
+} shared;
+extern struct Names {
+    NAMES(DECLARE)
+} names;
+
+/* Values by key, with the latest at hand. */
+typedef struct {
+    PyObject *entries, *key, *value;
+} Memo;
+
+typedef struct {
+    PyObject_HEAD
+    npy_intp min_size, serial;
+    char accelerates; /* has a backend besides NumPy */
+    char fuses;
+    char frugal;     /* weighs its own overhead against the gain, even for arrays of `min_size` */
+    char has_device; /* is offered the ops that are no kernels */
+} Dispatcher;
+
+/* One operator, call, attribute or subscript in the user's source. */
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    PyObject *place;
+    PyObject *detail; /* an operator's form, an attribute's name, or what finds a callee's twin */
+    PyObject *extra;  /* the unbound ndarray method or the form that goes with an attribute's name */
+    int lazy;         /* its consumer is a hook, which takes a Deferred */
+    Memo steps, plans, tallies, twins;
+} Hook;
+
+/* An op that is checked and typed but waits, on the interpreter's stack, for the rest of its site. */
+typedef struct Deferred {
+    PyObject_HEAD
+    Hook *hook;
+    Dispatcher *dispatcher;
+    PyObject *form, *step, *operands[MAX_OPERANDS];
+    PyObject *value; /* set if it was computed before its consumer came */
+    int count, ops, ndim;
+    int reused; /* the operand whose memory NumPy would reuse for the result, or -1 */
+    npy_intp size, shape[MAX_DIMS];
+    struct Deferred *earlier; /* among those pending */
+    int is_pending;
+} Deferred;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *key;
+    long long calls, bytes, stamp;
+    double seconds;
+    int sampled;
+} Tally;
+
+typedef struct {
+    long long hooks, gains;
+    double saved;
+} Effort;
+
+/* Decides whether a loop or a function runs rewritten or as written. */
+typedef struct {
+    Effort start;
+    double started, cold_until;
+} Meter;
+
+typedef struct {
+    Deferred *pending; /* the latest */
+    Effort effort;
+    struct Phase *announced;
+    PyObject *residency; /* set while this thread has data on a device */
+    int twin_depth;
+} ThreadState;
+extern _Thread_local ThreadState thread;
+
+typedef enum { SCALAR, ARRAY, DEFERRED, ODD_ARRAY, FOREIGN } Sort;
+
+typedef enum { NEVER, LEFT, EITHER, LEFT_IF_INEXACT, LEFT_IF_SQUARED } Reuse;
+
+typedef struct {
+    const char *name;
+    unaryfunc unary;
+    binaryfunc binary, in_place;
+    Reuse reuse;
+} Operator;
+extern const Operator operators[];
+
+extern PyTypeObject DispatcherType, HookType, DeferredType, TallyType, TwinType, EntryType, BoundType, PhaseType,
+    PhasesType;
+
+static inline Sort sort_of(PyObject *object)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    if (type == &PyFloat_Type || type == &PyLong_Type || type == &PyDoubleArrType_Type || type == &PyBool_Type ||
+        type == &PyComplex_Type)
+        return SCALAR;
+    if (type == &PyArray_Type)
+        return PyTypeNum_ISNUMBER(PyArray_TYPE((PyArrayObject *)object)) ? ARRAY : ODD_ARRAY;
+    if (type == &DeferredType)
+        return DEFERRED;
+    if (!(type->tp_flags & Py_TPFLAGS_HEAPTYPE) && type != &PyTimedeltaArrType_Type &&
+        (type == &PyBoolArrType_Type || PyArray_IsScalar(object, Number)))
+        return SCALAR;
+    return PyArray_Check(object) ? ODD_ARRAY : FOREIGN;
+}
+
+/* support.c */
+double now(void);
+PyObject *memo_get(Memo *memo, const void *key, size_t size);
+int memo_put(Memo *memo, const void *key, size_t size, PyObject *value);
+void memo_clear(Memo *memo);
+PyObject *ask(PyObject *owner, PyObject *name, int count, ...);
+PyObject *without_our_frames(PyObject *result);
+Dispatcher *current_dispatcher(void);
+PyObject *set_dispatcher(PyObject *module, PyObject *dispatcher);
+PyObject *vet_warnings(void);
+
+/* tallies.c */
+Tally *find_tally(Hook *hook, Dispatcher *dispatcher, PyObject *form, PyObject *reason);
+int count(Tally *tally, long long bytes, double seconds);
+void mark_sampled(long long since);
+PyObject *drain(PyObject *module, PyObject *unused);
+long long bytes_of(PyObject *object, npy_intp *largest);
+
+/* eager.c */
+typedef struct {
+    PyObject *form;
+    PyObject *callee; /* NULL to apply the form to the operands */
+    PyObject *const *args;
+    Py_ssize_t nargs;
+    PyObject *kwnames, *target;
+    int reused, in_place;
+} Call;
+PyObject *perform(const Call *call);
+PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason);
+int barrier(Hook *hook);
+int settle(Hook *hook);
+
+/* defer.c */
+PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, PyObject *target, int in_place);
+
+/* compute.c */
+void add_pending(Deferred *deferred);
+void remove_pending(Deferred *deferred);
+PyObject *compute(Deferred *deferred, PyObject *target);
+PyObject *value_of(PyObject *object);
+int flush_pending(void);
+
+/* calls.c, access.c and heat.c: the kinds of hook */
+#define HOOK(name) PyObject *name(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *kwnames)
+HOOK(call_hook);
+HOOK(bind_hook);
+HOOK(operator_hook);
+HOOK(in_place_hook);
+HOOK(attribute_hook);
+HOOK(item_hook);
+HOOK(store_item_hook);
+HOOK(load_hook);
+HOOK(update_hook);
+HOOK(loop_hook);
+HOOK(comprehension_hook);
+HOOK(is_hot_hook);
+HOOK(phase_hook);
+void meter_start(Meter *meter);
+int meter_is_hot(Meter *meter);
+
+#endif

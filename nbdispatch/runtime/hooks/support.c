@@ -1,0 +1,180 @@
+/* Memos, calls into the dispatcher, and the settings in force. */
+#include "hooks.h"
+
+#include <stdarg.h>
+#include <time.h>
+
+#define MEMO_ENTRIES 64
+
+struct Shared shared;
+struct Names names;
+_Thread_local ThreadState thread;
+
+double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static void remember(Memo *memo, PyObject *key, PyObject *value)
+{
+    PyObject *old_key = memo->key, *old_value = memo->value;
+    memo->key = key;
+    memo->value = Py_NewRef(value);
+    Py_XDECREF(old_key);
+    Py_XDECREF(old_value);
+}
+
+/* A new reference, or NULL with no error set. */
+PyObject *memo_get(Memo *memo, const void *key, size_t size)
+{
+    if (!memo->key)
+        return NULL;
+    if ((size_t)PyBytes_GET_SIZE(memo->key) == size && memcmp(PyBytes_AS_STRING(memo->key), key, size) == 0)
+        return Py_NewRef(memo->value);
+    PyObject *bytes = PyBytes_FromStringAndSize(key, size);
+    PyObject *value = bytes ? Py_XNewRef(PyDict_GetItem(memo->entries, bytes)) : NULL;
+    if (value)
+        remember(memo, bytes, value);
+    else {
+        Py_XDECREF(bytes);
+        PyErr_Clear();
+    }
+    return value;
+}
+
+/* An object whose address is part of the key must be kept alive by the value. */
+int memo_put(Memo *memo, const void *key, size_t size, PyObject *value)
+{
+    if (!memo->entries && !(memo->entries = PyDict_New()))
+        return -1;
+    if (PyDict_GET_SIZE(memo->entries) >= MEMO_ENTRIES)
+        PyDict_Clear(memo->entries);
+    PyObject *bytes = PyBytes_FromStringAndSize(key, size);
+    if (!bytes || PyDict_SetItem(memo->entries, bytes, value) < 0) {
+        Py_XDECREF(bytes);
+        return -1;
+    }
+    remember(memo, bytes, value);
+    return 0;
+}
+
+void memo_clear(Memo *memo)
+{
+    Py_CLEAR(memo->key);
+    Py_CLEAR(memo->value);
+    Py_CLEAR(memo->entries);
+}
+
+/* An error from our Python code, such as an interrupt, is shown at the user's line. */
+PyObject *without_our_frames(PyObject *result)
+{
+    if (!result) {
+        PyObject *type, *value, *traceback;
+        PyErr_Fetch(&type, &value, &traceback);
+        PyErr_NormalizeException(&type, &value, &traceback);
+        if (value)
+            PyException_SetTraceback(value, Py_None);
+        Py_XDECREF(traceback);
+        PyErr_Restore(type, value, NULL);
+    }
+    return result;
+}
+
+/* Calls the method `name`, or `owner` itself. NULL arguments become None. */
+PyObject *ask(PyObject *owner, PyObject *name, int count, ...)
+{
+    PyObject *args[8] = {owner};
+    va_list rest;
+    va_start(rest, count);
+    for (int i = 1; i <= count; i++) {
+        PyObject *arg = va_arg(rest, PyObject *);
+        args[i] = arg ? arg : Py_None;
+    }
+    va_end(rest);
+    return without_our_frames(name ? PyObject_VectorcallMethod(name, args, count + 1, NULL)
+                                   : PyObject_Vectorcall(owner, args + 1, count, NULL));
+}
+
+static PyObject *unscoped;
+
+PyObject *set_dispatcher(PyObject *module, PyObject *dispatcher)
+{
+    if (!PyObject_TypeCheck(dispatcher, &DispatcherType))
+        return PyErr_Format(PyExc_TypeError, "expected a dispatcher");
+    Py_XSETREF(unscoped, Py_NewRef(dispatcher));
+    Py_RETURN_NONE;
+}
+
+/* A new reference. */
+Dispatcher *current_dispatcher(void)
+{
+    PyObject *scoped;
+    if (PyContextVar_Get(shared.scope, Py_None, &scoped) < 0)
+        return NULL;
+    if (scoped == Py_None)
+        Py_SETREF(scoped, Py_NewRef(unscoped));
+    return (Dispatcher *)scoped;
+}
+
+static int warnings_raise(void)
+{
+    PyObject *filters = PyDict_GetItem(PyModule_GetDict(shared.warnings), names.filters);
+    if (!filters || !PyList_Check(filters))
+        return 1;
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(filters); i++) {
+        PyObject *filter = PyList_GET_ITEM(filters, i);
+        if (!PyTuple_Check(filter) || PyTuple_GET_SIZE(filter) != 5 || !PyUnicode_Check(FIELD(filter, 0)) ||
+            !PyType_Check(FIELD(filter, 2)))
+            return 1;
+        if (!PyType_IsSubtype((PyTypeObject *)PyExc_RuntimeWarning, (PyTypeObject *)FIELD(filter, 2)))
+            continue;
+        if (PyUnicode_Compare(FIELD(filter, 0), names.error) == 0)
+            return 1;
+        if (FIELD(filter, 1) == Py_None && FIELD(filter, 3) == Py_None && !PyObject_IsTrue(FIELD(filter, 4)))
+            return 0; /* matches every message, module and line, so later filters have no say */
+    }
+    return 0;
+}
+
+/* Why a floating-point error could end an op half way, or None. A borrowed reference. */
+PyObject *vet_warnings(void)
+{
+    static PyObject *vetted, *verdict; /* a reason, or whether any error warns */
+    PyObject *state;
+    if (PyContextVar_Get(shared.errstate, Py_None, &state) < 0)
+        return NULL;
+    if (state != vetted) {
+        PyObject *fresh = ask(shared.vet_errstate, NULL, 0);
+        if (!fresh) {
+            Py_DECREF(state);
+            return NULL;
+        }
+        Py_XSETREF(verdict, fresh);
+        Py_XSETREF(vetted, Py_NewRef(state));
+    }
+    Py_DECREF(state);
+    if (!PyBool_Check(verdict))
+        return verdict;
+    return verdict == Py_True && warnings_raise() ? shared.WARNINGS_RAISE : Py_None;
+}
+
+static PyMemberDef dispatcher_members[] = {
+    {"min_size", T_PYSSIZET, offsetof(Dispatcher, min_size)},
+    {"serial", T_PYSSIZET, offsetof(Dispatcher, serial)},
+    {"accelerates", T_BOOL, offsetof(Dispatcher, accelerates)},
+    {"fuses", T_BOOL, offsetof(Dispatcher, fuses)},
+    {"frugal", T_BOOL, offsetof(Dispatcher, frugal)},
+    {"has_device", T_BOOL, offsetof(Dispatcher, has_device)},
+    {NULL},
+};
+
+PyTypeObject DispatcherType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "nbdispatch.runtime._hooks.Dispatcher",
+    .tp_basicsize = sizeof(Dispatcher),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = PyType_GenericNew,
+    .tp_members = dispatcher_members,
+};

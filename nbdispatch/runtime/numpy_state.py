@@ -1,0 +1,30 @@
+"""What the installed NumPy does that the hooks must mirror, found by trying it."""
+
+import numpy as np
+
+from nbdispatch.backends.fused.folds import BUFFER_SIZE
+from nbdispatch.runtime import reasons
+
+
+def vet_errstate() -> str | bool:
+    """Why ops must be left to NumPy, or else whether a floating-point error gives a warning."""
+    modes = set(np.geterr().values())
+    if not modes <= {"ignore", "warn"}:
+        return reasons.ERRSTATE
+    return reasons.BUFFER_SIZE if np.getbufsize() != BUFFER_SIZE else "warn" in modes
+
+
+def reuse_of_temporaries() -> dict[str, bool]:
+    """Whether NumPy computes into a large temporary: at all, to the right of a NumPy scalar, in `x ** 2`."""
+    made: list[int] = []
+
+    def temporary() -> "np.ndarray[tuple[int], np.dtype[np.float64]]":
+        array = np.zeros(1 << 15)
+        made.append(id(array))
+        return array
+
+    return {
+        "elides": id(temporary() + 1.0) == made[-1],
+        "numpy_scalars_elide": id(np.float64(1) * temporary()) == made[-1],
+        "squares_elide": id(temporary() ** 2) == made[-1],
+    }

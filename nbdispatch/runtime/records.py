@@ -1,0 +1,71 @@
+"""What the dispatcher tells the hooks. `hooks.h` reads the leading fields of each by position."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from nbdispatch.backends.base import Launch
+from nbdispatch.ops.loops import Loop
+from nbdispatch.ops.op import Attrs, Op
+from nbdispatch.program.ir import DType, Place, Shape
+
+
+class Route(IntEnum):
+    FUSABLE = 0
+    NUMPY = 1
+    VIEW = 2  # counted only when it copies
+
+
+class Form(NamedTuple):
+    """One way to spell an op: an operator, a function or a method, perhaps with its attrs bound."""
+
+    function: Callable[..., Any] | None
+    route: Route
+    arity: int
+    """A call with this many positional arguments and no others needs no binding."""
+    operator: int
+    """The operator's number in the hooks' table, or -1."""
+    reason: str
+    op: Op
+    attrs: Attrs = ()
+
+
+class Step(NamedTuple):
+    """A form at one place in the source, for one combination of operand types."""
+
+    refusal: str | None
+    dtype: DType | None = None
+    limits: tuple[tuple[float, float] | None, ...] = ()
+    """For each operand that the loop reads, the range that a scalar must lie in."""
+    stride_sensitive: bool = False
+    whole_from: int = 3
+    """Array operands from this one on may not be broadcast."""
+    reduces: bool = False
+    vet: Callable[[], str | None] | None = None
+    form: Any = None
+    loop: Loop | None = None
+    place: Place = Place("", 0)
+
+
+class Node(NamedTuple):
+    """One op of a site. An operand is the number of a leaf, or ~n for node n."""
+
+    step: Step
+    operands: tuple[int, ...]
+    reused: int
+    shape: Shape
+
+
+class Plan(NamedTuple):
+    """How a site runs, for one combination of types, shapes and strides."""
+
+    launch: Launch | None
+    reason: str
+    root_only: bool = False
+    """Without a launch: only the last op runs on NumPy, and its operands are sites of their own."""
+    shares: tuple[tuple[Any, int, float], ...] = ()
+    """Each op's tally, its bytes and its share of the time."""
+    saving: float = 0.0
+    """The seconds that a launch is expected to save."""
+    nodes: object = None
+    """Keeps alive the steps whose addresses are the plan's key."""

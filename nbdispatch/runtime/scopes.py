@@ -1,0 +1,105 @@
+"""Which settings are in force: a scope's, else the running cell's, else the current ones.
+
+The current settings and the cell's are shared between threads, since a widget's callback may come
+on any. A scope belongs to its thread or task.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from nbdispatch.runtime.native import MISSING, hooks
+from nbdispatch.runtime.settings import Settings
+
+if TYPE_CHECKING:
+    from nbdispatch.runtime.dispatcher import Dispatcher
+
+Overrides = Mapping[str, Any]
+
+
+class _Idle(NamedTuple):
+    """Stands in for a dispatcher where the hooks are not built."""
+
+    settings: Settings
+
+
+scope: ContextVar["Dispatcher | _Idle | None"] = ContextVar("nbdispatch scope", default=None)
+observers: list[Callable[[], None]] = []
+"""Called after the current settings have changed."""
+
+_lock = threading.RLock()
+_current = Settings()
+_cell: Overrides = {}
+
+
+@lru_cache(maxsize=32)
+def dispatcher_for(settings: Settings) -> "Dispatcher | _Idle":
+    if MISSING:
+        return _Idle(settings)
+    from nbdispatch.runtime.dispatcher import Dispatcher
+
+    return Dispatcher(settings)
+
+
+def publish() -> None:
+    """Tell the hooks what is in force outside any scope."""
+    with _lock:
+        dispatcher = dispatcher_for(replace(_current, **_cell))
+        if not isinstance(dispatcher, _Idle):
+            hooks.set_dispatcher(dispatcher)
+
+
+def current() -> Settings:
+    return _current
+
+
+def in_force() -> Settings:
+    scoped = scope.get()
+    return scoped.settings if scoped else replace(_current, **_cell)
+
+
+def change_current(overrides: Overrides) -> None:
+    global _current
+    with _lock:
+        before, _current = _current, replace(_current, **overrides)
+        publish()
+    if _current != before:
+        for observer in list(observers):
+            observer()
+
+
+def within(outer: Settings, overrides: Overrides) -> "Dispatcher | _Idle":
+    """A scope that names its own policy does not inherit a cell's `--strict`."""
+    return dispatcher_for(
+        replace(outer, **{"strict": outer.strict and "policy" not in overrides, **overrides})
+    )
+
+
+@contextmanager
+def scoped(overrides: Overrides) -> Iterator[None]:
+    token = scope.set(within(in_force(), overrides))
+    try:
+        yield
+    finally:
+        scope.reset(token)
+
+
+def enter_cell(overrides: Overrides) -> Callable[[], None]:
+    """Returns what leaves the cell again. That may run in another context, so no token is used."""
+    global _cell
+    outer_cell, outer_scope = _cell, scope.get()
+    _cell = {**(vars(outer_scope.settings) if outer_scope else outer_cell), **overrides}
+    scope.set(None)
+    publish()
+
+    def leave() -> None:
+        global _cell
+        _cell = outer_cell
+        scope.set(outer_scope)
+        publish()
+
+    return leave

@@ -1,0 +1,38 @@
+"""The settings that decide how array work runs."""
+
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+from nbdispatch.runtime.policies import find_policy
+
+MOST_THREADS = 256
+_LARGEST_SIZE = 2**62
+
+
+def _whole_number(name: str, value: Any, lowest: int, highest: int) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number or None, not {value!r}")
+    if not lowest <= operator.index(value) <= highest:
+        raise ValueError(f"{name} must be between {lowest} and {highest:,}, not {value}")
+    return operator.index(value)
+
+
+@dataclass(frozen=True)
+class Settings:
+    policy: str = "auto"
+    threads: int | None = None
+    """None for one per CPU that the process may use."""
+    min_size: int | None = None
+    """None for the policy's own."""
+    fuse: bool = True
+    strict: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "policy", find_policy(self.policy).name)
+        object.__setattr__(self, "threads", _whole_number("threads", self.threads, 1, MOST_THREADS))
+        object.__setattr__(self, "min_size", _whole_number("min_size", self.min_size, 0, _LARGEST_SIZE))
+        if not isinstance(self.fuse, bool):
+            raise TypeError(f"fuse must be True or False, not {self.fuse!r}")

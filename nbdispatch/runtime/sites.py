@@ -1,0 +1,108 @@
+"""From the ops that the hooks have gathered to a typed kernel."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbdispatch.backends.costs import element_seconds
+from nbdispatch.ops import loops
+from nbdispatch.ops.op import Attrs, Kind
+from nbdispatch.program import layout
+from nbdispatch.program.ir import Instruction, Kernel, Place, Value
+from nbdispatch.runtime import reasons
+from nbdispatch.runtime.records import Form, Node, Step
+
+
+def _operand(value: Any) -> loops.Operand:
+    if type(value) in (int, float, complex):
+        return loops.Operand(type(value), is_scalar=True)
+    return loops.Operand(np.dtype(getattr(value, "dtype", bool)), is_scalar=not getattr(value, "ndim", 0))
+
+
+def _vet_special() -> str | None:
+    modes = sys.modules["scipy.special"].geterr()
+    quiet = all(mode == "ignore" for error, mode in modes.items() if error != "memory")
+    return None if quiet else reasons.SPECIAL_ERRSTATE
+
+
+def make_step(place: Place, form: Form, values: Sequence[Any], target: Any, exponent: object) -> Step:
+    operands = tuple(map(_operand, values))
+    if operands[0].is_scalar:
+        exponent = None
+    try:
+        loop = loops.resolve(
+            form.op, form.attrs, operands, None if target is None else target.dtype, exponent
+        )
+    except loops.Unsupported as refusal:
+        return Step(sys.intern(str(refusal)), form=form)
+    limits = [
+        loops.scalar_limits(dtype, operand.type)
+        for dtype, operand in zip(loop.dtypes, operands, strict=False)
+    ]
+    if loop.ufunc is np.power and loop.result.kind == "i":
+        limits[1] = (0, np.iinfo(loop.result).max)
+    has_shortcuts = loop.ufunc in (np.power, loops.CLIP) and loop.result.kind in "fc"
+    return Step(
+        refusal=None,
+        dtype=loop.result,
+        limits=tuple(limits),
+        stride_sensitive=loop.ufunc is not None and loops.depends_on_strides(loop.ufunc, loop.dtypes[0]),
+        whole_from=1 if has_shortcuts else len(operands),
+        reduces=form.op.kind is Kind.REDUCTION,
+        vet=_vet_special if form.op.name.startswith("special.") else None,
+        form=form,
+        loop=loop,
+        place=place,
+    )
+
+
+def type_of(array: Any) -> Value:
+    return Value(array.dtype, array.shape, array.strides)
+
+
+def _result(node: Node, loop: loops.Loop, operands: list[Value]) -> tuple[Value, Attrs]:
+    form: Form = node.step.form
+    if node.step.reduces:
+        attrs = form.attrs or (("axis", tuple(range(len(node.shape)))), ("keepdims", False))
+        return layout.reduction_layout(loop.result, operands[0], attrs[0][1], attrs[1][1]), attrs
+    if node.reused >= 0:
+        return operands[node.reused], ()
+    if len(operands) == 1 and loop.ufunc is None:
+        return layout.copy_layout(loop.result, operands[0]), ()
+    uncast = loop.ufunc is not None and all(o.dtype == d for o, d in zip(operands, loop.dtypes, strict=True))
+    return layout.ufunc_layout(loop.result, node.shape, operands, uncast=uncast), ()
+
+
+def make_kernel(nodes: Iterable[Node], leaves: Sequence[Any], has_target: bool) -> Kernel:
+    count = len(leaves) - has_target
+    values: dict[int, Value] = {}
+    instructions = []
+    for number, node in enumerate(nodes, count):
+        loop = node.step.loop
+        assert loop is not None
+        args = [ref if ref >= 0 else count + ~ref for ref in node.operands]
+        for arg, dtype in zip(args, loop.dtypes, strict=True):
+            if arg < count:
+                values[arg] = type_of(leaves[arg]) if getattr(leaves[arg], "ndim", 0) else Value(dtype)
+        values[number], attrs = _result(node, loop, [values[arg] for arg in args])
+        if node.reused == 1:
+            args.reverse()
+        op, place = node.step.form.op, node.step.place
+        instructions.append(
+            Instruction(op, loop.ufunc, tuple(args), loop.dtypes, values[number], attrs, place)
+        )
+    inputs = tuple(values[number] for number in range(count))
+    return Kernel(inputs, tuple(instructions), type_of(leaves[-1]) if has_target else None)
+
+
+def shares(kernel: Kernel) -> list[tuple[Instruction, int, float]]:
+    """Each op with its bytes and its estimated share of the kernel's time."""
+    total = sum(map(element_seconds, kernel.instructions))
+    rows = []
+    for instruction in kernel.instructions:
+        result = kernel.target if kernel.target and instruction is kernel.root else instruction.result
+        operands = sum(value.nbytes for value in map(kernel.value, instruction.args) if value.shape)
+        rows.append((instruction, operands + result.nbytes, element_seconds(instruction) / total))
+    return rows

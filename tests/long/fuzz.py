@@ -1,0 +1,31 @@
+"""Compare random programs with plain NumPy: `python -m tests.long.fuzz FIRST_SEED SECONDS`."""
+
+import itertools
+import sys
+import time
+from collections import Counter
+
+import nbdispatch as nd
+from tests.oracle import assert_same
+from tests.programs import Program
+
+
+def main(first, seconds):
+    deadline, ops, failures = time.monotonic() + seconds, Counter(), 0
+    for seed in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count(first)):
+        program = Program(seed)
+        try:
+            assert_same(program.source, program.names, threads=seed % 3 + 1)
+        except AssertionError as error:
+            failures += 1
+            print(f"seed {seed}, {program.shape}, {program.dtypes}: {error}\n", flush=True)
+        for row in nd.stats().to_records():
+            ops[row["backend"], row["reason"]] += row["calls"]
+    for (backend, reason), count in ops.most_common():
+        print(f"{count:9,} ops on {backend}: {reason}")
+    print(f"{failures} of {seed - first + 1:,} programs differ")
+    return failures
+
+
+if __name__ == "__main__":
+    sys.exit(bool(main(int(sys.argv[1]), float(sys.argv[2]))))

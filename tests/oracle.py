@@ -1,0 +1,67 @@
+"""Run source text plain and dispatched, and compare all that a program could observe."""
+
+import ast
+import warnings
+
+import numpy as np
+
+import nbdispatch as nd
+from nbdispatch.rewrite.cells import rewrite_cell, run_ends
+from nbdispatch.runtime import scopes
+
+
+def bits(array):
+    """All NaNs count as one."""
+    array = np.ascontiguousarray(array).reshape(-1)
+    if array.dtype.kind == "c":
+        array = array.view(array.real.dtype)
+    return (np.where(np.isnan(array), np.nan, array) if array.dtype.kind == "f" else array).tobytes()
+
+
+def described(value):
+    if isinstance(value, np.ndarray | np.generic):
+        flags = (value.flags.owndata, value.flags.writeable)
+        return type(value), value.dtype.char, value.shape, value.strides, flags, hash(bits(value))
+    if isinstance(value, list | tuple):
+        return type(value), [described(item) for item in value]
+    return (
+        repr(value)
+        if isinstance(value, int | float | complex | str | dict | set | None)
+        else type(value).__name__
+    )
+
+
+def observe(source, names, settings=None):
+    names = {"np": np, "__name__": "__main__", **names}
+    tree, error = ast.parse(source), None
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            if settings is None:
+                exec(compile(tree, "<source>", "exec"), names)
+            else:
+                with scopes.scoped(settings):
+                    tree.body = rewrite_cell(tree.body)
+                    try:
+                        exec(compile(tree, "<source>", "exec"), names)
+                    finally:
+                        run_ends()
+        except Exception as raised:
+            trace = raised.__traceback__.tb_next
+            error = (type(raised), str(raised), trace and trace.tb_lineno)
+    seen = {name: described(value) for name, value in names.items() if not name.startswith("__")}
+    seen["the error"] = error
+    seen["the warnings"] = sorted((w.category.__name__, str(w.message), w.filename, w.lineno) for w in caught)
+    return seen
+
+
+def assert_same(source, make_names=dict, **settings):
+    """Afterwards the stats are those of the dispatched run."""
+    plain = observe(source, make_names())
+    nd.reset_stats()
+    ours = observe(source, make_names(), {"policy": "fused", "min_size": 0, **settings})
+    differing = {
+        name: (plain.get(name), ours.get(name)) for name in plain | ours if plain.get(name) != ours.get(name)
+    }
+    assert not differing, f"{source}\n(plain, dispatched): {differing}"
+    return plain
