@@ -55,6 +55,10 @@ class Device(Backend):
         """Whether `op` is on the allow-list for `call`."""
 
     @abstractmethod
+    def writes(self, op: Op) -> bool:
+        """Whether `call` of `op` writes to its first argument. It writes to no other."""
+
+    @abstractmethod
     def call(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """`op.function(*args, **kwargs)`, with device arrays for arrays, in lists and tuples too.
 

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nbdispatch.backends.base import Launch, Refusal
-from nbdispatch.backends.cupy import checks
+from nbdispatch.backends.cupy import checks, plans
+from nbdispatch.backends.cupy.allowed import ROWS
+from nbdispatch.backends.cupy.rehearsal import dense_order, map_results
 from nbdispatch.backends.device import Device
 from nbdispatch.backends.interpret import evaluate
 from nbdispatch.ops.op import Op
@@ -49,8 +51,22 @@ class SimulatedArray:
         raise TypeError("an array on the simulated device has to be downloaded first")
 
 
-def _plain(operand: Any) -> Any:
-    return operand._plain if isinstance(operand, SimulatedArray) else operand
+def _plain(thing: Any) -> Any:
+    return plans.substitute(thing, lambda array: array._plain)
+
+
+def _call_quietly(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Refuse where NumPy would warn, so that its own run of the op warns at the user's line."""
+    modes: dict[str, Any] = {
+        kind: "ignore" if mode == "ignore" else "raise" for kind, mode in np.geterr().items()
+    }
+    try:
+        with np.errstate(**modes):
+            return op.function(*args, **kwargs)
+    except FloatingPointError:
+        raise Refusal("NumPy gives a floating-point warning here") from None
+    except (ValueError, IndexError, ZeroDivisionError) as error:
+        raise Refusal(plans.REJECTED) from error
 
 
 def _interpreted(kernel: Kernel) -> Launch:
@@ -105,7 +121,7 @@ class SimulatedDevice(Device):
         conditions, compute = checks.conditions(kernel), self._compute(kernel)
 
         def launch(*operands: Any) -> Any:
-            plain = [_plain(operand) for operand in operands]
+            plain = [getattr(operand, "_plain", operand) for operand in operands]
             checks.check_errstate()
             if conditions:
                 checks.check_values(kernel, conditions, plain[: len(kernel.inputs)])
@@ -119,10 +135,40 @@ class SimulatedDevice(Device):
         return launch
 
     def takes(self, op: Op) -> bool:
-        return False
+        return op.name in ROWS
+
+    def writes(self, op: Op) -> bool:
+        return op.name in ROWS and ROWS[op.name].writes
 
     def call(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        raise Refusal(f"{op.name} is not on the GPU's allow-list")
+        plan, arrays = plans.admit(self, op, args, kwargs)
+        with np.errstate(all="ignore"):
+            plan.check(np, _plain(plans.fill_slots(self, plan.given, arrays)))
+        for kernel, slots in plan.kernels:
+            if conditions := checks.conditions(kernel):
+                inputs = plans.fill_slots(self, slots[: len(kernel.inputs)], arrays)
+                checks.check_values(kernel, conditions, _plain(inputs))
+        args, kwargs = _plain((list(args), dict(kwargs)))
+        if not plan.row.writes:
+            return map_results(self._keep, _call_quietly(op, args, kwargs))
+        # NumPy reports an overflow only after it has stored, and a refusal must leave the array as it was.
+        target = (
+            _plain(plans.fill_slots(self, plan.kernels[0].operands[-1], arrays)) if plan.kernels else args[0]
+        )
+        before = target.copy("K")
+        try:
+            return _call_quietly(op, args, kwargs)
+        except Refusal:
+            target[...] = before
+            raise
+
+    def _keep(self, result: Any) -> Any:
+        if not isinstance(result, np.ndarray):
+            return result
+        if not result.size:
+            raise Refusal(plans.EMPTY)
+        dense_order(result)
+        return self._adopt(result)
 
     def start_timer(self) -> Callable[[], Callable[[], float]]:
         return lambda: lambda: 0.0

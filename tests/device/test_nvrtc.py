@@ -56,7 +56,11 @@ def exact_float32():
         maximum clip remainder floor_divide sign isfinite logical_not copysign nextafter
     """
     traces = [trace for name in names.split() for trace in samples.ufunc_traces(name)] + samples.cast_traces()
-    return [t for t in traces if t.inputs[0].dtype == np.float32 or t.expected.dtype == np.float32]
+    return [
+        t
+        for t in traces
+        if {t.inputs[0].dtype.char, t.expected.dtype.char} in ({"f"}, {"f", "d"}, {"f", "?"})
+    ]
 
 
 def test_float32_arithmetic_escapes_the_flush(compile_cuda):

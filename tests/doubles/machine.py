@@ -26,6 +26,8 @@ class Machine:
     used: int = 0
     dead: bool = False
     device: int = 0
+    linalg: str = "ignore"
+    """What `cupyx.errstate` has set."""
     counts: Counter = field(default_factory=Counter)
     """By "allocation", "launch", "copy", "sync", "upload", "download", and those two with "_bytes"."""
     sources: set = field(default_factory=set)

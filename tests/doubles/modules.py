@@ -3,21 +3,11 @@
 import importlib.machinery
 import types
 
-import numpy as np
-
-from tests.doubles import kernels, machine, memory, runtime
+from tests.doubles import kernels, machine, memory, routines, runtime
 
 
 def _named(*things):
     return {thing.__name__: thing for thing in things}
-
-
-def _made(function):
-    def make(*args, **kwargs):
-        machine.current.happen("launch")
-        return memory.from_host(function(*args, **kwargs))
-
-    return make
 
 
 def build():
@@ -27,8 +17,6 @@ def build():
             "get_default_memory_pool": runtime.MemoryPool,
             **_named(memory.ndarray, kernels.RawKernel),
             "empty": memory.ndarray,
-            "zeros": _made(np.zeros),
-            "arange": _made(np.arange),
         },
         "cupy.cuda": {
             "get_current_stream": runtime.Stream,
@@ -43,7 +31,12 @@ def build():
             runtime.getDeviceProperties,
             runtime.memGetInfo,
         ),
+        "cupyx": _named(routines.errstate),
+        "cupyx.scipy": {},
     }
+    for name, function in routines.ROUTINES.items():
+        module, _, child = name.rpartition(".")
+        contents.setdefault(module, {})[child] = function
     modules = {}
     for name, names in contents.items():
         module = modules[name] = types.ModuleType(name)

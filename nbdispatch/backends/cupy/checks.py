@@ -38,6 +38,8 @@ def check_kernel(kernel: Kernel) -> None:
         raise Refusal("the target's elements share memory")
     if (len(kernel.inputs) + 2) * (len(kernel.shape) + 2) > _MOST_ARGUMENTS:
         raise Refusal("too many operands for one GPU kernel")
+    if kernel.root.op.name == "mean" and kernel.root.dtypes[0].kind not in "fc":
+        raise Refusal("a mean is taken in an integer type")
     for _, source, to in _casts(kernel):
         formulas.cast("", source, to)
     for instruction in kernel.instructions:

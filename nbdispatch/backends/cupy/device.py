@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.cupy import context, probe
+from nbdispatch.backends.cupy import calls, context, plans, probe
+from nbdispatch.backends.cupy.allowed import ROWS
 from nbdispatch.backends.cupy.launch import GpuLaunch
 from nbdispatch.backends.device import Device, DeviceArray
 from nbdispatch.ops.op import Op
@@ -65,10 +65,14 @@ class CupyDevice(Device):
         return self._launches(kernel)
 
     def takes(self, op: Op) -> bool:
-        return False
+        return op.name in ROWS
+
+    def writes(self, op: Op) -> bool:
+        return op.name in ROWS and ROWS[op.name].writes
 
     def call(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        raise Refusal(f"{op.name} is not on the GPU's allow-list")
+        plan, arrays = plans.admit(self, op, args, kwargs)
+        return self._context.run(calls.perform, self, self._context, op.name, plan, arrays)
 
     def start_timer(self) -> Callable[[], Callable[[], float]]:
         cuda, run = self._context.cupy.cuda, self._context.run

@@ -94,7 +94,7 @@ _NO_FLOAT16 = ("nextafter", "spacing")
 # What a fold starts from, by the ufunc's name and then the kind. `{high}` is the largest integer.
 IDENTITIES: dict[str, Formula] = {
     "add": {"biuf": "0", "c": "{{0, 0}}"},
-    "multiply": {"biuf": "1"},
+    "multiply": {"biuf": "1", "c": "{{1, 0}}"},
     "minimum": {"b": "1", "iu": "{high}ULL", "f": "nd::inf()"},
     "maximum": {"bu": "0", "i": "-{high}LL - 1", "f": "-nd::inf()"},
     "fmin": {"b": "1", "iu": "{high}ULL", "f": "nd::nan()"},

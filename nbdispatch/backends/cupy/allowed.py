@@ -1,0 +1,415 @@
+"""The allow-list for `call`: each op with the arguments it takes, its guards and how it runs."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nbdispatch.backends.cupy import formulas, guards, indexing, lowerings, recipes
+from nbdispatch.backends.cupy.expressions import Store, fold
+from nbdispatch.backends.cupy.guards import Guard, Need, arrays, axes, one_of, scalars
+from nbdispatch.backends.cupy.indexing import Given
+from nbdispatch.ops.registry import registry
+from nbdispatch.program.ir import DType
+
+INTEGER = "bBhHiIlLqQ"
+FLOAT = "fd"
+ORDERED = INTEGER + FLOAT
+REAL = "?" + ORDERED
+NUMBER = ORDERED + "FD"
+NOT_HALF = "?" + NUMBER
+ANY = NOT_HALF + "e"
+
+
+@dataclass(frozen=True)
+class Row:
+    """Parameters go by NumPy's names. One that is not listed must be left at its default."""
+
+    operands: str
+    """Those that may be arrays. By default CuPy gets them by position, or by name if they end in `=`."""
+    options: str = ""
+    dtypes: str = ANY
+    """Which the operands may have, as NumPy's one-letter codes."""
+    checks: tuple[Need | Guard, ...] = ()
+    lower: lowerings.Lowering | None = None
+    """Tried first. CuPy runs the op if there is none, or if it returns None."""
+    recipe: recipes.Recipe | None = None
+    common: Callable[..., DType] | None = None
+    """From the operands' dtypes, the one to which they are all cast for CuPy."""
+    lengths: str = ""
+    """The options that are lengths of axes, which shrink with the arrays in a rehearsal."""
+    rehearse: Callable[[Given], Given] | None = None
+    """Changes the arguments for the rehearsal."""
+    writes: bool = False
+
+    @property
+    def operand_names(self) -> list[str]:
+        return self.operands.replace("=", "").split()
+
+
+def _double(*dtypes: DType) -> DType:
+    return np.result_type(np.float64, *dtypes)
+
+
+def _inexact(*dtypes: DType) -> DType:
+    return np.result_type(1.0, *dtypes)
+
+
+def _first(*dtypes: DType) -> DType:
+    return dtypes[0]
+
+
+def _each(names: str, row: Row, prefix: str = "") -> dict[str, Row]:
+    return {prefix + name: row for name in names.split()}
+
+
+UFUNC_OPERANDS = {1: "x", 2: "x1 x2", 3: "x1 x2 x3"}
+
+
+def _ufunc_rows() -> Iterator[tuple[str, Row]]:
+    for name in formulas.FORMULAS:
+        if name.startswith("special."):
+            operands = "x1 x2" if name in ("special.xlogy", "special.xlog1py", "special.huber") else "x"
+            yield name, Row(operands, lower=lowerings.special(name))
+        elif isinstance(ufunc := getattr(np, name), np.ufunc):
+            yield name, Row(UFUNC_OPERANDS[ufunc.nin], "dtype", lower=lowerings.elementwise(ufunc))
+            if ufunc.nin == 2:
+                yield f"{name}.outer", Row("A B", checks=(arrays("A B"),), lower=lowerings.outer(ufunc))
+            if name in formulas.IDENTITIES:
+                yield f"{name}.reduce", Row("array", "axis dtype keepdims", lower=lowerings.reduce(ufunc))
+
+
+_SPECIAL = Row("x", dtypes=REAL, checks=(guards.FINITE,), common=_double)
+UFUNCS = {
+    **dict(_ufunc_rows()),
+    "divmod": Row("x1 x2", lower=lowerings.divmod_),
+    "modf": Row("x", dtypes=FLOAT, lower=lowerings.modf),
+    "frexp": Row("x", dtypes="d", checks=(guards.FINITE,)),
+    **_each(
+        "cosm1 ellipk ellipkm1 erfcx exp1 expi exprel i0 i0e i1 i1e j0 j1 k0 k0e k1 k1e log_ndtr psi y0 y1",
+        _SPECIAL,
+        "special.",
+    ),
+    **_each(
+        """
+        beta betaln binom boxcox boxcox1p chdtr chdtrc gammainc gammaincc gammaincinv gammainccinv inv_boxcox
+        inv_boxcox1p kl_div pdtr pdtrc poch pseudo_huber rel_entr
+        """,
+        replace(_SPECIAL, operands="x1 x2"),
+        "special.",
+    ),
+    **_each("betainc betaincinv gdtr gdtrc", replace(_SPECIAL, operands="x1 x2 x3"), "special."),
+}
+
+_CLOSE = Row("a b", "rtol atol equal_nan", checks=(scalars("rtol atol"), guards.LAID_ALIKE))
+_ROUNDABLE = Need(
+    "the GPU does not round to this many places",
+    lambda g: (-22 if g["a"].dtype.kind == "f" else 0) <= g.get("decimals", 0) <= 22,
+)
+ELEMENTWISE = {
+    "where": Row(
+        "condition x y", lower=lowerings.choice, recipe=lambda cupy, condition: cupy.nonzero(condition)
+    ),
+    "select": Row(
+        "condlist choicelist default",
+        checks=(guards.sequence("condlist"), guards.sequence("choicelist")),
+        lower=lowerings.select,
+    ),
+    "clip": Row("a a_min a_max min max", checks=(arrays("a"),), lower=lowerings.clip),
+    "round": Row("a", "decimals", ORDERED + "e", (_ROUNDABLE,), lowerings.round_),
+    "fix": Row("x", lower=lambda x: np.trunc(x)),
+    "isposinf": Row("x", lower=lambda x: x == math.inf),
+    "isneginf": Row("x", lower=lambda x: x == -math.inf),
+    "iscomplex": Row("x", lower=lowerings.is_complex),
+    "isreal": Row("x", lower=lowerings.is_real),
+    "angle": Row("z", "deg", lower=lowerings.angle),
+    "sinc": Row("x", dtypes=ORDERED, lower=lowerings.sinc),
+    "nan_to_num": Row(
+        "x", "nan posinf neginf", REAL + "e", (scalars("nan posinf neginf"),), lowerings.nan_to_num
+    ),
+    "isclose": replace(_CLOSE, lower=lowerings.isclose),
+    "allclose": replace(_CLOSE, lower=lowerings.allclose),
+    "array_equal": Row("a1 a2", "equal_nan", ANY, (guards.same_shape("a1", "a2"),), lowerings.array_equal),
+    "diff": Row("a", "n axis", checks=(one_of("n", 1, 2, 3),), lower=lowerings.diff),
+    "ediff1d": Row("ary", checks=(axes("ary", 1),), lower=lambda ary: lowerings.diff(ary)),
+    "gradient": Row(
+        "f",
+        "varargs axis edge_order",
+        NUMBER,
+        (Need("the GPU takes only even spacing", lambda g: all(map(np.isscalar, g.get("varargs", ())))),),
+        recipe=recipes.gradient,
+    ),
+}
+
+_NEW = Row("", "shape dtype order", lengths="shape", lower=lowerings.filled(0))
+_LIKE = Row("a", "dtype order", checks=(arrays("a"),), lower=lowerings.filled(0))
+CREATION = {
+    **_each("zeros empty", _NEW),
+    "ones": replace(_NEW, lower=lowerings.filled(1)),
+    "full": replace(_NEW, operands="fill_value"),
+    "zeros_like": _LIKE,
+    "ones_like": replace(_LIKE, lower=lowerings.filled(1)),
+    "full_like": replace(_LIKE, operands="a fill_value"),
+    "empty_like": replace(_LIKE, operands="prototype", checks=(arrays("prototype"),)),
+    "identity": Row("", "n dtype", lengths="n"),
+    **_each("eye tri", Row("", "N M k dtype", lengths="N M")),
+    "meshgrid": Row(
+        "xi",
+        "indexing sparse",
+        checks=(Need("a coordinate is not a flat array", lambda g: all(np.ndim(x) == 1 for x in g["xi"])),),
+        recipe=lambda cupy, xi, **rest: cupy.meshgrid(*xi, **rest),
+    ),
+    "copy": Row("a", "order", lower=lowerings.copy),
+    "astype": Row("x", "dtype copy", lower=lowerings.copy),
+    **_each("ascontiguousarray asfortranarray", Row("a", "dtype", lower=lowerings.copy)),
+    "array": Row(
+        "object",
+        "dtype order",
+        checks=(guards.STACKABLE,),
+        lower=lowerings.copy,
+        recipe=lambda cupy, object: cupy.stack(object),
+    ),
+}
+
+_FIRST_AXIS = Row("array", "axis", NUMBER)
+_SPREAD = Row("a", "axis ddof keepdims", NUMBER, (one_of("ddof", 0, 1, 2),), common=_inexact)
+_QUANTILE = Row("a", "q axis", ORDERED, (guards.FINITE,), common=_inexact)
+_SCAN = Row("a", "axis", NOT_HALF)
+_WITH_NUMBERS = (guards.ENOUGH_NUMBERS,)
+_ONLY_NUMBERS = (guards.ENOUGH_NUMBERS, guards.NO_INFINITY)
+_OBSERVED = Need(
+    "there is only one observation", lambda g: all(g[n].shape[0] > 1 for n in ("m", "x", "y") if n in g)
+)
+_COUNTED_BINS = Need("the bins are chosen by a rule", lambda g: not isinstance(g.get("bins"), str))
+REDUCTIONS = {
+    "sum": Row("a", "axis dtype keepdims", lower=lowerings.reduction(np.add)),
+    "prod": Row("a", "axis dtype keepdims", lower=lowerings.reduction(np.multiply)),
+    "nansum": Row("a", "axis dtype keepdims", lower=lowerings.reduction(np.add, nan_as=0)),
+    "nanprod": Row("a", "axis dtype keepdims", lower=lowerings.reduction(np.multiply, nan_as=1)),
+    "mean": Row("a", "axis dtype keepdims", lower=lowerings.mean),
+    "min": Row("a", "axis keepdims", lower=lowerings.reduction(np.minimum)),
+    "max": Row("a", "axis keepdims", lower=lowerings.reduction(np.maximum)),
+    "any": Row("a", "axis keepdims", lower=lowerings.reduction(np.logical_or)),
+    "all": Row("a", "axis keepdims", lower=lowerings.reduction(np.logical_and)),
+    "nanmin": Row("a", "axis keepdims", REAL, _WITH_NUMBERS, lowerings.reduction(np.fmin)),
+    "nanmax": Row("a", "axis keepdims", REAL, _WITH_NUMBERS, lowerings.reduction(np.fmax)),
+    "count_nonzero": Row("a", "axis keepdims", lower=lowerings.count_nonzero),
+    "trace": Row("a", "offset dtype", checks=(axes("a", 2),), lower=lowerings.trace),
+    "ptp": Row("a", "axis keepdims", ORDERED),
+    **_each("var std", _SPREAD),
+    **_each("nanvar nanstd", replace(_SPREAD, dtypes=ORDERED, checks=(*_SPREAD.checks, *_ONLY_NUMBERS))),
+    "nanmean": Row("a", "axis keepdims", ORDERED, _WITH_NUMBERS, common=_inexact),
+    **_each("argmin argmax", Row("a", "axis keepdims", REAL, (guards.NO_NAN,))),
+    **_each("nanargmin nanargmax", Row("a", "axis keepdims", ORDERED, _ONLY_NUMBERS)),
+    "median": Row("a", "axis keepdims", ORDERED, (guards.NO_NAN,), common=_inexact),
+    # NumPy has another method for long axes, which lays a result with several axes out differently.
+    "nanmedian": Row("a", "axis", ORDERED, (axes("a", 1, 2), *_ONLY_NUMBERS), common=_inexact),
+    "quantile": replace(_QUANTILE, recipe=recipes.quantile(1)),
+    "percentile": replace(_QUANTILE, recipe=recipes.quantile(100)),
+    "average": Row("a weights=", "axis keepdims", NOT_HALF, (scalars("axis"), guards.LAID_ALIKE)),
+    "trapezoid": Row("y x=", "dx axis", FLOAT + "FD", (scalars("dx"), guards.LAID_ALIKE)),
+    "cov": Row("m y=", "rowvar bias ddof", NOT_HALF, (_OBSERVED, guards.FULL_PRECISION)),
+    "corrcoef": Row("x y=", "rowvar", ORDERED, (_OBSERVED, guards.FINITE, guards.FULL_PRECISION)),
+    "bincount": Row("x weights=", "minlength", ORDERED),
+    "histogram": Row("a", "bins range", ORDERED, (_COUNTED_BINS, guards.FINITE), recipe=recipes.histogram),
+    **_each("cumsum cumprod", _SCAN),
+    **_each("nancumsum nancumprod", replace(_SCAN, dtypes=ORDERED)),
+    **_each("cumulative_sum cumulative_prod", Row("x", "axis include_initial", NOT_HALF)),
+    "add.accumulate": replace(_FIRST_AXIS, recipe=lambda cupy, array, axis=0: cupy.cumsum(array, axis)),
+    "multiply.accumulate": replace(_FIRST_AXIS, recipe=lambda cupy, array, axis=0: cupy.cumprod(array, axis)),
+}
+
+_SEARCH = Row("", dtypes=ORDERED, checks=(guards.EXACT_INTEGERS, guards.NO_NAN), common=np.result_type)
+_UNIQUE = Row("x", dtypes=ORDERED, checks=(guards.NO_NAN,))
+SORTING = {
+    "sort": Row("a", "axis kind stable", ORDERED, recipe=lambda cupy, a, axis=-1, **_: cupy.sort(a, axis)),
+    "argsort": Row(
+        "a",
+        "axis kind stable",
+        ORDERED,
+        (guards.FREE_OF_TIES,),
+        recipe=lambda cupy, a, axis=-1, **_: cupy.argsort(a, axis),
+    ),
+    "lexsort": Row(
+        "keys",
+        dtypes=ORDERED,
+        checks=(guards.UNIFORM_KEYS,),
+        recipe=recipes.lexsort,
+    ),
+    "searchsorted": replace(
+        _SEARCH, operands="a v", options="side", checks=(*_SEARCH.checks, guards.ascending("a"))
+    ),
+    "digitize": replace(
+        _SEARCH, operands="x bins", options="right", checks=(*_SEARCH.checks, guards.ascending("bins"))
+    ),
+    "interp": Row(
+        "x xp fp",
+        "left right",
+        ORDERED,
+        (arrays("x"), guards.FINITE, guards.ascending("xp", strictly=True)),
+        recipe=recipes.interp,
+        common=_double,
+    ),
+    "isin": replace(_SEARCH, operands="element test_elements", options="invert"),
+    **_each("intersect1d union1d setdiff1d setxor1d", replace(_SEARCH, operands="ar1 ar2")),
+    "unique": replace(_UNIQUE, operands="ar", options="return_index return_inverse return_counts"),
+    "unique_counts": replace(_UNIQUE, recipe=recipes.unique(return_counts=True)),
+    "unique_inverse": replace(_UNIQUE, recipe=recipes.unique(return_inverse=True)),
+    "unique_all": replace(
+        _UNIQUE, recipe=recipes.unique(return_index=True, return_inverse=True, return_counts=True)
+    ),
+    **_each("nonzero flatnonzero argwhere", Row("a")),
+}
+
+SHAPES = {
+    **_each("concatenate stack", Row("arrays", "axis", checks=(guards.sequence("arrays"),))),
+    **_each("vstack hstack dstack column_stack", Row("tup", checks=(guards.sequence("tup"),))),
+    "append": Row("arr values", "axis"),
+    "flatten": Row("self", recipe=lambda cupy, self: self.flatten()),
+    "ravel": Row("a", recipe=lambda cupy, a: a.flatten()),
+    "roll": Row("a", "shift axis"),
+    "tile": Row("A", "reps"),
+    "repeat": Row("a", "repeats axis", checks=(scalars("repeats"),)),
+    "pad": Row(
+        "array",
+        "pad_width mode constant_values",
+        checks=(one_of("mode", "constant", "edge", "reflect", "symmetric", "wrap"), guards.PLAIN_PADDING),
+        recipe=recipes.pad,
+    ),
+    **_each("tril triu", Row("m", "k", checks=(axes("m", 2, 3, 4),))),
+    **_each("diag diagflat", Row("v", "k")),
+}
+
+_SCATTER = (guards.MASK_ALONE, guards.DISTINCT_TARGET, guards.IN_RANGE, guards.APART)
+INDEXING = {
+    "getitem": Row(
+        "array index",
+        checks=(guards.MASK_ALONE, guards.IN_RANGE),
+        recipe=lambda cupy, array, index: array[index],
+        rehearse=indexing.for_rehearsal,
+    ),
+    "take": Row("a indices", "axis", checks=(guards.INTEGER_INDICES, guards.indices_within("a", None))),
+    "take_along_axis": Row(
+        "arr indices",
+        "axis",
+        checks=(guards.INTEGER_INDICES, guards.indices_within("arr", -1)),
+        recipe=lambda cupy, arr, indices, axis=-1: cupy.take_along_axis(arr, indices, axis),
+    ),
+    "compress": Row("condition a", "axis", checks=(axes("condition", 1), guards.FULL_CONDITION)),
+    "extract": Row("condition arr", checks=(guards.same_shape("condition", "arr"),)),
+    "setitem": Row(
+        "array index value",
+        checks=(*_SCATTER, guards.SAFE_STORE, guards.NEVER_REPEATS, guards.FILLS_MASK),
+        lower=lowerings.setitem,
+        recipe=recipes.setitem,
+        common=_first,
+        rehearse=indexing.for_rehearsal,
+        writes=True,
+    ),
+    "add.at": Row(
+        "array index value",
+        dtypes="iIlLfd",
+        checks=(guards.PLAIN_SCATTER, *_SCATTER),
+        recipe=recipes.add_at,
+        common=_first,
+        rehearse=indexing.for_rehearsal,
+        writes=True,
+    ),
+    "fill": Row(
+        "self value", checks=(scalars("value"),), lower=lambda self, value: Store(self, value), writes=True
+    ),
+    "copyto": Row("dst src where", "casting", lower=lowerings.copyto, writes=True),
+    "putmask": Row(
+        "a mask values",
+        checks=(scalars("values"), guards.same_shape("a", "mask")),
+        lower=lowerings.putmask,
+        writes=True,
+    ),
+    "fill_diagonal": Row(
+        "a val", checks=(axes("a", 2), scalars("val")), lower=lowerings.fill_diagonal, writes=True
+    ),
+}
+
+_PRODUCT = Row("a b", dtypes=NUMBER, checks=(guards.FULL_PRECISION,), common=np.result_type)
+_MATMUL = replace(_PRODUCT, operands="x1 x2", recipe=lambda cupy, x1, x2: cupy.matmul(x1, x2))
+_OUTER = lowerings.outer(np.multiply)
+# NumPy solves in double precision whatever it is given.
+_SOLVER = Row("a", dtypes=NUMBER, checks=(guards.FINITE,), common=_double)
+_RANKED = replace(_SOLVER, dtypes=INTEGER + "dD")
+LINEAR_ALGEBRA = {
+    **_each("dot vdot inner", _PRODUCT),
+    **_each("matmul linalg.matmul", _MATMUL),
+    "tensordot": replace(_PRODUCT, options="axes"),
+    "linalg.tensordot": replace(
+        _PRODUCT,
+        operands="x1 x2",
+        options="axes",
+        recipe=lambda cupy, x1, x2, axes=2: cupy.tensordot(x1, x2, axes),
+    ),
+    "matvec": Row("x1 x2", dtypes=NUMBER, lower=lambda x1, x2: fold(np.add, x1 * x2[..., None, :], -1)),
+    "vecmat": Row("x1 x2", dtypes=ORDERED, lower=lambda x1, x2: fold(np.add, x1[..., None] * x2, -2)),
+    "linalg.trace": Row(
+        "x", "offset", checks=(axes("x", 2),), lower=lambda x, offset=0: lowerings.trace(x, offset)
+    ),
+    "linalg.matrix_norm": Row(
+        "x", "keepdims", NUMBER, recipe=lambda cupy, x, **rest: cupy.linalg.norm(x, axis=(-2, -1), **rest)
+    ),
+    "kron": replace(_PRODUCT, checks=(arrays("a b"),)),
+    "cross": replace(_PRODUCT, checks=(guards.THREE_VECTORS,)),
+    "einsum": replace(
+        _PRODUCT,
+        operands="operands",
+        checks=(guards.SUBSCRIPTS_FIRST, guards.FULL_PRECISION),
+        recipe=lambda cupy, operands: cupy.einsum(*operands),
+    ),
+    "outer": Row("a b", checks=(axes("a b", 1),), lower=_OUTER),
+    "linalg.outer": Row("x1 x2", checks=(axes("x1 x2", 1),), lower=_OUTER),
+    **_each("vecdot linalg.vecdot", Row("x1 x2", dtypes=NUMBER, lower=lowerings.vecdot)),
+    "linalg.norm": Row("x", "ord axis keepdims", NUMBER, (guards.PLAIN_NORM,)),
+    **_each("inv det slogdet cholesky", _SOLVER, "linalg."),
+    "linalg.eigvalsh": replace(_SOLVER, options="UPLO"),
+    "linalg.solve": replace(_SOLVER, operands="a b", checks=(guards.SOLVABLE, guards.FINITE)),
+    "linalg.svd": replace(
+        _SOLVER,
+        options="full_matrices compute_uv",
+        checks=(
+            Need("singular vectors are not unique", lambda g: not g.get("compute_uv", True)),
+            guards.FINITE,
+        ),
+    ),
+    "linalg.svdvals": replace(
+        _SOLVER, operands="x", recipe=lambda cupy, x: cupy.linalg.svd(x, compute_uv=False)
+    ),
+    "linalg.pinv": replace(_RANKED, options="rcond", checks=(scalars("rcond"), guards.FINITE)),
+    "linalg.lstsq": replace(_RANKED, operands="a b", options="rcond"),
+    "linalg.matrix_rank": replace(
+        _RANKED, operands="A", options="tol", checks=(scalars("tol"), guards.FINITE)
+    ),
+    "linalg.cond": replace(_RANKED, operands="x"),
+    "linalg.matrix_power": Row(
+        "a",
+        "n",
+        NUMBER,
+        (Need("the power is negative", lambda g: g["n"] >= 0), guards.FULL_PRECISION),
+        recipe=lambda cupy, a, n: cupy.linalg.matrix_power(a, int(n)),
+    ),
+}
+
+_FFT = Row("a", "n axis norm", NOT_HALF, common=_inexact)
+_FFTN = replace(_FFT, options="s axes norm", checks=(guards.PLAIN_TRANSFORM,))
+FOURIER = {
+    **_each("fft ifft rfft ihfft", _FFT, "fft."),
+    **_each("fft2 ifft2 rfft2 fftn ifftn rfftn", _FFTN, "fft."),
+    **{f"fft.{name}": replace(_FFT, recipe=recipes.real_inverse(name)) for name in ("irfft", "hfft")},
+    "fft.irfft2": replace(_FFTN, recipe=recipes.irfft2),
+    "fft.irfftn": replace(_FFTN, recipe=recipes.irfftn),
+    **_each("fftshift ifftshift", Row("x", "axes"), "fft."),
+}
+
+ROWS = UFUNCS | ELEMENTWISE | CREATION | REDUCTIONS | SORTING | SHAPES | INDEXING | LINEAR_ALGEBRA | FOURIER
+
+
+def supported_ops() -> frozenset[str]:
+    """The names of the ops that can run on a GPU, less those that the installed NumPy lacks."""
+    return frozenset(name for name in ROWS if name in registry or "." in name)

@@ -1,0 +1,167 @@
+"""Arrays known by type alone. Ufuncs and operators on them build a tree, and a tree becomes a kernel."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from nbdispatch.backends.base import Refusal
+from nbdispatch.ops.op import Attrs, Kind, Op
+from nbdispatch.ops.registry import adopt, by_callee, registry
+from nbdispatch.program.ir import DType, Instruction, Kernel, Shape, Value
+from nbdispatch.program.layout import dense
+
+
+@dataclass(frozen=True, eq=False)
+class Node(np.lib.mixins.NDArrayOperatorsMixin):
+    dtype: DType
+    shape: Shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> "Step":
+        return apply(ufunc, *args, **kwargs)
+
+
+@dataclass(frozen=True, eq=False)
+class Slot(Node):
+    """A call's array with this number, or a view that starts `offset` bytes after it."""
+
+    strides: Shape
+    number: int
+    offset: int = 0
+
+    @property
+    def value(self) -> Value:
+        return Value(self.dtype, self.shape, self.strides)
+
+    def __getitem__(self, index: Any) -> "Slot":
+        """Basic indexing, done by NumPy on an array that is never read."""
+        outline = np.lib.stride_tricks.as_strided(np.empty(1, self.dtype), self.shape, self.strides)
+        items = index if isinstance(index, tuple) else (index,)
+        view = outline[items if any(item is ... for item in items) else (*items, ...)]
+        if not view.size:
+            raise Refusal("an array is empty")
+        offset = self.offset + view.ctypes.data - outline.ctypes.data
+        return replace(self, shape=view.shape, strides=view.strides, offset=offset)
+
+    def part(self, which: int) -> "Slot":
+        """The real (0) or imaginary (1) parts of complex numbers."""
+        dtype = np.finfo(self.dtype).dtype
+        return replace(self, dtype=dtype, offset=self.offset + which * dtype.itemsize)
+
+
+@dataclass(frozen=True, eq=False)
+class Step(Node):
+    op: Op
+    ufunc: np.ufunc | None
+    args: tuple[Any, ...]
+    dtypes: tuple[DType, ...]
+    attrs: Attrs = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """A scalar or an array, to be broadcast to a shape."""
+
+    source: Any
+    shape: Shape
+
+
+class Store(NamedTuple):
+    target: Slot
+    source: Any
+
+
+class Lowered(NamedTuple):
+    """A kernel, and the slots and scalars that its launch takes."""
+
+    kernel: Kernel
+    operands: tuple[Any, ...]
+
+
+def _shape(*operands: Any) -> Shape:
+    return np.broadcast_shapes(*(getattr(operand, "shape", ()) for operand in operands))
+
+
+def convert(scalar: Any, dtype: DType) -> Any:
+    try:
+        with np.errstate(all="raise"):
+            return np.array(scalar, dtype)[()]
+    except (ArithmeticError, TypeError, ValueError):
+        raise Refusal("a scalar does not fit the array's dtype") from None
+
+
+def apply(ufunc: np.ufunc, *args: Any, dtype: Any = None) -> Step:
+    # Python's numbers are weak: they take the type of the arrays they meet.
+    types = [type(arg) if type(arg) in (int, float, complex) else common_dtype(arg) for arg in args]
+    signature = (*[None] * ufunc.nin, None if dtype is None else np.dtype(dtype))
+    *dtypes, result = ufunc.resolve_dtypes((*types, None), signature=signature)
+    op = registry["clip"] if ufunc.__name__ == "clip" else by_callee.get(ufunc) or adopt(ufunc)
+    assert op
+    return Step(result, _shape(*args), op, ufunc, args, tuple(dtypes))
+
+
+def common_dtype(*operands: Any) -> DType:
+    return np.result_type(*(operand.dtype if isinstance(operand, Node) else operand for operand in operands))
+
+
+def cast(operand: Any, dtype: DType) -> Step:
+    return Step(dtype, _shape(operand), registry["astype"], None, (operand,), (dtype,))
+
+
+def where(condition: Any, x: Any, y: Any, dtype: DType | None = None) -> Step:
+    dtype = common_dtype(x, y) if dtype is None else dtype
+    args = (condition, x, y)
+    return Step(dtype, _shape(*args), registry["where"], None, args, (np.dtype(bool), dtype, dtype))
+
+
+@functools.cache
+def _reduction(ufunc: np.ufunc) -> Op:
+    return Op(f"{ufunc.__name__}.reduce", ufunc.reduce, Kind.REDUCTION)
+
+
+def fold(
+    ufunc: np.ufunc, operand: Node, axis: Any = None, keepdims: Any = False, op: Op | None = None
+) -> Step:
+    """A reduction, which must be the root of its tree. It accumulates in the dtype of the result."""
+    axes = tuple(range(operand.ndim) if axis is None else sorted(normalize_axis_tuple(axis, operand.ndim)))
+    shape = tuple(1 if a in axes else n for a, n in enumerate(operand.shape) if keepdims or a not in axes)
+    attrs = (("axis", axes), ("keepdims", bool(keepdims)))
+    return Step(operand.dtype, shape, op or _reduction(ufunc), ufunc, (operand,), (operand.dtype,), attrs)
+
+
+def lower(tree: Any, result: Value, target: Slot | None = None) -> Lowered:
+    """The kernel that computes `tree` as an array of type `result`."""
+    if isinstance(tree, Step) and tree.op.kind is Kind.REDUCTION:
+        root = replace(tree, dtypes=(result.dtype,))
+    else:
+        root = cast(tree.source if isinstance(tree, Spread) else tree, result.dtype)
+    leaves: dict[int, Any] = {}
+    steps: dict[int, tuple[Step, list[Any]]] = {}
+
+    def visit(step: Step) -> None:
+        pairs = zip(step.args, step.dtypes, strict=True)
+        args = [arg if isinstance(arg, Node) else convert(arg, dtype) for arg, dtype in pairs]
+        for arg in args:
+            if not isinstance(arg, Step):
+                leaves[id(arg)] = arg
+            elif id(arg) not in steps:
+                visit(arg)
+        steps[id(step)] = step, args
+
+    visit(root)
+    numbers = {key: number for number, key in enumerate([*leaves, *steps])}
+    instructions = []
+    for step, args in steps.values():
+        value = result if step is root else dense(step.dtype, step.shape, range(step.ndim))
+        arguments = tuple(numbers[id(arg)] for arg in args)
+        instructions.append(Instruction(step.op, step.ufunc, arguments, step.dtypes, value, step.attrs))
+    inputs = tuple(leaf.value if isinstance(leaf, Slot) else Value(leaf.dtype) for leaf in leaves.values())
+    if target is None:
+        return Lowered(Kernel(inputs, tuple(instructions)), tuple(leaves.values()))
+    return Lowered(Kernel(inputs, tuple(instructions), target.value), (*leaves.values(), target))

@@ -1,0 +1,236 @@
+"""All that is decided about a call before its values are read. The GPU and its simulation share it."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nbdispatch.backends.base import Refusal
+from nbdispatch.backends.cupy import checks, formulas, rehearsal
+from nbdispatch.backends.cupy.allowed import ROWS, Row
+from nbdispatch.backends.cupy.expressions import Lowered, Slot, Store, lower
+from nbdispatch.backends.cupy.guards import Guard, Need
+from nbdispatch.backends.cupy.indexing import Given, is_array
+from nbdispatch.backends.cupy.signatures import signature_of
+from nbdispatch.backends.device import Device, DeviceArray
+from nbdispatch.ops.op import Op
+from nbdispatch.program.ir import Value
+
+EMPTY = "an array is empty"
+REJECTED = "NumPy raises an error for these values"
+
+_LONGEST_LIST = 1024
+_MOST_PLANS = 2048
+_NUMBERS = (bool, int, float, complex, np.bool_, np.number)
+_plans: dict[Any, "Plan | str"] = {}
+
+
+@dataclass(frozen=True)
+class Plan:
+    row: Row
+    given: Given
+    """The arguments that are not at their defaults, by name, with slots for arrays."""
+    constants: list[NDArray[Any]]
+    """Lists of numbers among the operands. Their slots come after those of the call's arrays."""
+    outcomes: Any
+    kernels: list[Lowered]
+    """One for each result, or none if CuPy runs the op."""
+    guards: list[Guard]
+
+    def check(self, library: Any, given: Given) -> None:
+        for guard in self.guards:
+            if not guard.test(library, given):
+                raise Refusal(guard.reason)
+
+
+def substitute(thing: Any, change: Callable[[Any], Any]) -> Any:
+    """`thing` with each array or slot in it changed."""
+    if isinstance(thing, dict):
+        return {name: substitute(item, change) for name, item in thing.items()}
+    if isinstance(thing, list | tuple):
+        return (list if isinstance(thing, list) else tuple)(substitute(item, change) for item in thing)
+    return change(thing) if is_array(thing) else thing
+
+
+def _arrays_in(thing: Any) -> list[Any]:
+    found: list[Any] = []
+    substitute(thing, found.append)
+    return found
+
+
+def _key(thing: Any, arrays: list[DeviceArray]) -> Any:
+    """Equal for arguments that get the same plan. Collects the arrays as it goes."""
+    if isinstance(thing, float | complex | np.inexact):
+        return type(thing), np.asarray(thing).tobytes()
+    if thing is None or thing is ... or isinstance(thing, (*_NUMBERS, str, type, np.dtype)):
+        return type(thing), thing
+    if isinstance(thing, slice):
+        return slice, _key((thing.start, thing.stop, thing.step), arrays)
+    if isinstance(thing, list | tuple) and len(thing) <= _LONGEST_LIST:
+        return type(thing), *(_key(item, arrays) for item in thing)
+    if isinstance(thing, np.ndarray) or not is_array(thing):
+        raise Refusal("an argument is neither an array, a number nor a short list")
+    arrays.append(thing)
+    return thing.dtype, thing.shape, thing.strides
+
+
+def admit(
+    device: Device, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Plan, list[DeviceArray]]:
+    """A call's plan, and the array on `device` for each of its slots."""
+    checks.check_errstate()
+    arrays: list[DeviceArray] = []
+    key = op, _key(tuple(args), arrays), _key(tuple(kwargs.items()), arrays)
+    plan = _plans.get(key)
+    if plan is None:
+        try:
+            plan = _make_plan(op, tuple(args), dict(kwargs))
+        except Refusal as refusal:
+            plan = str(refusal)
+        if len(_plans) >= _MOST_PLANS:
+            _plans.clear()
+        _plans[key] = plan
+    if isinstance(plan, str):
+        raise Refusal(plan)
+    return plan, arrays + [to_device(device, constant) for constant in plan.constants]
+
+
+def to_device(device: Device, host: NDArray[Any]) -> DeviceArray:
+    buffer = device.allocate(host.nbytes)
+    device.upload(buffer, host.reshape(-1).view(np.uint8))
+    return device.view(buffer, 0, Value(host.dtype, host.shape, host.strides))
+
+
+def fill_slots(device: Device, thing: Any, arrays: list[DeviceArray]) -> Any:
+    def fill(slot: Slot) -> DeviceArray:
+        array = arrays[slot.number]
+        is_whole = (array.dtype, array.shape, array.strides) == (slot.dtype, slot.shape, slot.strides)
+        return array if is_whole and not slot.offset else device.view(array, slot.offset, slot.value)
+
+    return substitute(thing, fill)
+
+
+class _Slots:
+    """Numbers a call's arrays, and then the lists of numbers that stand for arrays."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.constants: list[NDArray[Any]] = []
+
+    def add(self, array: Any) -> Slot:
+        if array.dtype not in formulas.DTYPES:
+            raise Refusal("the GPU has no such dtype")
+        if not array.shape or not array.nbytes:
+            raise Refusal(EMPTY if array.shape else "an operand is an array with no axes")
+        if any(stride % array.dtype.itemsize for stride in array.strides):
+            raise Refusal("an array is not aligned")
+        self.count += 1
+        return Slot(array.dtype, array.shape, array.strides, self.count - 1)
+
+    def operand(self, thing: Any, *, is_index: bool = False) -> Any:
+        if not isinstance(thing, list | tuple):
+            return thing
+        if _arrays_in(thing) or (is_index and isinstance(thing, tuple)):
+            return type(thing)(self.operand(item) for item in thing)
+        self.constants.append(np.array(thing))
+        return self.add(self.constants[-1])
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return value is default or (
+        type(value) in (int, float, str) and type(value) is type(default) and value == default
+    )
+
+
+def _by_name(op: Op, row: Row, bound: inspect.BoundArguments) -> Given:
+    given: Given = {}
+    for name, value in bound.arguments.items():
+        parameter = bound.signature.parameters[name]
+        if parameter.kind is parameter.VAR_KEYWORD:
+            given.update(value)
+        elif not _is_default(value, parameter.default):
+            given[name] = value
+    for name, value in given.items():
+        if name not in row.operand_names + row.options.split():
+            raise Refusal(f"the GPU does not take the {name} argument of {op.name}")
+        if name not in row.operand_names and _arrays_in(value):
+            raise Refusal(f"the GPU does not take an array as the {name} argument of {op.name}")
+    return given
+
+
+def _check_operands(op: Op, row: Row, given: Given) -> None:
+    for name in row.operand_names:
+        if name == "index" or given.get(name) is None:
+            continue
+        for item in given[name] if isinstance(given[name], list | tuple) else [given[name]]:
+            if is_array(item) and item.dtype.char not in row.dtypes:
+                raise Refusal(f"the GPU does not take {item.dtype.name} in {op.name}")
+            if not is_array(item) and np.asarray(item).dtype not in formulas.DTYPES and name != "operands":
+                raise Refusal("an operand is neither an array nor a number")
+            if isinstance(item, complex | np.complexfloating) and "D" not in row.dtypes:
+                raise Refusal(f"the GPU does not take complex numbers in {op.name}")
+    if row.operands and not row.lengths and not _arrays_in(given):
+        raise Refusal("no operand is an array")
+
+
+def _rehearse(op: Op, row: Row, bound: inspect.BoundArguments, given: Given) -> Any:
+    given = row.rehearse(given) if row.rehearse else dict(given)
+    sizes = {name: np.asarray(given[name]) for name in row.lengths.split() if name in given}
+    wanted = [length for size in sizes.values() for length in size.ravel().tolist()]
+    if any(type(length) is not int or length < 1 for length in wanted):
+        raise Refusal("a length is not a positive integer")
+    lengths = rehearsal.shrink(wanted + [length for slot in _arrays_in(given) for length in slot.shape])
+    for name, size in sizes.items():
+        given[name] = tuple(lengths[n] for n in size.tolist()) if size.ndim else lengths[size.item()]
+    invertible = op.name.startswith("linalg.")
+    small = substitute(given, lambda slot: rehearsal.stand_in(slot.value, lengths, invertible=invertible))
+    bound.arguments.update({name: value for name, value in small.items() if name in bound.arguments})
+    return rehearsal.rehearse(lambda: op.function(*bound.args, **bound.kwargs), _arrays_in(small))
+
+
+def _lower(row: Row, given: Given, outcomes: Any) -> list[Lowered]:
+    trees = row.lower(**given) if row.lower else None
+    if trees is None:
+        if row.lower and not row.recipe:
+            raise Refusal("no operand is an array")
+        return []
+    if isinstance(trees, Store):
+        return [lower(trees.source, trees.target.value, trees.target)]
+    pairs = zip(trees, outcomes, strict=True) if isinstance(trees, tuple) else [(trees, outcomes)]
+    return [lower(tree, outcome.value(tree.shape)) for tree, outcome in pairs]
+
+
+def _make_plan(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
+    row, slots = ROWS.get(op.name), _Slots()
+    if row is None:
+        raise Refusal(f"{op.name} is not on the GPU's allow-list")
+    args, kwargs = substitute((args, kwargs), slots.add)
+    try:
+        bound = signature_of(op).bind(*args, **kwargs)
+        given = _by_name(op, row, bound)
+        for name in row.operand_names:
+            if name in given:
+                given[name] = slots.operand(given[name], is_index=name == "index")
+        _check_operands(op, row, given)
+        for need in row.checks:
+            if isinstance(need, Need) and not need.test(given):
+                raise Refusal(need.reason)
+        outcomes = _rehearse(op, row, bound, given)
+        kernels = _lower(row, given, outcomes)
+    except (TypeError, ValueError, LookupError, AttributeError):
+        # Nothing has vetted the arguments yet, so a need can meet a tuple where it expects an array.
+        raise Refusal(f"the GPU does not take these arguments of {op.name}") from None
+    for lowered in kernels:
+        checks.check_kernel(lowered.kernel)
+    rehearsal.map_results(_check_outcome, outcomes)
+    # A generated store copes with overlap, and has no index arrays to check.
+    guards = [] if kernels and row.writes else [check for check in row.checks if isinstance(check, Guard)]
+    return Plan(row, given, slots.constants, outcomes, kernels, guards)
+
+
+def _check_outcome(outcome: rehearsal.Outcome) -> None:
+    if outcome.dtype not in formulas.DTYPES:
+        raise Refusal("the GPU has no such dtype")

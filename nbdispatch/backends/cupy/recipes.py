@@ -1,0 +1,83 @@
+"""Calls that take more than CuPy's function of the same name. `cupy` is the module; the rest is NumPy's."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Recipe = Callable[..., Any]
+
+
+def _zero_imaginary_ends(cupy: Any, a: Any, n: int | None, axis: int) -> Any:
+    """NumPy ignores the imaginary parts at frequency zero and at Nyquist. cuFFT requires zeros there."""
+    a = a.astype(np.promote_types(a.dtype, np.complex64))
+    parts = cupy.moveaxis(a.imag, axis, 0)
+    length = 2 * (len(parts) - 1) if n is None else n
+    parts[0] = 0
+    if length % 2 == 0 and length // 2 < len(parts):
+        parts[length // 2] = 0
+    return a
+
+
+def real_inverse(name: str) -> Recipe:
+    def transform(cupy: Any, a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Any:
+        return getattr(cupy.fft, name)(_zero_imaginary_ends(cupy, a, n, axis), n, axis, norm)
+
+    return transform
+
+
+def irfftn(cupy: Any, a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Any:
+    *leading, last = range(a.ndim) if axes is None else axes
+    if leading:
+        a = cupy.fft.ifftn(a, s and tuple(s[:-1]), tuple(leading), norm)
+    return real_inverse("irfft")(cupy, a, s and s[-1], last, norm)
+
+
+def irfft2(cupy: Any, a: Any, axes: Any = (-2, -1), **rest: Any) -> Any:
+    return irfftn(cupy, a, axes=axes, **rest)
+
+
+def histogram(cupy: Any, a: Any, bins: Any = 10, range: Any = None) -> tuple[Any, Any]:
+    """NumPy makes the edges, since one that is off by a bit moves a count."""
+    ends = np.array([a.min().get(), a.max().get()])
+    edges = np.histogram_bin_edges(ends, bins, range)
+    dtype = np.result_type(a.dtype, edges.dtype, np.float32)
+    limits = edges.astype(dtype)
+    limits[-1] = np.nextafter(limits[-1], dtype.type(np.inf))
+    positions = cupy.searchsorted(cupy.asarray(limits), a.astype(dtype, copy=False).ravel(), side="right")
+    return cupy.bincount(positions, minlength=len(edges))[1 : len(edges)], cupy.asarray(edges)
+
+
+def quantile(whole: int) -> Recipe:
+    def find(cupy: Any, a: Any, q: Any, axis: Any = None) -> Any:
+        return cupy.quantile(a, cupy.asarray(np.asarray(q, np.float64) / whole), axis=axis)
+
+    return find
+
+
+def interp(cupy: Any, x: Any, xp: Any, fp: Any, **ends: Any) -> Any:
+    return cupy.interp(x.flatten(), xp, fp, **ends).reshape(x.shape)
+
+
+def lexsort(cupy: Any, keys: Any) -> Any:
+    return cupy.lexsort(cupy.stack(keys) if isinstance(keys, list | tuple) else keys)
+
+
+def unique(**wanted: bool) -> Recipe:
+    return lambda cupy, x: cupy.unique(x, **wanted)
+
+
+def pad(cupy: Any, array: Any, pad_width: Any, mode: str = "constant", **rest: Any) -> Any:
+    return cupy.pad(array, pad_width, mode, **{name: array.dtype.type(value) for name, value in rest.items()})
+
+
+def gradient(cupy: Any, f: Any, varargs: tuple[float, ...] = (), **rest: Any) -> Any:
+    return cupy.gradient(f, *varargs, **rest)
+
+
+def setitem(cupy: Any, array: Any, index: Any, value: Any) -> None:
+    array[index] = value
+
+
+def add_at(cupy: Any, array: Any, index: Any, value: Any) -> None:
+    cupy.add.at(array, index, value)
