@@ -13,11 +13,27 @@ if _TYPE_CHECKING:
     from nbdispatch.api.settings import get_policy, policy, reset_stats, set_policy, stats
     from nbdispatch.notebook.panel import panel
     from nbdispatch.runtime.errors import FallbackError
+    from nbdispatch.runtime.rules import rules
 
 __version__ = "0.1.0"
-__all__ = ["FallbackError", "dispatch", "get_policy", "panel", "policy", "reset_stats", "set_policy", "stats"]
+__all__ = [
+    "FallbackError",
+    "dispatch",
+    "get_policy",
+    "panel",
+    "policy",
+    "reset_stats",
+    "rules",
+    "set_policy",
+    "stats",
+]
 
-_HOMES = {"FallbackError": "runtime.errors", "dispatch": "api.decorator", "panel": "notebook.panel"}
+_HOMES = {
+    "rules": "runtime.rules",
+    "FallbackError": "runtime.errors",
+    "dispatch": "api.decorator",
+    "panel": "notebook.panel",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -20,13 +20,13 @@ INTEGERS = [
 ]
 # On both sides of the size at which NumPy reuses temporaries, of a block, and of its buffers.
 SHAPES = [
-    (1,), (7,), (129,), (1025,), (8200,), (33_001,), (70_003,), (5, 3), (41, 41), (1, 300), (300, 1), (3, 9001),
-    (9001, 4), (190, 181), (129, 300), (6, 5, 4), (33, 1, 1100), (31, 35, 37), (3, 4, 1, 2900),
+    (1,), (7,), (129,), (1025,), (8200,), (33_001,), (70_003,), (5, 3), (41, 41), (1, 300), (300, 1),
+    (3, 9001), (9001, 4), (190, 181), (129, 300), (6, 5, 4), (33, 1, 1100), (31, 35, 37), (3, 4, 1, 2900),
 ]  # fmt: skip
 SCALARS = [
-    "2", "1", "0", "-1", "3", "300", "0.5", "2.0", "-1.5", "1e-40", "1e300", "-0.0", "True", "1.5j", "np.inf", "np.nan",
-    "2**62", "np.float32(0.3)", "np.float64(0.5)", "np.int8(2)", "np.uint64(3)", "np.complex128(0.3 + 0.7j)",
-    "np.array(2.0)", "np.True_",
+    "2", "1", "0", "-1", "3", "300", "0.5", "2.0", "-1.5", "1e-40", "1e300", "-0.0", "True", "1.5j", "np.inf",
+    "np.nan", "2**62", "np.float32(0.3)", "np.float64(0.5)", "np.int8(2)", "np.uint64(3)", "np.True_",
+    "np.complex128(0.3 + 0.7j)", "np.array(2.0)",
 ]  # fmt: skip
 ARITHMETIC = ["+", "-", "*"] * 5 + ["/", "/", "**", "**", "//", "%"]
 OPERATORS = [*ARITHMETIC, "<", ">=", "==", "!=", "&", "|", "^", "<<", ">>"]
@@ -37,9 +37,8 @@ UFUNCS = sorted(
         if isinstance(f, np.ufunc) and f.nout == 1 and not f.signature
     }.items()
 )
-UFUNCS = [
-    (name, nin) for name, nin in UFUNCS if name not in ("fmax", "fmin", "copysign", "signbit")
-]  # see zeros, NaNs
+# These show the sign of a NaN or pick a zero, both of which vary in NumPy itself.
+UFUNCS = [(name, nin) for name, nin in UFUNCS if name not in ("fmax", "fmin", "copysign", "signbit")]
 REDUCTIONS = ["sum", "sum", "mean", "min", "max", "any", "all"]
 
 
@@ -107,7 +106,8 @@ class Program:
         first, second = self.expression(depth - 1), self.operand(depth - 1)
         if kind < 0.6:
             pair = choose.sample([first, second], 2)
-            return f"(({pair[0]}) {choose.choice(ARITHMETIC if choose.random() < 0.8 else OPERATORS)} ({pair[1]}))"
+            operator = choose.choice(ARITHMETIC if choose.random() < 0.8 else OPERATORS)
+            return f"(({pair[0]}) {operator} ({pair[1]}))"
         if kind < 0.8:
             name, nin = choose.choice(UFUNCS)
             return f"np.{name}({', '.join([first, second][:nin])})"

@@ -18,17 +18,19 @@ class Dispatched(hooks.Entry):
     __qualname__: str
 
     def __new__(cls, function: Callable[..., Any], overrides: scopes.Overrides) -> Self:
-        code = getattr(function, "__code__", None)
         scopes.publish()
-        hook = make_hook(Spec("call", code.co_firstlineno if code else 0), code.co_filename if code else "")
-        return super().__new__(cls, hook, function)
+        return super().__new__(cls, function)
 
     def __init__(self, function: Callable[..., Any], overrides: scopes.Overrides) -> None:
         functools.update_wrapper(self, function)
+        code = getattr(function, "__code__", None)
+        file, line = (code.co_filename, code.co_firstlineno) if code else ("", 0)
+        self._hooks = [make_hook(Spec("call", line, guarded=guarded), file) for guarded in (False, True)]
         self._overrides = overrides
 
-    def scoped(self, outer: Dispatcher) -> object:
-        return scopes.within(outer.settings, self._overrides)
+    def scoped(self, outer: Dispatcher) -> tuple[object, "hooks.Hook"]:
+        inner = scopes.within(outer.settings, self._overrides)
+        return inner, self._hooks[inner.has_device]
 
     def __reduce__(self) -> str:
         return self.__qualname__

@@ -88,12 +88,14 @@ class Cells:
 
     def end(self) -> None:
         run = self.runs.pop()
-        summary = run.end()
-        if not self.runs and not MISSING:
+        if not MISSING:
             from nbdispatch.rewrite.cells import run_ends
 
-            run_ends()
-        if not run.quiet and (run.has_header or any(key.op for key in run.ledger.rows)):
+            run.notices += run_ends(is_outermost=not self.runs)
+        summary = run.end()
+        if summary.is_alarming or (
+            not run.quiet and (run.has_header or any(key.op for key in run.ledger.rows))
+        ):
             display(summary)
         for listener in list(self.listeners):
             listener()
@@ -115,7 +117,9 @@ class Cells:
         if self.runs and not MISSING:
             from nbdispatch.rewrite.cells import rewrite_cell
 
-            tree.body = rewrite_cell(tree.body)
+            tree.body = rewrite_cell(
+                tree.body, self.shell.ast_node_interactivity if has_header or starts_cell else "last_expr"
+            )
         return tree
 
 

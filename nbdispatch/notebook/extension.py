@@ -1,6 +1,7 @@
 """Load the extension into a shell, and take it out again."""
 
 from contextlib import ExitStack
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -16,12 +17,12 @@ _loaded: WeakKeyDictionary[InteractiveShell, tuple[Cells, ExitStack]] = WeakKeyD
 
 
 def cells_of(shell: InteractiveShell | None) -> Cells | None:
-    return _loaded[shell][0] if shell in _loaded else None
+    return _loaded[shell][0] if shell and shell in _loaded else None
 
 
-def _join(undo: ExitStack, members: list[object], member: object) -> None:
+def _join(undo: ExitStack, members: list[Any], member: object) -> None:
     members.append(member)
-    undo.callback(lambda: member in members and members.remove(member))
+    undo.callback(lambda: members.remove(member) if member in members else None)
 
 
 def _remove_hooks(cells: Cells) -> None:
@@ -36,7 +37,7 @@ def _remove_hooks(cells: Cells) -> None:
         table.uninstall()
 
 
-def load(shell: InteractiveShell) -> None:
+def load(shell: Any) -> None:
     unload(shell)
     cells, undo = Cells(shell), ExitStack()
     magics = DispatchMagics(shell, cells)

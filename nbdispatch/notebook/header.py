@@ -6,9 +6,9 @@ cell twice, so nothing here has an effect: the options travel in the marker, a s
 
 import ast
 import re
+from typing import Any
 
 from IPython.core.error import UsageError
-from IPython.core.interactiveshell import InteractiveShell
 
 from nbdispatch.notebook import options
 
@@ -38,7 +38,7 @@ def magic_call(line: str) -> str:
 class HeaderTransformer:
     has_side_effects = True  # keeps it out of the terminal's test for a finished cell, which goes by the `%%`
 
-    def __init__(self, shell: InteractiveShell) -> None:
+    def __init__(self, shell: Any) -> None:
         self.shell = shell
 
     def __call__(self, lines: list[str]) -> list[str]:

@@ -72,6 +72,8 @@ class DispatchMagics(Magics):
             --min-size N   a site stays on NumPy if its largest array has under N elements
             --no-fuse      one op at a time, with no fused kernels
             --strict       raise nd.FallbackError if the policy's first backend cannot run an op
+            --simulate     run the gpu policy on a simulated device: placement and copies, no GPU times
+            --verify       run each accelerated op on NumPy too, and report the first mismatch
 
         Policies. With none named, the cell uses the current one::
 
@@ -137,7 +139,9 @@ class DispatchMagics(Magics):
         overrides = options.parse(line).overrides
         options.check(replace(scopes.current(), **overrides))
         if policy := overrides.get("policy"):
-            self._set_policy(policy, [])
+            scopes.change_current({"policy": policy})
+        if why := shortfall(replace(scopes.current(), **overrides)):
+            print(f"{why} Cells will run on the CPU.")
         self.cells.every_cell = " ".join(
             word for word in options.words_of(line) if word.lower().strip("\"'") != policy
         )
@@ -145,7 +149,7 @@ class DispatchMagics(Magics):
     def _run(self, line: str, cell: str) -> Any:
         """For `run_cell_magic`. A cell that starts with the header never gets here, unless it is wrong."""
         __tracebackhide__ = True
-        shell = self.cells.shell
+        shell: Any = self.cells.shell
         self.cells.begin(line)
         try:
             source = shell.transform_cell(cell)

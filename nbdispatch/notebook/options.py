@@ -9,7 +9,12 @@ from IPython.core.error import UsageError
 from nbdispatch.runtime.policies import NAMES, find_policy, nearest
 from nbdispatch.runtime.settings import Settings
 
-_SWITCHES = {"--no-fuse": ("fuse", False), "--strict": ("strict", True)}
+_SWITCHES = {
+    "--no-fuse": ("fuse", False),
+    "--strict": ("strict", True),
+    "--simulate": ("simulate", True),
+    "--verify": ("verify", True),
+}
 OPTIONS = ("--quiet", "--min-size", *_SWITCHES)
 
 
@@ -67,6 +72,8 @@ def parse(line: str) -> Options:
             raise UsageError(
                 f"two policies are given, {options.overrides['policy']!r} and {policy!r}; keep one"
             )
+    if options.overrides.get("simulate"):
+        options.overrides.setdefault("policy", "gpu")
     return options
 
 
@@ -74,3 +81,5 @@ def check(settings: Settings) -> None:
     """For what is wrong only together with the policy, which may be the current one."""
     if settings.strict and settings.policy in ("auto", "numpy"):
         raise UsageError(f"--strict needs the policy fused or gpu, and the policy is {settings.policy}")
+    if settings.simulate and not settings.policy.startswith("gpu"):
+        raise UsageError(f"--simulate needs the policy gpu, and the policy is {settings.policy}")

@@ -36,7 +36,7 @@ def _register(name: str, function: Callable[..., Any]) -> Op:
 def _numpy_callables() -> Iterator[tuple[str, Callable[..., Any]]]:
     for prefix in ("", "linalg.", "fft."):
         module = importlib.import_module(f"numpy.{prefix}".rstrip("."))
-        for name in sorted(module.__all__, key=tables.ALIASES.__contains__):
+        for name in sorted(module.__all__, key=lambda name: (name in tables.ALIASES, name)):
             value = vars(module).get(name)
             if callable(value) and not isinstance(value, type):
                 yield (value.__name__ if isinstance(value, np.ufunc) else prefix + name), value
@@ -57,7 +57,7 @@ def adopt(callee: Any) -> Op | None:
         op = by_callee.get(owner) or adopt(owner)
         is_op = op and callee.__name__ in ("reduce", "accumulate", "reduceat", "outer", "at")
         return _register(f"{op.name}.{callee.__name__}", callee) if op and is_op else None
-    if getattr(sys.modules.get("scipy.special"), callee.__name__, None) is callee:
+    if id(getattr(sys.modules.get("scipy.special"), callee.__name__, None)) == id(callee):
         return _register(f"special.{callee.__name__}", callee)
     return None
 

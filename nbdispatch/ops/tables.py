@@ -34,7 +34,8 @@ ALIASES = {
 NOT_OPS = words("""
     array2string array_repr array_str broadcast_shapes can_cast common_type from_dlpack frombuffer frompyfunc
     get_include get_printoptions getbufsize geterr geterrcall info iscomplexobj isdtype isfortran isrealobj
-    isscalar issubdtype iterable may_share_memory min_scalar_type ndim nested_iters printoptions promote_types
+    isscalar issubdtype iterable may_share_memory min_scalar_type ndim nested_iters printoptions
+    promote_types
     binary_repr base_repr datetime_data format_float_positional format_float_scientific mintypecode typename
     result_type set_printoptions setbufsize seterr seterrcall shape shares_memory show_config show_runtime size
     test dump dumps getfield resize setfield setflags to_device byteswap

@@ -19,6 +19,9 @@ class Place(NamedTuple):
     line: int
 
 
+NOWHERE = Place("", 0)
+
+
 @dataclass(frozen=True, slots=True)
 class Value:
     """The type of an array: never its data. Strides are in bytes. A scalar has the shape ()."""
@@ -52,7 +55,7 @@ class Instruction:
     dtypes: tuple[DType, ...]
     result: Value
     attrs: Attrs = ()
-    place: Place = Place("", 0)
+    place: Place = NOWHERE
 
 
 @dataclass(frozen=True, slots=True)

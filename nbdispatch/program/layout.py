@@ -58,7 +58,7 @@ def _plain_orders(ndim: int) -> tuple[range, range]:
 def copy_layout(dtype: DType, source: Value) -> Value:
     """The result of `astype` and of `copy(order="K")`."""
     orders = (order for order in _plain_orders(len(source.shape)) if is_contiguous(source, order))
-    return dense(dtype, source.shape, next(orders, None) or stride_order(source))
+    return dense(dtype, source.shape, list(next(orders, ())) or stride_order(source))
 
 
 def ufunc_layout(dtype: DType, shape: Shape, operands: Sequence[Value], *, uncast: bool) -> Value:

@@ -32,7 +32,7 @@ def _bars(rows: Sequence[Row]) -> dict[str, dict[str, float]]:
 def time_chart(rows: Sequence[Row]) -> str:
     """HTML: a legend and an inline SVG."""
     bars = _bars(rows)
-    figure = Figure(figsize=(6, 0.26 * len(bars)), frameon=False, layout="none")
+    figure = Figure(figsize=(6, 0.26 * len(bars)), frameon=False)
     longest, height = max(sum(bar.values()) for bar in bars.values()) or 1, 1 / len(bars)
     style = {"color": _INK, "fontsize": 9, "va": "center", "usetex": False, "parse_math": False}
     for index, (op, bar) in enumerate(bars.items()):

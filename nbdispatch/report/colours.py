@@ -13,7 +13,7 @@ COPY = "#D55E00"
 
 
 def colour_of(backend: str) -> str:
-    return BACKENDS.get(backend, "#56B4E9")
+    return COPY if backend == "copies" else BACKENDS.get(backend, "#56B4E9")
 
 
 def chip(backend: str) -> str:

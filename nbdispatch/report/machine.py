@@ -23,6 +23,6 @@ def info_text(settings: Settings, every_cell: bool) -> str:
     ]
     for name in ("fused", "cupy"):
         backend = machine.backend(name, settings)
-        why = backend.missing()
+        why = machine.missing(backend)
         lines.append(f"{name}: missing, {why}" if why else f"{name}: available, {backend.describe()}")
     return "\n".join(lines)

@@ -6,10 +6,10 @@ from html import escape
 
 from nbdispatch.report import tables
 from nbdispatch.report.colours import chip
-from nbdispatch.report.units import counted, duration
+from nbdispatch.report.units import counted, duration, volume
 from nbdispatch.runtime import reasons
 from nbdispatch.runtime.policies import CHOICES
-from nbdispatch.runtime.stats import Ledger, merged
+from nbdispatch.runtime.stats import COPIES, Key, Ledger, Row, merged
 
 _MOST_ROWS = 40
 _MOST_NOTES = 6
@@ -28,14 +28,33 @@ class Summary:
     notices: list[str]
     """Shown without opening the summary."""
 
+    @property
+    def is_alarming(self) -> bool:
+        """Whether it is shown even under `--quiet`."""
+        return any(text.startswith((reasons.MISMATCH, reasons.DATA_LOST)) for text in self._notices())
+
+    def _notices(self) -> list[str]:
+        notes = {key.reason: row.calls for key, row in self.ledger.rows.items() if not key.op}
+        verdicts = [note for note in notes if note.startswith(reasons.MISMATCH)][:1]
+        if not verdicts and reasons.VERIFIED in notes:
+            verdicts = ["Verified: every accelerated op agrees with NumPy."]
+        return self.notices + verdicts
+
     def _backends(self) -> list[tuple[str, str]]:
-        totals: dict[str, tuple[float, int]] = defaultdict(lambda: (0.0, 0))
+        totals = Ledger()
         for row in merged(self.ledger.rows.values()):
-            totals[row.backend] = (totals[row.backend][0] + row.seconds, totals[row.backend][1] + row.calls)
-        return [
-            (name, f"{duration(seconds)} ({counted(calls, 'op')})")
-            for name, (seconds, calls) in totals.items()
-        ]
+            name = "copies" if row.op in COPIES else row.backend
+            totals.add(Key(None, name, row.backend, ""), row.calls, row.seconds, row.bytes)
+
+        def cost(row: Row) -> str:
+            amount = (
+                f"({counted(row.calls, 'op')})"
+                if row.op == row.backend
+                else f"({row.calls:,}, {volume(row.bytes)})"
+            )
+            return amount if row.backend == "simulated" else f"{duration(row.seconds)} {amount}"
+
+        return [(row.op, cost(row)) for row in totals.rows.values()]
 
     def _notes(self) -> list[str]:
         fell_back: dict[str, dict[str, None]] = defaultdict(dict)
@@ -47,7 +66,8 @@ class Summary:
             f"Fell back to NumPy: {', '.join(_clipped(list(ops), _MOST_OPS_NAMED))} ({reason})."
             for reason, ops in fell_back.items()
         ]
-        unreached = list(dict.fromkeys(key.reason for key in self.ledger.rows if not key.op))
+        texts = dict.fromkeys(key.reason for key in self.ledger.rows if not key.op)
+        unreached = [text for text in texts if not text.startswith((reasons.MISMATCH, reasons.VERIFIED))]
         if any(key.reason.endswith(reasons.SAMPLED) for key in self.ledger.rows):
             unreached.insert(
                 0, "Code that could not gain went cold and ran as written, so its counts are sampled."
@@ -57,7 +77,7 @@ class Summary:
     def __repr__(self) -> str:
         parts = [f"{name} {cost}" for name, cost in self._backends()] or ["no array work"]
         headline = " | ".join([f"dispatch {self.policy}: {duration(self.seconds)}", *parts])
-        return "\n  ".join([headline, *self.notices, *self._notes()])
+        return "\n  ".join([headline, *self._notices(), *self._notes()])
 
     def _repr_html_(self) -> str:
         parts = [f"{chip(name)} {cost}" for name, cost in self._backends()] or ["no array work"]
@@ -69,7 +89,7 @@ class Summary:
         body = "".join(f"<div>{escape(note)}</div>" for note in notes)
         body += tables.stats_html(rows[:_MOST_ROWS]) if rows else ""
         body += f"<div>and {counted(len(rows) - _MOST_ROWS, 'more row')}</div>" * (len(rows) > _MOST_ROWS)
-        notices = "".join(f"<div>{escape(notice)}</div>" for notice in self.notices)
+        notices = "".join(f"<div>{escape(notice)}</div>" for notice in self._notices())
         return (
             '<div class="nbdispatch-summary" style="font-size:90%">'
             f'<details><summary style="cursor:pointer">{headline}</summary>{body}</details>{notices}</div>'

@@ -35,11 +35,22 @@ def html_table(heads: Sequence[str], rows: Iterable[Sequence[str]], numeric: Col
         return f"<tr>{''.join(cell(tag, *pair) for pair in enumerate(cells))}</tr>"
 
     body = "".join(line("td", row) for row in rows)
-    return f'<table style="margin:4px 0;table-layout:auto"><thead>{line("th", heads)}</thead><tbody>{body}</tbody></table>'
+    head = f"<thead>{line('th', heads)}</thead>"
+    return f'<table style="margin:4px 0;table-layout:auto">{head}<tbody>{body}</tbody></table>'
 
 
 def _cells(rows: Iterable[Row]) -> list[tuple[str, ...]]:
-    return [(r.op, r.backend, f"{r.calls:,}", duration(r.seconds), volume(r.bytes), r.reason) for r in rows]
+    return [
+        (
+            r.op,
+            r.backend,
+            f"{r.calls:,}",
+            "not timed" if r.backend == "simulated" else duration(r.seconds),
+            volume(r.bytes),
+            r.reason,
+        )
+        for r in rows
+    ]
 
 
 def stats_text(rows: Sequence[Row]) -> str:

@@ -4,32 +4,81 @@ import ast
 
 from nbdispatch.program.ir import Place
 from nbdispatch.rewrite import sources
+from nbdispatch.rewrite.barriers import Guarded
+from nbdispatch.rewrite.expressions import changed, placed
 from nbdispatch.rewrite.limits import CannotRewrite, check_size
 from nbdispatch.rewrite.links import table
 from nbdispatch.rewrite.statements import Statements
-from nbdispatch.runtime.dispatcher import new_tally
+from nbdispatch.runtime import residency, scopes
+from nbdispatch.runtime.counting import note
 
 
-def _rewritten(statement: ast.stmt) -> ast.stmt:
-    rewriter = Statements(table.link)
-    try:
-        check_size([statement])
-        result = rewriter.statement(statement)
-    except (CannotRewrite, RecursionError) as error:
-        why = error if isinstance(error, CannotRewrite) else "it is nested too deeply to rewrite"
-        note = f"Line {statement.lineno} ran as written: {why}."
-        new_tally(Place("", statement.lineno), "", "", note).count(0, 0.0)
-        return statement
+class _Cell(Guarded):
+    """IPython runs a cell one statement at a time, and looks at values and errors in between."""
+
+    shows_all = False
+
+    def statement(self, node: ast.stmt) -> ast.stmt:
+        if self.shows_all and isinstance(node, ast.Expr):
+            return changed(node, value=self.guard("before_use", node.value))
+        return super().statement(node)
+
+    def settling_on_error(self, body: list[ast.stmt], where: ast.stmt) -> ast.stmt:
+        handler = ast.ExceptHandler(None, None, [self.barrier(where), ast.Raise()])
+        return placed(ast.Try(body, [handler], [], []), where)
+
+    def top_level(self, node: ast.stmt, is_last: bool) -> list[ast.stmt]:
+        if is_last and isinstance(node, ast.Expr):
+            # It must stay an expression to be shown, so its value waits in the table for a moment.
+            slot = ast.Subscript(table.entries_node(), ast.Constant(table.KEPT), ast.Store())
+            keep = placed(ast.Assign([slot], self.guard("barrier", node.value)), node)
+            take = ast.Call(
+                ast.Attribute(table.entries_node(), "pop", ast.Load()), [ast.Constant(table.KEPT)], []
+            )
+            return [self.settling_on_error([keep], node), placed(ast.Expr(take), node)]
+        body = self.block([node])
+        if isinstance(node, ast.ImportFrom) and node.module == "__future__":
+            return [node]
+        return self.then_barrier(body, node) if is_last else [self.settling_on_error(body, node)]
+
+
+def _shown_name(node: ast.stmt) -> list[ast.stmt]:
+    """What IPython adds under `last_expr_or_assign`, which it could not find in rewritten code."""
+    match node:
+        case ast.Assign([ast.Name(name)]) | ast.AugAssign(ast.Name(name)) | ast.AnnAssign(ast.Name(name)):
+            return [placed(ast.Expr(ast.Name(name, ast.Load())), node)]
+    return []
+
+
+def rewrite_cell(statements: list[ast.stmt], interactivity: str = "last_expr") -> list[ast.stmt]:
+    """`interactivity` is IPython's setting for which values are shown."""
+    table.install()
+    sources.remember(statements)
+    rewriter = _Cell(table.link) if scopes.has_device() else Statements(table.link)
+    if isinstance(rewriter, _Cell) and statements:
+        rewriter.shows_all = interactivity in ("all", "last")
+        statements = statements + (
+            _shown_name(statements[-1]) if interactivity == "last_expr_or_assign" else []
+        )
+    result: list[ast.stmt] = []
+    for node in statements:
+        try:
+            check_size([node])
+            is_last = node is statements[-1]
+            result += (
+                rewriter.top_level(node, is_last) if isinstance(rewriter, _Cell) else rewriter.block([node])
+            )
+        except (CannotRewrite, RecursionError) as error:
+            why = error if isinstance(error, CannotRewrite) else "it is nested too deeply to rewrite"
+            note(Place("", node.lineno), f"Line {node.lineno} ran as written: {why}.")
+            result += [rewriter.barrier(node), node] if isinstance(rewriter, _Cell) else [node]
     table.outlived |= rewriter.has_generator
     return result
 
 
-def rewrite_cell(statements: list[ast.stmt]) -> list[ast.stmt]:
-    table.install()
-    sources.remember(statements)
-    return list(map(_rewritten, statements))
-
-
-def run_ends() -> None:
-    """After the last of a cell's code has run."""
-    table.clear()
+def run_ends(is_outermost: bool = True) -> list[str]:
+    """After the last of a cell's code has run. Gives what the user must be told."""
+    notices = residency.of_thread().finish()
+    if is_outermost:
+        table.entries.clear()
+    return notices

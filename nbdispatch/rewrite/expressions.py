@@ -7,7 +7,8 @@ on the interpreter's stack. The original tree is never changed: cold code shares
 
 import ast
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from nbdispatch.rewrite.links import Link, Spec
@@ -42,6 +43,12 @@ OPS: dict[type[ast.AST], str] = {
 }
 _LITERALS = (ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.JoinedStr)
 _SEES_LOCALS = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint"})
+_ELEMENTS = {
+    ast.ListComp: {"elt": ""},
+    ast.SetComp: {"elt": "before_use"},
+    ast.DictComp: {"key": "before_use", "value": ""},
+    ast.GeneratorExp: {"elt": "barrier"},
+}
 _IS_HOT, _PHASE = "@is_hot", "@phase"
 
 
@@ -116,17 +123,37 @@ def mentions_locals(node: ast.AST) -> bool:
 
 
 class Expressions:
+    guarded = False
+
     def __init__(self, link: Link, class_name: str = "") -> None:
         self.link = link
         self.class_name = class_name.lstrip("_")
         self.hooks = 0
         self.has_generator = False
 
-    def hook(self, kind: str, where: ast.AST, args: Sequence[ast.expr] = (), **spec: Any) -> ast.Call:
+    def hook(self, kind: str, where: ast.AST, args: Sequence[ast.expr] = (), **details: Any) -> ast.Call:
         self.hooks += 1
-        return placed(
-            ast.Call(self.link(Spec(kind, getattr(where, "lineno", 0), **spec)), list(args), []), where
-        )
+        spec = Spec(kind, getattr(where, "lineno", 0), guarded=self.guarded, **details)
+        return placed(ast.Call(self.link(spec), list(args), []), where)
+
+    def test(self, node: ast.expr) -> ast.expr:
+        """An expression whose truth is asked for."""
+        return self.expr(node)
+
+    def iterated(self, iterable: ast.expr, target: ast.expr) -> ast.expr:
+        """The iterable of a loop that has no phases."""
+        return self.expr(iterable)
+
+    def unpacking(self, target: ast.expr) -> str:
+        """The guard for a value that is assigned to `target`."""
+        return ""
+
+    def element(self, node: ast.expr, guard: str) -> ast.expr:
+        """What a comprehension yields, hashes or merely keeps."""
+        return self.expr(node)
+
+    def as_written(self, node: ast.expr) -> ast.expr:
+        return node
 
     def mangled(self, name: str) -> str:
         is_private = self.class_name and name.startswith("__") and not name.endswith("__")
@@ -171,7 +198,7 @@ class Expressions:
 
     def call(self, node: ast.Call, lazy: bool) -> ast.expr:
         if isinstance(node.func, _LITERALS):  # a mistake, which the compiler warns about
-            return node
+            return self.as_written(node)
         keywords = [self.parts(keyword) for keyword in node.keywords]
         if unpacks(node):
             bound = self.hook("bind", node, [self.expr(node.func)])
@@ -191,33 +218,47 @@ class Expressions:
     def comprehension(self, node: Comprehension) -> ast.expr:
         """`[hot if @is_hot else cold for @is_hot, @phase in hook(items) for x in @phase]`."""
         first, *others = node.generators
-        iterable = self.expr(first.iter)
         if any(clause.is_async for clause in node.generators) or mentions_locals(node):
-            return changed(node, generators=[changed(first, iter=iterable), *others])
-        hooks_before = self.hooks
+            return self.as_written(node)
+        is_generator, hooks_before = isinstance(node, ast.GeneratorExp), self.hooks
 
-        def either(original: ast.expr) -> ast.expr:
-            before = self.hooks
-            hot = self.expr(original)
+        def either(original: ast.expr, rewrite: Callable[[ast.expr], ast.expr]) -> ast.expr:
+            before, hot = self.hooks, rewrite(original)
             return (
                 placed(ast.IfExp(_load(_IS_HOT), hot, original), original)
                 if self.hooks > before
                 else original
             )
 
-        results = {name: either(value) for name, value in ast.iter_fields(node) if name != "generators"}
-        clauses = [changed(first, iter=placed(_load(_PHASE), first.iter), ifs=list(map(either, first.ifs)))]
+        def clause(original: ast.comprehension, iterable: ast.expr) -> ast.comprehension:
+            return changed(original, iter=iterable, ifs=[either(test, self.test) for test in original.ifs])
+
+        parts = _ELEMENTS[type(node)].items()
+        results = {
+            name: either(getattr(node, name), partial(self.element, guard=guard)) for name, guard in parts
+        }
+        clauses = [clause(first, placed(_load(_PHASE), first.iter))]
         clauses += [
-            changed(other, iter=either(other.iter), ifs=list(map(either, other.ifs))) for other in others
+            clause(other, either(other.iter, partial(self.iterated, target=other.target))) for other in others
         ]
         if self.hooks == hooks_before:
-            return changed(node, generators=[changed(first, iter=iterable), *others])
-        self.has_generator |= isinstance(node, ast.GeneratorExp)
+            return changed(
+                node, generators=[changed(first, iter=self.iterated(first.iter, first.target)), *others]
+            )
+        self.has_generator |= is_generator
         target = ast.Tuple([ast.Name(_IS_HOT, ast.Store()), ast.Name(_PHASE, ast.Store())], ast.Store())
-        phases = ast.comprehension(
-            placed(target, first.iter), self.hook("comprehension", node, [iterable]), [], 0
+        phases = self.hook(
+            "comprehension",
+            node,
+            [self.expr(first.iter)],
+            guard=self.unpacking(first.target),
+            lazy=is_generator,
         )
-        return changed(node, generators=[phases, *clauses], **results)
+        return changed(
+            node,
+            generators=[ast.comprehension(placed(target, first.iter), phases, [], 0), *clauses],
+            **results,
+        )
 
 
 def _load(name: str) -> ast.Name:

@@ -4,8 +4,8 @@ import ast
 
 MOST_LEVELS = 120
 MOST_NODES = 20_000
-MOST_BLOCKS = 18
-"""Python allows 20 nested blocks. A rewritten loop takes two, and a function's body one more."""
+MOST_BLOCKS = 16
+"""Python allows 20 nested blocks. A rewritten loop takes two, and barriers take some more."""
 
 _BLOCKS = {ast.For: 2, ast.While: 2, ast.AsyncFor: 2, ast.Try: 3, ast.TryStar: 3}
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
@@ -23,7 +23,7 @@ def check_size(statements: list[ast.stmt]) -> None:
             return
         node, level, blocks = stack.pop()
         blocks += (
-            len(node.items) if isinstance(node, ast.With | ast.AsyncWith) else _BLOCKS.get(type(node), 0)
+            len(node.items) + 1 if isinstance(node, ast.With | ast.AsyncWith) else _BLOCKS.get(type(node), 0)
         )
         if level > MOST_LEVELS or blocks > MOST_BLOCKS:
             raise CannotRewrite("it is nested too deeply to rewrite")

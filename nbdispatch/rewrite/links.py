@@ -25,28 +25,31 @@ class Spec(NamedTuple):
     name: str = ""
     """Of an attribute."""
     lazy: bool = False
+    guard: str = ""
+    """The residency's method that sees the value."""
+    guarded: bool = False
 
 
 Link = Callable[[Spec], ast.expr]
 
 
 def make_hook(spec: Spec, file: str) -> "hooks.Hook":
-    from nbdispatch.rewrite.twins import finder
+    from nbdispatch.rewrite.twins import finders
 
-    place = Place(file, spec.line)
-    detail: object = forms.operators.get(spec.op)
+    kind, name = spec.kind, sys.intern(spec.name) or None
+    detail: object = forms.operators.get(spec.op) or sys.intern(spec.guard) or name
     extra: object = None
-    if spec.kind == "call":
-        detail = finder
-    elif spec.kind == "bind":
+    if kind == "call":
+        detail = finders[spec.guarded]
+    elif kind == "bind":
         detail = make_hook(spec._replace(kind="call"), file)
-    elif spec.kind == "update":
-        extra = spec.name or None
-    elif spec.kind == "method":
-        return hooks.Hook("attribute", place, sys.intern(spec.name), forms.array_method(spec.name), False)
-    elif spec.name:
-        detail = sys.intern(spec.name)
-    return hooks.Hook(spec.kind, place, detail, extra, spec.lazy)
+    elif kind == "method":
+        kind, extra = "attribute", forms.array_method(spec.name)
+    elif kind == "update":
+        extra = name
+    elif kind == "guard" and name:
+        detail, extra = None, name
+    return hooks.Hook(kind, Place(file, spec.line), detail, extra, spec.lazy, spec.guarded)
 
 
 class Constants:
@@ -71,28 +74,33 @@ class Constants:
         return code.replace(co_consts=tuple(map(bound, code.co_consts)))
 
 
-class Table(dict[str, "hooks.Hook"]):
-    """For code that IPython compiles: hooks are looked up here, by a key that describes them.
+class Table:
+    """For code that IPython compiles: hooks are looked up in the builtins, by a key that describes them.
 
     So the table can be emptied after each cell, and a generator that outlives its cell still works.
     """
 
-    serials = itertools.count()
-    outlived = False
+    KEPT = "kept"
 
-    def __missing__(self, key: str) -> "hooks.Hook":
-        _, *fields = json.loads(key)
-        return self.setdefault(key, make_hook(Spec(*fields), file=""))
+    def __init__(self) -> None:
+        self.entries: dict[str, Any] = {}
+        self.serials = itertools.count()
+        self.outlived = False
 
     def link(self, spec: Spec) -> ast.expr:
         key = json.dumps([next(self.serials), *spec])
         return ast.Subscript(ast.Name(TABLE_NAME, ast.Load()), ast.Constant(key), ast.Load())
 
+    def entries_node(self) -> ast.expr:
+        return ast.Attribute(ast.Name(TABLE_NAME, ast.Load()), "entries", ast.Load())
+
     def install(self) -> None:
-        vars(builtins)[TABLE_NAME] = self
+        vars(builtins)[TABLE_NAME] = hooks.Table(
+            self.entries, lambda key: make_hook(Spec(*json.loads(key)[1:]), "")
+        )
 
     def uninstall(self) -> None:
-        self.clear()
+        self.entries.clear()
         if not self.outlived:
             vars(builtins).pop(TABLE_NAME, None)
 

@@ -6,7 +6,7 @@ The bodies of nested functions and classes stay as written. A function is rewrit
 import ast
 from typing import Any
 
-from nbdispatch.rewrite.expressions import OPS, Expressions, changed, placed
+from nbdispatch.rewrite.expressions import OPS, Expressions, N, changed, placed
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _BLOCKS = ("body", "orelse", "finalbody")
@@ -39,7 +39,15 @@ def _leaves_loop(block: list[ast.stmt]) -> bool:
 
 class Statements(Expressions):
     def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
-        return [self.statement(statement) for statement in statements]
+        return [
+            new for statement in statements for new in (*self.before(statement), self.statement(statement))
+        ]
+
+    def before(self, node: ast.stmt) -> list[ast.stmt]:
+        return []
+
+    def function_body(self, statements: list[ast.stmt], suspends: bool) -> list[ast.stmt]:
+        return self.block(statements)
 
     def statement(self, node: ast.stmt) -> ast.stmt:
         match node:
@@ -57,21 +65,17 @@ class Statements(Expressions):
                 return self.loop(node)
             case ast.While():
                 return self.loop_with_else(node)
-            case ast.Assign() | ast.Expr() | ast.Return() | ast.Raise() | ast.Assert() | ast.Delete():
+            case ast.Assign() | ast.Expr() | ast.Return() | ast.Raise() | ast.Delete():
                 return self.parts(node)
-            case (
-                ast.If()
-                | ast.With()
-                | ast.AsyncWith()
-                | ast.AsyncFor()
-                | ast.Try()
-                | ast.TryStar()
-                | ast.Match()
-            ):
+            case ast.Assert(test, message):
+                return changed(node, test=self.test(test), msg=message and self.expr(message))
+            case ast.If(test):
+                return self.blocks(changed(node, test=self.test(test)))
+            case ast.With() | ast.AsyncWith() | ast.AsyncFor() | ast.Try() | ast.TryStar() | ast.Match():
                 return self.blocks(self.parts(node))
         return node
 
-    def blocks(self, node: Any) -> Any:
+    def blocks(self, node: N) -> N:
         fields: dict[str, Any] = {
             name: self.block(getattr(node, name)) for name in _BLOCKS if hasattr(node, name)
         }
@@ -103,31 +107,30 @@ class Statements(Expressions):
                 else: continue
             break
         """
-        items: list[ast.expr] = []
         if isinstance(node, ast.For):
-            target, body, items = node.target, node.body, [self.expr(node.iter)]
+            target, body, where = node.target, node.body, node.iter
         else:
             stop = placed(ast.If(node.test, [ast.Pass()], [ast.Break()]), node.test)
-            target, body = _nothing(), [stop, *node.body]
+            target, body, where = _nothing(), [stop, *node.body], node.test
         hooks_before = self.hooks
         hot = self.block(body)
         if self.hooks == hooks_before:
-            return changed(node, orelse=self.block(node.orelse), **({"iter": items[0]} if items else {}))
-        where = node.iter if isinstance(node, ast.For) else node.test
+            unphased = changed(node, iter=self.iterated(where, target)) if isinstance(node, ast.For) else node
+            return changed(unphased, orelse=self.block(node.orelse))
 
         def phase(block: list[ast.stmt]) -> list[ast.stmt]:
             return [ast.For(target, self.hook("phase", where), block, [ast.Continue()])]
 
         choice = ast.If(self.hook("is_hot", where), phase(hot), phase(_without_declarations(body)))
         header = changed(node, end_lineno=where.end_lineno, end_col_offset=where.end_col_offset)
-        phases = self.hook("loop", where, items)
+        items = [self.expr(where)] if isinstance(node, ast.For) else []
+        phases = self.hook("loop", where, items, guard=self.unpacking(target))
         return placed(ast.For(_nothing(), phases, [choice, ast.Break()], self.block(node.orelse)), header)
 
     def loop_with_else(self, node: ast.While) -> ast.stmt:
         """`while test: body; else: rest` runs `rest` as its last turn, unless that leaves an outer loop."""
         if _leaves_loop(node.orelse):
-            hot: ast.stmt = self.blocks(self.parts(node))
-            return hot
+            return self.blocks(changed(node, test=self.test(node.test)))
         last_turn = placed(ast.If(node.test, [ast.Pass()], [*node.orelse, ast.Break()]), node.test)
         return self.loop(
             changed(node, test=placed(ast.Constant(True), node.test), body=[last_turn, *node.body], orelse=[])

@@ -11,14 +11,16 @@ from typing import Any
 
 from nbdispatch.program.ir import Place
 from nbdispatch.rewrite import sources
+from nbdispatch.rewrite.barriers import Guarded
 from nbdispatch.rewrite.expressions import changed, placed
 from nbdispatch.rewrite.limits import CannotRewrite, check_size
 from nbdispatch.rewrite.links import Constants
 from nbdispatch.rewrite.statements import Statements
-from nbdispatch.runtime.dispatcher import new_tally
+from nbdispatch.runtime.counting import new_tally
 from nbdispatch.runtime.native import hooks
 
 MOST_TWINS = 2048
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 def _bare(node: sources.Definition) -> sources.Definition:
@@ -88,13 +90,20 @@ def _renamed(code: CodeType, old: str, new: str) -> CodeType:
     return code.replace(co_qualname=rename(code.co_qualname), co_consts=tuple(map(constant, code.co_consts)))
 
 
-def _rewritten(source: sources.Source, live: CodeType) -> CodeType | None:
+def _rewritten(source: sources.Source, live: CodeType, guarded: bool) -> CodeType | None:
     node = _bare(source.node)
     constants = Constants(live.co_filename)
-    rewriter = Statements(constants.link, source.class_name)
+    rewriter = (Guarded if guarded else Statements)(constants.link, source.class_name)
     check_size([ast.Expr(node.body)] if isinstance(node, ast.Lambda) else node.body)
-    body = rewriter.expr(node.body) if isinstance(node, ast.Lambda) else rewriter.block(node.body)
-    if not rewriter.hooks:
+    suspends = bool(live.co_flags & _SUSPENDS)
+    if isinstance(node, ast.Lambda) and suspends:
+        return None
+    body = (
+        rewriter.expr(node.body)
+        if isinstance(node, ast.Lambda)
+        else rewriter.function_body(node.body, suspends)
+    )
+    if not rewriter.hooks and not guarded:  # a call that runs as written needs a barrier
         return None
     code = _compile(changed(node, body=body), source.class_name, frozenset(), live)
     if code.co_freevars != live.co_freevars:
@@ -110,13 +119,13 @@ def _matches(source: sources.Source, live: CodeType) -> bool:
     )
 
 
-def _twin_code(function: FunctionType) -> CodeType | None:
+def _twin_code(function: FunctionType, guarded: bool) -> CodeType | None:
     """None for a function in which nothing could be dispatched."""
     live, found = function.__code__, False
     for source in sources.candidates(live, function.__globals__):
         found = True
         if _matches(source, live):
-            code = _rewritten(source, live)
+            code = _rewritten(source, live, guarded)
             return code and code.replace(co_flags=live.co_flags)
     raise CannotRewrite(
         "its source differs from the code that runs" if found else "its source is not available"
@@ -126,7 +135,8 @@ def _twin_code(function: FunctionType) -> CodeType | None:
 class Finder:
     """What the call hooks ask about the functions that they meet."""
 
-    def __init__(self) -> None:
+    def __init__(self, guarded: bool) -> None:
+        self.guarded = guarded
         self.twins: dict[int, hooks.Twin] = {}  # by the id of the original code, which the twin keeps alive
 
     def __call__(self, function: FunctionType) -> "hooks.Twin":
@@ -140,7 +150,9 @@ class Finder:
     def build(self, function: FunctionType) -> "hooks.Twin":
         live = function.__code__
         try:
-            return hooks.Twin(live, _twin_code(function) if sources.is_users(function) else None, None)
+            return hooks.Twin(
+                live, _twin_code(function, self.guarded) if sources.is_users(function) else None, None
+            )
         except (CannotRewrite, RecursionError, SyntaxError) as error:
             why = error if isinstance(error, CannotRewrite) else "it is nested too deeply to rewrite"
             place = Place(live.co_filename, live.co_firstlineno)
@@ -155,8 +167,11 @@ class Finder:
         is_ours = isinstance(callee, FunctionType) and str(callee.__module__).startswith("nbdispatch")
         if is_builtin or is_ours or not sources.is_users(function):
             return None
-        note = f"{function.__qualname__} was handed to a library, whose calls run it as written. Decorate it with @nd.dispatch."
+        note = (
+            f"{function.__qualname__} was handed to a library, whose calls run it as written. "
+            "Decorate it with @nd.dispatch."
+        )
         return new_tally(place, "", "", note)
 
 
-finder = Finder()
+finders = (Finder(guarded=False), Finder(guarded=True))

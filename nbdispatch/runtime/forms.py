@@ -146,10 +146,17 @@ def is_plain(operand: object) -> bool:
     return type(operand) in (hooks.Deferred, bool, int, float, complex)
 
 
+def split(
+    values: tuple[Any, ...], keywords: tuple[str, ...] | None
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """A call's arguments as the hooks have them: the keywords' values come last."""
+    count = len(values) - len(keywords or ())
+    return values[:count], dict(zip(keywords or (), values[count:], strict=True))
+
+
 def bind(form: Form, values: tuple[Any, ...], keywords: tuple[str, ...] | None) -> Bound | str:
     """Split a call into operands and attrs, or say why it is NumPy's to run."""
-    count = len(values) - len(keywords or ())
-    args, kwargs = values[:count], dict(zip(keywords or (), values[count:], strict=True))
+    args, kwargs = split(values, keywords)
     bound = None
     if form.op.kind is Kind.REDUCTION:
         bound = _bind_reduction(form, args, kwargs)

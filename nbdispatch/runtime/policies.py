@@ -30,6 +30,8 @@ class Policy:
     frugal: bool = False
     """Whether it gives up small gains that would cost more to find than they bring."""
     device: int = 0
+    forecasts: bool = False
+    """Whether its rule for the GPU applies only where measured costs favour that."""
 
     @property
     def backends(self) -> tuple[str, ...]:
@@ -45,6 +47,7 @@ def _may_stop_early(kernel: Kernel) -> bool:
 
 
 _AUTO_RULES = (
+    Rule("predicted to be fastest, copies included", "cupy"),
     Rule("one op on few elements gains nothing from fusion or threads", "numpy", _is_one_small_op),
     Rule("NumPy stops at the first element that settles it", "numpy", _may_stop_early),
     Rule("predicted to be fastest", "fused"),
@@ -52,7 +55,7 @@ _AUTO_RULES = (
 _POLICIES = {
     "numpy": Policy("numpy", (Rule(reasons.POLICY_IS_NUMPY, "numpy"),), min_size=4096),
     "fused": Policy("fused", (Rule("the policy is fused", "fused"),), min_size=4096),
-    "auto": Policy("auto", _AUTO_RULES, min_size=128, frugal=True),
+    "auto": Policy("auto", _AUTO_RULES, min_size=128, frugal=True, forecasts=True),
 }
 CHOICES = frozenset(rule.reason for rule in _AUTO_RULES)
 """Reasons that are a policy's choice, and so no fallback."""

@@ -22,6 +22,10 @@ WARNINGS_RAISE = "a warnings filter turns floating-point warnings into errors"
 ERRSTATE = "np.errstate asks for more than a warning"
 BUFFER_SIZE = "np.setbufsize has changed NumPy's order of additions"
 SPECIAL_ERRSTATE = "scipy.special.errstate asks for warnings or errors"
+NO_GPU = "there is no usable GPU"
+NOT_ON_GPU = "the op is not on the GPU's allow-list"
+GPU_ARGUMENTS = "the GPU does not take the op in this form"
+OUT_OF_MEMORY = "the device is out of memory"
 
 NO_FALLBACK = frozenset(
     {POLICY_IS_NUMPY, SMALL, NOT_WORTH_PLANNING, ELEMENTS, PLAIN_COPY, CREATES, DRAWS, NUMPY_RAISES, REJECTED}
@@ -29,3 +33,8 @@ NO_FALLBACK = frozenset(
 """With these, NumPy was the right place: `--strict` lets them pass, and summaries do not list them."""
 
 SAMPLED = " (sampled: the code around it went cold)"
+
+# How some notes begin.
+VERIFIED = "Verified"
+MISMATCH = "Mismatch at line"
+DATA_LOST = "The GPU failed"

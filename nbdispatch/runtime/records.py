@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from nbdispatch.backends.base import Launch
 from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.op import Attrs, Op
-from nbdispatch.program.ir import DType, Place, Shape
+from nbdispatch.program.ir import NOWHERE, DType, Place, Shape
 
 
 class Route(IntEnum):
@@ -44,7 +44,7 @@ class Step(NamedTuple):
     vet: Callable[[], str | None] | None = None
     form: Any = None
     loop: Loop | None = None
-    place: Place = Place("", 0)
+    place: Place = NOWHERE
 
 
 class Node(NamedTuple):

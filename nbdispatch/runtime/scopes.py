@@ -25,6 +25,7 @@ class _Idle(NamedTuple):
     """Stands in for a dispatcher where the hooks are not built."""
 
     settings: Settings
+    has_device: bool = False
 
 
 scope: ContextVar["Dispatcher | _Idle | None"] = ContextVar("nbdispatch scope", default=None)
@@ -62,6 +63,11 @@ def in_force() -> Settings:
     return scoped.settings if scoped else replace(_current, **_cell)
 
 
+def has_device() -> bool:
+    """Whether code that starts now needs barriers."""
+    return dispatcher_for(in_force()).has_device
+
+
 def change_current(overrides: Overrides) -> None:
     global _current
     with _lock:
@@ -73,10 +79,11 @@ def change_current(overrides: Overrides) -> None:
 
 
 def within(outer: Settings, overrides: Overrides) -> "Dispatcher | _Idle":
-    """A scope that names its own policy does not inherit a cell's `--strict`."""
-    return dispatcher_for(
-        replace(outer, **{"strict": outer.strict and "policy" not in overrides, **overrides})
-    )
+    """A scope that names another policy leaves the cell's `--strict` and `--simulate` behind."""
+    inner = replace(outer, **overrides)
+    if inner.policy != outer.policy:
+        inner = replace(outer, **{"strict": False, "simulate": False, **overrides})
+    return dispatcher_for(inner)
 
 
 @contextmanager

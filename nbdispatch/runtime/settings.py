@@ -29,6 +29,8 @@ class Settings:
     """None for the policy's own."""
     fuse: bool = True
     strict: bool = False
+    simulate: bool = False
+    verify: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "policy", find_policy(self.policy).name)

@@ -10,6 +10,8 @@ from nbdispatch.program.ir import Place
 from nbdispatch.runtime import reasons
 from nbdispatch.runtime.native import MISSING, hooks
 
+COPIES = ("to_device", "to_host")
+
 
 class Key(NamedTuple):
     """Without an op, the key is a note about code that could not be dispatched."""

@@ -27,10 +27,6 @@ class CupyDevice(Device):
     def _problem(self) -> str | None:
         return probe.problem(self._context)
 
-    def gpu_possible(self) -> bool:
-        """Whether `missing` is worth its cost, which is an import of CuPy and a first kernel."""
-        return not context.is_fork and probe.gpu_possible()
-
     def missing(self) -> str | None:
         return context.FORKED if context.is_fork else self._problem or self._context.lost
 

@@ -1,38 +1,15 @@
 """Whether a GPU can be used, and if not, what the user can do about it."""
 
-import ctypes
-import importlib.util
-import sys
-
 import numpy as np
 
 from nbdispatch.backends.cupy.context import Context
 from nbdispatch.backends.cupy.launch import GpuLaunch, copy_kernel
+from nbdispatch.backends.driver import has_cupy
 from nbdispatch.program.ir import Value
 
 _INSTALL = 'pip install "cupy-cuda13x[ctk]" (or "cupy-cuda12x[ctk]" with a CUDA 12 driver)'
-_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _OLDEST_CUPY = 14
 _INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100
-
-
-def _is_installed() -> bool:
-    if "cupy" in sys.modules:
-        return sys.modules["cupy"] is not None
-    return importlib.util.find_spec("cupy") is not None
-
-
-def gpu_possible() -> bool:
-    """False where a probe is sure to fail. Unlike a probe, this costs no import of CuPy."""
-    if not _is_installed():
-        return False
-    try:
-        if "cupy" in sys.modules:
-            return bool(sys.modules["cupy"].cuda.runtime.driverGetVersion())
-        ctypes.CDLL(_DRIVER)
-    except (OSError, RuntimeError, AttributeError):
-        return False
-    return True
 
 
 def _first_line(error: BaseException) -> str:
@@ -85,7 +62,7 @@ def _kernel_problem(context: Context) -> str | None:
 
 
 def problem(context: Context) -> str | None:
-    if not _is_installed():
+    if not has_cupy():
         return f"CuPy is not installed; run {_INSTALL}"
     try:
         version = context.cupy.__version__

@@ -155,7 +155,8 @@ static PyObject *set_item(Hook *hook, PyObject *container, PyObject *index, PyOb
         PyObject *args[] = {container, index, value};
         return index_on_numpy(hook, shared.setitem, args, 3, indexing_of(container, index));
     }
-    if (prepare_container(hook, container, index) < 0 || PyObject_SetItem(container, index, value) < 0)
+    int iterates = PySlice_Check(index); /* over the value */
+    if ((iterates ? settle(hook) : prepare_container(hook, container, index)) < 0 || PyObject_SetItem(container, index, value) < 0)
         return NULL;
     Py_RETURN_NONE;
 }
@@ -196,12 +197,27 @@ HOOK(load_hook)
     return Py_BuildValue("NO", get_attribute(hook, args[0]), args[0]);
 }
 
-static int set_attribute(Hook *hook, PyObject *owner, PyObject *name, PyObject *value)
+static int prepare_to_set(Hook *hook, PyObject *owner, PyObject *name)
 {
-    if (thread.residency && (Py_TYPE(owner)->tp_setattro != PyObject_GenericSetAttr ||
-                             !is_plain_descriptor(_PyType_Lookup(Py_TYPE(owner), name))) && barrier(hook) < 0)
-        return -1;
-    return PyObject_SetAttr(owner, name, value);
+    int is_plain = Py_TYPE(owner)->tp_setattro == PyObject_GenericSetAttr && is_plain_descriptor(_PyType_Lookup(Py_TYPE(owner), name));
+    PyObject *found = is_plain ? _PyType_Lookup(Py_TYPE(owner), name) : NULL;
+    return is_plain && (!found || !Py_TYPE(found)->tp_descr_set || Py_IS_TYPE(found, &PyMemberDescr_Type)) ? 0 : barrier(hook);
+}
+
+/* Passes a value on, once the residency's method of this name has seen it. With no such name, the
+ * value is about to have an attribute set. */
+HOOK(guard_hook)
+{
+    Hook *hook = (Hook *)self;
+    PyObject *value = PyVectorcall_NARGS(nargsf) ? args[0] : Py_None;
+    thread.effort.hooks++;
+    if (!thread.residency)
+        return Py_NewRef(value);
+    int status = hook->detail == Py_None        ? prepare_to_set(hook, value, hook->extra)
+                 : hook->detail == names.barrier ? barrier(hook)
+                 : sort_of(value) == SCALAR      ? 0
+                                                 : tell_residency(hook, hook->detail, value, NULL);
+    return status < 0 ? NULL : Py_NewRef(value);
 }
 
 /* The second half: takes what the first gave, and `v`. */
@@ -214,7 +230,7 @@ HOOK(update_hook)
     if (!value)
         return NULL;
     if (hook->extra != Py_None)
-        result = set_attribute(hook, owner, hook->extra, value) < 0 ? NULL : Py_NewRef(Py_None);
+        result = (thread.residency && prepare_to_set(hook, owner, hook->extra) < 0) || PyObject_SetAttr(owner, hook->extra, value) < 0 ? NULL : Py_NewRef(Py_None);
     else if (value == old && sort_of(owner) == ARRAY && indexing_of(owner, FIELD(args[0], 2)) == VIEW)
         result = Py_NewRef(Py_None); /* storing a view into itself changes nothing */
     else

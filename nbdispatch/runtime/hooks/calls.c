@@ -57,14 +57,6 @@ static int force_all(Arguments *arguments)
     return 0;
 }
 
-static PyObject *as_tuple(PyObject *const *items, Py_ssize_t count)
-{
-    PyObject *tuple = PyTuple_New(count);
-    for (Py_ssize_t i = 0; tuple && i < count; i++)
-        PyTuple_SET_ITEM(tuple, i, Py_NewRef(items[i]));
-    return tuple;
-}
-
 static int is_ufunc(PyObject *object)
 {
     return object && strcmp(Py_TYPE(object)->tp_name, "numpy.ufunc") == 0;
@@ -235,10 +227,9 @@ static int prepare_foreign_call(Hook *hook, PyObject *callee, PyObject *const *a
     if (!thread.residency)
         return 0;
     PyObject *tuple = as_tuple(args, total);
-    PyObject *done = tuple ? ask(thread.residency, names.before_call, 3, hook->place, callee, tuple) : NULL;
+    int status = tuple ? tell_residency(hook, names.before_call, callee, tuple) : -1;
     Py_XDECREF(tuple);
-    Py_XDECREF(done);
-    return done ? 0 : -1;
+    return status;
 }
 
 #define CALL_AS_WRITTEN ((PyObject *)&HookType)

@@ -2,7 +2,7 @@
 #include "hooks.h"
 
 #define MAX_LEAVES (MAX_KERNEL_OPS * (MAX_OPERANDS - 1) + 2)
-#define MAX_WORDS (MAX_KERNEL_OPS * (2 + MAX_OPERANDS) + MAX_LEAVES * (1 + 2 * MAX_DIMS))
+#define MAX_WORDS (1 + MAX_KERNEL_OPS * (2 + MAX_OPERANDS) + MAX_LEAVES * (1 + 2 * MAX_DIMS))
 /* A frugal dispatcher plans a site once it has seen this many elements go through it, each visit
  * counting as some more. Shapes that change on every turn of a loop are then never planned. */
 #define ELEMENTS_WORTH_A_PLAN 400000
@@ -91,7 +91,9 @@ static int flatten(Flat *flat, Deferred *deferred, PyObject *nodes)
 
 static int flatten_site(Flat *flat, Deferred *root, PyObject *target, PyObject *nodes)
 {
-    flat->nleaves = flat->nwords = 0;
+    flat->nleaves = 0;
+    flat->nwords = 1;
+    flat->words[0] = thread.residency != NULL; /* then even a plan for the CPU must see where its inputs are */
     int status = flatten(flat, root, nodes);
     if (target) {
         add_layout(flat, (PyArrayObject *)target);
@@ -102,12 +104,9 @@ static int flatten_site(Flat *flat, Deferred *root, PyObject *target, PyObject *
 
 static PyObject *make_plan(Flat *flat, Deferred *root, PyObject *target)
 {
-    PyObject *nodes = PyList_New(0), *leaves = PyTuple_New(flat->nleaves), *plan = NULL;
-    if (nodes && leaves && flatten_site(flat, root, target, nodes) == 0) {
-        for (int i = 0; i < flat->nleaves; i++)
-            PyTuple_SET_ITEM(leaves, i, Py_NewRef(flat->leaves[i]));
+    PyObject *nodes = PyList_New(0), *leaves = as_tuple(flat->leaves, flat->nleaves), *plan = NULL;
+    if (nodes && leaves && flatten_site(flat, root, target, nodes) == 0)
         plan = ask((PyObject *)root->dispatcher, names.plan, 3, nodes, leaves, target);
-    }
     Py_XDECREF(nodes);
     Py_XDECREF(leaves);
     return plan;
@@ -218,7 +217,7 @@ PyObject *compute(Deferred *deferred, PyObject *target)
         Py_DECREF(reason);
     }
     release_operands(deferred);
-    return result;
+    return leave_device(deferred->hook, result);
 }
 
 /* A new reference to an array in place of a Deferred, which has one consumer and so gives up its own. */

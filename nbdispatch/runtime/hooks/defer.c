@@ -166,11 +166,9 @@ static int find_step(Op *op)
     }
     if ((op->step = memo_get(&op->hook->steps, key, sizeof key)))
         return 0;
-    PyObject *operands = PyTuple_New(op->count);
+    PyObject *operands = as_tuple(op->operands, op->count);
     if (!operands)
         return -1;
-    for (int i = 0; i < op->count; i++)
-        PyTuple_SET_ITEM(operands, i, Py_NewRef(op->operands[i]));
     op->step = ask((PyObject *)op->dispatcher, names.step, 5, op->hook->place, op->form, operands, op->target,
                    key[2] ? op->operands[1] : NULL);
     Py_DECREF(operands);
@@ -332,7 +330,12 @@ PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, Py
         sorts |= 1 << sort_of(target);
     if (!(sorts & ~(1 << SCALAR | 1 << FOREIGN))) {
         Call call = {form, NULL, args, count, NULL, target, -1, in_place};
-        return sorts & 1 << FOREIGN && settle(hook) < 0 ? NULL : perform(&call);
+        if (sorts & 1 << FOREIGN && flush_pending() < 0)
+            return NULL;
+        for (int i = 0; sorts & 1 << FOREIGN && i < count; i++)
+            if (tell_residency(hook, names.before_use, args[i], NULL) < 0)
+                return NULL;
+        return perform(&call);
     }
 
     PyObject *result = NULL;
@@ -343,7 +346,7 @@ PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, Py
         op.operands[op.count] = Py_NewRef(args[op.count]);
     }
     if (sorts & (1 << ODD_ARRAY | 1 << FOREIGN))
-        result = settle(hook) < 0 ? NULL : run_now(&op, shared.NOT_PLAIN, in_place);
+        result = flush_pending() < 0 ? NULL : run_now(&op, shared.NOT_PLAIN, in_place);
     else {
         in_place = in_place && op.facts[0].sort == ARRAY; /* for a scalar, `a += b` is `a = a + b` */
         if (in_place)

@@ -99,13 +99,11 @@ static int is_argument(const Call *call, PyObject *object)
  * having brought home what that needs. */
 static PyObject *offer(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason)
 {
-    PyObject *args = PyTuple_New(argument_count(call));
+    PyObject *args = as_tuple(call->args, argument_count(call));
     if (!args)
         return NULL;
-    for (Py_ssize_t i = 0; i < argument_count(call); i++)
-        PyTuple_SET_ITEM(args, i, Py_NewRef(call->args[i]));
-    PyObject *answer = ask((PyObject *)dispatcher, names.offer, 6, hook->place, call->form, args, call->kwnames,
-                           call->in_place ? call->args[0] : call->target, reason);
+    PyObject *written = call->reused >= 0 ? call->args[call->reused] : call->in_place ? call->args[0] : call->target;
+    PyObject *answer = ask((PyObject *)dispatcher, names.offer, 6, hook->place, call->form, args, call->kwnames, written, reason);
     Py_DECREF(args);
     return answer;
 }
@@ -162,19 +160,56 @@ PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
         thread.effort.gains++;
         Py_SETREF(answer, Py_NewRef(FIELD(answer, 0)));
     }
-    else if (answer)
-        Py_SETREF(answer, timed(hook, dispatcher, call, answer, bytes, largest));
-    return answer;
+    else if (answer) {
+        PyObject *result = timed(hook, dispatcher, call, answer, bytes, largest);
+        if (result && !PyUnicode_CheckExact(answer)) { /* the device failed at what NumPy can do */
+            PyObject *learned = ask(answer, names.confirm, 0);
+            Py_XDECREF(learned);
+            if (!learned)
+                Py_CLEAR(result);
+        }
+        Py_SETREF(answer, result);
+    }
+    return leave_device(hook, answer);
+}
+
+int tell_residency(Hook *hook, PyObject *method, PyObject *first, PyObject *second)
+{
+    if (!thread.residency)
+        return 0;
+    PyObject *done = ask(thread.residency, method, 1 + !!first + !!second, hook->place, first, second);
+    Py_XDECREF(done);
+    return done ? 0 : -1;
 }
 
 /* Brings home whatever is on a device. */
 int barrier(Hook *hook)
 {
-    if (!thread.residency)
-        return 0;
-    PyObject *done = ask(thread.residency, names.barrier, 1, hook->place);
-    Py_XDECREF(done);
-    return done ? 0 : -1;
+    return tell_residency(hook, names.barrier, NULL, NULL);
+}
+
+/* In code without barriers, nothing may stay on a device once its op has ended. */
+PyObject *leave_device(Hook *hook, PyObject *result)
+{
+    if (hook->guarded || !thread.residency)
+        return result;
+    return barrier_after(hook, result);
+}
+
+/* Passes on a result or an error, unless the barrier has an error of its own. */
+PyObject *barrier_after(Hook *hook, PyObject *result)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    if (barrier(hook) == 0) {
+        PyErr_Restore(type, value, traceback);
+        return result;
+    }
+    Py_XDECREF(result);
+    Py_XDECREF(type);
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
+    return NULL;
 }
 
 /* Before code that we cannot see: afterwards every array holds what plain NumPy would have left. */

@@ -1,19 +1,28 @@
 /* Callables that lead into a call hook: a callee with `*args`, and an `@nd.dispatch` function. */
 #include "hooks.h"
 
+/* An argument of this size wakes a cold function. */
+#define SURELY_LARGE 32768
+
 typedef struct {
     PyObject_HEAD
     PyObject *hook, *callee;
-    Dispatcher *outer, *inner; /* an entry's latest caller's dispatcher, and its own within that */
+    Dispatcher *outer; /* that of an entry's latest caller */
+    PyObject *scope;   /* what `scoped` gave for it */
     Meter meter;
 } Bound;
 
-static PyObject *call_through_hook(Bound *bound, PyObject *args, PyObject *kwargs)
+static PyObject *call_through(PyObject *hook, PyObject *callee, PyObject *args, PyObject *kwargs)
 {
-    PyObject *method = PyMethod_New(bound->hook, bound->callee);
+    PyObject *method = PyMethod_New(hook, callee);
     PyObject *result = method ? PyObject_Call(method, args, kwargs) : NULL;
     Py_XDECREF(method);
     return result;
+}
+
+static PyObject *bound_call(Bound *bound, PyObject *args, PyObject *kwargs)
+{
+    return call_through(bound->hook, bound->callee, args, kwargs);
 }
 
 static PyObject *make(PyTypeObject *type, PyObject *hook, PyObject *callee)
@@ -54,7 +63,7 @@ static void dealloc(Bound *bound)
     Py_XDECREF(bound->hook);
     Py_XDECREF(bound->callee);
     Py_XDECREF(bound->outer);
-    Py_XDECREF(bound->inner);
+    Py_XDECREF(bound->scope);
     Py_TYPE(bound)->tp_free(bound);
 }
 
@@ -65,64 +74,60 @@ PyTypeObject BoundType = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
     .tp_dealloc = (destructor)dealloc,
     .tp_traverse = (traverseproc)traverse,
-    .tp_call = (ternaryfunc)call_through_hook,
+    .tp_call = (ternaryfunc)bound_call,
     .tp_getattro = (getattrofunc)bound_getattr,
     .tp_str = (reprfunc)bound_str,
 };
 
 static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-    PyObject *hook, *function;
-    return PyArg_ParseTuple(args, "O!O", &HookType, &hook, &function) ? make(type, hook, function) : NULL;
+    PyObject *function;
+    return PyArg_ParseTuple(args, "O", &function) ? make(type, Py_None, function) : NULL;
 }
 
-/* A new reference to the dispatcher that the function runs under. */
-static Dispatcher *entry_dispatcher(Bound *entry)
+/* A new reference to the dispatcher that the function runs under, and the call hook to go with it. */
+static PyObject *entry_scope(Bound *entry)
 {
     Dispatcher *outer = current_dispatcher();
-    if (outer && outer != entry->outer) {
-        PyObject *inner = ask((PyObject *)entry, names.scoped, 1, outer);
-        if (!inner) {
-            Py_DECREF(outer);
-            return NULL;
-        }
-        Py_XSETREF(entry->inner, (Dispatcher *)inner);
-        Py_XSETREF(entry->outer, (Dispatcher *)Py_NewRef(outer));
+    if (!outer)
+        return NULL;
+    PyObject *scope = outer == entry->outer ? Py_NewRef(entry->scope) : ask((PyObject *)entry, names.scoped, 1, outer);
+    if (scope && scope != entry->scope) {
+        Dispatcher *old_outer = entry->outer;
+        entry->outer = (Dispatcher *)Py_NewRef(outer);
         meter_start(&entry->meter);
+        Py_XSETREF(entry->scope, Py_NewRef(scope));
+        Py_XDECREF(old_outer);
     }
-    Py_XSETREF(outer, outer ? (Dispatcher *)Py_NewRef(entry->inner) : NULL);
-    return outer;
+    Py_DECREF(outer);
+    return scope;
 }
 
 static int entry_is_hot(Bound *entry, Dispatcher *dispatcher, PyObject *args)
 {
+    npy_intp large = dispatcher->frugal ? SURELY_LARGE : dispatcher->min_size;
     for (Py_ssize_t i = 0; entry->meter.cold_until && i < PyTuple_GET_SIZE(args); i++)
-        if (PyArray_CheckExact(FIELD(args, i)) && PyArray_SIZE((PyArrayObject *)FIELD(args, i)) >= (dispatcher->frugal ? 32768 : dispatcher->min_size))
+        if (PyArray_CheckExact(FIELD(args, i)) && PyArray_SIZE((PyArrayObject *)FIELD(args, i)) >= large)
             meter_start(&entry->meter);
     return meter_is_hot(&entry->meter);
 }
 
 static PyObject *entry_call(Bound *entry, PyObject *args, PyObject *kwargs)
 {
-    Dispatcher *dispatcher = entry_dispatcher(entry);
-    PyObject *token = dispatcher ? PyContextVar_Set(shared.scope, (PyObject *)dispatcher) : NULL, *result = NULL;
+    PyObject *scope = entry_scope(entry), *result = NULL;
+    PyObject *token = scope ? PyContextVar_Set(shared.scope, FIELD(scope, 0)) : NULL;
     if (token) {
-        result = entry_is_hot(entry, dispatcher, args) ? call_through_hook(entry, args, kwargs)
-                                                       : PyObject_Call(entry->callee, args, kwargs);
+        result = entry_is_hot(entry, (Dispatcher *)FIELD(scope, 0), args)
+                     ? call_through(FIELD(scope, 1), entry->callee, args, kwargs)
+                     : PyObject_Call(entry->callee, args, kwargs);
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);
         PyContextVar_Reset(shared.scope, token);
         Py_DECREF(token);
-        if (barrier((Hook *)entry->hook) == 0)
-            PyErr_Restore(type, value, traceback);
-        else {
-            Py_CLEAR(result);
-            Py_XDECREF(type);
-            Py_XDECREF(value);
-            Py_XDECREF(traceback);
-        }
+        PyErr_Restore(type, value, traceback);
+        result = barrier_after((Hook *)FIELD(scope, 1), result);
     }
-    Py_XDECREF(dispatcher);
+    Py_XDECREF(scope);
     return result;
 }
 

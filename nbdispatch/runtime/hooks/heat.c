@@ -5,7 +5,7 @@
 #include "hooks.h"
 
 #define HOOKS_PER_VERDICT 1500
-#define SECONDS_PER_HOOK 30e-9
+#define SECONDS_PER_HOOK 45e-9
 #define TOLERATED_OVERHEAD 0.04
 #define COLD_SECONDS 5e-3
 #define SECONDS_BETWEEN_CLOCKS 4e-6
@@ -43,8 +43,7 @@ typedef struct Phase {
     Hook *hook;
     Meter meter;
     int is_hot, is_fresh, is_exhausted;
-    int countdown, turns_between_clocks;
-    long long hot_turns;
+    long long countdown, turns_between_clocks, hot_turns;
     struct Phase *announced_before;
 } Phase;
 
@@ -55,11 +54,25 @@ typedef struct {
     int in_comprehension;
 } Phases;
 
+/* The hook's detail names the guard for each item, which is about to be unpacked. */
+static Py_NO_INLINE PyObject *next_guarded(Phase *phase)
+{
+    Hook *hook = phase->hook;
+    if (tell_residency(hook, names.before_next, phase->iterator, NULL) < 0)
+        return NULL;
+    PyObject *item = PyIter_Next(phase->iterator);
+    if (item && hook->detail != Py_None && tell_residency(hook, hook->detail, hook->detail == names.barrier ? NULL : item, NULL) < 0)
+        Py_CLEAR(item);
+    /* A generator expression that ends returns to whoever consumes it. */
+    return !item && hook->lazy ? barrier_after(hook, NULL) : item;
+}
+
 static PyObject *next_item(Phase *phase)
 {
     if (!phase->iterator)
         return PyTuple_New(0);
-    PyObject *item = Py_TYPE(phase->iterator)->tp_iternext(phase->iterator);
+    PyObject *item = phase->hook->guarded && thread.residency ? next_guarded(phase)
+                                                              : Py_TYPE(phase->iterator)->tp_iternext(phase->iterator);
     if (!item)
         phase->is_exhausted = 1;
     return item;
@@ -115,7 +128,7 @@ static PyObject *start(Hook *hook, PyObject *iterable, int in_comprehension)
 {
     PyObject *iterator = NULL;
     thread.effort.hooks += 3;
-    if (iterable && !(iterator = PyObject_GetIter(iterable)))
+    if (iterable && (tell_residency(hook, names.before_next, iterable, NULL) < 0 || !(iterator = PyObject_GetIter(iterable))))
         return NULL;
     Phase *phase = (Phase *)PyType_GenericAlloc(&PhaseType, 0);
     Phases *phases = phase ? (Phases *)PyType_GenericAlloc(&PhasesType, 0) : NULL;
@@ -135,6 +148,18 @@ static PyObject *start(Hook *hook, PyObject *iterable, int in_comprehension)
 HOOK(loop_hook)
 {
     return start((Hook *)self, PyVectorcall_NARGS(nargsf) ? args[0] : NULL, 0);
+}
+
+/* One phase without end, for an iteration that needs barriers but has no cold form. */
+HOOK(iterate_hook)
+{
+    Phases *phases = (Phases *)start((Hook *)self, args[0], 0);
+    if (!phases)
+        return NULL;
+    PyObject *phase = Py_NewRef(phases->phase);
+    phases->phase->countdown = LLONG_MAX;
+    Py_DECREF(phases);
+    return phase;
 }
 
 HOOK(comprehension_hook)

@@ -36,7 +36,7 @@ enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
     X(UNUSUAL_MEMORY) X(NUMPY_RAISES) X(SCALAR_DOES_NOT_FIT) X(REVERSED) X(BROADCAST_PARAMETER) \
     X(WARNINGS_RAISE) X(ELEMENTS) X(PLAIN_COPY)
 #define NAMES(X) \
-    X(step) X(plan) X(tally) X(note_callback) X(offer) X(holds) X(barrier) X(before_call) X(filters) X(error) \
+    X(step) X(plan) X(tally) X(note_callback) X(offer) X(holds) X(barrier) X(before_call) X(before_use) X(before_next) X(confirm) X(filters) X(error) \
     X(out) X(scoped) X(__init__) X(__call__)
 #define DECLARE(name) PyObject *name;
 extern struct Shared {
@@ -68,6 +68,7 @@ typedef struct {
     PyObject *detail; /* an operator's form, an attribute's name, or what finds a callee's twin */
     PyObject *extra;  /* the unbound ndarray method or the form that goes with an attribute's name */
     int lazy;         /* its consumer is a hook, which takes a Deferred */
+    int guarded;      /* the code around it has barriers, so data may stay on a device */
     Memo steps, plans, tallies, twins;
 } Hook;
 
@@ -155,6 +156,9 @@ Dispatcher *current_dispatcher(void);
 PyObject *set_dispatcher(PyObject *module, PyObject *dispatcher);
 PyObject *vet_warnings(void);
 
+PyObject *extent(PyObject *module, PyObject *array);
+PyObject *as_tuple(PyObject *const *items, Py_ssize_t count);
+
 /* tallies.c */
 Tally *find_tally(Hook *hook, Dispatcher *dispatcher, PyObject *form, PyObject *reason);
 int count(Tally *tally, long long bytes, double seconds);
@@ -173,7 +177,10 @@ typedef struct {
 } Call;
 PyObject *perform(const Call *call);
 PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason);
+int tell_residency(Hook *hook, PyObject *method, PyObject *first, PyObject *second);
 int barrier(Hook *hook);
+PyObject *barrier_after(Hook *hook, PyObject *result);
+PyObject *leave_device(Hook *hook, PyObject *result);
 int settle(Hook *hook);
 
 /* defer.c */
@@ -197,6 +204,8 @@ HOOK(item_hook);
 HOOK(store_item_hook);
 HOOK(load_hook);
 HOOK(update_hook);
+HOOK(guard_hook);
+HOOK(iterate_hook);
 HOOK(loop_hook);
 HOOK(comprehension_hook);
 HOOK(is_hot_hook);

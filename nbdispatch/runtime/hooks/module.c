@@ -8,15 +8,15 @@ static const struct {
     vectorcallfunc call;
 } kinds[] = {
     KIND(call),   KIND(bind), KIND(operator),      KIND(in_place), KIND(attribute), KIND(item), KIND(store_item), KIND(load),
-    KIND(update), KIND(loop), KIND(comprehension), KIND(is_hot),   KIND(phase),     {NULL},
+    KIND(update), KIND(loop), KIND(comprehension), KIND(is_hot),   KIND(phase),     KIND(guard), KIND(iterate), {NULL},
 };
 
 static PyObject *hook_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
     const char *kind;
     PyObject *place, *detail, *extra;
-    int lazy, index = 0;
-    if (!PyArg_ParseTuple(args, "sOOOp", &kind, &place, &detail, &extra, &lazy))
+    int lazy, guarded, index = 0;
+    if (!PyArg_ParseTuple(args, "sOOOpp", &kind, &place, &detail, &extra, &lazy, &guarded))
         return NULL;
     while (kinds[index].name && strcmp(kinds[index].name, kind) != 0)
         index++;
@@ -29,6 +29,7 @@ static PyObject *hook_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
         hook->detail = Py_NewRef(detail);
         hook->extra = Py_NewRef(extra);
         hook->lazy = lazy;
+        hook->guarded = guarded;
     }
     return (PyObject *)hook;
 }
@@ -56,6 +57,52 @@ PyTypeObject HookType = {
     .tp_vectorcall_offset = offsetof(Hook, vectorcall),
 };
 
+/* Hooks by key, made when first asked for. A dict subclass would take several times as long. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *entries, *make;
+} Table;
+
+static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
+{
+    PyObject *entries, *make;
+    Table *table = PyArg_ParseTuple(args, "O!O", &PyDict_Type, &entries, &make) ? (Table *)type->tp_alloc(type, 0) : NULL;
+    if (table) {
+        table->entries = Py_NewRef(entries);
+        table->make = Py_NewRef(make);
+    }
+    return (PyObject *)table;
+}
+
+static void table_dealloc(Table *table)
+{
+    Py_DECREF(table->entries);
+    Py_DECREF(table->make);
+    Py_TYPE(table)->tp_free(table);
+}
+
+static PyObject *table_get(Table *table, PyObject *key)
+{
+    PyObject *hook = Py_XNewRef(PyDict_GetItemWithError(table->entries, key));
+    if (!hook && !PyErr_Occurred() && (hook = ask(table->make, NULL, 1, key)) && PyDict_SetItem(table->entries, key, hook) < 0)
+        Py_CLEAR(hook);
+    return hook;
+}
+
+static PyMappingMethods table_mapping = {.mp_subscript = (binaryfunc)table_get};
+static PyMemberDef table_members[] = {{"entries", T_OBJECT_EX, offsetof(Table, entries), READONLY}, {NULL}};
+
+static PyTypeObject TableType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "nbdispatch.runtime._hooks.Table",
+    .tp_basicsize = sizeof(Table),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = table_new,
+    .tp_dealloc = (destructor)table_dealloc,
+    .tp_as_mapping = &table_mapping,
+    .tp_members = table_members,
+};
+
 static PyObject *install(PyObject *module, PyObject *mapping)
 {
 #define TAKE(name) \
@@ -72,7 +119,14 @@ static PyObject *set_residency(PyObject *module, PyObject *residency)
     Py_RETURN_NONE;
 }
 
+static PyObject *why_no_deferring(PyObject *module, PyObject *unused)
+{
+    return Py_XNewRef(vet_warnings());
+}
+
 static PyMethodDef functions[] = {
+    {"vet_warnings", why_no_deferring, METH_NOARGS},
+    {"extent", extent, METH_O},
     {"install", install, METH_O},
     {"set_dispatcher", set_dispatcher, METH_O},
     {"set_residency", set_residency, METH_O},
@@ -103,7 +157,7 @@ PyMODINIT_FUNC PyInit__hooks(void)
         return NULL;
     NAMES(INTERN)
     PyTypeObject *types[] = {&DispatcherType, &HookType,  &DeferredType, &TallyType, &TwinType,
-                             &EntryType,      &BoundType, &PhaseType,    &PhasesType};
+                             &EntryType,      &BoundType, &PhaseType,    &PhasesType, &TableType};
     PyObject *module = PyArray_ImportNumPyAPI() < 0 ? NULL : PyModule_Create(&definition);
     for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0)

@@ -97,6 +97,28 @@ PyObject *ask(PyObject *owner, PyObject *name, int count, ...)
                                    : PyObject_Vectorcall(owner, args + 1, count, NULL));
 }
 
+PyObject *as_tuple(PyObject *const *items, Py_ssize_t count)
+{
+    PyObject *tuple = PyTuple_New(count);
+    for (Py_ssize_t i = 0; tuple && i < count; i++)
+        PyTuple_SET_ITEM(tuple, i, Py_NewRef(items[i]));
+    return tuple;
+}
+
+/* The address of an array's first element, its lowest address, and the one after its highest. */
+PyObject *extent(PyObject *module, PyObject *object)
+{
+    if (!PyArray_Check(object))
+        return PyErr_Format(PyExc_TypeError, "expected an array");
+    PyArrayObject *array = (PyArrayObject *)object;
+    npy_intp first = (npy_intp)PyArray_DATA(array), low = first, high = first;
+    for (int axis = 0; PyArray_SIZE(array) && axis < PyArray_NDIM(array); axis++) {
+        npy_intp span = (PyArray_DIM(array, axis) - 1) * PyArray_STRIDE(array, axis);
+        *(span < 0 ? &low : &high) += span;
+    }
+    return Py_BuildValue("nnn", first, low, PyArray_SIZE(array) ? high + PyArray_ITEMSIZE(array) : high);
+}
+
 static PyObject *unscoped;
 
 PyObject *set_dispatcher(PyObject *module, PyObject *dispatcher)

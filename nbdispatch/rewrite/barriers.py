@@ -1,0 +1,196 @@
+"""The variant of rewritten code under which data may stay on a device.
+
+It is default-deny: wherever Python might run code that no hook sees, a guard first shows the value to
+the residency, which brings home what that code could read. The guards are the residency's methods:
+
+    before_test   the value's truth or length is asked for, or it is unpacked
+    before_use    it is formatted, hashed, compared or searched
+    before_store  it is subscripted as a target
+    barrier       anything may happen
+"""
+
+import ast
+from collections.abc import Iterable
+
+from nbdispatch.rewrite.expressions import N, changed, is_constant, operation, placed
+from nbdispatch.rewrite.statements import Statements
+
+_NO_CODE_RUNS = (ast.Pass, ast.Break, ast.Continue, ast.Global, ast.Nonlocal)
+_REWRITTEN = (
+    *(
+        ast.Assign,
+        ast.AugAssign,
+        ast.AnnAssign,
+        ast.Delete,
+        ast.Expr,
+        ast.Return,
+        ast.Raise,
+        ast.Assert,
+        ast.If,
+    ),
+    *(ast.For, ast.AsyncFor, ast.While, ast.With, ast.AsyncWith, ast.Try, ast.TryStar, ast.Match),
+)
+
+
+def _is_simple(node: ast.AST | None) -> bool:
+    if isinstance(node, ast.Tuple):
+        return all(map(_is_simple, node.elts))
+    return node is None or isinstance(node, ast.Name) or (isinstance(node, ast.expr) and is_constant(node))
+
+
+def _defines_quietly(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> bool:
+    annotations = [arg.annotation for arg in ast.walk(node.args) if isinstance(arg, ast.arg)]
+    evaluated = [*node.args.defaults, *node.args.kw_defaults, *annotations, getattr(node, "returns", None)]
+    return not getattr(node, "decorator_list", None) and all(map(_is_simple, evaluated))
+
+
+def _calls(nodes: Iterable[ast.AST | None]) -> bool:
+    """Whether evaluating these may write to an array."""
+    return any(isinstance(child, ast.Call) for node in nodes if node for child in ast.walk(node))
+
+
+class Guarded(Statements):
+    guarded = True
+
+    def guard(self, name: str, node: ast.expr) -> ast.expr:
+        rewritten = self.expr(node)
+        return self.hook("guard", node, [rewritten], guard=name) if name else rewritten
+
+    def barrier(self, where: ast.AST) -> ast.stmt:
+        return placed(ast.Expr(self.hook("guard", where, guard="barrier")), where)
+
+    def then_barrier(self, body: list[ast.stmt], where: ast.AST) -> list[ast.stmt]:
+        return [placed(ast.Try(body, [], [], [self.barrier(where)]), where)]
+
+    def as_written(self, node: ast.expr) -> ast.expr:
+        return placed(ast.BoolOp(ast.Or(), [self.hook("guard", node, guard="barrier"), node]), node)
+
+    def element(self, node: ast.expr, guard: str) -> ast.expr:
+        return self.guard(guard, node)
+
+    def iterated(self, iterable: ast.expr, target: ast.expr) -> ast.expr:
+        return self.hook("iterate", iterable, [self.expr(iterable)], guard=self.unpacking(target))
+
+    def unpacking(self, target: ast.expr) -> str:
+        if isinstance(target, ast.Name):
+            return ""
+        is_flat = isinstance(target, ast.Tuple | ast.List) and all(
+            isinstance(getattr(item, "value", item) if isinstance(item, ast.Starred) else item, ast.Name)
+            for item in target.elts
+        )
+        return "before_test" if is_flat else "barrier"
+
+    def test(self, node: ast.expr) -> ast.expr:
+        """Guards go on the leaves, so that Python still asks each for its truth once."""
+        match node:
+            case ast.BoolOp(_, values):
+                return changed(node, values=list(map(self.test, values)))
+            case ast.UnaryOp(ast.Not(), operand):
+                return changed(node, operand=self.test(operand))
+            case ast.IfExp(test, body, orelse):
+                return changed(node, test=self.test(test), body=self.test(body), orelse=self.test(orelse))
+        return node if is_constant(node) else self.guard("before_test", node)
+
+    def used(self, node: ast.expr, later: Iterable[ast.AST | None] = ()) -> ast.expr:
+        if isinstance(node, ast.Starred):
+            return changed(node, value=self.used(node.value))
+        return node if is_constant(node) else self.guard("barrier" if _calls(later) else "before_use", node)
+
+    def expr(self, node: ast.expr, lazy: bool = False) -> ast.expr:
+        match node:
+            case ast.BoolOp(_, [*tested, last]):
+                return changed(node, values=[*map(self.test, tested), self.expr(last)])
+            case ast.UnaryOp(ast.Not()):
+                return self.test(node)
+            case ast.IfExp(test, body, orelse):
+                return changed(node, test=self.test(test), body=self.expr(body), orelse=self.expr(orelse))
+            case ast.Compare(left, ops, rest) if not operation(node) and not all(
+                isinstance(op, ast.Is | ast.IsNot) for op in ops
+            ):
+                return changed(
+                    node, left=self.used(left), comparators=[self.used(item, [item]) for item in rest]
+                )
+            case ast.FormattedValue(value, _, spec):
+                if _calls([spec]):
+                    return changed(node, value=self.guard("barrier", value))
+                return changed(node, value=self.used(value), format_spec=spec and self.expr(spec))
+            case ast.Starred(value, ast.Load()):
+                return changed(node, value=self.guard("before_test", value))
+            case ast.Set(items):
+                return changed(node, elts=list(map(self.used, items)))
+            case ast.Dict(keys, values):
+                guards = ("" if key else "before_test" for key in keys)
+                return changed(
+                    node,
+                    keys=[key and self.used(key) for key in keys],
+                    values=list(map(self.guard, guards, values)),
+                )
+            case ast.Yield(value) | ast.YieldFrom(value) | ast.Await(value):
+                return changed(node, value=self.guard("barrier", value or placed(ast.Constant(None), node)))
+            case ast.Lambda() if not _defines_quietly(node):
+                return self.as_written(node)
+            case ast.Attribute(value, name, ast.Store() | ast.Del()):
+                return changed(
+                    node, value=self.hook("guard", node, [self.expr(value)], name=self.mangled(name))
+                )
+            case ast.Subscript(value, index, ast.Store() | ast.Del()):
+                is_opaque = isinstance(index, ast.Slice) or _calls([index])
+                index = self.guard("barrier" if is_opaque else "before_use", index)
+                return changed(node, value=self.guard("before_store", value), slice=index)
+        return super().expr(node, lazy)
+
+    def parts(self, node: N) -> N:
+        match node:
+            case ast.keyword(None, value):
+                return changed(node, value=self.guard("before_test", value))
+            case ast.withitem(manager):
+                return changed(node, context_expr=self.guard("barrier", manager))
+        return super().parts(node)
+
+    def before(self, node: ast.stmt) -> list[ast.stmt]:
+        is_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        if isinstance(node, _NO_CODE_RUNS + _REWRITTEN) or (is_function and _defines_quietly(node)):  # type: ignore[arg-type]
+            return []
+        return [self.barrier(node)]
+
+    def statement(self, node: ast.stmt) -> ast.stmt:
+        match node:
+            case ast.Assign(targets, value) if any(isinstance(t, ast.Tuple | ast.List) for t in targets):
+                items = [item for t in targets for item in getattr(t, "elts", ())]
+                is_nested = len(targets) > 1 or any(
+                    isinstance(getattr(i, "value", i), ast.Tuple | ast.List) for i in items
+                )
+                guarded = self.guard("barrier" if is_nested else "before_test", value)
+                return changed(node, targets=list(map(self.expr, targets)), value=guarded)
+            case ast.AnnAssign(target, annotation, value) if not isinstance(target, ast.Name) or _calls(
+                [annotation]
+            ):
+                if value:
+                    return changed(node, value=self.guard("barrier", value))
+                return placed(ast.If(self.as_written(placed(ast.Constant(True), node)), [node], []), node)
+            case ast.Raise(error, cause):
+                return changed(
+                    node,
+                    exc=error and self.guard("barrier", error),
+                    cause=cause and self.guard("barrier", cause),
+                )
+            case ast.Match(subject):
+                return self.blocks(changed(node, subject=self.guard("barrier", subject)))
+            case ast.AsyncFor(_, iterable, body):
+                rewritten = self.blocks(changed(node, iter=self.guard("barrier", iterable)))
+                return changed(rewritten, body=self.then_barrier(rewritten.body, body[-1]))
+            case ast.With() | ast.AsyncWith():
+                block = self.blocks(self.parts(node))
+                return changed(block, body=self.then_barrier(block.body, node))
+            case ast.Try(handlers=handlers) | ast.TryStar(handlers=handlers):
+                kinds = [
+                    h if not h.type or _is_simple(h.type) else changed(h, type=self.as_written(h.type))
+                    for h in handlers
+                ]
+                return self.blocks(changed(node, handlers=kinds))
+        return super().statement(node)
+
+    def function_body(self, statements: list[ast.stmt], suspends: bool) -> list[ast.stmt]:
+        """A generator or a coroutine ends by returning to whoever resumed it."""
+        body = self.block(statements)
+        return self.then_barrier(body, statements[-1]) if suspends else body

@@ -1,0 +1,36 @@
+"""Tallies: the counters that the hooks add to, for ops and for notes."""
+
+import itertools
+
+from nbdispatch.program.ir import Kernel, Place
+from nbdispatch.runtime import sites, stats
+from nbdispatch.runtime.native import hooks
+
+Shares = tuple[tuple["hooks.Tally", int, float], ...]
+"""For each op of a launch: its tally, its bytes and its share of the time."""
+
+_TALLIES_BETWEEN_COLLECTIONS = 4096
+_made = itertools.count(1)
+
+
+def new_tally(place: Place | None, op: str, backend: str, reason: str) -> "hooks.Tally":
+    if next(_made) % _TALLIES_BETWEEN_COLLECTIONS == 0:  # a tally that has counted is kept until collected
+        stats.collect()
+    return hooks.Tally(stats.Key(place, op, backend, reason))
+
+
+def note(place: Place | None, text: str) -> None:
+    """Tell the running cell's summary."""
+    new_tally(place, "", "", text).count(0, 0.0)
+
+
+def kernel_shares(kernel: Kernel, backend: str, reason: str) -> Shares:
+    return tuple(
+        (new_tally(instruction.place, instruction.op.name, backend, reason), nbytes, share)
+        for instruction, nbytes, share in sites.shares(kernel)
+    )
+
+
+def count(shares: Shares, seconds: float) -> None:
+    for tally, nbytes, share in shares:
+        tally.count(nbytes, seconds * share)

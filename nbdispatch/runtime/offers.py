@@ -1,0 +1,197 @@
+"""Ops that are no kernel, while there is a device: it takes them, or NumPy gets current data."""
+
+import math
+import operator
+import sys
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nbdispatch.ops.loops import REJECTED
+from nbdispatch.ops.op import Kind, Op
+from nbdispatch.ops.tables import words
+from nbdispatch.program.ir import Place
+from nbdispatch.runtime import counting, forms, harmless, offload, reasons, residency, verification
+from nbdispatch.runtime.native import hooks
+from nbdispatch.runtime.records import Form, Route
+from nbdispatch.runtime.residency import Array
+
+if TYPE_CHECKING:
+    from nbdispatch.runtime.dispatcher import Dispatcher
+
+Outcome = tuple[Any] | str
+
+# With these reasons only NumPy behaves as NumPy does.
+_NUMPY_ONLY = frozenset(
+    {
+        reasons.NUMPY_RAISES,
+        REJECTED,
+        reasons.UNUSUAL_MEMORY,
+        reasons.SCALAR_DOES_NOT_FIT,
+        reasons.DRAWS,
+    }
+    | {reasons.SPECIAL_ERRSTATE, reasons.OUT_OF_MEMORY, reasons.NO_GPU, reasons.NOT_WORTH_PLANNING}
+)
+_FILLED = frozenset({"zeros", "ones", "full", "empty"})
+_READ_NO_VALUES = frozenset({"zeros_like", "ones_like", "full_like", "empty_like"})
+# Methods whose parameters are the function's. `sort`, `compress` and `any(axis, dtype)` are not.
+_SAME_AS_FUNCTION = words("""
+    argmax argmin argsort astype conjugate copy cumprod cumsum dot fill flatten max mean min nonzero prod
+    repeat round searchsorted std sum take trace var
+""")
+
+
+class Offer:
+    def __init__(
+        self,
+        dispatcher: "Dispatcher",
+        place: Place,
+        form: Form,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> None:
+        self.dispatcher, self.place, self.form, self.args, self.kwargs = dispatcher, place, form, args, kwargs
+        self.table = residency.of_thread()
+
+    def answer(self, written: Any, reason: str) -> Outcome:
+        """`written` is the array that an operator or an `out` is known to store into."""
+        if self.form is forms.setitem and written is not None:
+            self.args, written = (written, ..., *self.args), None
+        arrays = harmless.arrays_in((*self.args, *self.kwargs.values(), written))
+        if arrays is None:
+            self.table.barrier(self.place)
+            return reasons.NOT_PLAIN if reason == reasons.NO_KERNEL else reason
+        if reason == reasons.ELEMENTS:
+            return self.element()
+        if self.form.route is Route.VIEW and (view := self.view(arrays)):
+            return view
+        if self.belongs_on_device(arrays, reason):
+            outcome = self.on_device(arrays, written)
+            if not isinstance(outcome, str):
+                return outcome
+            # A plain copy or fill that NumPy does is no fallback, whatever the device had against it.
+            reason = reason if reason in reasons.NO_FALLBACK and type(outcome) is str else outcome
+        self.prepare_host(arrays, written)
+        return sys.intern(reason) if type(reason) is str else reason
+
+    def prepare_host(self, arrays: list[Array], written: Any) -> None:
+        op, why = self.form.op, f"runs {self.form.op.name} on NumPy"
+        if op.name in _READ_NO_VALUES:
+            arrays = [array for array in arrays if array is not self.args[0]] if self.args else arrays
+        only_reads = self.form.operator >= 0 or self.form is forms.getitem or self.form.route is Route.VIEW
+        only_reads |= (
+            not self.kwargs
+            and len(self.args) <= max(1, self.form.arity)
+            and op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION)
+        )
+        self.table.bring_home(arrays, self.place, why)
+        changed = self.args[:1] if self.form is forms.setitem else [written] if only_reads else arrays
+        self.table.give_up(filter(offload.is_host_array, changed), self.place, why)
+
+    def element(self) -> Outcome:
+        array, index = self.args[0], self.args[1] if type(self.args[1]) is tuple else self.args[1:2]
+        try:
+            element = array[(*index, None)]
+        except (IndexError, OverflowError):
+            return reasons.ELEMENTS
+        if self.form is forms.getitem:
+            self.table.read_element(element, self.place)
+        elif self.table.holds(element):
+            value, self.args = self.args[2], (element, ..., self.args[2])
+            is_scalar = np.isscalar(value) and forms.is_plain(value)
+            if is_scalar and not isinstance(outcome := self.on_device([element], None), str):
+                return outcome
+            self.prepare_host(harmless.arrays_in(self.args) or [], None)
+        else:
+            self.table.bring_home(harmless.arrays_in(self.args[2:]) or [], self.place, "reads one element")
+        return reasons.ELEMENTS
+
+    def view(self, arrays: list[Array]) -> tuple[Any] | None:
+        """A view needs no data. Where the op turns out to copy, it has read stale memory for nothing."""
+        entry = self.table.find(arrays[0]) if len(arrays) == 1 else None
+        if (
+            not entry
+            or not entry.stale
+            or not self.form.function
+            or self.kwargs.get("dtype")
+            or (self.form.op.name.startswith("as") and len(self.args) > 1)
+        ):
+            return None
+        try:
+            result = self.form.function(*self.args, **self.kwargs)
+        except Exception:
+            return None
+        return (result,) if offload.is_host_array(result) and self.table.find(result) is entry else None
+
+    def belongs_on_device(self, arrays: list[Array], reason: str) -> bool:
+        dispatcher, op = self.dispatcher, self.form.op
+        if not dispatcher.has_device or reason in _NUMPY_ONLY or op.kind is Kind.VIEW:
+            return False
+        entries = [entry for entry in map(self.table.find, arrays) if entry]
+        if dispatcher.policy.forecasts:  # such ops follow the data
+            return any(entry.stale for entry in entries)
+        sizes = [array.size for array in arrays]
+        if op.name in _FILLED:
+            sizes.append(_size_of(self.args[0] if self.args else self.kwargs.get("shape")))
+        return bool(entries) or max(sizes, default=-1) >= dispatcher.min_size
+
+    def as_function_call(self) -> tuple[Op, tuple[Any, ...], dict[str, Any]] | None:
+        form, args, kwargs = self.form, self.args, {**self.kwargs, **dict(self.form.attrs)}
+        function = form.function.func if isinstance(form.function, partial) else form.function
+        if "ufunc" in kwargs or "out" in kwargs or (form.operator >= 0 and form.op.name == "power"):
+            return None  # `**` has shortcuts that `np.power` lacks
+        if forms.array_method(form.op.name) is function and function is not None:
+            if form.op.name not in _SAME_AS_FUNCTION and not (
+                form.op.name in ("any", "all") and len(args) < 3
+            ):
+                return None
+            if form.op.name == "copy" and len(args) == 1:
+                kwargs.setdefault("order", "C")
+            if form.op.name == "astype" and "dtype" in kwargs:
+                args = (*args, kwargs.pop("dtype"))
+        return form.op, args, kwargs
+
+    def on_device(self, arrays: list[Array], written: Any) -> Outcome:
+        device, call = self.dispatcher.device, self.as_function_call()
+        if not device.takes(self.form.op):
+            return reasons.NOT_ON_GPU
+        if call is None or written is not None:
+            return reasons.GPU_ARGUMENTS
+        op, args, kwargs = call
+        if not all(array.size and array.flags.aligned and array.dtype.isnative for array in arrays):
+            return reasons.UNUSUAL_MEMORY
+        target = args[0] if device.writes(op) and args else None
+        if device.writes(op) and not (offload.is_host_array(target) and target.flags.writeable):  # type: ignore[union-attr]
+            return reasons.NUMPY_RAISES
+        work = offload.Work(device, op.name, tuple(array.dtype.name for array in arrays), self.place)
+        if obstacle := hooks.vet_warnings() or work.obstacle():
+            return obstacle
+
+        def run(views: list[Any]) -> Any:
+            placed = dict(zip(map(id, arrays), views, strict=True))
+            return device.call(
+                op, *offload.replace_arrays((args, kwargs), lambda a: placed[id(a)], offload.is_host_array)
+            )
+
+        def shares(result: Any) -> counting.Shares:
+            results = [] if target is not None else harmless.arrays_in([result]) or []
+            nbytes = sum(array.nbytes for array in (*arrays, *results)) + isinstance(
+                result, np.generic
+            ) * getattr(result, "nbytes", 0)
+            return ((self.dispatcher.device_tally(self.place, op.name), nbytes, 1.0),)
+
+        check = self.dispatcher.settings.verify and verification.of_call(
+            self.place, device.name, op, args, kwargs, target
+        )
+        outcome = work.attempt(arrays, target, run, shares)
+        if check and not isinstance(outcome, str):
+            check(outcome[0])
+        return (None,) if target is not None and not isinstance(outcome, str) else outcome
+
+
+def _size_of(shape: Any) -> int:
+    try:
+        return math.prod(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
+    except TypeError:
+        return -1
