@@ -32,14 +32,13 @@ ALIASES = {
 
 # These compute nothing: they ask about an array, print it or configure NumPy.
 NOT_OPS = words("""
-    array2string array_repr array_str broadcast_shapes can_cast common_type from_dlpack frombuffer frompyfunc
-    get_include get_printoptions getbufsize geterr geterrcall info iscomplexobj isdtype isfortran isrealobj
-    isscalar issubdtype iterable may_share_memory min_scalar_type ndim nested_iters printoptions
-    promote_types
-    binary_repr base_repr datetime_data format_float_positional format_float_scientific mintypecode typename
-    result_type set_printoptions setbufsize seterr seterrcall shape shares_memory show_config show_runtime size
-    test dump dumps getfield resize setfield setflags to_device byteswap
-    random.default_rng random.get_state random.seed random.set_state random.spawn
+    array2string array_repr array_str base_repr binary_repr broadcast_shapes byteswap can_cast common_type
+    datetime_data dump dumps format_float_positional format_float_scientific from_dlpack frombuffer
+    frompyfunc get_include get_printoptions getbufsize geterr geterrcall getfield info iscomplexobj isdtype
+    isfortran isrealobj isscalar issubdtype iterable may_share_memory min_scalar_type mintypecode ndim
+    nested_iters printoptions promote_types random.default_rng random.get_state random.seed random.set_state
+    random.spawn resize result_type set_printoptions setbufsize seterr seterrcall setfield setflags shape
+    shares_memory show_config show_runtime size test to_device typename
 """)
 
 # A loop that calls back into Python, to warn or to raise, must not run on the engine's threads.
