@@ -10,17 +10,21 @@ if _TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from nbdispatch.api.decorator import dispatch
-    from nbdispatch.api.settings import get_policy, policy, reset_stats, set_policy, stats
+    from nbdispatch.api.settings import get_policy, pin, policy, reset_stats, set_policy, stats
     from nbdispatch.notebook.panel import panel
     from nbdispatch.runtime.errors import FallbackError
+    from nbdispatch.runtime.policies import Policy, Rule
     from nbdispatch.runtime.rules import rules
 
 __version__ = "0.1.0"
 __all__ = [
     "FallbackError",
+    "Policy",
+    "Rule",
     "dispatch",
     "get_policy",
     "panel",
+    "pin",
     "policy",
     "reset_stats",
     "rules",
@@ -29,10 +33,12 @@ __all__ = [
 ]
 
 _HOMES = {
-    "rules": "runtime.rules",
     "FallbackError": "runtime.errors",
+    "Policy": "runtime.policies",
+    "Rule": "runtime.policies",
     "dispatch": "api.decorator",
     "panel": "notebook.panel",
+    "rules": "runtime.rules",
 }
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, overload
 
 from nbdispatch.api.settings import UNCHANGED, Unchanged, overrides
 from nbdispatch.runtime.native import MISSING
+from nbdispatch.runtime.policies import Policy
 from nbdispatch.runtime.scopes import Overrides
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,7 +31,7 @@ def _decorate(settings: Overrides, function: Any) -> Any:
 def dispatch(policy: F, /) -> F: ...
 @overload
 def dispatch(
-    policy: str | Unchanged = UNCHANGED,
+    policy: str | Policy | Unchanged = UNCHANGED,
     *,
     threads: int | Unchanged | None = UNCHANGED,
     min_size: int | Unchanged | None = UNCHANGED,
@@ -44,6 +45,6 @@ def dispatch(
     `@nd.dispatch("fused")` names a policy. Bare `@nd.dispatch` follows the policy in force at each
     call. The keywords are `set_policy`'s. The undecorated function is `.__wrapped__`.
     """
-    if isinstance(policy, str | Unchanged):
+    if isinstance(policy, str | Policy | Unchanged):
         return partial(_decorate, overrides(policy=policy, threads=threads, min_size=min_size, fuse=fuse))
     return _decorate(overrides(threads=threads, min_size=min_size, fuse=fuse), policy)

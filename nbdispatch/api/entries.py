@@ -28,9 +28,10 @@ class Dispatched(hooks.Entry):
         self._hooks = [make_hook(Spec("call", line, guarded=guarded), file) for guarded in (False, True)]
         self._overrides = overrides
 
-    def scoped(self, outer: Dispatcher) -> tuple[object, "hooks.Hook"]:
+    def scoped(self, outer: Dispatcher) -> tuple[object, "hooks.Hook", "hooks.Hook"]:
+        """The dispatcher within `outer`, its call hook, and the hook to use while recording."""
         inner = scopes.within(outer.settings, self._overrides)
-        return inner, self._hooks[inner.has_device]
+        return inner, self._hooks[inner.has_device], self._hooks[True]
 
     def __reduce__(self) -> str:
         return self.__qualname__

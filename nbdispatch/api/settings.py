@@ -1,12 +1,13 @@
-"""Choosing a policy, and reading the stats."""
+"""Choosing a policy or a backend, and reading the stats."""
 
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from enum import Enum
 from typing import Any
 
-from nbdispatch.runtime import scopes
+from nbdispatch.runtime import pins, scopes
 from nbdispatch.runtime import stats as ledgers
+from nbdispatch.runtime.policies import Policy, admit, check_backend
 from nbdispatch.runtime.settings import Settings
 
 
@@ -23,18 +24,20 @@ UNCHANGED = Unchanged.UNCHANGED
 def overrides(**given: Any) -> dict[str, Any]:
     """The settings that were given, checked."""
     chosen = {name: value for name, value in given.items() if value is not UNCHANGED}
+    if isinstance(policy := chosen.get("policy"), Policy):
+        chosen |= {"policy": admit(policy), "custom": policy}
     replace(Settings(), **chosen)
     return chosen
 
 
 def set_policy(
-    policy: str,
+    policy: str | Policy,
     *,
     threads: int | Unchanged | None = UNCHANGED,
     min_size: int | Unchanged | None = UNCHANGED,
     fuse: bool | Unchanged = UNCHANGED,
 ) -> None:
-    """Set the current policy for every thread: "numpy", "fused", "gpu", "gpu:N" or "auto".
+    """Set the current policy for every thread: "numpy", "fused", "gpu", "gpu:N", "auto", "dask" or a Policy.
 
     `threads` is the fused engine's number of threads, or None for one per CPU. A site whose largest
     array has under `min_size` elements stays on NumPy; None leaves that to the policy. With
@@ -43,13 +46,14 @@ def set_policy(
     scopes.change_current(overrides(policy=policy, threads=threads, min_size=min_size, fuse=fuse))
 
 
-def get_policy() -> str:
+def get_policy() -> str | Policy:
     """The policy in force here: a scope's, else the running cell's, else the current one."""
-    return scopes.in_force().policy
+    settings = scopes.in_force()
+    return settings.custom or settings.policy
 
 
 def policy(
-    policy: str,
+    policy: str | Policy,
     *,
     threads: int | Unchanged | None = UNCHANGED,
     min_size: int | Unchanged | None = UNCHANGED,
@@ -60,6 +64,17 @@ def policy(
     It steers code that is dispatched already: a `%%dispatch` cell or an `@nd.dispatch` function.
     """
     return scopes.scoped(overrides(policy=policy, threads=threads, min_size=min_size, fuse=fuse))
+
+
+def pin(op: str, backend: str | None) -> None:
+    """Run an op on one backend whatever the policy and the size, in dispatched cells too. None unpins it."""
+    from nbdispatch.ops.registry import find
+
+    if backend is None:
+        pins.by_op.pop(find(op), None)
+    else:
+        pins.by_op[find(op)] = check_backend(backend)
+    scopes.notify()
 
 
 def stats() -> ledgers.Stats:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbdispatch.ops import tables
-from nbdispatch.ops.op import Attrs, Kind, Op
+from nbdispatch.ops.op import Kind, Op, Pairs
 
 DType = np.dtype[Any]
 CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
@@ -98,7 +98,7 @@ def _cast_loop(source: DType | type, dtype: DType) -> Loop:
 
 
 def _resolve(
-    op: Op, attrs: Attrs, operands: tuple[Operand, ...], target: DType | None, exponent: object
+    op: Op, attrs: Pairs, operands: tuple[Operand, ...], target: DType | None, exponent: object
 ) -> Loop:
     first = operands[0].type
     if op.kind is Kind.REDUCTION:
@@ -121,7 +121,7 @@ def _resolve(
 
 
 def resolve(
-    op: Op, attrs: Attrs, operands: tuple[Operand, ...], target: DType | None, exponent: object
+    op: Op, attrs: Pairs, operands: tuple[Operand, ...], target: DType | None, exponent: object
 ) -> Loop:
     """`target` is the dtype of the array stored into. `exponent` is the scalar of a `**`, or None."""
     try:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-Attrs = tuple[tuple[str, Any], ...]
+Pairs = tuple[tuple[str, Any], ...]
 """An op's arguments that are not operands, as (name, value) pairs."""
 
 

@@ -1,5 +1,6 @@
 """Every op by name, and the callables that stand for each."""
 
+import difflib
 import importlib
 import operator
 import sys
@@ -60,6 +61,27 @@ def adopt(callee: Any) -> Op | None:
     if id(getattr(sys.modules.get("scipy.special"), callee.__name__, None)) == id(callee):
         return _register(f"special.{callee.__name__}", callee)
     return None
+
+
+def find(name: str) -> Op:
+    if not isinstance(name, str):
+        raise TypeError(f"an op is named by a string, not by {type(name).__name__}")
+    if name not in registry:
+        prefix, _, last = name.rpartition(".")
+        owner = (
+            sys.modules.get("scipy.special")
+            if prefix == "special"
+            else registry[prefix].function
+            if prefix in registry
+            else np
+        )
+        callee = getattr(owner, last, None)
+        is_adoptable = isinstance(getattr(callee, "__self__", callee), np.ufunc)
+        if callable(callee) and (op := by_callee.get(callee) or (is_adoptable and adopt(callee))):
+            return op
+        guess = difflib.get_close_matches(name, registry, n=1, cutoff=0)[0]
+        raise KeyError(f"unknown op {name[:40]!r}; did you mean {guess!r}?")
+    return registry[name]
 
 
 for _name, _function in _numpy_callables():

@@ -1,5 +1,9 @@
 """Which of NumPy's and SciPy's names are ops of which kind. Ufuncs need no row."""
 
+import operator
+from collections.abc import Callable
+from typing import Any
+
 from nbdispatch.ops.op import Kind
 
 
@@ -59,3 +63,20 @@ STRIDE_BLIND = words("""
     not_equal positive reciprocal remainder rint sign signbit sqrt square subtract trunc
 """)
 STRIDE_BLIND_COMPLEX = words("add conjugate equal negative not_equal positive subtract")
+
+
+def _operator(
+    op: str, symbol: str, name: str
+) -> tuple[str, tuple[str, Callable[..., Any], Callable[..., Any]]]:
+    plain = getattr(operator, f"__{name}__")
+    return op, (symbol, plain, getattr(operator, f"__i{name}__", plain))
+
+
+_OPERATORS = """
+    add + add, subtract - sub, multiply * mul, divide / truediv, floor_divide // floordiv, remainder % mod,
+    power ** pow, matmul @ matmul, left_shift << lshift, right_shift >> rshift, bitwise_and & and,
+    bitwise_or | or, bitwise_xor ^ xor, less < lt, less_equal <= le, equal == eq, not_equal != ne,
+    greater > gt, greater_equal >= ge, negative - neg, positive + pos, invert ~ invert, absolute abs abs
+"""
+OPERATORS = dict(_operator(*row.split()) for row in _OPERATORS.split(","))
+"""For each op that has an operator: its symbol, its function and its augmented assignment."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbdispatch.ops.op import Attrs, Kind, Op
+from nbdispatch.ops.op import Kind, Op, Pairs
 
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
@@ -54,7 +54,7 @@ class Instruction:
     args: tuple[int, ...]
     dtypes: tuple[DType, ...]
     result: Value
-    attrs: Attrs = ()
+    attrs: Pairs = ()
     place: Place = NOWHERE
 
 

@@ -49,6 +49,17 @@ def _calls(nodes: Iterable[ast.AST | None]) -> bool:
     return any(isinstance(child, ast.Call) for node in nodes if node for child in ast.walk(node))
 
 
+def may_record(statements: Iterable[ast.AST]) -> bool:
+    """A recording needs the guards too, to see what the code does with values."""
+    nodes = (node for statement in statements for node in ast.walk(statement))
+    calls = (
+        item.context_expr.func
+        for item in nodes
+        if isinstance(item, ast.withitem) and isinstance(item.context_expr, ast.Call)
+    )
+    return any("record" in (getattr(func, "id", None), getattr(func, "attr", None)) for func in calls)
+
+
 class Guarded(Statements):
     guarded = True
 

@@ -1,13 +1,14 @@
 """Rewrite the top-level code of a cell."""
 
 import ast
+from collections.abc import Callable
 
 from nbdispatch.program.ir import Place
 from nbdispatch.rewrite import sources
-from nbdispatch.rewrite.barriers import Guarded
+from nbdispatch.rewrite.barriers import Guarded, may_record
 from nbdispatch.rewrite.expressions import changed, placed
 from nbdispatch.rewrite.limits import CannotRewrite, check_size
-from nbdispatch.rewrite.links import table
+from nbdispatch.rewrite.links import Spec, table
 from nbdispatch.rewrite.statements import Statements
 from nbdispatch.runtime import residency, scopes
 from nbdispatch.runtime.counting import note
@@ -50,11 +51,21 @@ def _shown_name(node: ast.stmt) -> list[ast.stmt]:
     return []
 
 
-def rewrite_cell(statements: list[ast.stmt], interactivity: str = "last_expr") -> list[ast.stmt]:
-    """`interactivity` is IPython's setting for which values are shown."""
+def rewrite_cell(
+    statements: list[ast.stmt], interactivity: str = "last_expr", line_of: Callable[[int], int] = int
+) -> list[ast.stmt]:
+    """`interactivity` says which values IPython shows. `line_of` gives a line's number in the cell."""
     table.install()
     sources.remember(statements)
-    rewriter = _Cell(table.link) if scopes.has_device() else Statements(table.link)
+
+    def link(spec: Spec) -> ast.expr:
+        return table.link(spec._replace(line=line_of(spec.line)))
+
+    rewriter = (
+        _Cell(link)
+        if scopes.has_device() or scopes.recording.get() or may_record(statements)
+        else Statements(link)
+    )
     if isinstance(rewriter, _Cell) and statements:
         rewriter.shows_all = interactivity in ("all", "last")
         statements = statements + (
@@ -70,7 +81,7 @@ def rewrite_cell(statements: list[ast.stmt], interactivity: str = "last_expr") -
             )
         except (CannotRewrite, RecursionError) as error:
             why = error if isinstance(error, CannotRewrite) else "it is nested too deeply to rewrite"
-            note(Place("", node.lineno), f"Line {node.lineno} ran as written: {why}.")
+            note(Place("", line_of(node.lineno)), f"Line {line_of(node.lineno)} ran as written: {why}.")
             result += [rewriter.barrier(node), node] if isinstance(rewriter, _Cell) else [node]
     table.outlived |= rewriter.has_generator
     return result

@@ -40,7 +40,7 @@ def make_hook(spec: Spec, file: str) -> "hooks.Hook":
     detail: object = forms.operators.get(spec.op) or sys.intern(spec.guard) or name
     extra: object = None
     if kind == "call":
-        detail = finders[spec.guarded]
+        detail, extra = finders[spec.guarded], finders[True]
     elif kind == "bind":
         detail = make_hook(spec._replace(kind="call"), file)
     elif kind == "method":

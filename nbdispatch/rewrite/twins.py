@@ -11,7 +11,7 @@ from typing import Any
 
 from nbdispatch.program.ir import Place
 from nbdispatch.rewrite import sources
-from nbdispatch.rewrite.barriers import Guarded
+from nbdispatch.rewrite.barriers import Guarded, may_record
 from nbdispatch.rewrite.expressions import changed, placed
 from nbdispatch.rewrite.limits import CannotRewrite, check_size
 from nbdispatch.rewrite.links import Constants
@@ -93,7 +93,7 @@ def _renamed(code: CodeType, old: str, new: str) -> CodeType:
 def _rewritten(source: sources.Source, live: CodeType, guarded: bool) -> CodeType | None:
     node = _bare(source.node)
     constants = Constants(live.co_filename)
-    rewriter = (Guarded if guarded else Statements)(constants.link, source.class_name)
+    rewriter = (Guarded if guarded or may_record([node]) else Statements)(constants.link, source.class_name)
     check_size([ast.Expr(node.body)] if isinstance(node, ast.Lambda) else node.body)
     suspends = bool(live.co_flags & _SUSPENDS)
     if isinstance(node, ast.Lambda) and suspends:

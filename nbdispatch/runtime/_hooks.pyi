@@ -12,7 +12,8 @@ class Dispatcher:
     accelerates: bool
     fuses: bool
     frugal: bool
-    has_device: bool
+    offers: bool
+    lazy_types: tuple[type, ...]
 
 class Hook:
     def __init__(
@@ -25,6 +26,8 @@ class Table:
 class Deferred:
     dtype: np.dtype[Any]
     ndim: int
+    shape: tuple[int, ...]
+    record: Any
 
 class Tally:
     def __init__(self, key: object, /) -> None: ...
@@ -43,4 +46,5 @@ def set_dispatcher(dispatcher: Dispatcher, /) -> None: ...
 def set_residency(residency: object, /) -> None: ...
 def vet_warnings() -> str | None: ...
 def extent(array: np.ndarray[Any, Any], /) -> tuple[int, int, int]: ...
+def count_recordings(change: int, /) -> None: ...
 def drain() -> list[tuple[Any, int, float, int, int]]: ...

@@ -4,6 +4,7 @@ import itertools
 import sys
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -13,34 +14,74 @@ from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.costs import CALL_SECONDS, kernel_seconds
 from nbdispatch.backends.device import Device
 from nbdispatch.program.ir import Kernel, Place
-from nbdispatch.runtime import forms, machine, numpy_state, reasons, residency, scopes, sites, verification
+from nbdispatch.runtime import (
+    forms,
+    machine,
+    numpy_state,
+    pins,
+    reasons,
+    residency,
+    scopes,
+    sites,
+    verification,
+)
 from nbdispatch.runtime.counting import kernel_shares, new_tally
 from nbdispatch.runtime.errors import FallbackError
+from nbdispatch.runtime.handovers import hand_over
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.offers import Offer, Outcome
-from nbdispatch.runtime.policies import find_policy
+from nbdispatch.runtime.policies import Rule, Site, site_of
 from nbdispatch.runtime.records import Form, Node, Plan
 from nbdispatch.runtime.routes import DeviceRoute
-from nbdispatch.runtime.settings import Settings
+from nbdispatch.runtime.settings import Settings, for_backend
 
 _serials = itertools.count(1)
 _WORTH_A_FORECAST = 100e-6
+_KERNELS_ONLY = ("numpy", "fused", "cupy")
 
 
 class Dispatcher(hooks.Dispatcher):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.policy = find_policy(settings.policy)
+        self.policy = settings.chosen
         self.serial = next(_serials)
         self.min_size = self.policy.min_size if settings.min_size is None else settings.min_size
         self.accelerates = self.policy.backends != ("numpy",)
         self.fuses = settings.fuse
-        self.frugal = self.policy.frugal and settings.min_size is None and not settings.verify
+        self.frugal = self.policy._frugal and settings.min_size is None and not settings.verify
+        self.forecasts = self.policy._forecasts
+        self.rules = [
+            replace(rule, reason=settings.insisted) if settings.insisted else rule
+            for rule in self.policy.rules
+        ]
         self.has_device = "cupy" in self.policy.backends and machine.may_have_device(settings)
-        self.device_reason = next((rule.reason for rule in self.policy.rules if rule.backend == "cupy"), "")
-        self.device_tally = lru_cache(1024)(self._device_tally)
-        if self.policy.backends[0] == "cupy" and not self.has_device:
-            machine.log.info("%s", machine.shortfall(settings))
+        self.device_reason = next((rule.reason for rule in self.rules if rule.backend == "cupy"), "")
+        others = [
+            machine.backend(name, settings) for name in self.policy.backends if name not in _KERNELS_ONLY
+        ]
+        self.caller = next((backend for backend in others if not backend.missing()), None)
+        """The backend, other than a device, that is offered the ops that are no kernels."""
+        self.offers = self.has_device or self.caller is not None
+        self.lazy_types = self.caller.lazy_types if self.caller else ()
+        self.backend_tally = lru_cache(1024)(new_tally)
+        self.pinned = lru_cache(self._pinned)
+        if why := machine.shortfall(settings):
+            machine.log.info("%s", why)
+
+    def _pinned(self, backend: str) -> object:
+        """The dispatcher for an op that is pinned."""
+        overrides = for_backend(backend, reasons.PINNED, self.settings)
+        return (
+            self
+            if self.settings.insisted
+            else scopes.dispatcher_for(replace(self.settings, **overrides, fuse=False))
+        )
+
+    def first_rule(self, site: Site) -> Rule | None:
+        return next((rule for rule in self.rules if rule.applies(site)), None)
+
+    def wants_device(self, site: Site) -> bool:
+        return (rule := self.first_rule(site)) is not None and rule.backend == "cupy"
 
     step = staticmethod(sites.make_step)
 
@@ -55,13 +96,9 @@ class Dispatcher(hooks.Dispatcher):
     def tally(self, place: Place, form: Form, reason: str) -> "hooks.Tally":
         """For an op that runs on NumPy."""
         if not self.accelerates and reason != reasons.ELEMENTS:
-            reason = reasons.POLICY_IS_NUMPY
+            reason = self.rules[0].reason if self.rules else reasons.NO_RULE
         self.insist(form.op.name, reason)
         return new_tally(place, form.op.name, "numpy", str(reason))
-
-    def _device_tally(self, place: Place, op: str) -> "hooks.Tally":
-        reason = "its operands are on the device" if self.policy.forecasts else self.device_reason
-        return new_tally(place, op, self.device.name, reason)
 
     def offer(
         self,
@@ -72,35 +109,49 @@ class Dispatcher(hooks.Dispatcher):
         written: Any,
         reason: str,
     ) -> Outcome:
-        return Offer(self, place, form, *forms.split(values, keywords)).answer(written, reason)
+        args, kwargs = forms.split(values, keywords)
+        outcome: Outcome = reason
+        if self.has_device or residency.of_thread().is_active:
+            outcome = Offer(self, place, form, args, kwargs).answer(written, reason)
+        if self.caller and type(outcome) is str:
+            return hand_over(self, self.caller, place, form, args, kwargs, written, outcome)
+        return outcome
 
     def plan(self, fields: list[tuple[Any, ...]], leaves: Sequence[Any], target: Any) -> Plan:
         nodes = [Node(*node) for node in fields]
         kernel = sites.make_kernel(nodes, leaves, target is not None)
-        plan = self._plan(kernel)
-        if plan.launch and self.settings.verify:
-            exact = not self.has_device or self.settings.simulate
+        is_lazy = any(isinstance(leaf, self.lazy_types) for leaf in leaves)
+        plan = self.plan_on_cpu(kernel, None, has_lazy_inputs=True) if is_lazy else self._plan(kernel)
+        if plan.launch and self.settings.verify and not is_lazy:
+            exact = not self.caller and (not self.has_device or self.settings.simulate)
             plan = plan._replace(launch=verification.of_kernel(kernel, plan.launch, exact))
-        return plan._replace(nodes=nodes)
+        return plan._replace(kernel=kernel, nodes=nodes)
 
     def _plan(self, kernel: Kernel) -> Plan:
-        is_too_small = self.policy.forecasts and kernel_seconds(kernel) < _WORTH_A_FORECAST
-        if not self.has_device or (is_too_small and not residency.of_thread().is_active):
-            return self.plan_on_cpu(
-                kernel, None if self.policy.forecasts or not self.device_reason else reasons.NO_GPU
-            )
+        is_too_small = self.forecasts and kernel_seconds(kernel) < _WORTH_A_FORECAST
+        if not residency.of_thread().is_active and (is_too_small or not self.has_device):
+            missed_gpu = not self.forecasts and self.wants_device(site_of(kernel))
+            return self.plan_on_cpu(kernel, reasons.NO_GPU if missed_gpu else None)
         route = DeviceRoute(self, kernel, self.device_reason)
-        if not self.policy.forecasts and type(route.prepared) is str and self.device.takes(kernel.root.op):
-            return Plan(None, sys.intern(route.prepared), root_only=True)  # it may take the op by itself
-        return Plan(route, self.device_reason, saving=kernel_seconds(kernel) / 2)
+        is_refused = all(route.wanted) and not self.forecasts and type(route.prepared) is str
+        if is_refused and self.device.takes(kernel.root.op):
+            return Plan(None, sys.intern(str(route.prepared)), root_only=True)  # it may take the op by itself
+        return Plan(route, self.device_reason, saving=kernel_seconds(kernel) / 2, backend=route)
 
-    def plan_on_cpu(self, kernel: Kernel, refusal: str | None) -> Plan:
+    def plan_on_cpu(self, kernel: Kernel, refusal: str | None, has_lazy_inputs: bool = False) -> Plan:
         """`refusal` is why the device does not run the kernel, if it was meant to."""
-        for rule in self.policy.rules:
-            if rule.backend == "cupy" or not rule.applies(kernel):
+        site = site_of(kernel)
+        for rule in self.rules:
+            if (
+                rule.backend == "cupy"
+                or not rule.applies(site)
+                or (has_lazy_inputs and rule.backend in _KERNELS_ONLY)
+            ):
                 continue
             if rule.backend == "numpy":
                 return Plan(None, rule.reason)
+            if refusal:
+                self.insist(kernel.root.op.name, refusal)
             try:
                 launch = machine.backend(rule.backend, self.settings).prepare(kernel)
             except Refusal as error:
@@ -108,8 +159,9 @@ class Dispatcher(hooks.Dispatcher):
                 continue
             reason = refusal or rule.reason
             saving = (len(kernel.instructions) - 1) * CALL_SECONDS + kernel_seconds(kernel) / 2
-            return Plan(launch, reason, shares=kernel_shares(kernel, rule.backend, reason), saving=saving)
-        return Plan(None, refusal or reasons.NO_KERNEL, root_only=True)
+            shares = kernel_shares(kernel, rule.backend, reason)
+            return Plan(launch, reason, shares=shares, saving=saving, backend=rule.backend)
+        return Plan(None, refusal or reasons.NO_RULE, root_only=bool(refusal))
 
 
 hooks.install(
@@ -124,6 +176,9 @@ hooks.install(
         "vet_errstate": numpy_state.vet_errstate,
         "errstate": np._core.umath._extobj_contextvar,  # type: ignore[attr-defined]
         "scope": scopes.scope,
+        "recording": scopes.recording,
+        "pins": pins.by_op,
+        "own_types": forms.own_types,
         "warnings": warnings,
         "Refusal": Refusal,
     }

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.ops import registry
+from nbdispatch.ops import registry, tables
 from nbdispatch.ops.loops import scalar_limits
-from nbdispatch.ops.op import Attrs, Kind, Op
+from nbdispatch.ops.op import Kind, Op, Pairs
 from nbdispatch.runtime import reasons
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.records import Form, Route
@@ -29,6 +29,11 @@ _OPERATOR_FUNCTIONS: dict[str, list[Callable[..., Any]]] = {
     "power": [operator.pow, pow],
     "absolute": [operator.abs, abs],
 }
+# Methods whose parameters are the function's. `sort`, `compress` and `any(axis, dtype)` are not.
+_SAME_AS_FUNCTION = tables.words("""
+    argmax argmin argsort astype copy cumprod cumsum dot fill flatten max mean min nonzero prod
+    repeat round searchsorted std sum take trace var
+""")
 _CLIP_TAKES_MIN = "min" in inspect.signature(np.clip).parameters
 
 
@@ -50,6 +55,8 @@ by_callee: dict[Any, Form | None] = {callee: _form(op, callee) for callee, op in
 by_callee |= {
     function: operators[name] for name, functions in _OPERATOR_FUNCTIONS.items() for function in functions
 }
+own_types: set[type] = set()
+"""Our own arrays and callables, which dispatch for themselves: the hooks pass them by."""
 
 
 def adopt(callee: Callable[..., Any]) -> Form | None:
@@ -68,7 +75,7 @@ def is_fusable_method(name: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _with_attrs(form: Form, attrs: Attrs, _spelling: str = "") -> Form:
+def _with_attrs(form: Form, attrs: Pairs, _spelling: str = "") -> Form:
     assert form.function is not None
     return form._replace(function=partial(form.function, **dict(attrs)), attrs=attrs)
 
@@ -99,7 +106,7 @@ def _bind_clip(form: Form, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bou
         *(kwargs.pop(name, None) for name in (names or ("a_min", "a_max"))[len(args) - 1 :]),
     )
     out = kwargs.pop("out", None)
-    if kwargs or (low is None and high is None) or not is_plain(array):
+    if kwargs or (low is None and high is None) or not _has_dtype(array):
         return None
     if low is not None and high is not None:
         return form, (array, low, high), out
@@ -128,7 +135,7 @@ def _bind_astype(form: Form, args: tuple[Any, ...], kwargs: dict[str, Any]) -> B
 
 
 def _bind_reduction(form: Form, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
-    if len(args) not in (1, 2) or not is_plain(args[0]):
+    if len(args) not in (1, 2) or not _has_dtype(args[0]):
         return None
     axis = args[1] if len(args) == 2 else kwargs.pop("axis", None)
     keepdims = kwargs.pop("keepdims", False)
@@ -138,6 +145,13 @@ def _bind_reduction(form: Form, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     if kwargs or type(keepdims) is not bool or not valid or len(valid) != len(axes):
         return None
     return _with_attrs(form, (("axis", tuple(sorted(valid))), ("keepdims", keepdims))), args[:1], None
+
+
+def _has_dtype(operand: object) -> bool:
+    """Asked of its class, so that no code of a foreign object runs."""
+    return is_plain(operand) or (
+        type(operand).__module__.partition(".")[0] in ("numpy", "dask") and hasattr(operand, "dtype")
+    )
 
 
 def is_plain(operand: object) -> bool:
@@ -154,7 +168,9 @@ def split(
     return values[:count], dict(zip(keywords or (), values[count:], strict=True))
 
 
-def bind(form: Form, values: tuple[Any, ...], keywords: tuple[str, ...] | None) -> Bound | str:
+def bind(
+    form: Form, values: tuple[Any, ...], keywords: tuple[str, ...] | None, lazy_types: tuple[type, ...]
+) -> Bound | str:
     """Split a call into operands and attrs, or say why it is NumPy's to run."""
     args, kwargs = split(values, keywords)
     bound = None
@@ -169,5 +185,45 @@ def bind(form: Form, values: tuple[Any, ...], keywords: tuple[str, ...] | None) 
     if bound is None:
         return reasons.ARGUMENTS
     _, operands, out = bound
-    plain = all(map(is_plain, operands)) and (out is None or (type(out) is np.ndarray and is_plain(out)))
+    plain = all(is_plain(operand) or type(operand) in lazy_types for operand in operands) and (
+        out is None or (type(out) is np.ndarray and is_plain(out))
+    )
     return bound if plain else reasons.NOT_PLAIN
+
+
+def is_method(form: Form) -> bool:
+    function = form.function.func if isinstance(form.function, partial) else form.function
+    return getattr(function, "__objclass__", None) is np.ndarray
+
+
+def as_function_call(
+    form: Form, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+    """The arguments with which the op's own function does the same, if there are any."""
+    name, kwargs = form.op.name, {**kwargs, **dict(form.attrs)}
+    if "ufunc" in kwargs or "out" in kwargs or (form.operator >= 0 and name == "power"):
+        return None  # `**` has shortcuts that `np.power` lacks
+    if is_method(form):
+        if name not in _SAME_AS_FUNCTION and not (name in ("any", "all") and len(args) < 3):
+            return None
+        if name == "copy" and len(args) == 1:
+            kwargs.setdefault("order", "C")
+        if name == "astype" and "dtype" in kwargs:
+            args = (*args, kwargs.pop("dtype"))
+    return args, kwargs
+
+
+def perform(form: Form, args: tuple[Any, ...], kwargs: dict[str, Any], written: Any) -> Any:
+    """The call as it was spelled, also on operands that are not ndarrays."""
+    if form.operator >= 0:
+        plain, in_place = tables.OPERATORS[form.op.name][1:]
+        return (in_place if written is args[0] else plain)(*args)
+    if form is setitem and written is not None:
+        written[...] = args[0]
+        return written
+    assert form.function is not None
+    kwargs = kwargs if written is None else {**kwargs, "out": written}
+    if is_method(form):
+        name = getattr(form.function, "func", form.function).__name__
+        return getattr(args[0], name)(*args[1:], **dict(form.attrs), **kwargs)
+    return form.function(*args, **kwargs)

@@ -2,12 +2,13 @@
 
 import logging
 from functools import cache
+from importlib import import_module
 
+from nbdispatch.backends import plugins
 from nbdispatch.backends.base import Backend
 from nbdispatch.backends.device import Device
 from nbdispatch.backends.driver import gpu_possible
 from nbdispatch.backends.fused import FusedBackend
-from nbdispatch.runtime.policies import find_policy
 from nbdispatch.runtime.settings import Settings
 
 log = logging.getLogger("nbdispatch")
@@ -30,7 +31,7 @@ def simulated(threads: int | None) -> Device:
 
 
 def device(settings: Settings) -> Device:
-    return simulated(settings.threads) if settings.simulate else gpu(find_policy(settings.policy).device)
+    return simulated(settings.threads) if settings.simulate else gpu(settings.chosen._device)
 
 
 def may_have_device(settings: Settings) -> bool:
@@ -38,8 +39,15 @@ def may_have_device(settings: Settings) -> bool:
     return gpu_possible() if settings.policy == "auto" else not missing(device(settings))
 
 
+@cache
+def _loaded(name: str, threads: int | None) -> Backend:
+    if name == "dask":
+        return import_module("nbdispatch.backends.dask").load(threads)  # type: ignore[no-any-return]
+    return FusedBackend(threads) if name == "fused" else plugins.load(name)
+
+
 def backend(name: str, settings: Settings) -> Backend:
-    return FusedBackend(settings.threads) if name == "fused" else device(settings)
+    return device(settings) if name == "cupy" else _loaded(name, settings.threads)
 
 
 def disable(failed: Device, error: Exception) -> None:
@@ -53,9 +61,8 @@ def missing(candidate: Backend) -> str | None:
 
 def shortfall(settings: Settings) -> str | None:
     """Why the backend that the policy is named for is missing, as a sentence."""
-    if settings.policy in ("numpy", "auto"):
+    name = settings.chosen.backends[0]
+    if name == "numpy" or settings.policy == "auto" or not (why := missing(backend(name, settings))):
         return None
-    name = find_policy(settings.policy).backends[0]
-    if not (why := missing(backend(name, settings))):
-        return None
-    return f"No usable GPU: {why.rstrip('.')}." if name == "cupy" else f"No fused engine: {why}."
+    what = {"cupy": "usable GPU", "fused": "fused engine", "dask": "Dask"}.get(name, f"backend {name}")
+    return f"No {what}: {why.rstrip('.')}."

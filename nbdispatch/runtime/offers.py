@@ -3,27 +3,27 @@
 import math
 import operator
 import sys
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nbdispatch.ops.loops import REJECTED
-from nbdispatch.ops.op import Kind, Op
-from nbdispatch.ops.tables import words
+from nbdispatch.ops.op import Kind
 from nbdispatch.program.ir import Place
 from nbdispatch.runtime import counting, forms, harmless, offload, reasons, residency, verification
 from nbdispatch.runtime.native import hooks
+from nbdispatch.runtime.policies import Site
 from nbdispatch.runtime.records import Form, Route
 from nbdispatch.runtime.residency import Array
 
 if TYPE_CHECKING:
     from nbdispatch.runtime.dispatcher import Dispatcher
 
-Outcome = tuple[Any] | str
+Outcome = tuple[Any, str] | str
+"""A result with the backend that made it, or the reason to run on NumPy."""
 
 # With these reasons only NumPy behaves as NumPy does.
-_NUMPY_ONLY = frozenset(
+NUMPY_ONLY = frozenset(
     {
         reasons.NUMPY_RAISES,
         REJECTED,
@@ -35,11 +35,6 @@ _NUMPY_ONLY = frozenset(
 )
 _FILLED = frozenset({"zeros", "ones", "full", "empty"})
 _READ_NO_VALUES = frozenset({"zeros_like", "ones_like", "full_like", "empty_like"})
-# Methods whose parameters are the function's. `sort`, `compress` and `any(axis, dtype)` are not.
-_SAME_AS_FUNCTION = words("""
-    argmax argmin argsort astype conjugate copy cumprod cumsum dot fill flatten max mean min nonzero prod
-    repeat round searchsorted std sum take trace var
-""")
 
 
 class Offer:
@@ -107,7 +102,7 @@ class Offer:
             self.table.bring_home(harmless.arrays_in(self.args[2:]) or [], self.place, "reads one element")
         return reasons.ELEMENTS
 
-    def view(self, arrays: list[Array]) -> tuple[Any] | None:
+    def view(self, arrays: list[Array]) -> tuple[Any, str] | None:
         """A view needs no data. Where the op turns out to copy, it has read stale memory for nothing."""
         entry = self.table.find(arrays[0]) if len(arrays) == 1 else None
         if (
@@ -122,43 +117,30 @@ class Offer:
             result = self.form.function(*self.args, **self.kwargs)
         except Exception:
             return None
-        return (result,) if offload.is_host_array(result) and self.table.find(result) is entry else None
+        return (
+            (result, "numpy") if offload.is_host_array(result) and self.table.find(result) is entry else None
+        )
 
     def belongs_on_device(self, arrays: list[Array], reason: str) -> bool:
         dispatcher, op = self.dispatcher, self.form.op
-        if not dispatcher.has_device or reason in _NUMPY_ONLY or op.kind is Kind.VIEW:
+        if not dispatcher.has_device or reason in NUMPY_ONLY or op.kind is Kind.VIEW:
             return False
         entries = [entry for entry in map(self.table.find, arrays) if entry]
-        if dispatcher.policy.forecasts:  # such ops follow the data
+        if dispatcher.forecasts:  # such ops follow the data
             return any(entry.stale for entry in entries)
         sizes = [array.size for array in arrays]
         if op.name in _FILLED:
             sizes.append(_size_of(self.args[0] if self.args else self.kwargs.get("shape")))
-        return bool(entries) or max(sizes, default=-1) >= dispatcher.min_size
-
-    def as_function_call(self) -> tuple[Op, tuple[Any, ...], dict[str, Any]] | None:
-        form, args, kwargs = self.form, self.args, {**self.kwargs, **dict(self.form.attrs)}
-        function = form.function.func if isinstance(form.function, partial) else form.function
-        if "ufunc" in kwargs or "out" in kwargs or (form.operator >= 0 and form.op.name == "power"):
-            return None  # `**` has shortcuts that `np.power` lacks
-        if forms.array_method(form.op.name) is function and function is not None:
-            if form.op.name not in _SAME_AS_FUNCTION and not (
-                form.op.name in ("any", "all") and len(args) < 3
-            ):
-                return None
-            if form.op.name == "copy" and len(args) == 1:
-                kwargs.setdefault("order", "C")
-            if form.op.name == "astype" and "dtype" in kwargs:
-                args = (*args, kwargs.pop("dtype"))
-        return form.op, args, kwargs
+        site = Site((op.name,), tuple(array.dtype for array in arrays), max(sizes, default=-1), bool(entries))
+        return (site.resident or site.size >= dispatcher.min_size) and dispatcher.wants_device(site)
 
     def on_device(self, arrays: list[Array], written: Any) -> Outcome:
-        device, call = self.dispatcher.device, self.as_function_call()
+        device, call = self.dispatcher.device, forms.as_function_call(self.form, self.args, self.kwargs)
         if not device.takes(self.form.op):
             return reasons.NOT_ON_GPU
         if call is None or written is not None:
             return reasons.GPU_ARGUMENTS
-        op, args, kwargs = call
+        op, (args, kwargs) = self.form.op, call
         if not all(array.size and array.flags.aligned and array.dtype.isnative for array in arrays):
             return reasons.UNUSUAL_MEMORY
         target = args[0] if device.writes(op) and args else None
@@ -167,6 +149,8 @@ class Offer:
         work = offload.Work(device, op.name, tuple(array.dtype.name for array in arrays), self.place)
         if obstacle := hooks.vet_warnings() or work.obstacle():
             return obstacle
+
+        why = "its operands are on the device" if self.dispatcher.forecasts else self.dispatcher.device_reason
 
         def run(views: list[Any]) -> Any:
             placed = dict(zip(map(id, arrays), views, strict=True))
@@ -179,7 +163,7 @@ class Offer:
             nbytes = sum(array.nbytes for array in (*arrays, *results)) + isinstance(
                 result, np.generic
             ) * getattr(result, "nbytes", 0)
-            return ((self.dispatcher.device_tally(self.place, op.name), nbytes, 1.0),)
+            return ((self.dispatcher.backend_tally(self.place, op.name, device.name, why), nbytes, 1.0),)
 
         check = self.dispatcher.settings.verify and verification.of_call(
             self.place, device.name, op, args, kwargs, target
@@ -187,7 +171,7 @@ class Offer:
         outcome = work.attempt(arrays, target, run, shares)
         if check and not isinstance(outcome, str):
             check(outcome[0])
-        return (None,) if target is not None and not isinstance(outcome, str) else outcome
+        return (None, device.name) if target is not None and not isinstance(outcome, str) else outcome
 
 
 def _size_of(shape: Any) -> int:

@@ -69,16 +69,16 @@ class Work:
         target: Array | None,
         run: Callable[[list[DeviceArray]], Any],
         shares: Callable[[Any], counting.Shares],
-    ) -> tuple[Any] | str:
+    ) -> tuple[Any, str] | str:
         """The result, in host arrays, or why the CPU must do the work. `target` is among `arrays`."""
         table = residency.of_thread()
         table.use(self.device, self.place)
         try:
             try:
-                return (self._run(table, arrays, target, run, shares),)
+                return self._run(table, arrays, target, run, shares), self.device.name
             except MemoryError:
                 table.evict(self.place, "needs its room on the device", keep=arrays)
-            return (self._run(table, arrays, target, run, shares),)
+            return self._run(table, arrays, target, run, shares), self.device.name
         except Refusal as refusal:
             return str(refusal)
         except MemoryError:
@@ -101,7 +101,7 @@ class Work:
     ) -> Any:
         entries = table.place(arrays, self.place)
         views = list(map(table.view, entries, arrays))
-        written = next((entry for entry, array in zip(entries, arrays, strict=True) if array is target), None)
+        written = dict(zip(map(id, arrays), entries, strict=True)).get(id(target))
         stop = self.device.start_timer()
         try:
             result = run(views)

@@ -3,6 +3,9 @@
 from nbdispatch.ops.loops import REJECTED
 
 POLICY_IS_NUMPY = "the policy is numpy"
+PINNED = "the op is pinned"
+ASKED_FOR = "the call asks for this backend"
+NO_RULE = "no rule of the policy applies"
 SMALL = "the arrays are under the minimum size"
 NOT_WORTH_PLANNING = "too little work to pay for planning a kernel"
 ELEMENTS = "one element at a time"
@@ -28,7 +31,20 @@ GPU_ARGUMENTS = "the GPU does not take the op in this form"
 OUT_OF_MEMORY = "the device is out of memory"
 
 NO_FALLBACK = frozenset(
-    {POLICY_IS_NUMPY, SMALL, NOT_WORTH_PLANNING, ELEMENTS, PLAIN_COPY, CREATES, DRAWS, NUMPY_RAISES, REJECTED}
+    {
+        PINNED,
+        ASKED_FOR,
+        NO_RULE,
+        POLICY_IS_NUMPY,
+        SMALL,
+        NOT_WORTH_PLANNING,
+        ELEMENTS,
+        PLAIN_COPY,
+        CREATES,
+        DRAWS,
+        NUMPY_RAISES,
+        REJECTED,
+    }
 )
 """With these, NumPy was the right place: `--strict` lets them pass, and summaries do not list them."""
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from nbdispatch.backends.base import Launch
 from nbdispatch.ops.loops import Loop
-from nbdispatch.ops.op import Attrs, Op
-from nbdispatch.program.ir import NOWHERE, DType, Place, Shape
+from nbdispatch.ops.op import Op, Pairs
+from nbdispatch.program.ir import NOWHERE, DType, Kernel, Place, Shape
 
 
 class Route(IntEnum):
@@ -27,7 +27,7 @@ class Form(NamedTuple):
     """The operator's number in the hooks' table, or -1."""
     reason: str
     op: Op
-    attrs: Attrs = ()
+    attrs: Pairs = ()
 
 
 class Step(NamedTuple):
@@ -67,5 +67,8 @@ class Plan(NamedTuple):
     """Each op's tally, its bytes and its share of the time."""
     saving: float = 0.0
     """The seconds that a launch is expected to save."""
+    backend: Any = ""
+    """Its name, or an object whose `backend` tells it after each launch."""
+    kernel: Kernel | None = None
     nodes: object = None
     """Keeps alive the steps whose addresses are the plan's key."""

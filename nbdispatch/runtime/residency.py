@@ -13,6 +13,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -142,7 +143,8 @@ class Residency:
                 _, start, end = hooks.extent(owner)
                 if high - low >= _VIEW_WORTH_ITS_OWNER * (end - start) and start % _ALIGNMENT == 0:
                     self._add(owner, self._uploaded(start, end, where).buffer)
-        return [self.find(array) or self._uploaded(*hooks.extent(array)[1:], where) for array in arrays]
+        passing = cache(partial(self._uploaded, place=where))  # one copy of an array that is given twice
+        return [self.find(array) or passing(*hooks.extent(array)[1:]) for array in arrays]
 
     def _uploaded(self, start: int, end: int, place: Place) -> Entry:
         entry = Entry(start, end, self.device.allocate(end - start), None)

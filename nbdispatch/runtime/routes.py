@@ -10,6 +10,7 @@ from nbdispatch.backends.device import DeviceLost
 from nbdispatch.program.ir import Kernel
 from nbdispatch.runtime import counting, offload, reasons, residency
 from nbdispatch.runtime.forecast import Forecast
+from nbdispatch.runtime.policies import site_of
 from nbdispatch.runtime.records import Plan
 
 if TYPE_CHECKING:
@@ -28,7 +29,10 @@ class DeviceRoute:
         name = "+".join(instruction.op.name for instruction in kernel.instructions)
         self.work = offload.Work(dispatcher.device, name, dtypes, kernel.root.place)
         self.shares = counting.kernel_shares(kernel, dispatcher.device.name, reason)
-        self.forecast = Forecast(dispatcher.device, kernel) if dispatcher.policy.forecasts else None
+        self.forecast = Forecast(dispatcher.device, kernel) if dispatcher.forecasts else None
+        self.wanted = [dispatcher.wants_device(site_of(kernel, resident)) for resident in (False, True)]
+        self.backend = ""
+        """Where the latest launch ran."""
         self.cpu_plans: dict[str | None, Plan] = {}
 
     @cached_property
@@ -45,7 +49,9 @@ class DeviceRoute:
     def __call__(self, *operands: Any) -> Any:
         arrays = [operands[position] for position in self.positions]
         target = operands[-1] if self.kernel.target else None
-        if self.forecast and not self.forecast.favours_device(arrays):
+        self.backend = self.work.device.name
+        wanted = all(self.wanted) or self.wanted[any(map(residency.of_thread().holds, arrays))]
+        if not wanted or (self.forecast and not self.forecast.favours_device(arrays)):
             return self.on_cpu(operands, None)
         launch = self.work.obstacle() or self.prepared
         if isinstance(launch, str):
@@ -74,7 +80,7 @@ class DeviceRoute:
         table, place, why = residency.of_thread(), self.work.place, "runs on the CPU"
         table.bring_home((operands[position] for position in self.positions), place, why)
         table.give_up(operands[-1:] if self.kernel.target else (), place, why)
-        started = time.perf_counter()
+        self.backend, started = plan.backend, time.perf_counter()
         result = plan.launch(*operands)
         seconds = time.perf_counter() - started
         counting.count(plan.shares, seconds)

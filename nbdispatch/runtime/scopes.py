@@ -29,15 +29,17 @@ class _Idle(NamedTuple):
 
 
 scope: ContextVar["Dispatcher | _Idle | None"] = ContextVar("nbdispatch scope", default=None)
+recording: ContextVar[Any] = ContextVar("nbdispatch recording", default=None)
+"""The recorder of this thread or task."""
 observers: list[Callable[[], None]] = []
-"""Called after the current settings have changed."""
+"""Called after the current settings or a pin have changed."""
 
 _lock = threading.RLock()
 _current = Settings()
 _cell: Overrides = {}
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=128)
 def dispatcher_for(settings: Settings) -> "Dispatcher | _Idle":
     if MISSING:
         return _Idle(settings)
@@ -64,8 +66,12 @@ def in_force() -> Settings:
 
 
 def has_device() -> bool:
-    """Whether code that starts now needs barriers."""
     return dispatcher_for(in_force()).has_device
+
+
+def notify() -> None:
+    for observer in list(observers):
+        observer()
 
 
 def change_current(overrides: Overrides) -> None:
@@ -74,15 +80,14 @@ def change_current(overrides: Overrides) -> None:
         before, _current = _current, replace(_current, **overrides)
         publish()
     if _current != before:
-        for observer in list(observers):
-            observer()
+        notify()
 
 
 def within(outer: Settings, overrides: Overrides) -> "Dispatcher | _Idle":
     """A scope that names another policy leaves the cell's `--strict` and `--simulate` behind."""
     inner = replace(outer, **overrides)
     if inner.policy != outer.policy:
-        inner = replace(outer, **{"strict": False, "simulate": False, **overrides})
+        inner = replace(outer, **{"strict": False, "simulate": False, "insisted": "", **overrides})
     return dispatcher_for(inner)
 
 

@@ -4,7 +4,7 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
-from nbdispatch.runtime.policies import find_policy
+from nbdispatch.runtime.policies import Policy, find_policy, is_users
 
 MOST_THREADS = 256
 _LARGEST_SIZE = 2**62
@@ -31,10 +31,29 @@ class Settings:
     strict: bool = False
     simulate: bool = False
     verify: bool = False
+    custom: Policy | None = None
+    """The user's own policy, where `policy` is its name."""
+    insisted: str = ""
+    """The reason, where a pin or a call's `backend=` has chosen in the policy's place."""
+
+    @property
+    def chosen(self) -> Policy:
+        return self.custom or find_policy(self.policy)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "policy", find_policy(self.policy).name)
+        if not self.custom or self.custom.name != self.policy:
+            found = find_policy(self.policy)
+            object.__setattr__(self, "policy", found.name)
+            object.__setattr__(self, "custom", found if is_users(found) else None)
         object.__setattr__(self, "threads", _whole_number("threads", self.threads, 1, MOST_THREADS))
         object.__setattr__(self, "min_size", _whole_number("min_size", self.min_size, 0, _LARGEST_SIZE))
         if not isinstance(self.fuse, bool):
             raise TypeError(f"fuse must be True or False, not {self.fuse!r}")
+
+
+def for_backend(backend: str, reason: str, outer: Settings) -> dict[str, Any]:
+    """The overrides that send every op to one backend, whatever its size."""
+    on_gpu = outer.policy if outer.policy.startswith("gpu") and not outer.custom else "gpu"
+    simulate = backend == "simulated" or (backend == "cupy" and outer.simulate)
+    policy = on_gpu if backend in ("cupy", "simulated") else backend
+    return {"policy": policy, "min_size": 0, "simulate": simulate, "strict": False, "insisted": reason}

@@ -8,7 +8,7 @@ import numpy as np
 
 from nbdispatch.backends.costs import element_seconds
 from nbdispatch.ops import loops
-from nbdispatch.ops.op import Attrs, Kind
+from nbdispatch.ops.op import Kind, Pairs
 from nbdispatch.program import layout
 from nbdispatch.program.ir import Instruction, Kernel, Place, Value
 from nbdispatch.runtime import reasons
@@ -59,10 +59,13 @@ def make_step(place: Place, form: Form, values: Sequence[Any], target: Any, expo
 
 
 def type_of(array: Any) -> Value:
-    return Value(array.dtype, array.shape, array.strides)
+    """An array that is not in memory counts as being in C order."""
+    if isinstance(array, np.ndarray):
+        return Value(array.dtype, array.shape, array.strides)
+    return layout.dense(array.dtype, tuple(array.shape), range(array.ndim))
 
 
-def _result(node: Node, loop: loops.Loop, operands: list[Value]) -> tuple[Value, Attrs]:
+def _result(node: Node, loop: loops.Loop, operands: list[Value]) -> tuple[Value, Pairs]:
     form: Form = node.step.form
     if node.step.reduces:
         attrs = form.attrs or (("axis", tuple(range(len(node.shape)))), ("keepdims", False))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbdispatch.backends.base import Refusal
-from nbdispatch.ops.op import Attrs, Kind, Op
+from nbdispatch.ops.op import Kind, Op, Pairs
 from nbdispatch.ops.registry import adopt, by_callee, registry
 from nbdispatch.program.ir import DType, Instruction, Kernel, Shape, Value
 from nbdispatch.program.layout import dense
@@ -61,7 +61,7 @@ class Step(Node):
     ufunc: np.ufunc | None
     args: tuple[Any, ...]
     dtypes: tuple[DType, ...]
-    attrs: Attrs = ()
+    attrs: Pairs = ()
 
 
 @dataclass(frozen=True, eq=False)

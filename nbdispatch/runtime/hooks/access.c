@@ -18,11 +18,20 @@ static int must_take_care(void)
     return thread.pending || thread.residency;
 }
 
+static int wraps_function(PyObject *method)
+{
+    PyObject *wrapped = PyObject_GetAttrString(method, "__func__");
+    int is_function = wrapped && PyFunction_Check(wrapped);
+    Py_XDECREF(wrapped);
+    PyErr_Clear();
+    return is_function;
+}
+
 static int is_plain_descriptor(PyObject *found)
 {
     return !found || !Py_TYPE(found)->tp_descr_get || PyFunction_Check(found) || Py_IS_TYPE(found, &PyMemberDescr_Type) ||
            Py_IS_TYPE(found, &PyMethodDescr_Type) || Py_IS_TYPE(found, &PyStaticMethod_Type) ||
-           Py_IS_TYPE(found, &PyClassMethod_Type);
+           (Py_IS_TYPE(found, &PyClassMethod_Type) && wraps_function(found));
 }
 
 /* Whether reading the attribute runs no code and reads no array's memory. */
@@ -42,18 +51,31 @@ static int is_plain_attribute(PyObject *owner, PyObject *name)
     return is_plain_descriptor(found) || PyDict_GetItem(shared.forms, found);
 }
 
+/* An attribute, or an item of something that is no array. */
+static PyObject *read_for_recorder(Hook *hook, PyObject *owner, PyObject *key, int is_plain, binaryfunc read)
+{
+    if (!is_plain && tell_recorder(hook, names.before_use, owner, NULL, NULL) < 0)
+        return NULL;
+    PyObject *value = read(owner, key);
+    if (value && tell_recorder(hook, names.read, owner, key, value) < 0)
+        Py_CLEAR(value);
+    return value;
+}
+
 static PyObject *get_attribute(Hook *hook, PyObject *owner)
 {
     if (must_take_care() && !is_plain_attribute(owner, hook->detail) && settle(hook) < 0)
         return NULL;
-    return PyObject_GetAttr(owner, hook->detail);
+    if (!recordings)
+        return PyObject_GetAttr(owner, hook->detail);
+    return read_for_recorder(hook, owner, hook->detail, is_plain_attribute(owner, hook->detail), PyObject_GetAttr);
 }
 
 HOOK(attribute_hook)
 {
     Hook *hook = (Hook *)self;
     thread.effort.hooks++;
-    if (hook->extra != Py_None && (PyArray_CheckExact(args[0]) || Py_IS_TYPE(args[0], &DeferredType)))
+    if (hook->extra != Py_None && (PyArray_CheckExact(args[0]) || Py_IS_TYPE(args[0], &DeferredType) || is_lazy_array(NULL, args[0])))
         return PyMethod_New(hook->extra, args[0]); /* for the call hook that follows */
     return get_attribute(hook, args[0]);
 }
@@ -98,27 +120,33 @@ static int is_plain_key(PyObject *key)
     return 1;
 }
 
+static int is_plain_container(PyObject *container, PyObject *key)
+{
+    return (PyDict_CheckExact(container) || PyList_CheckExact(container) || PyTuple_CheckExact(container) ||
+            PyUnicode_CheckExact(container) || PyRange_Check(container)) && is_plain_key(key);
+}
+
 static int prepare_container(Hook *hook, PyObject *container, PyObject *key)
 {
-    if (!must_take_care())
-        return 0;
-    int is_plain = PyDict_CheckExact(container) || PyList_CheckExact(container) || PyTuple_CheckExact(container) ||
-                   PyUnicode_CheckExact(container) || PyRange_Check(container);
-    return is_plain && is_plain_key(key) ? 0 : settle(hook);
+    return !must_take_care() || is_plain_container(container, key) ? 0 : settle(hook);
 }
 
 /* `args` are the array, the index and, for a store, the value. */
 static PyObject *index_on_numpy(Hook *hook, PyObject *form, PyObject *const *args, int nargs, Indexing indexing)
 {
-    Dispatcher *dispatcher = current_dispatcher();
+    Dispatcher *dispatcher = dispatcher_for(form);
     if (!dispatcher || (indexing != ELEMENT && flush_pending() < 0)) {
         Py_XDECREF(dispatcher);
         return NULL;
     }
     Call call = {form, FIELD(form, FORM_FUNCTION), args, nargs, .reused = -1};
     PyObject *result = NULL;
+    if (recordings && record_begin(hook, &call) < 0) {
+        Py_DECREF(dispatcher);
+        return NULL;
+    }
     if (indexing == VIEW) { /* a store, which concerns the view alone */
-        call = (Call){form, NULL, args + 2, 1, NULL, PyObject_GetItem(args[0], args[1]), -1};
+        call = (Call){form, NULL, args + 2, 1, NULL, PyObject_GetItem(args[0], args[1]), -1, 0, call.record};
         result = call.target ? run_on_numpy(hook, dispatcher, &call, shared.PLAIN_COPY) : NULL;
         Py_XDECREF(call.target);
     }
@@ -131,16 +159,33 @@ static PyObject *index_on_numpy(Hook *hook, PyObject *form, PyObject *const *arg
             Py_CLEAR(result);
         Py_XDECREF(tally);
     }
+    result = record_end(call.record, result);
     Py_DECREF(dispatcher);
     return result;
 }
 
+static PyObject *get_view(Hook *hook, PyObject *const *args)
+{
+    Call call = {shared.getitem, NULL, args, 2, .reused = -1};
+    if (recordings && record_begin(hook, &call) < 0)
+        return NULL;
+    PyObject *view = PyObject_GetItem(args[0], args[1]);
+    return call.record ? record_end(call.record, view) : view;
+}
+
 static PyObject *get_item(Hook *hook, PyObject *const *args)
 {
-    if (sort_of(args[0]) != ARRAY)
-        return prepare_container(hook, args[0], args[1]) < 0 ? NULL : PyObject_GetItem(args[0], args[1]);
-    Indexing indexing = indexing_of(args[0], args[1]);
-    return indexing == VIEW ? PyObject_GetItem(args[0], args[1]) : index_on_numpy(hook, shared.getitem, args, 2, indexing);
+    if (sort_of(args[0]) == ARRAY) {
+        Indexing indexing = indexing_of(args[0], args[1]);
+        return indexing == VIEW ? get_view(hook, args) : index_on_numpy(hook, shared.getitem, args, 2, indexing);
+    }
+    if (!PyArray_Check(args[0]) && is_lazy_array(NULL, args[0]))
+        return index_on_numpy(hook, shared.getitem, args, 2, ADVANCED);
+    if (prepare_container(hook, args[0], args[1]) < 0)
+        return NULL;
+    if (!recordings)
+        return PyObject_GetItem(args[0], args[1]);
+    return read_for_recorder(hook, args[0], args[1], is_plain_container(args[0], args[1]), PyObject_GetItem);
 }
 
 HOOK(item_hook)
@@ -155,6 +200,13 @@ static PyObject *set_item(Hook *hook, PyObject *container, PyObject *index, PyOb
         PyObject *args[] = {container, index, value};
         return index_on_numpy(hook, shared.setitem, args, 3, indexing_of(container, index));
     }
+    if (is_lazy_array(NULL, container)) {
+        PyObject *args[] = {container, index, value};
+        return index_on_numpy(hook, shared.setitem, args, 3, ADVANCED);
+    }
+    if (recordings && (tell_recorder(hook, names.before_use, index, NULL, NULL) < 0 ||
+                       (!is_plain_container(container, index) && tell_recorder(hook, names.before_use, container, NULL, NULL) < 0)))
+        return NULL;
     int iterates = PySlice_Check(index); /* over the value */
     if ((iterates ? settle(hook) : prepare_container(hook, container, index)) < 0 || PyObject_SetItem(container, index, value) < 0)
         return NULL;
@@ -162,11 +214,12 @@ static PyObject *set_item(Hook *hook, PyObject *container, PyObject *index, PyOb
 }
 
 /* The view that a deferred value can be computed straight into, or NULL. */
-static PyObject *view_for(Deferred *value, PyObject *container, PyObject *index)
+static PyObject *view_for(Hook *hook, Deferred *value, PyObject *container, PyObject *index)
 {
     if (value->value || sort_of(container) != ARRAY || indexing_of(container, index) != VIEW)
         return NULL;
-    PyArrayObject *view = (PyArrayObject *)PyObject_GetItem(container, index);
+    PyObject *args[] = {container, index};
+    PyArrayObject *view = (PyArrayObject *)get_view(hook, args);
     PyErr_Clear(); /* the store raises it again */
     if (view && (PyArray_NDIM(view) != value->ndim || !PyArray_CompareLists(PyArray_DIMS(view), value->shape, value->ndim)))
         Py_CLEAR(view);
@@ -178,7 +231,7 @@ HOOK(store_item_hook)
 {
     Hook *hook = (Hook *)self;
     thread.effort.hooks++;
-    PyObject *view = Py_IS_TYPE(args[0], &DeferredType) ? view_for((Deferred *)args[0], args[1], args[2]) : NULL;
+    PyObject *view = Py_IS_TYPE(args[0], &DeferredType) ? view_for(hook, (Deferred *)args[0], args[1], args[2]) : NULL;
     PyObject *value = view ? NULL : value_of(args[0]);
     PyObject *done = view ? apply(hook, shared.setitem, args, 1, view, 0) : value ? set_item(hook, args[1], args[2], value) : NULL;
     Py_XDECREF(view);
@@ -211,12 +264,15 @@ HOOK(guard_hook)
     Hook *hook = (Hook *)self;
     PyObject *value = PyVectorcall_NARGS(nargsf) ? args[0] : Py_None;
     thread.effort.hooks++;
-    if (!thread.residency)
+    if (!IS_WATCHED)
         return Py_NewRef(value);
-    int status = hook->detail == Py_None        ? prepare_to_set(hook, value, hook->extra)
-                 : hook->detail == names.barrier ? barrier(hook)
-                 : sort_of(value) == SCALAR      ? 0
-                                                 : tell_residency(hook, hook->detail, value, NULL);
+    int status = 0;
+    if (hook->detail == Py_None)
+        status = thread.residency ? prepare_to_set(hook, value, hook->extra) : 0;
+    else if (hook->detail == names.barrier)
+        status = barrier(hook) < 0 ? -1 : tell_recorder(hook, names.barrier, value, NULL, NULL);
+    else if (sort_of(value) != SCALAR || recordings)
+        status = watch(hook, hook->detail, value, NULL);
     return status < 0 ? NULL : Py_NewRef(value);
 }
 

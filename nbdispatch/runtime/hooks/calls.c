@@ -79,7 +79,7 @@ static int has_large_array(const Arguments *arguments, Dispatcher *dispatcher)
 {
     for (Py_ssize_t i = 0; i < arguments->total; i++) {
         PyObject *item = arguments->items[i];
-        if (Py_IS_TYPE(item, &DeferredType) ||
+        if (Py_IS_TYPE(item, &DeferredType) || is_lazy_array(dispatcher, item) ||
             (PyArray_CheckExact(item) && (thread.residency || PyArray_SIZE((PyArrayObject *)item) >= dispatcher->min_size)))
             return 1;
     }
@@ -88,14 +88,14 @@ static int has_large_array(const Arguments *arguments, Dispatcher *dispatcher)
 
 static PyObject *call_op(Hook *hook, PyObject *form, PyObject *function, Arguments *arguments)
 {
-    Dispatcher *dispatcher = current_dispatcher();
+    Dispatcher *dispatcher = dispatcher_for(form);
     PyObject *result = NULL, *bound = NULL;
     if (!dispatcher)
         return NULL;
     if (NUMBER(form, FORM_ROUTE) == ROUTE_FUSABLE && dispatcher->accelerates && has_large_array(arguments, dispatcher)) {
         /* Gives (the form with the call's attributes, its operands, its `out`), or a reason. */
         PyObject *args = as_tuple(arguments->items, arguments->total);
-        bound = args ? ask(shared.bind, NULL, 3, form, args, arguments->kwnames) : NULL;
+        bound = args ? ask(shared.bind, NULL, 4, form, args, arguments->kwnames, dispatcher->lazy_types) : NULL;
         Py_XDECREF(args);
         if (!bound)
             goto done;
@@ -106,7 +106,8 @@ static PyObject *call_op(Hook *hook, PyObject *form, PyObject *function, Argumen
     }
     else if (flush_pending() == 0 && force_all(arguments) == 0) {
         Call call = {form, function, arguments->items, arguments->positional, arguments->kwnames, .reused = -1};
-        result = run_on_numpy(hook, dispatcher, &call, bound);
+        if (record_begin(hook, &call) == 0)
+            result = record_end(call.record, run_on_numpy(hook, dispatcher, &call, bound));
     }
 done:
     Py_XDECREF(bound);
@@ -117,12 +118,13 @@ done:
 /* A new reference. */
 static Twin *find_twin(Hook *hook, PyObject *function)
 {
-    PyObject *code = PyFunction_GET_CODE(function);
-    Twin *twin = (Twin *)memo_get(&hook->twins, &code, sizeof code);
+    PyObject *finder = recorder() ? hook->extra : hook->detail; /* a recording needs the twin with guards */
+    PyObject *key[] = {PyFunction_GET_CODE(function), finder};
+    Twin *twin = (Twin *)memo_get(&hook->twins, key, sizeof key);
     if (twin && twin->code)
         return twin;
-    Py_XSETREF(twin, (Twin *)ask(hook->detail, NULL, 1, function));
-    if (twin && memo_put(&hook->twins, &code, sizeof code, (PyObject *)twin) < 0)
+    Py_XSETREF(twin, (Twin *)ask(finder, NULL, 1, function));
+    if (twin && memo_put(&hook->twins, key, sizeof key, (PyObject *)twin) < 0)
         Py_CLEAR(twin);
     return twin;
 }
@@ -224,10 +226,10 @@ static int prepare_foreign_call(Hook *hook, PyObject *callee, PyObject *const *a
 {
     if (flush_pending() < 0 || note_callbacks(hook, callee, args, total) < 0)
         return -1;
-    if (!thread.residency)
+    if (!IS_WATCHED)
         return 0;
     PyObject *tuple = as_tuple(args, total);
-    int status = tuple ? tell_residency(hook, names.before_call, callee, tuple) : -1;
+    int status = tuple ? watch(hook, names.before_call, callee, tuple) : -1;
     Py_XDECREF(tuple);
     return status;
 }
@@ -248,6 +250,9 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
         return apply(hook, form, args, (int)nargs, NULL, 0);
     if (form && self && !kwnames && nargs == 0 && NUMBER(form, FORM_ARITY) == 1)
         return apply(hook, form, &self, 1, NULL, 0);
+    for (Py_ssize_t i = 0; form && i < nargs; i++)
+        if (is_own(args[i])) /* NumPy passes the call on to it */
+            form = NULL;
     if (form && FIELD(form, FORM_FUNCTION) == Py_None) /* an operator's function, called in some other way */
         form = NULL;
 
@@ -269,12 +274,12 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
     if (!form && !twin && !deferred)
         result = prepare_foreign_call(hook, callee, args, nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0)) < 0 ? NULL : CALL_AS_WRITTEN;
     else if (twin && constructs)
-        result = construct(twin, callee, python, args, nargs, kwnames);
+        result = leave_device(hook, construct(twin, callee, python, args, nargs, kwnames));
     else if (collect(&arguments, twin && python != function ? callee : form || twin ? self : NULL, args, nargs, kwnames) == 0) {
         if (form)
             result = call_op(hook, form, function, &arguments);
         else if (twin)
-            result = call_twin(twin, python, &arguments);
+            result = leave_device(hook, call_twin(twin, python, &arguments));
         else if (flush_pending() == 0 && force_all(&arguments) == 0 &&
                  prepare_foreign_call(hook, callee, arguments.items, arguments.total) == 0)
             result = PyObject_Vectorcall(callee, arguments.items, arguments.positional, kwnames);

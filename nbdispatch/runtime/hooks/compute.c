@@ -58,6 +58,17 @@ static int add_leaf(Flat *flat, PyObject *leaf)
                 return i;
         add_layout(flat, (PyArrayObject *)leaf);
     }
+    else if (sort_of(leaf) >= ODD_ARRAY) { /* the backend's own kind of array */
+        for (int i = 0; i < flat->nleaves; i++)
+            if (flat->leaves[i] == leaf)
+                return i;
+        int ndim = lazy_shape(leaf, &flat->words[flat->nwords]);
+        flat->nwords += ndim < 0 ? 0 : ndim;
+        flat->words[flat->nwords++] = -1 - MAX_DIMS;
+        if (PyArray_Check(leaf))
+            for (int axis = 0; axis < ndim; axis++)
+                flat->words[flat->nwords++] = PyArray_STRIDE((PyArrayObject *)leaf, axis);
+    }
     flat->leaves[flat->nleaves] = leaf;
     return flat->nleaves++;
 }
@@ -138,6 +149,26 @@ static int count_shares(PyObject *shares, double seconds)
     return 0;
 }
 
+static int gather_records(Deferred *deferred, PyObject *records)
+{
+    for (int i = 0; i < deferred->count; i++)
+        if (Py_IS_TYPE(deferred->operands[i], &DeferredType) && gather_records((Deferred *)deferred->operands[i], records) < 0)
+            return -1;
+    return deferred->record ? PyList_Append(records, deferred->record) : 0;
+}
+
+static int account(Deferred *root, PyObject *plan, double seconds)
+{
+    if (count_shares(FIELD(plan, PLAN_SHARES), seconds) < 0)
+        return -1;
+    if (!root->record)
+        return 0;
+    PyObject *records = PyList_New(0);
+    int status = records && gather_records(root, records) == 0 ? record_ran(records, plan, seconds) : -1;
+    Py_XDECREF(records);
+    return status;
+}
+
 static PyObject *take_refusal(void)
 {
     PyObject *type, *value, *traceback;
@@ -168,7 +199,7 @@ static Py_NO_INLINE PyObject *launch(Deferred *root, PyObject *target, PyObject 
     else {
         double start = now();
         result = without_our_frames(PyObject_Vectorcall(FIELD(plan, PLAN_LAUNCH), flat.leaves, flat.nleaves, NULL));
-        if (result && count_shares(FIELD(plan, PLAN_SHARES), now() - start) < 0)
+        if (result && account(root, plan, now() - start) < 0)
             Py_CLEAR(result);
         if (result) {
             thread.effort.gains += !root->dispatcher->frugal || thread.residency;
@@ -192,7 +223,7 @@ static PyObject *op_by_op(Deferred *deferred, PyObject *target, PyObject *reason
             return NULL;
     }
     int in_place = target && NUMBER(deferred->form, FORM_OPERATOR) >= 0;
-    Call call = {deferred->form, NULL, deferred->operands, deferred->count, NULL, target, deferred->reused, in_place};
+    Call call = {deferred->form, NULL, deferred->operands, deferred->count, NULL, target, deferred->reused, in_place, deferred->record};
     return run_on_numpy(deferred->hook, deferred->dispatcher, &call, reason);
 }
 
@@ -230,7 +261,7 @@ PyObject *value_of(PyObject *object)
     deferred->value = NULL;
     if (!value && deferred->count == 0)
         return PyErr_Format(PyExc_RuntimeError, "this array's computation has failed");
-    return value ? value : compute(deferred, NULL);
+    return record_end(Py_XNewRef(deferred->record), value ? value : compute(deferred, NULL));
 }
 
 int flush_pending(void)
@@ -258,6 +289,7 @@ static void deferred_dealloc(Deferred *deferred)
     remove_pending(deferred);
     release_operands(deferred);
     Py_XDECREF(deferred->value);
+    Py_XDECREF(deferred->record);
     Py_DECREF(deferred->step);
     Py_DECREF(deferred->form);
     Py_DECREF(deferred->dispatcher);
@@ -270,8 +302,17 @@ static PyObject *get_dtype(Deferred *deferred, void *unused)
     return Py_NewRef(FIELD(deferred->step, STEP_DTYPE));
 }
 
-static PyGetSetDef deferred_properties[] = {{"dtype", (getter)get_dtype}, {NULL}};
-static PyMemberDef deferred_members[] = {{"ndim", T_INT, offsetof(Deferred, ndim), READONLY}, {NULL}};
+static PyObject *get_shape(Deferred *deferred, void *unused)
+{
+    return PyArray_IntTupleFromIntp(deferred->ndim, deferred->shape);
+}
+
+static PyGetSetDef deferred_properties[] = {{"dtype", (getter)get_dtype}, {"shape", (getter)get_shape}, {NULL}};
+static PyMemberDef deferred_members[] = {
+    {"ndim", T_INT, offsetof(Deferred, ndim), READONLY},
+    {"record", T_OBJECT, offsetof(Deferred, record), READONLY},
+    {NULL},
+};
 
 PyTypeObject DeferredType = {
     PyVarObject_HEAD_INIT(NULL, 0)

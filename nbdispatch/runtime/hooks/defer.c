@@ -23,7 +23,8 @@ typedef struct {
     PyObject *operands[MAX_OPERANDS]; /* owned */
     Facts facts[MAX_OPERANDS];
     int count, reused, ndim;
-    npy_intp size, shape[MAX_DIMS];
+    npy_intp size, shape[MAX_DIMS], lazy_shapes[MAX_OPERANDS][MAX_DIMS];
+    PyObject *record;
 } Op;
 
 static int is_temporary(PyObject *argument)
@@ -50,6 +51,25 @@ static Facts facts_of(PyObject *object, int temporary)
                    PyArray_NDIM(array), PyArray_SIZE(array), PyArray_DIMS(array), PyArray_DESCR(array)};
 }
 
+/* An operand's facts. One that is an array of the backend's own may turn out LAZY. */
+static void examine(Op *op, int index, int temporary)
+{
+    PyObject *object = op->operands[index];
+    Facts *facts = &op->facts[index];
+    *facts = facts_of(object, temporary);
+    if (facts->sort < ODD_ARRAY || !is_lazy_array(op->dispatcher, object))
+        return;
+    int ndim = lazy_shape(object, op->lazy_shapes[index]);
+    PyArray_Descr *descr = ndim > 0 ? (PyArray_Descr *)PyObject_GetAttr(object, names.dtype) : NULL;
+    if (descr && PyArray_DescrCheck(descr) && PyTypeNum_ISNUMBER(descr->type_num) && PyDataType_ISNOTSWAPPED(descr)) {
+        PyArray_Descr *plain = PyArray_DescrFromType(descr->type_num); /* built in, so it lives on */
+        *facts = (Facts){LAZY, 0, ndim, PyArray_MultiplyList(op->lazy_shapes[index], ndim), op->lazy_shapes[index], plain};
+        Py_DECREF(plain);
+    }
+    Py_XDECREF(descr);
+    PyErr_Clear();
+}
+
 static int force(Op *op, int index)
 {
     if (op->facts[index].sort != DEFERRED)
@@ -57,7 +77,7 @@ static int force(Op *op, int index)
     Py_SETREF(op->operands[index], value_of(op->operands[index]));
     if (!op->operands[index])
         return -1;
-    op->facts[index] = facts_of(op->operands[index], 1);
+    examine(op, index, 1);
     return 0;
 }
 
@@ -76,8 +96,10 @@ static int can_reuse(const Op *op, int index)
     const Facts *own = &op->facts[index], *other = &op->facts[1 - index];
     if (!is_large_temporary(own) || (other->ndim && !has_shape(other, own->ndim, own->shape)))
         return 0;
-    if (other->descr)
+    if (other->descr && other->sort != LAZY)
         return PyArray_CanCastTypeTo(other->descr, own->descr, NPY_SAFE_CASTING);
+    if (other->sort != SCALAR)
+        return 0;
     PyArray_Descr *descr = PyArray_DescrFromObject(op->operands[1 - index], NULL);
     int fits = descr && PyArray_CanCastTypeTo(descr, own->descr, NPY_SAFE_CASTING);
     Py_XDECREF(descr);
@@ -245,6 +267,14 @@ static int is_on_device(const Op *op)
     return 0;
 }
 
+static int has_lazy_operand(const Op *op)
+{
+    int found = 0;
+    for (int i = 0; PyTuple_GET_SIZE(op->dispatcher->lazy_types) && i < op->count; i++)
+        found |= op->facts[i].sort == LAZY || op->facts[i].sort == DEFERRED;
+    return found;
+}
+
 /* Why the op must run on NumPy now, or None. A borrowed reference. */
 static PyObject *vet(Op *op)
 {
@@ -253,7 +283,7 @@ static PyObject *vet(Op *op)
         return reason;
     if (op->size == 0 || op->ndim == 0 || !op->dispatcher->accelerates)
         return shared.SMALL;
-    if (op->size < op->dispatcher->min_size) {
+    if (op->size < op->dispatcher->min_size && !has_lazy_operand(op)) {
         int on_device = is_on_device(op);
         if (on_device <= 0)
             return on_device ? NULL : shared.SMALL;
@@ -275,7 +305,8 @@ static PyObject *defer(Op *op)
     for (int i = 0; i < op->count; i++) {
         /* A smaller operand is computed once, and not again for each element that it is broadcast to. */
         Deferred *operand = op->facts[i].sort == DEFERRED ? (Deferred *)op->operands[i] : NULL;
-        if (operand && !operand->value && operand->size == op->size && ops + operand->ops <= MAX_KERNEL_OPS) {
+        if (operand && !operand->value && operand->dispatcher == op->dispatcher && operand->size == op->size &&
+            ops + operand->ops <= MAX_KERNEL_OPS) {
             ops += operand->ops;
             remove_pending(operand);
         }
@@ -290,6 +321,7 @@ static PyObject *defer(Op *op)
     deferred->form = Py_NewRef(op->form);
     deferred->step = Py_NewRef(op->step);
     deferred->value = NULL;
+    deferred->record = Py_XNewRef(op->record);
     deferred->count = op->count;
     deferred->ops = ops;
     deferred->reused = op->reused;
@@ -297,7 +329,7 @@ static PyObject *defer(Op *op)
     deferred->size = op->size;
     deferred->is_pending = 0;
     memcpy(deferred->shape, op->shape, op->ndim * sizeof *op->shape);
-    memcpy(deferred->operands, op->operands, sizeof op->operands);
+    memcpy(deferred->operands, op->operands, op->count * sizeof *op->operands);
     op->count = 0;
     thread.effort.hooks += 2;
     if (op->hook->lazy && op->dispatcher->fuses && !op->target && !FLAG(op->step, STEP_REDUCES)) {
@@ -314,44 +346,69 @@ static PyObject *run_now(Op *op, PyObject *reason, int in_place)
     for (int i = 0; i < op->count; i++)
         if (force(op, i) < 0)
             return NULL;
-    Call call = {op->form, NULL, op->operands, op->count, NULL, op->target, op->reused, in_place};
+    Call call = {op->form, NULL, op->operands, op->count, NULL, op->target, op->reused, in_place, op->record};
     return run_on_numpy(op->hook, op->dispatcher, &call, reason);
+}
+
+/* No operand is an array that we handle. */
+static PyObject *apply_to_others(Hook *hook, Call *call, int has_foreign)
+{
+    if (has_foreign && flush_pending() < 0)
+        return NULL;
+    for (int i = 0; has_foreign && thread.residency && i < call->nargs; i++)
+        if (tell_residency(hook, names.before_use, call->args[i], NULL) < 0)
+            return NULL;
+    if (!recordings)
+        return perform(call);
+    return record_begin(hook, call) < 0 ? NULL : record_end(call->record, perform(call));
 }
 
 /* Applies a form to its operands, of which any may be a Deferred. The result goes to `target`, if
  * given. `in_place` stands for an augmented assignment, whatever the first operand is. */
 PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, PyObject *target, int in_place)
 {
-    Op op = {hook, NULL, form, target, .reused = -1};
-    int sorts = 0;
-    for (int i = 0; i < count; i++)
-        sorts |= 1 << sort_of(args[i]);
-    if (target)
-        sorts |= 1 << sort_of(target);
-    if (!(sorts & ~(1 << SCALAR | 1 << FOREIGN))) {
-        Call call = {form, NULL, args, count, NULL, target, -1, in_place};
-        if (sorts & 1 << FOREIGN && flush_pending() < 0)
-            return NULL;
-        for (int i = 0; sorts & 1 << FOREIGN && i < count; i++)
-            if (tell_residency(hook, names.before_use, args[i], NULL) < 0)
-                return NULL;
-        return perform(&call);
+    Call call = {form, NULL, args, count, NULL, target, -1, in_place};
+    int sorts = target ? 1 << sort_of(target) : 0, has_own = 0;
+    for (int i = 0; i < count; i++) {
+        Sort sort = sort_of(args[i]);
+        sorts |= 1 << (sort == FOREIGN && is_lazy_array(NULL, args[i]) ? ODD_ARRAY : sort);
+        has_own |= sort == FOREIGN && is_own(args[i]);
     }
+    if (!(sorts & ~(1 << SCALAR | 1 << FOREIGN)))
+        return apply_to_others(hook, &call, sorts & 1 << FOREIGN);
 
     PyObject *result = NULL;
-    if (!(op.dispatcher = current_dispatcher()))
+    Op op; /* large, so only what is read gets set */
+    op.hook = hook, op.form = form, op.target = target, op.step = op.record = NULL, op.reused = -1;
+    if (!(op.dispatcher = dispatcher_for(form)))
         return NULL;
-    for (; op.count < count; op.count++) {
-        op.facts[op.count] = facts_of(args[op.count], is_temporary(args[op.count]));
+    int is_plain = !target || sort_of(target) == ARRAY;
+    for (op.count = 0; op.count < count; op.count++) {
+        int temporary = is_temporary(args[op.count]);
         op.operands[op.count] = Py_NewRef(args[op.count]);
+        examine(&op, op.count, temporary);
+        is_plain &= op.facts[op.count].sort != ODD_ARRAY && op.facts[op.count].sort != FOREIGN;
     }
-    if (sorts & (1 << ODD_ARRAY | 1 << FOREIGN))
-        result = flush_pending() < 0 ? NULL : run_now(&op, shared.NOT_PLAIN, in_place);
+    for (int i = 0; thread.residency && i < count; i++) /* an array without axes is passed as a scalar */
+        if (op.facts[i].sort == ARRAY && !op.facts[i].ndim && tell_residency(hook, names.before_use, args[i], NULL) < 0)
+            goto done;
+    is_plain &= !in_place || op.facts[0].sort != LAZY;
+    if (is_plain) {
+        call.in_place = in_place = in_place && op.facts[0].sort == ARRAY; /* for a scalar, `a += b` is `a = a + b` */
+        call.target = op.target = in_place ? args[0] : target;
+        call.reused = op.reused = reused_operand(&op);
+    }
+    if (recordings && !has_own && record_begin(hook, &call) < 0)
+        goto done;
+    op.record = call.record;
+    if (!is_plain) {
+        int failed = flush_pending() < 0;
+        for (int i = 0; has_own && !failed && i < count; i++)
+            failed = force(&op, i) < 0;
+        call.args = op.operands;
+        result = failed ? NULL : has_own ? apply_to_others(hook, &call, 1) : run_now(&op, shared.NOT_PLAIN, in_place);
+    }
     else {
-        in_place = in_place && op.facts[0].sort == ARRAY; /* for a scalar, `a += b` is `a = a + b` */
-        if (in_place)
-            op.target = args[0];
-        op.reused = reused_operand(&op);
         int fusable = NUMBER(form, FORM_ROUTE) == ROUTE_FUSABLE;
         PyObject *reason = fusable ? vet(&op) : NULL;
         if (reason == Py_None)
@@ -359,6 +416,8 @@ PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, Py
         else if (reason || !fusable)
             result = op.target && flush_pending() < 0 ? NULL : run_now(&op, reason, in_place);
     }
+    result = record_end(op.record, result);
+done:
     for (int i = 0; i < op.count; i++)
         Py_XDECREF(op.operands[i]);
     Py_XDECREF(op.step);

@@ -95,14 +95,15 @@ static int is_argument(const Call *call, PyObject *object)
     return 0;
 }
 
-/* The dispatcher answers with a tuple of its device's result, or with the reason to run on NumPy,
+/* The dispatcher answers with a result and the name of the backend that made it, or with the reason to run on NumPy,
  * having brought home what that needs. */
 static PyObject *offer(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason)
 {
     PyObject *args = as_tuple(call->args, argument_count(call));
     if (!args)
         return NULL;
-    PyObject *written = call->reused >= 0 ? call->args[call->reused] : call->in_place ? call->args[0] : call->target;
+    int reused = thread.residency || !PyTuple_GET_SIZE(dispatcher->lazy_types) ? call->reused : -1;
+    PyObject *written = reused >= 0 ? call->args[reused] : call->in_place ? call->args[0] : call->target;
     PyObject *answer = ask((PyObject *)dispatcher, names.offer, 6, hook->place, call->form, args, call->kwnames, written, reason);
     Py_DECREF(args);
     return answer;
@@ -119,6 +120,8 @@ static PyObject *timed(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
     double start = now();
     PyObject *result = perform(call);
     double seconds = now() - start;
+    if (result && record_ran(call->record, names.numpy, seconds) < 0)
+        Py_CLEAR(result);
     if (!result)
         goto done;
     if (is_view && (!PyArray_Check(result) || PyArray_BASE((PyArrayObject *)result) || is_argument(call, result)))
@@ -141,6 +144,14 @@ done:
     return result;
 }
 
+static int has_lazy_argument(Dispatcher *dispatcher, const Call *call)
+{
+    int found = call->target && is_lazy_array(dispatcher, call->target);
+    for (Py_ssize_t i = 0; i < argument_count(call); i++)
+        found |= is_lazy_array(dispatcher, call->args[i]);
+    return found;
+}
+
 /* Without a `reason`, it is the arrays' size or else the form's own. */
 PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason)
 {
@@ -153,12 +164,13 @@ PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
         reason = shared.SMALL;
     else if (!reason)
         reason = FIELD(call->form, FORM_REASON);
-    if (!thread.residency && (!dispatcher->has_device || reason == shared.SMALL))
+    if (!thread.residency && (!dispatcher->offers || (reason == shared.SMALL && !has_lazy_argument(dispatcher, call))))
         return timed(hook, dispatcher, call, reason, bytes, largest);
+    double start = now();
     PyObject *answer = offer(hook, dispatcher, call, reason);
     if (answer && PyTuple_Check(answer)) {
         thread.effort.gains++;
-        Py_SETREF(answer, Py_NewRef(FIELD(answer, 0)));
+        Py_SETREF(answer, record_ran(call->record, FIELD(answer, 1), now() - start) < 0 ? NULL : Py_NewRef(FIELD(answer, 0)));
     }
     else if (answer) {
         PyObject *result = timed(hook, dispatcher, call, answer, bytes, largest);

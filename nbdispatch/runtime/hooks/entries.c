@@ -118,7 +118,7 @@ static PyObject *entry_call(Bound *entry, PyObject *args, PyObject *kwargs)
     PyObject *token = scope ? PyContextVar_Set(shared.scope, FIELD(scope, 0)) : NULL;
     if (token) {
         result = entry_is_hot(entry, (Dispatcher *)FIELD(scope, 0), args)
-                     ? call_through(FIELD(scope, 1), entry->callee, args, kwargs)
+                     ? call_through(FIELD(scope, recorder() ? 2 : 1), entry->callee, args, kwargs)
                      : PyObject_Call(entry->callee, args, kwargs);
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);

@@ -18,6 +18,10 @@ void meter_start(Meter *meter)
 
 int meter_is_hot(Meter *meter)
 {
+    if (recorder()) {
+        meter->cold_until = 0;
+        return 1;
+    }
     if (meter->cold_until) {
         if (now() < meter->cold_until)
             return 0;
@@ -61,7 +65,9 @@ static Py_NO_INLINE PyObject *next_guarded(Phase *phase)
     if (tell_residency(hook, names.before_next, phase->iterator, NULL) < 0)
         return NULL;
     PyObject *item = PyIter_Next(phase->iterator);
-    if (item && hook->detail != Py_None && tell_residency(hook, hook->detail, hook->detail == names.barrier ? NULL : item, NULL) < 0)
+    int is_opaque = hook->detail == names.barrier;
+    if (item && (tell_recorder(hook, names.took, phase->iterator, item, NULL) < 0 ||
+                 (hook->detail != Py_None && (is_opaque ? barrier(hook) : watch(hook, hook->detail, item, NULL)) < 0)))
         Py_CLEAR(item);
     /* A generator expression that ends returns to whoever consumes it. */
     return !item && hook->lazy ? barrier_after(hook, NULL) : item;
@@ -71,7 +77,7 @@ static PyObject *next_item(Phase *phase)
 {
     if (!phase->iterator)
         return PyTuple_New(0);
-    PyObject *item = phase->hook->guarded && thread.residency ? next_guarded(phase)
+    PyObject *item = phase->hook->guarded && IS_WATCHED ? next_guarded(phase)
                                                               : Py_TYPE(phase->iterator)->tp_iternext(phase->iterator);
     if (!item)
         phase->is_exhausted = 1;

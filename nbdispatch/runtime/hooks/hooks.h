@@ -21,7 +21,7 @@
 #define MAX_KERNEL_OPS 40
 
 /* The named tuples of `records.py`, by position. */
-enum { FORM_FUNCTION, FORM_ROUTE, FORM_ARITY, FORM_OPERATOR, FORM_REASON };
+enum { FORM_FUNCTION, FORM_ROUTE, FORM_ARITY, FORM_OPERATOR, FORM_REASON, FORM_OP };
 enum { STEP_REFUSAL, STEP_DTYPE, STEP_LIMITS, STEP_STRIDE_SENSITIVE, STEP_WHOLE_FROM, STEP_REDUCES, STEP_VET };
 enum { PLAN_LAUNCH, PLAN_REASON, PLAN_ROOT_ONLY, PLAN_SHARES, PLAN_SAVING };
 enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
@@ -31,11 +31,12 @@ enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
 
 /* What `install` was given, and interned names. */
 #define SHARED(X) \
-    X(forms) X(adopt) X(bind) X(vet_errstate) X(errstate) X(scope) X(warnings) X(Refusal) X(getitem) \
+    X(recording) X(pins) X(own_types) X(forms) X(adopt) X(bind) X(vet_errstate) X(errstate) X(scope) X(warnings) X(Refusal) X(getitem) \
     X(setitem) X(elides) X(numpy_scalars_elide) X(squares_elide) X(SMALL) X(NOT_WORTH_PLANNING) X(NOT_PLAIN) \
     X(UNUSUAL_MEMORY) X(NUMPY_RAISES) X(SCALAR_DOES_NOT_FIT) X(REVERSED) X(BROADCAST_PARAMETER) \
     X(WARNINGS_RAISE) X(ELEMENTS) X(PLAIN_COPY)
 #define NAMES(X) \
+    X(pinned) X(shape) X(dtype) X(begin) X(end) X(ran) X(read) X(took) X(numpy) \
     X(step) X(plan) X(tally) X(note_callback) X(offer) X(holds) X(barrier) X(before_call) X(before_use) X(before_next) X(confirm) X(filters) X(error) \
     X(out) X(scoped) X(__init__) X(__call__)
 #define DECLARE(name) PyObject *name;
@@ -57,7 +58,8 @@ typedef struct {
     char accelerates; /* has a backend besides NumPy */
     char fuses;
     char frugal;     /* weighs its own overhead against the gain, even for arrays of `min_size` */
-    char has_device; /* is offered the ops that are no kernels */
+    char offers;     /* has a backend that is offered the ops that are no kernels */
+    PyObject *lazy_types; /* arrays, besides ndarray, that this backend takes */
 } Dispatcher;
 
 /* One operator, call, attribute or subscript in the user's source. */
@@ -78,6 +80,7 @@ typedef struct Deferred {
     Hook *hook;
     Dispatcher *dispatcher;
     PyObject *form, *step, *operands[MAX_OPERANDS];
+    PyObject *record; /* the recorder's instruction, or NULL */
     PyObject *value; /* set if it was computed before its consumer came */
     int count, ops, ndim;
     int reused; /* the operand whose memory NumPy would reuse for the result, or -1 */
@@ -114,7 +117,7 @@ typedef struct {
 } ThreadState;
 extern _Thread_local ThreadState thread;
 
-typedef enum { SCALAR, ARRAY, DEFERRED, ODD_ARRAY, FOREIGN } Sort;
+typedef enum { SCALAR, ARRAY, DEFERRED, ODD_ARRAY, FOREIGN, LAZY } Sort; /* `sort_of` never gives LAZY */
 
 typedef enum { NEVER, LEFT, EITHER, LEFT_IF_INEXACT, LEFT_IF_SQUARED } Reuse;
 
@@ -153,6 +156,10 @@ void memo_clear(Memo *memo);
 PyObject *ask(PyObject *owner, PyObject *name, int count, ...);
 PyObject *without_our_frames(PyObject *result);
 Dispatcher *current_dispatcher(void);
+Dispatcher *dispatcher_for(PyObject *form);
+int is_lazy_array(Dispatcher *dispatcher, PyObject *object);
+int lazy_shape(PyObject *array, npy_intp *shape);
+int is_own(PyObject *object);
 PyObject *set_dispatcher(PyObject *module, PyObject *dispatcher);
 PyObject *vet_warnings(void);
 
@@ -174,6 +181,7 @@ typedef struct {
     Py_ssize_t nargs;
     PyObject *kwnames, *target;
     int reused, in_place;
+    PyObject *record;
 } Call;
 PyObject *perform(const Call *call);
 PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason);
@@ -182,6 +190,17 @@ int barrier(Hook *hook);
 PyObject *barrier_after(Hook *hook, PyObject *result);
 PyObject *leave_device(Hook *hook, PyObject *result);
 int settle(Hook *hook);
+
+/* recording.c */
+extern int recordings; /* in all threads */
+PyObject *count_recordings(PyObject *module, PyObject *change);
+PyObject *recorder(void);
+int tell_recorder(Hook *hook, PyObject *method, PyObject *first, PyObject *second, PyObject *third);
+int record_begin(Hook *hook, Call *call);
+int record_ran(PyObject *records, PyObject *where, double seconds);
+PyObject *record_end(PyObject *record, PyObject *result);
+int watch(Hook *hook, PyObject *method, PyObject *first, PyObject *second);
+#define IS_WATCHED (thread.residency || recordings)
 
 /* defer.c */
 PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, PyObject *target, int in_place);

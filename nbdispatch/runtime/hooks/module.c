@@ -127,6 +127,7 @@ static PyObject *why_no_deferring(PyObject *module, PyObject *unused)
 static PyMethodDef functions[] = {
     {"vet_warnings", why_no_deferring, METH_NOARGS},
     {"extent", extent, METH_O},
+    {"count_recordings", count_recordings, METH_O},
     {"install", install, METH_O},
     {"set_dispatcher", set_dispatcher, METH_O},
     {"set_residency", set_residency, METH_O},

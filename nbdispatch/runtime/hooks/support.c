@@ -85,7 +85,7 @@ PyObject *without_our_frames(PyObject *result)
 /* Calls the method `name`, or `owner` itself. NULL arguments become None. */
 PyObject *ask(PyObject *owner, PyObject *name, int count, ...)
 {
-    PyObject *args[8] = {owner};
+    PyObject *args[9] = {owner};
     va_list rest;
     va_start(rest, count);
     for (int i = 1; i <= count; i++) {
@@ -140,6 +140,51 @@ Dispatcher *current_dispatcher(void)
     return (Dispatcher *)scoped;
 }
 
+/* The same, unless the op is pinned. */
+Dispatcher *dispatcher_for(PyObject *form)
+{
+    Dispatcher *dispatcher = current_dispatcher();
+    PyObject *backend = dispatcher && PyDict_GET_SIZE(shared.pins) ? PyDict_GetItem(shared.pins, FIELD(form, FORM_OP)) : NULL;
+    if (backend) {
+        Py_INCREF(backend);
+        Py_SETREF(dispatcher, (Dispatcher *)ask((PyObject *)dispatcher, names.pinned, 1, backend));
+        Py_DECREF(backend);
+    }
+    return dispatcher;
+}
+
+/* Without a dispatcher, the current one is asked. */
+int is_lazy_array(Dispatcher *dispatcher, PyObject *object)
+{
+    if (!(Py_TYPE(object)->tp_flags & Py_TPFLAGS_HEAPTYPE))
+        return 0;
+    Dispatcher *asked = dispatcher ? (Dispatcher *)Py_NewRef(dispatcher) : current_dispatcher();
+    int found = 0;
+    for (Py_ssize_t i = 0; asked && i < PyTuple_GET_SIZE(asked->lazy_types); i++)
+        found |= (PyObject *)Py_TYPE(object) == FIELD(asked->lazy_types, i);
+    Py_XDECREF(asked);
+    return found;
+}
+
+/* The number of axes, or -1 for too many or for a length that is not known yet. */
+int lazy_shape(PyObject *array, npy_intp *shape)
+{
+    PyObject *lengths = PyObject_GetAttr(array, names.shape);
+    int ndim = lengths && PyTuple_Check(lengths) && PyTuple_GET_SIZE(lengths) <= MAX_DIMS ? (int)PyTuple_GET_SIZE(lengths) : -1;
+    for (int axis = 0; axis < ndim; axis++)
+        if ((shape[axis] = PyNumber_AsSsize_t(FIELD(lengths, axis), NULL)) < 0)
+            ndim = -1;
+    Py_XDECREF(lengths);
+    PyErr_Clear();
+    return ndim;
+}
+
+int is_own(PyObject *object)
+{
+    return PySet_GET_SIZE(shared.own_types) && Py_IS_TYPE(Py_TYPE(object), &PyType_Type) &&
+           PySet_Contains(shared.own_types, (PyObject *)Py_TYPE(object)) == 1;
+}
+
 static int warnings_raise(void)
 {
     PyObject *filters = PyDict_GetItem(PyModule_GetDict(shared.warnings), names.filters);
@@ -182,13 +227,20 @@ PyObject *vet_warnings(void)
     return verdict == Py_True && warnings_raise() ? shared.WARNINGS_RAISE : Py_None;
 }
 
+static void dispatcher_dealloc(Dispatcher *dispatcher)
+{
+    Py_XDECREF(dispatcher->lazy_types);
+    Py_TYPE(dispatcher)->tp_free(dispatcher);
+}
+
 static PyMemberDef dispatcher_members[] = {
     {"min_size", T_PYSSIZET, offsetof(Dispatcher, min_size)},
     {"serial", T_PYSSIZET, offsetof(Dispatcher, serial)},
     {"accelerates", T_BOOL, offsetof(Dispatcher, accelerates)},
     {"fuses", T_BOOL, offsetof(Dispatcher, fuses)},
     {"frugal", T_BOOL, offsetof(Dispatcher, frugal)},
-    {"has_device", T_BOOL, offsetof(Dispatcher, has_device)},
+    {"offers", T_BOOL, offsetof(Dispatcher, offers)},
+    {"lazy_types", T_OBJECT_EX, offsetof(Dispatcher, lazy_types)},
     {NULL},
 };
 
@@ -198,5 +250,6 @@ PyTypeObject DispatcherType = {
     .tp_basicsize = sizeof(Dispatcher),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_new = PyType_GenericNew,
+    .tp_dealloc = (destructor)dispatcher_dealloc,
     .tp_members = dispatcher_members,
 };
