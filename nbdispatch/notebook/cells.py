@@ -1,16 +1,21 @@
 """The life of a dispatched cell: its settings, its rewriting and its summary."""
 
 import ast
+import sys
 import threading
 import time
+import traceback
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
-from nbdispatch.notebook import header, options
+from nbdispatch.notebook import header, options, snippets
+from nbdispatch.notebook.activity import activity
 from nbdispatch.report.summary import Summary
 from nbdispatch.runtime import machine, scopes, stats
 from nbdispatch.runtime.errors import FallbackError
@@ -20,7 +25,7 @@ from nbdispatch.runtime.native import MISSING
 class Run:
     """One dispatched cell, from when its code is compiled until it has ended."""
 
-    def __init__(self, chosen: options.Options, depth: int, has_header: bool) -> None:
+    def __init__(self, chosen: options.Options, cell: str, depth: int, has_header: bool) -> None:
         settings = replace(scopes.in_force(), **chosen.overrides)
         options.check(settings)
         shortfall = machine.shortfall(settings)
@@ -35,6 +40,9 @@ class Run:
             depth,
             has_header,
         )
+        self.source = snippets.lines_of(cell)
+        self.is_compiled = False
+        activity.cell_starts(self.policy)
         self.leave = scopes.enter_cell(chosen.overrides)
         self.ledger = stats.open_ledger()
         self.started = time.perf_counter()
@@ -42,7 +50,9 @@ class Run:
     def end(self) -> Summary:
         self.leave()
         stats.close_ledger(self.ledger)
-        return Summary(self.policy, time.perf_counter() - self.started, self.ledger, self.notices)
+        seconds = time.perf_counter() - self.started
+        activity.cell_ends(self.policy)
+        return Summary(self.policy, seconds, self.ledger, self.notices, self.source)
 
 
 class Cells:
@@ -52,8 +62,6 @@ class Cells:
         self.shell = shell
         self.every_cell: str | None = None
         """The options of `%dispatch on`."""
-        self.listeners: list[Any] = []
-        """Called with no arguments when a dispatched cell has ended."""
         self.local = threading.local()  # a front end may run code on other threads meanwhile
 
     @property
@@ -69,22 +77,22 @@ class Cells:
 
     def pre_execute(self) -> None:
         self.local.depth = self.depth + 1
-        self.local.is_users = False
+        self.local.cell = _cell_of_a_file()
 
-    def pre_run_cell(self, info: object) -> None:
-        self.local.is_users = True  # not a front end's silent request
+    def pre_run_cell(self, info: Any) -> None:
+        self.local.cell = info.raw_cell  # not a front end's silent request
 
     def post_execute(self) -> None:
         while self.runs and self.runs[-1].depth >= self.depth:
             self.end()
         self.local.depth = max(0, self.depth - 1)
-        self.local.is_users = False
+        self.local.cell = None
 
-    def begin(self, line: str, has_header: bool = True) -> None:
+    def begin(self, line: str, cell: str, has_header: bool = True) -> None:
         chosen = options.parse(line)
         if self.runs and self.runs[-1].has_header:
             chosen.quiet = True  # the outer cell's summary has this one's work too
-        self.runs.append(Run(chosen, self.depth, has_header))
+        self.runs.append(Run(chosen, cell, self.depth, has_header))
 
     def end(self) -> None:
         run = self.runs.pop()
@@ -97,30 +105,40 @@ class Cells:
             not run.quiet and (run.has_header or any(key.op for key in run.ledger.rows))
         ):
             display(summary)
-        for listener in list(self.listeners):
-            listener()
 
     def visit(self, tree: ast.AST) -> ast.AST:
         """Sees each cell, and the code that `%time` and `%timeit` are about to run."""
         if not isinstance(tree, ast.Module):
             return tree
-        starts_cell, self.local.is_users = getattr(self.local, "is_users", False), False
+        cell, self.local.cell = getattr(self.local, "cell", None), None
+        starts_cell = cell is not None
         line = header.take_markers(tree.body)
         has_header = line is not None
         if not has_header and starts_cell and not self.runs and not _only_configures(tree.body):
             line = self.every_cell
         if line is not None:
             try:
-                self.begin(line, has_header)
+                self.begin(line, cell or "", has_header)
             except (UsageError, FallbackError):
                 return ast.parse(header.magic_call(line))
         if self.runs and not MISSING:
             from nbdispatch.rewrite.cells import rewrite_cell
 
-            tree.body = rewrite_cell(
-                tree.body, self.shell.ast_node_interactivity if has_header or starts_cell else "last_expr"
-            )
+            shown = self.shell.ast_node_interactivity if has_header or starts_cell else "last_expr"
+            tree.body = rewrite_cell(tree.body, shown, self.line_finder())
         return tree
+
+    def line_finder(self) -> Callable[[int], int]:
+        """The first code that a run sees is its cell's. Any later code is some magic's."""
+        run = self.runs[0]
+        is_snippet, run.is_compiled = run.is_compiled, True
+        return snippets.line_finder(run.source, self.shell.user_global_ns) if is_snippet else int
+
+
+def _cell_of_a_file() -> str | None:
+    """`%run` and `ipython notebook.ipynb` run cells silently, and no event tells of those."""
+    frames = (frame for frame, _ in islice(traceback.walk_stack(sys._getframe()), 12))
+    return next((f.f_locals["cell"] for f in frames if f.f_code.co_name == "safe_execfile_ipy"), None)
 
 
 def _only_configures(statements: list[ast.stmt]) -> bool:

@@ -12,6 +12,7 @@ from traitlets import Bool, Int, TraitError, Unicode, observe, validate
 
 from nbdispatch.api.settings import stats
 from nbdispatch.notebook import options
+from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.cells import Cells
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.machine import shortfall
@@ -106,6 +107,7 @@ class DispatchMagics(Magics):
             raise UsageError(f"%dispatch {command} takes nothing after it, and got {rest[0][:40]!r}")
         elif command == "off":
             self.cells.every_cell = None
+            activity.tell()
         elif command == "info":
             from nbdispatch.report.machine import info_text
 
@@ -114,10 +116,11 @@ class DispatchMagics(Magics):
             display(stats())
         elif command == "reset":
             reset()
+            activity.tell()
         else:
-            from nbdispatch.notebook.panel import panel
+            from nbdispatch.notebook.panel import shared_panel
 
-            display(panel())
+            display(shared_panel())
         return None
 
     def _set_policy(self, word: str, rest: list[str]) -> None:
@@ -145,12 +148,13 @@ class DispatchMagics(Magics):
         self.cells.every_cell = " ".join(
             word for word in options.words_of(line) if word.lower().strip("\"'") != policy
         )
+        activity.tell()
 
     def _run(self, line: str, cell: str) -> Any:
         """For `run_cell_magic`. A cell that starts with the header never gets here, unless it is wrong."""
         __tracebackhide__ = True
         shell: Any = self.cells.shell
-        self.cells.begin(line)
+        self.cells.begin(line, cell)
         try:
             source = shell.transform_cell(cell)
             name = shell.compile.cache(source, shell.execution_count, raw_code=cell)

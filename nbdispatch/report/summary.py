@@ -1,23 +1,38 @@
-"""The summary under a cell: time per backend, and what fell back."""
+"""The report under a cell: one line of time per backend, which opens to advice and the source."""
 
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from html import escape
 
 from nbdispatch.report import tables
+from nbdispatch.report.advice import advice
+from nbdispatch.report.bars import amount, bar_of, meter
 from nbdispatch.report.colours import chip
-from nbdispatch.report.units import counted, duration, volume
+from nbdispatch.report.fallbacks import by_reason, fell_back, ops_of
+from nbdispatch.report.listing import costliest, listing
+from nbdispatch.report.sources import Sources
+from nbdispatch.report.style import styled
+from nbdispatch.report.units import clipped, counted, duration, shortened, volume
 from nbdispatch.runtime import reasons
-from nbdispatch.runtime.policies import CHOICES
-from nbdispatch.runtime.stats import COPIES, Key, Ledger, Row, merged
+from nbdispatch.runtime.stats import Ledger, Row, lane_of, merged
 
-_MOST_ROWS = 40
+LARGEST_HTML = 32_000
+"""In bytes. A longer report shows fewer lines."""
+_MOST_LINES = 48
 _MOST_NOTES = 6
 _MOST_OPS_NAMED = 6
+_LONGEST_NOTE = 400
+_SLOW = 0.25
+"""After this many seconds, the text form names the costliest lines."""
 
 
-def _clipped(items: list[str], most: int) -> list[str]:
-    return items if len(items) <= most else [*items[: most - 1], f"and {len(items) - most + 1} more"]
+def _tips(texts: list[str]) -> str:
+    return "".join(f'<div class="tip">{escape(text, quote=False)}</div>' for text in texts)
+
+
+def _few(texts: list[str]) -> list[str]:
+    return [shortened(text, _LONGEST_NOTE) for text in clipped(texts, _MOST_NOTES)]
 
 
 @dataclass
@@ -27,70 +42,105 @@ class Summary:
     ledger: Ledger
     notices: list[str]
     """Shown without opening the summary."""
+    source: Sequence[str] = ()
+    """The lines of the code whose places have no file."""
 
-    @property
-    def is_alarming(self) -> bool:
-        """Whether it is shown even under `--quiet`."""
-        return any(text.startswith((reasons.MISMATCH, reasons.DATA_LOST)) for text in self._notices())
+    @cached_property
+    def _rows(self) -> list[Row]:
+        return merged(self.ledger.rows.values())
 
+    @cached_property
+    def _sources(self) -> Sources:
+        return Sources(self.ledger, self.source)
+
+    @cached_property
+    def _advice(self) -> list[str]:
+        return _few(advice(self._sources, self.seconds))
+
+    @cached_property
     def _notices(self) -> list[str]:
-        notes = {key.reason: row.calls for key, row in self.ledger.rows.items() if not key.op}
+        notes = [key.reason for key in self.ledger.rows if not key.op]
         verdicts = [note for note in notes if note.startswith(reasons.MISMATCH)][:1]
         if not verdicts and reasons.VERIFIED in notes:
             verdicts = ["Verified: every accelerated op agrees with NumPy."]
         return self.notices + verdicts
 
-    def _backends(self) -> list[tuple[str, str]]:
-        totals = Ledger()
-        for row in merged(self.ledger.rows.values()):
-            name = "copies" if row.op in COPIES else row.backend
-            totals.add(Key(None, name, row.backend, ""), row.calls, row.seconds, row.bytes)
+    @property
+    def is_alarming(self) -> bool:
+        """Whether it is shown even under `--quiet`."""
+        return any(text.startswith((reasons.MISMATCH, reasons.DATA_LOST)) for text in self._notices)
 
-        def cost(row: Row) -> str:
-            amount = (
-                f"({counted(row.calls, 'op')})"
-                if row.op == row.backend
-                else f"({row.calls:,}, {volume(row.bytes)})"
-            )
-            return amount if row.backend == "simulated" else f"{duration(row.seconds)} {amount}"
+    @cached_property
+    def _is_sampled(self) -> bool:
+        return any(row.reason.endswith(reasons.SAMPLED) for row in self._rows)
 
-        return [(row.op, cost(row)) for row in totals.rows.values()]
+    @cached_property
+    def _costs(self) -> dict[str, tuple[str, str]]:
+        """Each lane's time, if it was timed, and how much it did."""
+        costs = {}
+        for lane, seconds in bar_of(self._rows).items():
+            rows = [row for row in self._rows if lane_of(row) == lane]
+            calls, nbytes = sum(row.calls for row in rows), sum(row.bytes for row in rows)
+            count = f"({calls:,}, {volume(nbytes)})" if lane == "copies" else f"({counted(calls, 'op')})"
+            costs[lane] = duration(seconds) if seconds else "", count
+        return costs
 
+    @cached_property
+    def _rest(self) -> tuple[str, float] | None:
+        """The time that no op has. A simulated device's work takes time that means nothing."""
+        seconds = self.seconds - sum(row.seconds for row in self._rows)
+        if seconds <= 0 or not self._rows or any(row.backend == "simulated" for row in self._rows):
+            return None
+        return "outside array ops or cold" if self._is_sampled else "outside array ops", seconds
+
+    @cached_property
     def _notes(self) -> list[str]:
-        fell_back: dict[str, dict[str, None]] = defaultdict(dict)
-        for row in merged(self.ledger.rows.values()):
-            reason = row.reason.removesuffix(reasons.SAMPLED)
-            if row.backend == "numpy" and reason not in reasons.NO_FALLBACK | CHOICES:
-                fell_back[reason][row.op] = None
         notes = [
-            f"Fell back to NumPy: {', '.join(_clipped(list(ops), _MOST_OPS_NAMED))} ({reason})."
-            for reason, ops in fell_back.items()
+            f"Fell back to {backend.replace('numpy', 'NumPy')}: "
+            f"{', '.join(clipped(ops_of(rows), _MOST_OPS_NAMED))} ({reason})."
+            for (backend, reason), rows in by_reason(filter(fell_back, self._rows)).items()
+            if (backend, reason) != ("fused", reasons.NO_GPU)  # a notice says so
         ]
-        texts = dict.fromkeys(key.reason for key in self.ledger.rows if not key.op)
-        unreached = [text for text in texts if not text.startswith((reasons.MISMATCH, reasons.VERIFIED))]
-        if any(key.reason.endswith(reasons.SAMPLED) for key in self.ledger.rows):
-            unreached.insert(
-                0, "Code that could not gain went cold and ran as written, so its counts are sampled."
-            )
-        return _clipped(notes, _MOST_NOTES) + _clipped(unreached, _MOST_NOTES)
+        cold = "Code that could not gain went cold and ran as written, so its counts are sampled."
+        return _few(notes) + [cold] * self._is_sampled
+
+    def _parts(self, costs: list[str]) -> list[str]:
+        rest = [f"{self._rest[0]} {duration(self._rest[1])}"] if self._rest else []
+        return costs + rest or ["no array work"]
+
+    def _costliest_lines(self) -> list[str]:
+        sources = self._sources
+        return [
+            f"{sources.name(place)}: {amount(bar)} on {', '.join(bar)}: {shortened(text.strip(), 60)}"
+            for place in costliest(sources)[:3]
+            if sum((bar := bar_of(sources.work[place])).values()) > self.seconds / 20
+            and (text := sources.text(place))
+        ]
 
     def __repr__(self) -> str:
-        parts = [f"{name} {cost}" for name, cost in self._backends()] or ["no array work"]
+        parts = self._parts([" ".join(filter(None, (lane, *cost))) for lane, cost in self._costs.items()])
         headline = " | ".join([f"dispatch {self.policy}: {duration(self.seconds)}", *parts])
-        return "\n  ".join([headline, *self._notices(), *self._notes()])
+        lines = self._costliest_lines() if self.seconds >= _SLOW else []
+        return "\n  ".join([headline, *self._notices, *lines, *self._advice, *self._notes])
+
+    def _headline(self) -> str:
+        parts = self._parts([f"{chip(lane)} {time or count}" for lane, (time, count) in self._costs.items()])
+        parts[:0] = [f"<b>{counted(len(self._advice), 'tip')}</b>"] * bool(self._advice)
+        if count := len(ops_of(filter(fell_back, self._rows))):
+            parts.insert(len(parts) - bool(self._rest), f"{counted(count, 'op')} fell back")
+        bar = meter(bar_of(self._rows), self.seconds) if self._rest else ""
+        spans = " ".join(f"<span>{part}</span>" for part in parts)
+        return f"<b>dispatch {escape(self.policy)}</b> {duration(self.seconds)} {bar} {spans}"
+
+    def _tables(self, most: int) -> str:
+        lines = listing(self._sources, self.seconds, self._rest, most)
+        ops = tables.stats_table(self._rows, most // 2)
+        html = f'{lines}<details><summary class="dim">By op</summary>{ops}</details>'
+        return html if len(html.encode()) <= LARGEST_HTML or most == 1 else self._tables(most // 2)
 
     def _repr_html_(self) -> str:
-        parts = [f"{chip(name)} {cost}" for name, cost in self._backends()] or ["no array work"]
-        notes, rows = self._notes(), merged(self.ledger.rows.values())
-        parts += [counted(len(notes), "note")] * bool(notes)
-        headline = " &nbsp;·&nbsp; ".join(
-            [f"<b>dispatch {escape(self.policy)}</b> {duration(self.seconds)}", *parts]
-        )
-        body = "".join(f"<div>{escape(note)}</div>" for note in notes)
-        body += tables.stats_html(rows[:_MOST_ROWS]) if rows else ""
-        body += f"<div>and {counted(len(rows) - _MOST_ROWS, 'more row')}</div>" * (len(rows) > _MOST_ROWS)
-        notices = "".join(f"<div>{escape(notice)}</div>" for notice in self._notices())
-        return (
-            '<div class="nbdispatch-summary" style="font-size:90%">'
-            f'<details><summary style="cursor:pointer">{headline}</summary>{body}</details>{notices}</div>'
-        )
+        body = _tips(self._advice)
+        body += self._tables(_MOST_LINES) if self._rows else "<div>No NumPy op ran in this cell.</div>"
+        body += "".join(f'<div class="dim">{escape(note, quote=False)}</div>' for note in self._notes)
+        details = f'<details><summary class="line">{self._headline()}</summary>{body}</details>'
+        return styled(details + _tips(self._notices), "nbdispatch-summary")

@@ -24,3 +24,11 @@ def volume(nbytes: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def clipped(items: list[str], most: int) -> list[str]:
+    return items if len(items) <= most else [*items[: most - 1], f"and {len(items) - most + 1:,} more"]

@@ -2,15 +2,21 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nbdispatch.program.ir import Place
 from nbdispatch.runtime import reasons
 from nbdispatch.runtime.native import MISSING, hooks
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 COPIES = ("to_device", "to_host")
+MOST_SPANS = 128
 
 
 class Key(NamedTuple):
@@ -30,6 +36,11 @@ class Row:
     seconds: float
     bytes: int
     reason: str
+
+
+def lane_of(work: Key | Row) -> str:
+    """Copies are shown apart from the work of their backend."""
+    return "copies" if work.op in COPIES else work.backend
 
 
 class Ledger:
@@ -52,6 +63,37 @@ def merged(rows: Iterable[Row]) -> list[Row]:
     return sorted(ledger.rows.values(), key=lambda row: -row.seconds)
 
 
+class Span(NamedTuple):
+    """A stretch of time between two collections."""
+
+    seconds: float
+    busy: dict[str, float]
+    """The seconds of each lane that did anything."""
+
+
+def _joined(first: Span, second: Span) -> Span:
+    busy = {lane: first.busy.get(lane, 0) + second.busy.get(lane, 0) for lane in first.busy | second.busy}
+    return Span(first.seconds + second.seconds, busy)
+
+
+class History(Ledger):
+    """Work and when it was done. It knows no lines, and so stays small."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.spans: list[Span] = []
+
+    def extend(self, span: Span) -> None:
+        self.spans.append(span)
+        if len(self.spans) > MOST_SPANS:
+            # Any two neighbours that remain are longer than this together, so at most half remain.
+            longest, spans = 4 * sum(span.seconds for span in self.spans) / MOST_SPANS, self.spans[:1]
+            for span in self.spans[1:]:
+                fits = spans[-1].seconds + span.seconds <= longest
+                spans.append(_joined(spans.pop(), span) if fits else span)
+            self.spans = spans
+
+
 class Stats:
     """A snapshot of the array work done so far, with a row for each op, backend and reason."""
 
@@ -61,6 +103,13 @@ class Stats:
     def to_records(self) -> list[dict[str, Any]]:
         """The rows, slowest first, as dicts of `op`, `backend`, `calls`, `seconds`, `bytes` and `reason`."""
         return [asdict(row) for row in self._rows]
+
+    def plot(self, measure: str = "time", ax: "Axes | None" = None) -> "Figure":
+        """Bars of "time", "calls" or "bytes" per op, stacked by backend, on `ax` or in a new figure."""
+        from nbdispatch.report.figures import plot
+
+        figure: Figure = plot(self._rows, measure, ax)
+        return figure
 
     def __repr__(self) -> str:
         from nbdispatch.report import tables
@@ -74,8 +123,11 @@ class Stats:
 
 
 _lock = threading.RLock()
-_total = Ledger()
+_total = History()
+_latest = History()
+"""Of the cell that is running, or else the one that ran last."""
 _open: list[Ledger] = []
+_collected_at = time.perf_counter()
 
 
 def _renew_lock() -> None:
@@ -98,18 +150,31 @@ def _counts() -> Iterator[tuple[Key, int, float, int]]:
 
 
 def collect() -> None:
-    """Move the hooks' counts into the total, which knows no lines and so stays small, and any open ledger."""
+    """Move the hooks' counts into the histories and any open ledger."""
+    global _collected_at
     with _lock:
+        histories = (_total, _latest) if _open else (_total,)
+        busy: dict[str, float] = {}
         for key, calls, seconds, nbytes in _counts():
-            if key.op:
-                _total.add(key._replace(place=None), calls, seconds, nbytes)
             for ledger in _open:
                 ledger.add(key, calls, seconds, nbytes)
+            if key.op:
+                lane, anywhere = lane_of(key), Key(None, *key[1:])
+                busy[lane] = busy.get(lane, 0) + seconds
+                for history in histories:
+                    history.add(anywhere, calls, seconds, nbytes)
+        before, _collected_at = _collected_at, time.perf_counter()
+        if _open or busy:  # the time between cells is left out
+            for history in histories:
+                history.extend(Span(_collected_at - before if _open else sum(busy.values()), busy))
 
 
 def open_ledger() -> Ledger:
+    global _latest
     with _lock:
         collect()
+        if not _open:
+            _latest = History()
         _open.append(Ledger())
         return _open[-1]
 
@@ -120,13 +185,19 @@ def close_ledger(ledger: Ledger) -> None:
         _open.remove(ledger)
 
 
-def total_rows() -> list[Row]:
+def snapshot(latest_cell: bool = False) -> tuple[list[Row], list[Span]]:
     with _lock:
         collect()
-        return merged(_total.rows.values())
+        history = _latest if latest_cell else _total
+        return merged(history.rows.values()), list(history.spans)
+
+
+def total_rows() -> list[Row]:
+    return snapshot()[0]
 
 
 def reset() -> None:
+    global _total, _latest
     with _lock:
         collect()
-        _total.rows.clear()
+        _total, _latest = History(), History()

@@ -1,0 +1,1 @@
+"""The front end is installed as data, under share/jupyter/labextensions."""

@@ -1,0 +1,62 @@
+"""What the cells and the panels know of each other."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+MOST_PROGRAMS = 20
+
+
+class Change(NamedTuple):
+    description: str
+    apply: Callable[[], object]
+
+
+class Activity:
+    def __init__(self) -> None:
+        self.running: list[str] = []
+        """The policy of each dispatched cell that is running."""
+        self.waiting: dict[str, Change] = {}
+        """The latest change to each control, made while a cell runs."""
+        self.listeners: list[Callable[[], None]] = []
+        """Called when a dispatched cell has ended, or a control has changed."""
+        self.records = False
+        """Whether every dispatched cell's program is kept."""
+        self.programs: dict[str, Any] = {}
+        """By their titles, the latest last."""
+        self._lock = threading.RLock()  # a click may come on another thread
+
+    def tell(self) -> None:
+        for listener in list(self.listeners):
+            listener()
+
+    def cell_starts(self, policy: str) -> None:
+        with self._lock:
+            self.running.append(policy)
+
+    def cell_ends(self, policy: str) -> None:
+        with self._lock:
+            self.running.remove(policy)
+            self._settle()
+        self.tell()
+
+    def change(self, control: str, change: Change) -> None:
+        """A cell keeps the settings that it started with."""
+        with self._lock:
+            self.waiting[control] = change
+            self._settle()
+        self.tell()
+
+    def _settle(self) -> None:
+        for control, change in [] if self.running else list(self.waiting.items()):
+            try:
+                change.apply()
+            finally:
+                self.waiting.pop(control, None)
+
+    def keep(self, title: str, program: Any) -> None:
+        others = [item for item in self.programs.items() if item[0] != title]
+        self.programs = dict([*others, (title, program)][-MOST_PROGRAMS:])
+
+
+activity = Activity()

@@ -1,0 +1,70 @@
+"""The panel: the settings on top, and a tab each for live stats, ops, programs and rules."""
+
+import ipywidgets
+
+from nbdispatch.notebook.activity import activity
+from nbdispatch.notebook.panel.clock import clock
+from nbdispatch.notebook.panel.live import Live
+from nbdispatch.notebook.panel.parts import close_all
+from nbdispatch.notebook.panel.rules import Rules
+from nbdispatch.notebook.panel.settings import Settings
+from nbdispatch.notebook.panel.style import SHEET
+from nbdispatch.report import style, tables
+from nbdispatch.runtime import scopes, stats
+
+
+class Panel(ipywidgets.VBox):  # type: ignore[misc]
+    _is_open = False
+
+    def __init__(self) -> None:
+        self._settings, self._pages = Settings(), (Live(), Rules())
+        self._tabs = ipywidgets.Tab(
+            [page.widget for page in self._pages], titles=[page.title for page in self._pages]
+        )
+        sheet = ipywidgets.HTML(SHEET).add_class("sheet")
+        super().__init__(
+            [sheet, self._settings.widget, self._tabs], _dom_classes=[*style.CLASSES, "nbdispatch-panel"]
+        )
+        self._refresh()
+        self._tabs.observe(self._frame, "selected_index")
+        self._is_open = True
+        scopes.observers.append(self._settings.refresh)
+        activity.listeners.append(self._refresh)
+        clock.join(self._frame)
+
+    def _frame(self, *_: object) -> None:
+        """Only the tab in front is drawn."""
+        self._settings.show_status()
+        self._pages[self._tabs.selected_index or 0].refresh()
+
+    def _refresh(self) -> None:
+        self._settings.refresh()
+        self._frame()
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            clock.leave(self._frame)
+            scopes.observers.remove(self._settings.refresh)
+            activity.listeners.remove(self._refresh)
+            close_all(self)
+
+    def __repr__(self) -> str:
+        return f"policy: {scopes.current().policy}\n{tables.stats_text(stats.total_rows())}"
+
+
+def panel() -> Panel:
+    """A widget with the settings, live stats, the registry, recorded programs and learned rules.
+
+    It redraws while cells run, until its `close()` is called.
+    """
+    return Panel()
+
+
+_shared: list[Panel] = []
+
+
+def shared_panel() -> Panel:
+    """The magic and the sidebar show one panel, so that running the magic again adds no work."""
+    _shared[:] = [widget for widget in _shared if widget._is_open] or [Panel()]
+    return _shared[0]

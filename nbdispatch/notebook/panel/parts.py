@@ -1,0 +1,108 @@
+"""What the panel's tabs are built from."""
+
+import base64
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from html import escape
+from typing import Any
+
+import ipywidgets
+
+from nbdispatch.notebook.activity import Change, activity
+
+
+def row(*children: Any) -> Any:
+    """Side by side, and one under another where there is no room."""
+    return ipywidgets.HBox(children).add_class("row")
+
+
+def button(label: str, action: Callable[[], object], tooltip: str = "") -> Any:
+    widget = ipywidgets.Button(description=label, tooltip=tooltip, layout={"width": "auto"})
+    widget.on_click(lambda _: action())
+    return widget
+
+
+def switch(label: str, tooltip: str) -> Any:
+    return ipywidgets.Checkbox(description=label, tooltip=tooltip, indent=False, layout={"width": "auto"})
+
+
+def choice(options: Any, **more: Any) -> Any:
+    return ipywidgets.ToggleButtons(options=options, style={"button_width": "auto"}, **more)
+
+
+def hint(text: str) -> str:
+    return f'<div class="dim">{escape(text)}</div>'
+
+
+def show(widget: Any, is_shown: object) -> None:
+    widget.layout.display = None if is_shown else "none"
+
+
+def download(name: str, data: bytes, kind: str) -> str:
+    """A link that holds the file, so that it works where the kernel is on another machine."""
+    address = f"data:{kind};base64,{base64.b64encode(data).decode()}"
+    return f'<a download="{name}" href="{address}">Download {name}</a>'
+
+
+def close_all(widget: Any) -> None:
+    """ipywidgets closes neither children nor layouts."""
+    for part in (*getattr(widget, "children", ()), *map(widget._trait_values.get, ("layout", "style"))):
+        if part is not None:
+            close_all(part)
+    ipywidgets.Widget.close(widget)
+
+
+class Control:
+    """Keeps a widget in step with a setting that other panels, magics and code may change too."""
+
+    def __init__(
+        self, name: str, widget: Any, read: Callable[[], Any], write: Callable[[Any], object]
+    ) -> None:
+        self.name, self.widget, self.read, self.write = name, widget, read, write
+        self._local = threading.local()
+        self.refresh()
+        widget.observe(self._clicked, "value")
+
+    def _clicked(self, change: dict[str, Any]) -> None:
+        if not getattr(self._local, "is_refreshing", False):
+            value = change["new"]
+            text = ("off", "on")[value] if isinstance(value, bool) else value or "default"
+            activity.change(self.name, Change(f"{self.name}: {text}", lambda: self.write(value)))
+
+    @contextmanager
+    def quietly(self) -> Iterator[None]:
+        """What this thread does to the widget meanwhile is no click."""
+        self._local.is_refreshing = True
+        try:
+            yield
+        finally:
+            self._local.is_refreshing = False
+
+    def refresh(self) -> None:
+        if self.name not in activity.waiting:
+            with self.quietly():
+                self.widget.value = self.read()
+
+
+class Page:
+    """One tab. `refresh` is called often and from any thread, so it redraws only what has changed."""
+
+    title: str
+    widget: Any
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._shown: object = None
+
+    def state(self) -> Any:
+        raise NotImplementedError
+
+    def draw(self, state: Any) -> None:
+        raise NotImplementedError
+
+    def refresh(self, *_: object) -> None:
+        with self._lock:
+            if (state := self.state()) != self._shown:
+                self._shown = state
+                self.draw(state)

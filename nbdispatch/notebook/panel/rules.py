@@ -1,0 +1,75 @@
+"""The Rules tab: what fell back and why, and the learned rules."""
+
+from functools import partial
+from html import escape
+from typing import Any
+
+import ipywidgets
+
+from nbdispatch.notebook.activity import Change, activity
+from nbdispatch.notebook.panel.parts import Page, button, close_all, hint
+from nbdispatch.report.colours import chip
+from nbdispatch.report.fallbacks import by_reason, fell_back, ops_of
+from nbdispatch.report.units import clipped, counted, duration, shortened
+from nbdispatch.runtime import stats
+from nbdispatch.runtime.rules import LearnedRule, rules
+
+_MOST_SHOWN = 30
+_NO_FALLBACK = "Nothing has fallen back. An op that its policy's backend cannot run is listed here, with why."
+_NO_RULE = "None. When a backend fails at work that NumPy can do, a rule keeps that work off it."
+
+
+def _entry(head: str, reason: str) -> str:
+    return f'<div class="entry">{head}{hint(shortened(reason, 400))}</div>'
+
+
+def _fallbacks(rows: list[stats.Row]) -> str:
+    groups = by_reason(rows)
+    entries = [
+        _entry(
+            f"<b>{escape(', '.join(clipped(ops_of(group), 8)))}</b> on {chip(backend)}, "
+            f"{counted(sum(row.calls for row in group), 'call')}, "
+            f"{duration(sum(row.seconds for row in group))}",
+            reason,
+        )
+        for (backend, reason), group in list(groups.items())[:_MOST_SHOWN]
+    ]
+    rest = hint(f"and {len(groups) - _MOST_SHOWN} more reasons") * (len(groups) > _MOST_SHOWN)
+    return f'<div class="heading"><b>What fell back</b></div>{"".join(entries) or hint(_NO_FALLBACK)}{rest}'
+
+
+def _remove(rule: LearnedRule) -> None:
+    activity.change(repr(rule), Change(f"the rule for {rule.op} goes", partial(rules.remove, rule)))
+
+
+def _removable(rule: LearnedRule) -> Any:
+    work = escape(shortened(f"{rule.op}({', '.join(rule.dtypes)})", 200))
+    text = ipywidgets.HTML(_entry(f"<b>{work}</b> is kept off {chip(rule.backend)}", rule.reason))
+    remove = button("Remove", partial(_remove, rule), "Give the backend another try at this work")
+    return ipywidgets.HBox([text, remove]).add_class("rule")
+
+
+class Rules(Page):
+    title = "Rules"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._fallbacks, self._heading, self._list = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.VBox()
+        self._listed: list[LearnedRule] | None = None
+        self.widget = ipywidgets.VBox([self._fallbacks, self._heading, self._list])
+
+    def state(self) -> Any:
+        return list(filter(fell_back, stats.total_rows())), list(rules)
+
+    def draw(self, state: Any) -> None:
+        rows, learned = state
+        self._fallbacks.value = _fallbacks(rows)
+        if learned == self._listed:  # the buttons keep their focus while the counts tick
+            return
+        self._listed = learned
+        many = f"The latest {_MOST_SHOWN} of {len(learned):,}. nd.rules lists them all."
+        remark = hint(many) * (len(learned) > _MOST_SHOWN) if learned else hint(_NO_RULE)
+        self._heading.value = f'<div class="heading"><b>Learned rules</b></div>{remark}'
+        old, self._list.children = self._list.children, list(map(_removable, learned[-_MOST_SHOWN:]))
+        for widget in old:
+            close_all(widget)

@@ -1,0 +1,137 @@
+"""The top of the panel: the settings, the machine, and when a change takes effect."""
+
+from dataclasses import replace
+from html import escape
+
+import ipywidgets
+from IPython import get_ipython
+
+from nbdispatch.notebook.activity import activity
+from nbdispatch.notebook.extension import cells_of
+from nbdispatch.notebook.panel.parts import Control, choice, row, switch
+from nbdispatch.report.colours import chip
+from nbdispatch.report.units import volume
+from nbdispatch.runtime import machine, scopes
+from nbdispatch.runtime.policies import NAMES
+
+_PURPOSES = {
+    "numpy": "NumPy alone: a profiler for array code",
+    "fused": "The fused engine on every core, then NumPy",
+    "gpu": "CuPy, then the fused engine, then NumPy",
+    "auto": "Whichever backend is predicted to be fastest",
+    "dask": "Dask, then the fused engine, then NumPy",
+}
+_SIZES = {0, 1_000, 10_000, 100_000, 1_000_000}
+_OWN_SIZE = "default"
+
+
+def _policy() -> str:
+    return scopes.current().policy
+
+
+def _every_cell() -> bool:
+    cells = cells_of(get_ipython())
+    return bool(cells and cells.every_cell is not None)
+
+
+def _set_every_cell(is_on: bool) -> None:
+    if shell := get_ipython():
+        shell.extension_manager.load_extension("nbdispatch")
+        shell.run_line_magic("dispatch", "on" if is_on else "off")
+
+
+def _size() -> str:
+    size = scopes.current().min_size
+    return _OWN_SIZE if size is None else f"{size:,}"
+
+
+def _set_size(text: str) -> None:
+    scopes.change_current({"min_size": None if text == _OWN_SIZE else int(text.replace(",", ""))})
+
+
+def _shortfall(policy: str) -> str | None:
+    return machine.shortfall(replace(scopes.current(), policy=policy))
+
+
+def _machine() -> str:
+    settings = scopes.current()
+    engine, device = machine.backend("fused", settings), machine.device(settings)
+    cpu = "missing" if machine.missing(engine) else engine.describe()
+    if machine.missing(device):
+        gpu = "no usable GPU"
+    else:
+        free, total = device.memory()
+        gpu = f"{device.describe()}; {volume(free)} of {volume(total)} free"
+    return f"<span>{chip('fused')}: {escape(cpu)}</span><span>{chip(device.name)}: {escape(gpu)}</span>"
+
+
+def _status() -> str:
+    running, waiting = list(activity.running), list(activity.waiting.values())
+    if running and waiting:
+        return f"When this cell ends: {'; '.join(change.description for change in waiting)}."
+    if running:
+        return f"Running under {running[0]}. Changes wait until the cell ends."
+    return f"{'Every cell runs' if _every_cell() else 'The next %%dispatch cell runs'} under {_policy()}."
+
+
+class Settings:
+    def __init__(self) -> None:
+        self._policy = choice(NAMES).add_class("policies")
+        self._size = ipywidgets.Dropdown(
+            description="Minimum size",
+            tooltip="Sites with fewer elements stay on NumPy",
+            style={"description_width": "auto"},
+            layout={"width": "15em"},
+        )
+        self._machine, self._status = ipywidgets.HTML(), ipywidgets.HTML()
+        self._offer_sizes()
+        self._controls = [
+            Control(
+                "policy", self._policy, self._button, lambda name: scopes.change_current({"policy": name})
+            ),
+            Control(
+                "every cell",
+                switch("Every cell", "Dispatch cells that have no %%dispatch header too"),
+                _every_cell,
+                _set_every_cell,
+            ),
+            Control(
+                "fusion",
+                switch("Fusion", "Run the ops of a site as one kernel"),
+                lambda: scopes.current().fuse,
+                lambda is_on: scopes.change_current({"fuse": is_on}),
+            ),
+            Control("minimum size", self._size, _size, _set_size),
+        ]
+        self.widget = ipywidgets.VBox(
+            [row(*(control.widget for control in self._controls)), self._machine, self._status]
+        )
+
+    @staticmethod
+    def _button() -> str | None:
+        name = _policy().partition(":")[0]
+        return name if name in NAMES else None
+
+    def _offer_sizes(self) -> None:
+        sizes = sorted(_SIZES | {scopes.current().min_size or 0})
+        self._size.options = (_OWN_SIZE, *(f"{size:,}" for size in sizes))
+
+    def refresh(self) -> None:
+        with self._controls[-1].quietly():
+            self._offer_sizes()
+        for control in self._controls:
+            control.refresh()
+        self.show_status()
+        if not activity.running:  # the device is the cell's
+            self._show_machine()
+
+    def _show_machine(self) -> None:
+        missing = {name: why for name in NAMES if (why := _shortfall(name))}
+        self._policy.tooltips = [missing.get(name, _PURPOSES[name]) for name in NAMES]
+        self._policy.icons = ["ban" * (name in missing) for name in NAMES]
+        why = machine.shortfall(scopes.current())
+        notice = f'<div class="tip">{escape(why)} Cells run on the CPU.</div>' if why else ""
+        self._machine.value = f'<div class="facts">{_machine()}</div>{notice}'
+
+    def show_status(self) -> None:
+        self._status.value = f'<div class="status dim" role="status">{escape(_status())}</div>'

@@ -1,0 +1,44 @@
+"""The panel's style sheet. It takes its colours from the notebook's theme."""
+
+from nbdispatch.report import chart, style
+
+_RULES = """
+.nbdispatch-panel{max-width:820px;container-type:inline-size;width:100%;box-sizing:border-box;
+ color:var(--jp-ui-font-color1)}
+.nbdispatch-panel .sheet{display:none}
+.nbdispatch-panel .widget-box{overflow:visible;min-width:0}
+.nbdispatch-panel .widget-html{min-width:0;color:inherit}
+.nbdispatch-panel .widget-html>.widget-html-content{line-height:1.45;min-width:0}
+.nbdispatch-panel .row{flex-wrap:wrap;align-items:center;gap:2px 8px}
+.nbdispatch-panel .row>*{flex:0 1 auto;max-width:calc(100% - 4px)}
+.nbdispatch-panel .row .widget-html-content{align-self:center}
+.nbdispatch-panel .widget-toggle-buttons>div{display:flex;flex-wrap:wrap}
+.nbdispatch-panel .widget-toggle-button{margin:0 1px 0 0;padding:0 9px}
+.nbdispatch-panel .widget-toggle-button.mod-active{background:var(--jp-brand-color1);
+ color:var(--jp-ui-inverse-font-color1);box-shadow:none;font-weight:600}
+.nbdispatch-panel .widget-toggle-button i{font-size:85%;margin:0 0 0 4px;opacity:.7}
+.nbdispatch-panel .widget-checkbox label{display:flex;align-items:center}
+.nbdispatch-panel .widget-checkbox input{margin-top:0}
+@container (max-width:420px){.nbdispatch-panel .row .widget-toggle-button{padding:0 5px;font-size:12px}
+ .nbdispatch-panel.nbd .jupyter-widget-tab>.lm-TabBar .lm-TabBar-tab{padding:0 7px}
+ .nbdispatch-panel.nbd .row{gap:2px}}
+.nbdispatch-panel .widget-toggle-button i:not(.fa-ban){display:none}
+.nbdispatch-panel :is(button,a,summary,.lm-TabBar-tab):focus-visible{
+ outline:2px solid var(--jp-ui-font-color1);outline-offset:-2px}
+.nbdispatch-panel .facts{display:flex;flex-wrap:wrap;gap:0 1.4em}
+.nbdispatch-panel .jupyter-widget-tab>.lm-TabBar .lm-TabBar-tab{flex:0 1 auto;padding:0 12px}
+.nbdispatch-panel .jupyter-widget-tab>.lm-TabBar .lm-TabBar-tabCloseIcon{display:none}
+.nbdispatch-panel .jupyter-widget-tab>.widget-tab-contents{padding:8px;overflow:visible}
+.nbdispatch-panel a{color:var(--jp-content-link-color);text-decoration:underline}
+.nbdispatch-panel pre{margin:4px 0;padding:6px 8px;background:#8881;overflow:auto;max-height:340px;
+ white-space:pre;font:12px/1.4 var(--jp-code-font-family,monospace)}
+.nbdispatch-panel pre.signature{white-space:pre-wrap}
+.nbdispatch-panel .entry{padding:3px 0;border-top:1px solid #8883;overflow-wrap:anywhere}
+.nbdispatch-panel .rule>.widget-html{flex:1 1 0}
+.nbdispatch-panel .rule>button{flex:none;align-self:center}
+.nbdispatch-panel .columns{flex-wrap:wrap;gap:4px 12px;align-items:flex-start}
+.nbdispatch-panel .columns>*{flex:1 1 180px;width:auto}
+.nbdispatch-panel .columns>:last-child{flex:3 1 280px}
+.nbdispatch-panel .tall{max-height:380px;overflow:auto}
+"""
+SHEET = f"{style.STYLE}<style>{chart.STYLE}{_RULES}</style>"

@@ -1,0 +1,64 @@
+"""Rows of stats added up into bars, for the charts and the reports."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from nbdispatch.report.colours import in_order, look_of
+from nbdispatch.report.units import duration, volume
+from nbdispatch.runtime.stats import Row, lane_of
+
+Bar = dict[str, float]
+"""An amount for each lane."""
+
+MOST_BARS = 10
+UNTIMED = "not timed"
+
+
+class Measure(NamedTuple):
+    field: str
+    text: Callable[[float], str]
+
+
+MEASURES = {
+    "time": Measure("seconds", duration),
+    "calls": Measure("calls", "{:,.0f}".format),
+    "bytes": Measure("bytes", volume),
+}
+
+
+def bar_of(rows: Iterable[Row], measure: str = "time") -> Bar:
+    bar: Bar = defaultdict(float)
+    for row in rows:
+        bar[lane_of(row)] += getattr(row, MEASURES[measure].field)
+    return {lane: bar[lane] for lane in in_order(set(bar))}
+
+
+def bars_by_op(rows: Iterable[Row], measure: str) -> dict[str, Bar]:
+    """The longest first. The last stands for all that do not fit."""
+    by_op = defaultdict(list)
+    for row in rows:
+        by_op[row.op].append(row)
+    field = MEASURES[measure].field
+    ops = sorted(by_op, key=lambda op: -sum(getattr(row, field) for row in by_op[op]))
+    if len(ops) > MOST_BARS:
+        rest = ops[MOST_BARS - 1 :]
+        ops[MOST_BARS - 1 :] = [f"{len(rest)} others"]
+        by_op[ops[-1]] = [row for op in rest for row in by_op[op]]
+    return {op: bar_of(by_op[op], measure) for op in ops}
+
+
+def amount(bar: Bar, measure: str = "time") -> str:
+    """Neither the simulated device nor a single element's read or write is timed."""
+    total = sum(bar.values())
+    return UNTIMED if measure == "time" and not total else MEASURES[measure].text(total)
+
+
+def meter(bar: Mapping[str, float], whole: float) -> str:
+    """A small bar in plain HTML."""
+    parts = "".join(
+        f'<span style="width:{part / whole:.1%};background-color:{look_of(lane).colour}"></span>'
+        for lane, part in bar.items()
+        if whole and part > whole / 200
+    )
+    return f'<span class="meter" aria-hidden="true">{parts}</span>'

@@ -1,0 +1,83 @@
+"""A cell's work, line by line, and the user's source of those lines."""
+
+import linecache
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from nbdispatch.program.ir import NOWHERE, Place
+from nbdispatch.runtime.stats import Ledger, Row
+
+_FUNCTION = re.compile(r"\s*(?:async\s+)?def\s+(\w+)")
+_LOOP = re.compile(r"\s*(?:async\s+)?(for|while)\b")
+_MADE_BY_IPYTHON = re.compile(r"'%%dispatch |.*get_ipython\(\)")
+_FILE_OF_A_CELL = re.compile(r"<|.*ipykernel_\d+")
+_FARTHEST_HEADER = 500
+
+
+def _indent(text: str) -> int:
+    return len(text) - len(text.lstrip())
+
+
+class Sources:
+    def __init__(self, ledger: Ledger, cell: Sequence[str]) -> None:
+        self._files: dict[str, Sequence[str]] = {"": cell}
+        self.work: dict[Place, list[Row]] = defaultdict(list)
+        self.notes: list[tuple[Place, str]] = []
+        for key, row in ledger.rows.items():
+            place = self._at_home(key.place or NOWHERE)
+            if key.op:
+                self.work[place].append(row)
+            else:
+                self.notes.append((place, key.reason))
+
+    def _at_home(self, place: Place) -> Place:
+        """A function that this cell defines has a file of its own, with the same text."""
+        if place.file not in self._files:
+            cell = self._files[""]
+            lines = "".join(linecache.getlines(place.file)).rstrip().split("\n")
+            is_cell = len(lines) == len(cell) and all(
+                theirs.strip() == ours.strip() or _MADE_BY_IPYTHON.match(theirs)
+                for theirs, ours in zip(lines, cell, strict=True)
+            )
+            self._files[place.file] = cell if is_cell else lines
+        return Place("", place.line) if self._files[place.file] is self._files[""] else place
+
+    def length(self, file: str) -> int:
+        return len(self._files[file])
+
+    def text(self, place: Place) -> str:
+        lines = self._files[place.file]
+        return lines[place.line - 1].rstrip() if 0 < place.line <= len(lines) else ""
+
+    def headers(self, place: Place) -> list[Place]:
+        """The lines that open the blocks around a line, innermost first."""
+        found, indent = [], _indent(self.text(place))
+        for line in range(place.line - 1, max(0, place.line - _FARTHEST_HEADER), -1):
+            if not indent:
+                break
+            text = self.text(Place(place.file, line))
+            if text.lstrip()[:1] not in ("", "#", ")") and _indent(text) < indent:
+                found.append(Place(place.file, line))
+                indent = _indent(text)
+        return found
+
+    def is_in_loop(self, place: Place) -> bool:
+        return any(_LOOP.match(self.text(line)) for line in (place, *self.headers(place)))
+
+    def title(self, file: str) -> str:
+        if not file:
+            return "This cell"
+        return "From another cell" if _FILE_OF_A_CELL.match(file) else os.path.basename(file)
+
+    def name(self, place: Place) -> str:
+        """As the subject of a sentence."""
+        if not place.line:
+            return "The cell"
+        if not place.file:
+            return f"Line {place.line}"
+        matches = (_FUNCTION.match(self.text(line)) for line in (place, *self.headers(place)))
+        function = next((match[1] for match in matches if match), None)
+        home = "another cell" if _FILE_OF_A_CELL.match(place.file) else self.title(place.file)
+        return f"Line {place.line} (in {function})" if function else f"Line {place.line} of {home}"
