@@ -10,41 +10,71 @@ if _TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from nbdispatch.api.decorator import dispatch
+    from nbdispatch.api.registry import registry
     from nbdispatch.api.settings import get_policy, pin, policy, reset_stats, set_policy, stats
+    from nbdispatch.backends.plugins import Backend
     from nbdispatch.notebook.panel import panel
+    from nbdispatch.numpy._array import Array
+    from nbdispatch.numpy._composite import op
+    from nbdispatch.numpy._module import Module
+    from nbdispatch.ops.attrs import Attrs, make_attrs
     from nbdispatch.runtime.errors import FallbackError
     from nbdispatch.runtime.policies import Policy, Rule
     from nbdispatch.runtime.rules import rules
 
 __version__ = "0.1.0"
 __all__ = [
+    "Array",
+    "Attrs",
+    "Backend",
     "FallbackError",
+    "Module",
     "Policy",
+    "Program",
     "Rule",
     "dispatch",
     "get_policy",
+    "make_attrs",
+    "op",
     "panel",
     "pin",
     "policy",
+    "record",
+    "registry",
     "reset_stats",
     "rules",
     "set_policy",
     "stats",
+    "trace",
 ]
 
 _HOMES = {
+    "Array": "numpy._array",
+    "Attrs": "ops.attrs",
+    "Backend": "backends.plugins",
     "FallbackError": "runtime.errors",
+    "Module": "numpy._module",
     "Policy": "runtime.policies",
+    "Program": "api.programs",
     "Rule": "runtime.policies",
     "dispatch": "api.decorator",
+    "make_attrs": "ops.attrs",
+    "op": "numpy._composite",
     "panel": "notebook.panel",
+    "record": "api.programs",
+    "registry": "api.registry",
     "rules": "runtime.rules",
+    "trace": "api.programs",
 }
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
-        raise AttributeError(f"module 'nbdispatch' has no attribute {name!r}")
+        hint = "" if name.startswith("_") else _import_module("difflib").get_close_matches(name, __all__, n=1)
+        raise AttributeError(
+            f"module 'nbdispatch' has no attribute {name!r}"
+            + (f"; did you mean {hint[0]!r}?" if hint else "")
+        )
     value = getattr(_import_module(f"nbdispatch.{_HOMES.get(name, 'api.settings')}"), name)
     return globals().setdefault(name, value)
 

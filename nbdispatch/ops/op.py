@@ -15,6 +15,7 @@ class Kind(Enum):
     VIEW = "view"  # reads shapes and strides; some copy when no view exists
     CREATION = "creation"
     RANDOM = "random"
+    COMPOSITE = "composite"  # made of other ops, by `@nd.op`
     OTHER = "other"
 
 

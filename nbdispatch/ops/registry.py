@@ -2,9 +2,10 @@
 
 import difflib
 import importlib
+import logging
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ registry: dict[str, Op] = {}
 by_callee: dict[Callable[..., Any], Op] = {}
 """Functions, aliases and unbound methods, by identity."""
 
+_log = logging.getLogger("nbdispatch")
 _KIND_OF = {name: kind for kind, names in tables.KINDS.items() for name in names}
 
 
@@ -27,10 +29,15 @@ def _kind(name: str, function: object) -> Kind:
     return Kind.RANDOM if name.startswith("random.") else _KIND_OF.get(name, Kind.OTHER)
 
 
+def add(op: Op) -> None:
+    registry[op.name] = op
+    _log.debug("registered the op %s", op.name)
+
+
 def _register(name: str, function: Callable[..., Any]) -> Op:
     name = tables.ALIASES.get(name, name)
     if name not in registry:
-        registry[name] = Op(name, function, _kind(name, function))
+        add(Op(name, function, _kind(name, function)))
     return by_callee.setdefault(function, registry[name])
 
 
@@ -39,7 +46,7 @@ def _numpy_callables() -> Iterator[tuple[str, Callable[..., Any]]]:
         module = importlib.import_module(f"numpy.{prefix}".rstrip("."))
         for name in sorted(module.__all__, key=lambda name: (name in tables.ALIASES, name)):
             value = vars(module).get(name)
-            if callable(value) and not isinstance(value, type):
+            if callable(value) and not isinstance(value, type) and not name.startswith("_"):
                 yield (value.__name__ if isinstance(value, np.ufunc) else prefix + name), value
     for prefix, owner in (
         ("", np.ndarray),
@@ -63,6 +70,14 @@ def adopt(callee: Any) -> Op | None:
     return None
 
 
+def op_of(callee: Any) -> Op | None:
+    """The op that a callable stands for, if any."""
+    if isinstance(getattr(callee, "__self__", callee), np.ufunc):
+        return by_callee.get(callee) or adopt(callee)
+    function = getattr(callee, "__func__", callee)
+    return by_callee.get(function) if isinstance(function, Hashable) else None
+
+
 def find(name: str) -> Op:
     if not isinstance(name, str):
         raise TypeError(f"an op is named by a string, not by {type(name).__name__}")
@@ -75,11 +90,9 @@ def find(name: str) -> Op:
             if prefix in registry
             else np
         )
-        callee = getattr(owner, last, None)
-        is_adoptable = isinstance(getattr(callee, "__self__", callee), np.ufunc)
-        if callable(callee) and (op := by_callee.get(callee) or (is_adoptable and adopt(callee))):
+        if op := op_of(getattr(owner, last, None)):
             return op
-        guess = difflib.get_close_matches(name, registry, n=1, cutoff=0)[0]
+        guess = difflib.get_close_matches(name[:80], registry, n=1, cutoff=0)[0]
         raise KeyError(f"unknown op {name[:40]!r}; did you mean {guess!r}?")
     return registry[name]
 

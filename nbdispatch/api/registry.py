@@ -1,0 +1,127 @@
+"""`nd.registry`: every op, with what each backend takes of it."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from nbdispatch.backends import catalogue, dask, plugins
+from nbdispatch.backends.cupy.allowed import ROWS
+from nbdispatch.numpy import _composite
+from nbdispatch.numpy._function import named
+from nbdispatch.ops import op as ops
+from nbdispatch.ops import registry as table
+from nbdispatch.ops import tables
+from nbdispatch.ops.attrs import Schema, schema_of
+from nbdispatch.ops.op import Kind
+from nbdispatch.ops.signatures import signature_of
+from nbdispatch.runtime.policies import check_backend
+
+_KERNEL_OPTIONS = {Kind.ELEMENTWISE: ("out",), Kind.REDUCTION: ("axis", "keepdims")}
+_KERNEL_PARAMETERS = {
+    "where": ("condition", "x", "y"),
+    "clip": ("a", "a_min", "a_max", "out", "min", "max"),
+    "astype": ("x", "dtype"),
+}
+
+
+def _kernel_parameters(op: ops.Op, names: tuple[str, ...]) -> tuple[str, ...] | None:
+    """None if the op cannot be part of a kernel."""
+    if op.kind not in _KERNEL_OPTIONS or op.function is np.isnat:
+        return None
+    if op.name.startswith("special.") and op.function.__name__ not in tables.SPECIAL:
+        return None
+    operands = names[: getattr(op.function, "nin", 1 if op.kind is Kind.REDUCTION else None)]
+    return _KERNEL_PARAMETERS.get(op.name, (*operands, *_KERNEL_OPTIONS[op.kind]))
+
+
+@cache
+def _on_dask() -> frozenset[str]:
+    return frozenset(getattr(dask, "supported_ops", frozenset)())
+
+
+def _parameters(op: ops.Op, backend: str) -> tuple[str, ...] | None:
+    names = tuple(signature_of(op.function).parameters)
+    if backend == "numpy" or (op.kind is Kind.COMPOSITE and backend in catalogue.BUILT_IN):
+        return names
+    taken = _kernel_parameters(op, names)
+    if backend in ("cupy", "simulated"):
+        row = ROWS.get(op.name)
+        taken = (*(taken or ()), *row.operand_names, *row.options.split(), *names[:1]) if row else None
+    elif backend == "dask":
+        taken = (taken or tuple(n for n in names if n != "out")) if op.name in _on_dask() else None
+    elif op.kind is Kind.COMPOSITE:
+        taken = names if backend in _composite.by_name[op.name]._implementations else None
+    elif backend != "fused":
+        taken = (taken or names) if op.name in plugins.supported_ops(backend) else None
+    return None if taken is None else tuple(name for name in names if name in taken)
+
+
+class Op:
+    """What is known about an op. Calling it dispatches it, as the dispatch module would."""
+
+    def __init__(self, op: ops.Op) -> None:
+        self._op = op
+        self.name, self.__doc__ = op.name, op.function.__doc__
+
+    @property
+    def signature(self) -> inspect.Signature:
+        return signature_of(self._op.function)
+
+    __signature__ = signature
+
+    @property
+    def backends(self) -> tuple[str, ...]:
+        """Those that take the op, whether or not this machine has them."""
+        return tuple(name for name in catalogue.names() if _parameters(self._op, name) is not None)
+
+    def parameters(self, backend: str) -> tuple[str, ...]:
+        """Those that a backend supports. A call that sets any other runs on NumPy."""
+        return _parameters(self._op, check_backend(backend)) or ()
+
+    @property
+    def attrs(self) -> Schema | None:
+        """The `type` and `default` of each attribute, by name. None for a user's op, which takes any."""
+        return schema_of(self._op)
+
+    @property
+    def differentiable(self) -> bool:
+        return False
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return (_composite.by_name.get(self.name) or named(self.name))(*args, **kwargs)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Op) and other._op is self._op
+
+    def __hash__(self) -> int:
+        return hash(self._op)
+
+    def __repr__(self) -> str:
+        from nbdispatch.report.ops import op_text
+
+        return op_text(self)
+
+
+class Registry(Mapping[str, Op]):
+    """Every op by name: `add`, `linalg.solve`, `add.reduce`, `special.erf`, `ext.softmax`."""
+
+    def __getitem__(self, name: str) -> Op:
+        return Op(table.find(name))
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and super().__contains__(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(table.registry))
+
+    def __len__(self) -> int:
+        return len(table.registry)
+
+    def __repr__(self) -> str:
+        return f"<registry of {len(self)} ops>"
+
+
+registry = Registry()

@@ -1,0 +1,217 @@
+"""`@nd.op`: an op made from a plain NumPy function."""
+
+import functools
+import inspect
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar, overload
+
+import numpy as np
+
+from nbdispatch.numpy import _hooks
+from nbdispatch.numpy._array import Array
+from nbdispatch.numpy._calls import Args, Call, Kwargs, Primitive
+from nbdispatch.numpy._hooks import Run
+from nbdispatch.ops import registry
+from nbdispatch.ops.op import Kind, Op
+from nbdispatch.program.ir import NOWHERE
+from nbdispatch.runtime import counting, machine, offload, pins, reasons, residency, scopes
+from nbdispatch.runtime.native import MISSING
+from nbdispatch.runtime.policies import Site, check_backend
+
+F = TypeVar("F", bound=Run)
+
+by_name: dict[str, "Composite"] = {}
+
+_OWN_IMPLEMENTATION = "the op has an implementation for this backend"
+
+
+def _checked_fuse(fuse: object) -> bool:
+    if not isinstance(fuse, bool):
+        raise TypeError(f"fuse must be True or False, not {fuse!r}")
+    return fuse
+
+
+def _checked_function(function: F, taker: str) -> F:
+    if not callable(function) or inspect.isclass(function):
+        raise TypeError(f"{taker} takes a function, not {type(function).__name__}")
+    return function
+
+
+@_hooks.own
+class Composite(Primitive):
+    _module: ClassVar[Any]
+    """The dispatch module, whose policy composite ops follow."""
+    __qualname__: str
+
+    def __init__(self, function: Run, name: str, fuse: bool) -> None:
+        functools.update_wrapper(self, function)
+        self._op, self._fuse = Op(name, function, Kind.COMPOSITE), fuse
+        self._implementations: dict[str, Run] = {}
+        self._vjp: Run | None = None
+        if (earlier := registry.registry.get(name)) in pins.by_op:  # a cell that is run again keeps its pin
+            pins.by_op[self._op] = pins.by_op.pop(earlier)
+        registry.add(self._op)
+        by_name[name] = self
+
+    def implement(self, backend: str) -> Callable[[F], F]:
+        """A decorator for a function that does the whole op on one backend, in place of its body.
+
+        For "cupy" it takes and returns CuPy arrays, and for any other backend ndarrays.
+        """
+        if check_backend(backend) == "simulated":
+            raise ValueError("the simulated device runs an op's body, and takes no implementation")
+
+        def register(function: F) -> F:
+            self._implementations[backend] = _checked_function(function, "implement")
+            machine.log.debug("registered %s for the backend %s", self._op.name, backend)
+            return function
+
+        return register
+
+    def defvjp(self, vjp: F) -> F:
+        """A decorator for the op's gradient, which is otherwise that of its body.
+
+        `vjp(g, result, *args, **kwargs)` gets the gradient `g` of the result. It returns that of the first
+        argument, or a tuple with one for each positional argument.
+        """
+        self._vjp = _checked_function(vjp, "defvjp")
+        return vjp
+
+    def __call__(
+        self, /, *args: Any, backend: str | None = None, fuse: bool | None = None, **kwargs: Any
+    ) -> Any:
+        __tracebackhide__ = True
+        fuse, reason = self._fuse if fuse is None else _checked_fuse(fuse), reasons.ASKED_FOR
+        if backend is None and self._op in pins.by_op and scopes.in_force().insisted != reason:
+            backend, reason = pins.by_op[self._op], reasons.PINNED
+        token = scopes.scope.set(_hooks.scope_for(backend, self._module._policy, fuse, reason))
+        try:
+            return self._apply(args, kwargs)
+        finally:
+            scopes.scope.reset(token)
+
+    @functools.cached_property
+    def _body(self) -> Run | None:
+        body = _hooks.for_body(self._op.function)
+        if body is None and not MISSING:
+            machine.log.info("%s falls back to primitives: it could not be rewritten", self._op.name)
+        return body
+
+    def _apply(self, args: Args, kwargs: Kwargs | None = None) -> Any:
+        __tracebackhide__ = True
+        call = Call(self, args, kwargs or {})
+        if call.interceptor is not None:
+            return call.result()
+        backend = self._implementing_backend(call) if self._implementations else None
+        if backend == "cupy":
+            return call.result(functools.partial(self._on_device, call))
+        if backend:
+            return call.result(functools.partial(self._on_host, call, backend))
+        if self._body:
+            return call.result(self._body)
+        args, kwargs = offload.replace_arrays(call.given, Array._wrap, offload.is_host_array)
+        return self._op.function(*args, **(kwargs or {}))
+
+    def _implementing_backend(self, call: Call) -> str | None:
+        """The backend that the policy chooses, if the op has an implementation for it."""
+        if scopes.recording.get() is not None:  # a program holds primitives alone
+            return None
+        arrays = _operands(call)
+        dispatcher: Any = scopes.scope.get() or _hooks.scope_for(None)
+        resident = any(array._storage.device for array in call.arrays)
+        size = max((array.size for array in arrays), default=0)
+        site = Site((self._op.name,), tuple(array.dtype for array in arrays), size, resident, np.inf)
+        chosen = "numpy"
+        if not MISSING and (resident or size >= dispatcher.min_size):
+            usable = (rule.backend for rule in dispatcher.rules if rule.applies(site))
+            chosen = next((name for name in usable if _is_usable(name, dispatcher)), chosen)
+        is_simulated = chosen == "cupy" and dispatcher.settings.simulate
+        return chosen if chosen in self._implementations and not is_simulated else None
+
+    def _on_host(self, call: Call, backend: str, /, *args: Any, **kwargs: Any) -> Any:
+        if residency.of_thread().is_active:
+            residency.of_thread().barrier(NOWHERE)
+        started = time.perf_counter()
+        result = self._implementations[backend](*args, **kwargs)
+        if not MISSING:
+            counting.count(self._shares(call, backend), time.perf_counter() - started)
+        return result
+
+    def _on_device(self, call: Call, /, *args: Any, **kwargs: Any) -> Any:
+        arrays = _operands(call)
+
+        def run(views: list[Any]) -> Any:
+            placed = dict(zip(map(id, arrays), views, strict=True))
+            on_device = offload.replace_arrays((args, kwargs), lambda a: placed[id(a)], offload.is_host_array)
+            result = self._implementations["cupy"](*on_device[0], **on_device[1])
+            # The residency table takes over only dense arrays that nothing else refers to.
+            return offload.replace_arrays(
+                result,
+                lambda array: array.copy() if array.ndim else array.get()[()],
+                lambda thing: isinstance(thing, sys.modules["cupy"].ndarray),
+            )
+
+        device = machine.device(scopes.in_force())
+        work = offload.Work(device, self._op.name, tuple(array.dtype.name for array in arrays), NOWHERE)
+        outcome = work.obstacle() or work.attempt(arrays, None, run, lambda _: self._shares(call, "cupy"))
+        if not isinstance(outcome, str):
+            return outcome[0]
+        machine.log.info("%s falls back to its body: %s", self._op.name, outcome)
+        result = (self._body or _hooks.for_call(self._op.function))(*args, **kwargs)
+        if isinstance(outcome, offload.Failure):
+            outcome.confirm()
+        return result
+
+    def _shares(self, call: Call, backend: str) -> counting.Shares:
+        tally = counting.new_tally(NOWHERE, self._op.name, backend, _OWN_IMPLEMENTATION)
+        return ((tally, sum(array.nbytes for array in _operands(call)), 1.0),)
+
+    def __get__(self, instance: object, owner: object = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+    def __repr__(self) -> str:
+        return f"<op {self._op.name}>"
+
+
+def _operands(call: Call) -> list[np.ndarray[Any, Any]]:
+    return [*(array for _, array in call.held()), *call.plain]
+
+
+def _is_usable(backend: str, dispatcher: Any) -> bool:
+    if backend == "cupy":
+        return bool(dispatcher.has_device)
+    return backend == "numpy" or not machine.backend(backend, dispatcher.settings).missing()
+
+
+def _make(function: Run, name: str | None, fuse: bool) -> Composite:
+    _checked_function(function, "nd.op")
+    own_name = name or getattr(function, "__name__", type(function).__name__)
+    try:
+        is_taken = registry.find(own_name).kind is not Kind.COMPOSITE or own_name.startswith("ext.")
+    except KeyError:
+        is_taken = False
+    if is_taken and name:
+        raise ValueError(f"{name!r} is the name of a built-in op")
+    return Composite(function, f"user.{own_name}" if is_taken else own_name, fuse)
+
+
+@overload
+def op(function: Run, /, *, name: str | None = None, fuse: bool = True) -> Composite: ...
+@overload
+def op(*, name: str | None = None, fuse: bool = True) -> Callable[[Run], Composite]: ...
+def op(function: Run | None = None, /, *, name: str | None = None, fuse: bool = True) -> Any:
+    """Make an op from a plain NumPy function, which must not keep its operands.
+
+    The op takes `backend=` and `fuse=`, returns an `nd.Array`, and has `.implement(backend)` and `.defvjp`.
+    Its sites run as fused kernels or, with `fuse=False`, as primitives. It is in `nd.registry` under
+    `name`, by default the function's, after "user." if NumPy has an op of that name.
+    """
+    if name is not None and not (isinstance(name, str) and all(map(str.isidentifier, name.split(".")))):
+        raise ValueError(f"an op's name is an identifier, or several joined by dots, not {name!r}")
+    make = functools.partial(_make, name=name, fuse=_checked_fuse(fuse))
+    return make if function is None else make(function)

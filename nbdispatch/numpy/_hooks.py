@@ -1,0 +1,94 @@
+"""How the dispatch module reaches the dispatcher: through the hooks that rewritten code uses."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from types import FunctionType, MethodType
+from typing import Any, TypeVar
+
+from nbdispatch.ops.tables import OPERATORS
+from nbdispatch.runtime import reasons, scopes
+from nbdispatch.runtime.native import MISSING
+from nbdispatch.runtime.policies import check_backend
+from nbdispatch.runtime.settings import for_backend
+
+if not MISSING:
+    from nbdispatch.rewrite import limits, links, twins
+    from nbdispatch.runtime import forms
+
+    scopes.publish()
+
+Run = Callable[..., Any]
+"""Does an op on plain arrays. It may leave data on a device."""
+T = TypeVar("T", bound=type)
+
+
+def own(kind: T) -> T:
+    """Mark a class that dispatches for itself, so that rewritten code does not count its work again."""
+    if not MISSING:
+        forms.own_types.add(kind)
+    return kind
+
+
+def _hook(kind: str, op: str = "") -> Run:
+    hook: Any = links.make_hook(links.Spec(kind, 0, op, guarded=True), "")
+    return hook  # type: ignore[no-any-return]
+
+
+def for_call(callee: Run) -> Run:
+    return callee if MISSING else MethodType(_hook("call"), callee)
+
+
+def for_operator(op: str, in_place: bool = False) -> Run:
+    _, plain, augmented = OPERATORS[op]
+    if MISSING:
+        return augmented if in_place else plain
+    return _hook("in_place" if in_place else "operator", op)
+
+
+def for_getitem() -> Run:
+    return operator.getitem if MISSING else _hook("item")
+
+
+def for_setitem() -> Run:
+    if MISSING:
+        return operator.setitem
+    store = _hook("store_item")
+    return lambda array, index, value: store(value, array, index)
+
+
+def for_body(function: Run) -> Run | None:
+    """The function with its sites dispatched, wherever it is installed. None where it cannot be rewritten."""
+    if MISSING or not isinstance(function, FunctionType):
+        return None
+    try:
+        code = twins._twin_code(function, guarded=True)
+    except (limits.CannotRewrite, RecursionError, SyntaxError):
+        return None
+    if code is None:
+        return None
+    twin = FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return twin
+
+
+Pairs = tuple[tuple[str, Any], ...]
+
+
+def scope_for(
+    backend: str | None, module: Pairs = (), fuse: bool = True, reason: str = reasons.ASKED_FOR
+) -> Any:
+    """The dispatcher for one call, given its `backend=`, its module's policy and its `fuse=`."""
+    backend = backend if backend is None else check_backend(backend)
+    outer = scopes.scope.get()
+    if outer or "policy" in scopes._cell:
+        module = ()
+    return _scope_for(outer or (scopes.current(), *scopes._cell.items()), backend, module, fuse, reason)
+
+
+@lru_cache(maxsize=64)
+def _scope_for(_in_force: object, backend: str | None, module: Pairs, fuse: bool, reason: str) -> Any:
+    settings = replace(scopes.in_force(), **dict(module))
+    overrides = for_backend(backend, reason, settings) if backend else {}
+    return scopes.within(settings, {**overrides, "fuse": fuse and settings.fuse})

@@ -1,0 +1,135 @@
+"""What every handle has of an ndarray's interface: operators, shape, iteration and NumPy's protocols."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from nbdispatch.numpy import _hooks
+from nbdispatch.numpy._calls import Args, Handle, Kwargs, Primitive
+from nbdispatch.numpy._function import function_for, named
+from nbdispatch.ops.registry import registry
+from nbdispatch.ops.tables import OPERATORS, words
+from nbdispatch.runtime.scopes import recording
+
+Method = Callable[..., Any]
+
+GETITEM = Primitive(registry["getitem"], _hooks.for_getitem())
+SETITEM = Primitive(registry["setitem"], _hooks.for_setitem())
+COMPARISONS = words("less less_equal equal not_equal greater greater_equal")
+UNARY = words("negative positive invert absolute")
+# These read an array's type, and none of its values.
+_ASK_THE_TYPE = {
+    *(np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj, np.may_share_memory, np.ndim),
+    *(np.result_type, np.shares_memory),
+}
+
+
+def innermost(thing: Any) -> Any:
+    while isinstance(thing, Handle):
+        thing = thing._value
+    return thing
+
+
+class Operators(Handle):
+    __slots__ = ()
+    __hash__ = None  # type: ignore[assignment]
+
+    def _call_foreign(self, function: Method, args: Args, kwargs: Kwargs) -> Any:
+        """A function that NumPy hands over and that is no op."""
+        raise NotImplementedError
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        callee = ufunc if method == "__call__" else getattr(ufunc, method)
+        if len(kwargs.get("out", ())) == 1:
+            kwargs["out"] = kwargs["out"][0]
+        function = function_for(callee)
+        return function._apply(args, kwargs) if function else self._call_foreign(callee, args, kwargs)
+
+    def __array_function__(self, callee: Method, types: object, args: Args, kwargs: Kwargs) -> Any:
+        __tracebackhide__ = True
+        if function := function_for(callee):
+            return function._apply(args, kwargs)
+        if callee in (np.shape, np.size):
+            self.shape  # noqa: B018 (a recording must know)
+        elif callee not in _ASK_THE_TYPE:
+            return self._call_foreign(callee, args, kwargs)
+        return callee(*map(innermost, args), **{name: innermost(value) for name, value in kwargs.items()})
+
+    def __getitem__(self, index: Any) -> Any:
+        __tracebackhide__ = True
+        return GETITEM._apply((self, index))
+
+    def __divmod__(self, other: Any) -> Any:
+        return named("divmod")(self, other)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return named("divmod")(other, self)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        value = innermost(self)
+        shape: tuple[int, ...] = value.shape
+        if (recorder := recording.get()) is not None:
+            recorder.read(None, value, "shape", shape)
+        return shape
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape)) if recording.get() is not None else int(innermost(self).size)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, item: Any) -> bool:
+        return bool(named("any")(self == item))
+
+    @property
+    def ndim(self) -> int:
+        return int(self._value.ndim)
+
+    dtype = property(operator.attrgetter("_value.dtype"))
+    itemsize = property(operator.attrgetter("_value.itemsize"))
+    nbytes = property(lambda self: self.size * self.itemsize)
+    T = property(lambda self: self.transpose())
+    mT = property(lambda self: named("matrix_transpose")(self))
+    real = property(lambda self: named("real")(self))
+    imag = property(lambda self: named("imag")(self))
+
+
+def _operator_methods(op: str) -> Iterator[tuple[str, Method]]:
+    apply = Primitive(registry[op], _hooks.for_operator(op))._apply
+
+    def unary(self: Handle) -> Any:
+        __tracebackhide__ = True
+        return apply((self,))
+
+    def forward(self: Handle, other: Any) -> Any:
+        __tracebackhide__ = True
+        return apply((self, other))
+
+    def reflected(self: Handle, other: Any) -> Any:
+        __tracebackhide__ = True
+        return apply((other, self))
+
+    yield special_name(op), unary if op in UNARY else forward
+    if op not in UNARY | COMPARISONS:
+        yield special_name(op, "r"), reflected
+
+
+def special_name(op: str, prefix: str = "") -> str:
+    return f"__{prefix}{OPERATORS[op][1].__name__.rstrip('_')}__"
+
+
+for _op in OPERATORS:
+    for _name, _method in _operator_methods(_op):
+        setattr(Operators, _name, _method)

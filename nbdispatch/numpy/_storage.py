@@ -1,0 +1,86 @@
+"""The memory behind an `nd.Array` and its views, and its copy on a device.
+
+Nobody else can see a private storage's host array, so it may stay stale between calls with no barrier
+to guard it. For the length of a call its device buffer is lent to the thread's residency table.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+from nbdispatch.backends.device import Device
+from nbdispatch.program.ir import NOWHERE
+from nbdispatch.runtime import residency
+from nbdispatch.runtime.errors import DataLostError
+
+owner_of = residency._owner
+
+
+class Storage:
+    is_private = True
+    device: Device | None = None
+    entry: residency.Entry
+    """Set while there is a `device`."""
+    lost = ""
+    """The error for any use, once the device has failed with the only copy."""
+
+
+PUBLIC = Storage()
+"""For memory that came from NumPy or another library."""
+PUBLIC.is_private = False
+
+Held = tuple[Storage, NDArray[Any]]
+"""A storage with any array in it."""
+
+
+def lend(held: Iterable[Held]) -> None:
+    table = residency.of_thread()
+    for storage, array in held:
+        if storage.lost:
+            raise DataLostError(storage.lost)
+        if storage.device is not None and (owner := owner_of(array)) is not None:
+            table.use(storage.device, NOWHERE)
+            if not table.holds(owner):
+                entry = table._add(owner, storage.entry.buffer)
+                entry.stale, entry.elements_fetched = storage.entry.stale, storage.entry.elements_fetched
+
+
+def take_back(held: Iterable[Held]) -> None:
+    """Keep what the table has of the private storages, and bring everything else home."""
+    table = residency.of_thread()
+    if not table.is_active:
+        return
+    for storage, array in dict(held).items():
+        owner = owner_of(array)
+        entry = table.find(owner) if storage.is_private and owner is not None else None
+        if entry:
+            storage.entry, storage.device = replace(entry, owner=None), table.device
+            table._forget(entry.start)
+        elif storage.device and table.lost and storage.entry.stale:
+            storage.lost = table.lost[-1]
+        elif storage.device and not storage.lost:
+            storage.device = None
+            del storage.entry
+    try:
+        table.barrier(NOWHERE)
+    except DataLostError:
+        table.finish()  # the arrays concerned remember it, so later work need not fail
+        raise
+
+
+def bring_home(storage: Storage, array: NDArray[Any]) -> None:
+    """Make the host's copy current."""
+    if storage.device is not None:
+        try:
+            lend([(storage, array)])
+            residency.of_thread().bring_home([array], NOWHERE, "is read on the host")
+        finally:
+            take_back([(storage, array)])
+
+
+def export(storage: Storage, array: NDArray[Any]) -> None:
+    """From now on others can see the memory, so it stays on the host."""
+    storage.is_private = False
+    bring_home(storage, array)
