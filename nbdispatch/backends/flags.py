@@ -18,15 +18,19 @@ _ERRORS = (
 )
 
 
-def _user_frame() -> FrameType:
+def is_ours(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(("nbdispatch.", "contextlib"))
+
+
+def user_frame() -> FrameType:
     frame = sys._getframe(1)
-    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("nbdispatch."):
+    while frame.f_back and is_ours(frame):
         frame = frame.f_back
     return frame
 
 
 def _warn(instruction: Instruction, error: str) -> None:
-    frame = _user_frame()
+    frame = user_frame()
     warnings.warn_explicit(
         f"{error} encountered in {instruction.ufunc.__name__ if instruction.ufunc else 'cast'}",
         RuntimeWarning,

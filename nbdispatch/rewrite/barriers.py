@@ -4,7 +4,8 @@ It is default-deny: wherever Python might run code that no hook sees, a guard fi
 the residency, which brings home what that code could read. The guards are the residency's methods:
 
     before_test   the value's truth or length is asked for, or it is unpacked
-    before_use    it is formatted, hashed, compared or searched
+    before_format it is turned into text
+    before_use    it is hashed, compared or searched
     before_store  it is subscripted as a target
     barrier       anything may happen
 """
@@ -51,13 +52,10 @@ def _calls(nodes: Iterable[ast.AST | None]) -> bool:
 
 def may_record(statements: Iterable[ast.AST]) -> bool:
     """A recording needs the guards too, to see what the code does with values."""
-    nodes = (node for statement in statements for node in ast.walk(statement))
-    calls = (
-        item.context_expr.func
-        for item in nodes
-        if isinstance(item, ast.withitem) and isinstance(item.context_expr, ast.Call)
+    callees = (
+        node.func for statement in statements for node in ast.walk(statement) if isinstance(node, ast.Call)
     )
-    return any("record" in (getattr(func, "id", None), getattr(func, "attr", None)) for func in calls)
+    return any("record" in (getattr(callee, "id", None), getattr(callee, "attr", None)) for callee in callees)
 
 
 class Guarded(Statements):
@@ -124,7 +122,9 @@ class Guarded(Statements):
             case ast.FormattedValue(value, _, spec):
                 if _calls([spec]):
                     return changed(node, value=self.guard("barrier", value))
-                return changed(node, value=self.used(value), format_spec=spec and self.expr(spec))
+                return changed(
+                    node, value=self.guard("before_format", value), format_spec=spec and self.expr(spec)
+                )
             case ast.Starred(value, ast.Load()):
                 return changed(node, value=self.guard("before_test", value))
             case ast.Set(items):

@@ -6,6 +6,7 @@ import itertools
 import json
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -34,14 +35,12 @@ Link = Callable[[Spec], ast.expr]
 
 
 def make_hook(spec: Spec, file: str) -> "hooks.Hook":
-    from nbdispatch.rewrite.twins import finders
-
+    if not forms.find_twins:
+        forms.find_twins += import_module("nbdispatch.rewrite.twins").finders
     kind, name = spec.kind, sys.intern(spec.name) or None
     detail: object = forms.operators.get(spec.op) or sys.intern(spec.guard) or name
     extra: object = None
-    if kind == "call":
-        detail, extra = finders[spec.guarded], finders[True]
-    elif kind == "bind":
+    if kind == "bind":
         detail = make_hook(spec._replace(kind="call"), file)
     elif kind == "method":
         kind, extra = "attribute", forms.array_method(spec.name)

@@ -47,11 +47,11 @@ def _library_folders() -> tuple[str, ...]:
 
 def is_users(function: FunctionType) -> bool:
     file = function.__code__.co_filename
-    if file.startswith("<"):
-        return (
-            function.__globals__.get("__name__") == "__main__"
-            and function.__qualname__ == function.__code__.co_qualname
-        )
+    if file.startswith(("<ipython-input", *_TIMED)):
+        return True
+    if file.startswith("<"):  # but not the methods that `dataclass` writes
+        is_generated = function.__qualname__ != function.__code__.co_qualname
+        return function.__globals__.get("__name__") == "__main__" and not is_generated
     path = os.path.realpath(file)
     return not path.startswith(_library_folders()) and not {"site-packages", "dist-packages"} & set(
         path.split(os.sep)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import BuiltinFunctionType, CodeType, FunctionType
 from typing import Any
 
+from nbdispatch.ops.tables import OPERATORS
 from nbdispatch.program.ir import Place
 from nbdispatch.rewrite import sources
 from nbdispatch.rewrite.barriers import Guarded, may_record
@@ -18,6 +19,7 @@ from nbdispatch.rewrite.links import Constants
 from nbdispatch.rewrite.statements import Statements
 from nbdispatch.runtime.counting import new_tally
 from nbdispatch.runtime.native import hooks
+from nbdispatch.runtime.records import Form
 
 MOST_TWINS = 2048
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -172,6 +174,15 @@ class Finder:
             "Decorate it with @nd.dispatch."
         )
         return new_tally(place, "", "", note)
+
+    def note_operator(self, place: Place, form: Form, kind: type) -> "hooks.Tally | None":
+        name = OPERATORS[form.op.name][1].__name__.strip("_")
+        methods = (inspect.getattr_static(kind, f"__{prefix}{name}__", None) for prefix in ("", "r", "i"))
+        for method in methods:
+            if isinstance(method, FunctionType) and sources.is_users(method):
+                note = f"{method.__qualname__} is an operator, which runs as written. Decorate it with @nd.dispatch."
+                return new_tally(place, "", "", note)
+        return None
 
 
 finders = (Finder(guarded=False), Finder(guarded=True))

@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ from nbdispatch.runtime.errors import FallbackError
 from nbdispatch.runtime.handovers import hand_over
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.offers import Offer, Outcome
-from nbdispatch.runtime.policies import Rule, Site, site_of
+from nbdispatch.runtime.policies import CHOICES, Rule, Site, site_of
 from nbdispatch.runtime.records import Form, Node, Plan
 from nbdispatch.runtime.routes import DeviceRoute
 from nbdispatch.runtime.settings import Settings, for_backend
@@ -98,6 +98,8 @@ class Dispatcher(hooks.Dispatcher):
         if not self.accelerates and reason != reasons.ELEMENTS:
             reason = self.rules[0].reason if self.rules else reasons.NO_RULE
         self.insist(form.op.name, reason)
+        if self.accelerates and reason not in reasons.NO_FALLBACK and reason not in CHOICES:
+            machine.log.info("%s falls back to numpy: %s", form.op.name, reason)
         return new_tally(place, form.op.name, "numpy", str(reason))
 
     def offer(
@@ -158,6 +160,8 @@ class Dispatcher(hooks.Dispatcher):
                 refusal = sys.intern(str(error))
                 continue
             reason = refusal or rule.reason
+            if refusal:
+                machine.log.info("%s falls back to %s: %s", kernel.root.op.name, rule.backend, refusal)
             saving = (len(kernel.instructions) - 1) * CALL_SECONDS + kernel_seconds(kernel) / 2
             shares = kernel_shares(kernel, rule.backend, reason)
             return Plan(launch, reason, shares=shares, saving=saving, backend=rule.backend)
@@ -177,6 +181,8 @@ hooks.install(
         "errstate": np._core.umath._extobj_contextvar,  # type: ignore[attr-defined]
         "scope": scopes.scope,
         "recording": scopes.recording,
+        "partial": partial,
+        "find_twins": forms.find_twins,
         "pins": pins.by_op,
         "own_types": forms.own_types,
         "warnings": warnings,

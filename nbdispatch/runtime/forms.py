@@ -55,6 +55,8 @@ by_callee: dict[Any, Form | None] = {callee: _form(op, callee) for callee, op in
 by_callee |= {
     function: operators[name] for name, functions in _OPERATOR_FUNCTIONS.items() for function in functions
 }
+find_twins: list[Any] = []
+"""What the hooks ask about the user's functions, without guards and with. The rewriter puts them here."""
 own_types: set[type] = set()
 """Our own arrays and callables, which dispatch for themselves: the hooks pass them by."""
 

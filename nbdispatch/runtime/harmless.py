@@ -19,19 +19,13 @@ from nbdispatch.ops.tables import words
 
 Arrays = list[NDArray[Any]]
 
-CONTAINERS = frozenset(
-    {
-        list,
-        tuple,
-        dict,
-        set,
-        frozenset,
-        collections.deque,
-        type({}.keys()),
-        type({}.values()),
-        type({}.items()),
-    }
-)
+_NAMED_RESULTS = {  # of `eigh`, `svd` and the like
+    kind
+    for kind in tuple.__subclasses__()
+    if kind.__module__.startswith("numpy.") and hasattr(kind, "_fields")
+}
+_DICT_VIEWS = {type({}.keys()), type({}.values()), type({}.items())}
+CONTAINERS = frozenset({list, tuple, dict, set, frozenset, collections.deque, *_DICT_VIEWS, *_NAMED_RESULTS})
 _NUMPY_SCALARS = {kind for kind in np.sctypeDict.values() if kind not in (np.void, np.object_)}
 _INERT = frozenset({bool, int, float, complex, str, bytes, range, type(None), type(...), *_NUMPY_SCALARS})
 _GENERATORS = (np.random.Generator, np.random.RandomState)
@@ -48,8 +42,10 @@ _ITERABLES: list[Any] = [
     collections.deque(),
 ]
 _ITERATORS = {type(iter(x)) for x in _ITERABLES} | {type(reversed([])), itertools.count, itertools.product}
+ARRAY_ITERATOR = type(iter(np.empty(0)))
+BOUND_METHODS = (types.BuiltinFunctionType, types.MethodType)
 _WRAPPING_ITERATORS = frozenset(
-    {enumerate, zip, reversed, itertools.islice, itertools.repeat, type(iter(np.empty(0)))}
+    {enumerate, zip, reversed, itertools.islice, itertools.repeat, ARRAY_ITERATOR}
 )
 _MOST_ITEMS = 100_000
 
@@ -140,32 +136,61 @@ def _joined(parts: Iterable[Arrays | None]) -> Arrays | None:
     return arrays
 
 
+def _owner(callee: Any) -> Any:
+    return callee.__self__ if type(callee) in BOUND_METHODS else None
+
+
+def _has_plain_hash(callee: object) -> bool:
+    return type(callee) in (
+        type,
+        types.BuiltinFunctionType,
+        type(np.shape),
+        types.FunctionType,
+        type(np.dtype),
+    )
+
+
+def keeps_arguments(callee: Any, args: tuple[Any, ...]) -> bool:
+    """Whether the call at most stores its arguments or asks for their types."""
+    if type(callee) is types.BuiltinFunctionType and callee.__name__ in _KEEPERS.get(
+        type(_owner(callee)), ()
+    ):
+        return callee.__name__ != "pop" or all(type(arg) is int for arg in args)
+    if callee is isinstance and len(args) == 2:
+        is_plain = type(args[0]) in CONTAINERS or type(args[0]) in _INERT or type(args[0]) is np.ndarray
+        return is_plain and all(
+            type(kind) is type for kind in (args[1] if type(args[1]) is tuple else args[1:])
+        )
+    return callee is id or (callee is type and len(args) == 1) or (callee is super and not args)
+
+
+def measures(callee: Any, args: tuple[Any, ...]) -> bool:
+    return (
+        _has_plain_hash(callee) and callee in _MEASURERS and _joined(map(read_by_iterating, args)) is not None
+    )
+
+
+def makes_text(callee: Any) -> bool:
+    owner = _owner(callee)
+    is_builtin = any(callee is builtin for builtin in (print, str, repr, format))
+    return is_builtin or (type(owner) is str and callee.__name__ == "format") or _is_progress_bar(owner)
+
+
 def read_by_call(callee: Any, args: tuple[Any, ...]) -> Arrays | None:
     """The same for a call. `args` has the keywords' values too."""
-    kind, owner = type(callee), None
-    if kind in (types.BuiltinFunctionType, types.MethodType):
-        owner = callee.__self__
-    if kind is types.BuiltinFunctionType and callee.__name__ in _KEEPERS.get(type(owner), ()):
-        return [] if callee.__name__ != "pop" else arrays_in(args)
-    if callee is id or (callee is type and len(args) == 1) or (callee is super and not args):
+    owner = _owner(callee)
+    if keeps_arguments(callee, args) or measures(callee, args):
         return []
-    if callee is isinstance:
-        plain = len(args) == 2 and (type(args[0]) in CONTAINERS | _INERT or type(args[0]) is np.ndarray)
-        return (
-            []
-            if plain and all(type(c) is type for c in (args[1] if type(args[1]) is tuple else args[1:]))
-            else None
-        )
     if type(owner) is dict and callee.__name__ == "get":
         return arrays_in(args[:1])
-    if type(owner) in _INERT - {type(None)} or type(owner) is random.Random or _is_progress_bar(owner):
+    if (
+        (owner is not None and type(owner) in _INERT)
+        or type(owner) is random.Random
+        or _is_progress_bar(owner)
+    ):
         return arrays_in(args)
-    if kind is type and callee.__module__.partition(".")[0] == "tqdm":
-        return _joined(map(read_by_iterating, args))
-    if kind not in (type, types.BuiltinFunctionType, type(np.shape), types.FunctionType, type(np.dtype)):
-        return None  # whose hash might run anything
-    if callee in _MEASURERS:
-        return [] if _joined(map(read_by_iterating, args)) is not None else None
-    if callee in (list, tuple):
+    if not _has_plain_hash(callee):
+        return None
+    if callee in (list, tuple) or (type(callee) is type and callee.__module__.partition(".")[0] == "tqdm"):
         return _joined(map(read_by_iterating, args))
     return arrays_in(args) if callee in _READERS else None

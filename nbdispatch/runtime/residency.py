@@ -63,7 +63,7 @@ def _owner(array: Array) -> Array | None:
 
 
 def _where(place: Place | None) -> str:
-    return f"line {place.line}" if place else "the end of the cell"
+    return "the end of the cell" if not place else f"line {place.line}" if place.line else "a call"
 
 
 class Residency:
@@ -225,14 +225,15 @@ class Residency:
             if entry.owner is None or (owner := entry.owner()) is not None:
                 _memory(entry.start, entry.end).fill(_POISON)
             owner = None  # noqa: F841
-        lines = sorted({place.line for entry in stale for place in entry.written_at})
+        places = sorted({place for entry in stale for place in entry.written_at}, key=lambda place: place.line)
+        makers = ", ".join(dict.fromkeys(map(_where, places)))
         for start in list(self.entries):
             self._forget(start)
         self.timers.clear()
         if stale:
             self.lost.append(
-                f"{reasons.DATA_LOST} ({error}) and the arrays computed at line{'s' * (len(lines) > 1)} "
-                f"{', '.join(map(str, lines))} are lost. Compute them again; the work will run on the CPU."
+                f"{reasons.DATA_LOST} ({error}) and the arrays computed by {makers} are lost. "
+                "Compute them again; the work will run on the CPU."
             )
             raise DataLostError(self.lost[-1]) from None
 
@@ -261,6 +262,8 @@ class Residency:
 
     def before_use(self, place: Place, value: object) -> None:
         self._before_reading(place, harmless.arrays_in([value]))
+
+    before_format = before_use
 
     def before_test(self, place: Place, value: object) -> None:
         if type(value) is np.ndarray and value.size > 1:  # has no truth, but can be unpacked

@@ -15,9 +15,9 @@ from nbdispatch.runtime import counting, harmless, offload, reasons, residency
 _WHY = "is verified"
 
 
-def _difference(ours: Any, numpys: Any, exact: bool) -> str | None:
+def difference(ours: Any, numpys: Any, exact: bool) -> str | None:
     if isinstance(numpys, tuple | list):
-        return next(filter(None, (_difference(a, b, exact) for a, b in zip(ours, numpys, strict=True))), None)
+        return next(filter(None, (difference(a, b, exact) for a, b in zip(ours, numpys, strict=True))), None)
     ours, numpys = np.asarray(ours), np.asarray(numpys)
     if (ours.dtype, ours.shape) != (numpys.dtype, numpys.shape):
         return f"{ours.dtype}{list(ours.shape)} where NumPy gives {numpys.dtype}{list(numpys.shape)}"
@@ -46,7 +46,7 @@ def _checker(place: Place, what: str, compute: Callable[[], Any], exact: bool) -
             found = (
                 f"a result where NumPy raises {expected!r}"
                 if isinstance(expected, Exception)
-                else _difference(result, expected, exact)
+                else difference(result, expected, exact)
             )
         counting.note(
             place, f"{reasons.MISMATCH} {place.line}: {what} gave {found}." if found else reasons.VERIFIED

@@ -30,6 +30,7 @@ static int wraps_function(PyObject *method)
 static int is_plain_descriptor(PyObject *found)
 {
     return !found || !Py_TYPE(found)->tp_descr_get || PyFunction_Check(found) || Py_IS_TYPE(found, &PyMemberDescr_Type) ||
+           strstr(Py_TYPE(found)->tp_name, "collections._tuplegetter") ||
            Py_IS_TYPE(found, &PyMethodDescr_Type) || Py_IS_TYPE(found, &PyStaticMethod_Type) ||
            (Py_IS_TYPE(found, &PyClassMethod_Type) && wraps_function(found));
 }
@@ -62,8 +63,25 @@ static PyObject *read_for_recorder(Hook *hook, PyObject *owner, PyObject *key, i
     return value;
 }
 
+/* A new reference to the Python function that gets the attribute, or NULL. */
+static PyObject *getter_of(PyObject *owner, PyObject *name)
+{
+    PyTypeObject *type = Py_TYPE(owner);
+    int may_have_one = type->tp_flags & Py_TPFLAGS_HEAPTYPE && type->tp_getattro == PyObject_GenericGetAttr;
+    PyObject *found = may_have_one ? _PyType_Lookup(type, name) : NULL;
+    PyObject *getter = found && Py_IS_TYPE(found, &PyProperty_Type) ? PyObject_GetAttr(found, names.fget) : NULL;
+    if (getter && !PyFunction_Check(getter))
+        Py_CLEAR(getter);
+    return getter;
+}
+
 static PyObject *get_attribute(Hook *hook, PyObject *owner)
 {
+    PyObject *getter = getter_of(owner, hook->detail);
+    if (getter) {
+        Py_SETREF(getter, call_method(hook, getter, &owner, 1));
+        return getter;
+    }
     if (must_take_care() && !is_plain_attribute(owner, hook->detail) && settle(hook) < 0)
         return NULL;
     if (!recordings)
@@ -181,6 +199,11 @@ static PyObject *get_item(Hook *hook, PyObject *const *args)
     }
     if (!PyArray_Check(args[0]) && is_lazy_array(NULL, args[0]))
         return index_on_numpy(hook, shared.getitem, args, 2, ADVANCED);
+    if (Py_TYPE(args[0])->tp_flags & Py_TPFLAGS_HEAPTYPE && !PyArray_Check(args[0])) {
+        PyObject *method = _PyType_Lookup(Py_TYPE(args[0]), names.__getitem__);
+        if (method && PyFunction_Check(method))
+            return call_method(hook, method, args, 2);
+    }
     if (prepare_container(hook, args[0], args[1]) < 0)
         return NULL;
     if (!recordings)

@@ -75,6 +75,59 @@ static PyObject *find_form(PyObject *callee)
     return form == Py_None ? NULL : form;
 }
 
+/* A recording needs the twins that have guards. */
+static PyObject *finder_for(Hook *hook)
+{
+    return PyList_GET_ITEM(shared.find_twins, hook->guarded || recorder());
+}
+
+/* Counts the note, if any, that the finder's `method` has about `subject`. It is asked once for each `key`. */
+static int note(Hook *hook, PyObject *method, PyObject *key, PyObject *context, PyObject *subject)
+{
+    PyObject *entry = memo_get(&hook->twins, &key, sizeof key);
+    if (!entry) {
+        entry = Py_BuildValue("NO", ask(finder_for(hook), method, 3, hook->place, context, subject), key);
+        if (entry && memo_put(&hook->twins, &key, sizeof key, entry) < 0)
+            Py_CLEAR(entry);
+    }
+    int failed = !entry || (FIELD(entry, 0) != Py_None && count((Tally *)FIELD(entry, 0), 0, 0) < 0);
+    Py_XDECREF(entry);
+    return -failed;
+}
+
+/* A function that foreign code calls runs as written, and the summary says so. */
+static int note_callbacks(Hook *hook, PyObject *callee, PyObject *const *args, Py_ssize_t total)
+{
+    for (Py_ssize_t i = 0; i < total; i++) {
+        PyObject *function = PyMethod_Check(args[i]) ? PyMethod_GET_FUNCTION(args[i]) : args[i];
+        if (PyFunction_Check(function) && note(hook, names.note_callback, PyFunction_GET_CODE(function), callee, function) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* So does one behind a library's decorator. */
+static int note_wrapped(Hook *hook, PyObject *callee)
+{
+    PyObject *wrapped = NULL;
+    if (PyFunction_Check(callee) && ((PyFunctionObject *)callee)->func_dict)
+        wrapped = Py_XNewRef(PyDict_GetItem(((PyFunctionObject *)callee)->func_dict, names.__wrapped__));
+    else if (Py_TYPE(callee)->tp_dictoffset > 0 && strcmp(Py_TYPE(callee)->tp_name, "functools._lru_cache_wrapper") == 0)
+        wrapped = PyObject_GetAttr(callee, names.__wrapped__);
+    int status = wrapped ? note_callbacks(hook, callee, &wrapped, 1) : -(PyErr_Occurred() != NULL);
+    Py_XDECREF(wrapped);
+    return status;
+}
+
+/* And so does an operator that a class of the user's defines. */
+int note_operator(Hook *hook, PyObject *form, PyObject *operand)
+{
+    PyObject *type = (PyObject *)Py_TYPE(operand);
+    if (!(Py_TYPE(operand)->tp_flags & Py_TPFLAGS_HEAPTYPE) || NUMBER(form, FORM_OPERATOR) < 0)
+        return 0;
+    return note(hook, names.note_operator, type, form, type);
+}
+
 static int has_large_array(const Arguments *arguments, Dispatcher *dispatcher)
 {
     for (Py_ssize_t i = 0; i < arguments->total; i++) {
@@ -104,7 +157,8 @@ static PyObject *call_op(Hook *hook, PyObject *form, PyObject *function, Argumen
         PyObject *operands = FIELD(bound, 1), *out = FIELD(bound, 2) == Py_None ? NULL : FIELD(bound, 2);
         result = apply(hook, FIELD(bound, 0), &FIELD(operands, 0), (int)PyTuple_GET_SIZE(operands), out, 0);
     }
-    else if (flush_pending() == 0 && force_all(arguments) == 0) {
+    else if (flush_pending() == 0 && force_all(arguments) == 0 &&
+             note_callbacks(hook, function, arguments->items, arguments->total) == 0) {
         Call call = {form, function, arguments->items, arguments->positional, arguments->kwnames, .reused = -1};
         if (record_begin(hook, &call) == 0)
             result = record_end(call.record, run_on_numpy(hook, dispatcher, &call, bound));
@@ -118,8 +172,7 @@ done:
 /* A new reference. */
 static Twin *find_twin(Hook *hook, PyObject *function)
 {
-    PyObject *finder = recorder() ? hook->extra : hook->detail; /* a recording needs the twin with guards */
-    PyObject *key[] = {PyFunction_GET_CODE(function), finder};
+    PyObject *finder = finder_for(hook), *key[] = {PyFunction_GET_CODE(function), finder};
     Twin *twin = (Twin *)memo_get(&hook->twins, key, sizeof key);
     if (twin && twin->code)
         return twin;
@@ -201,30 +254,9 @@ static PyObject *construct(Twin *twin, PyObject *type, PyObject *init, PyObject 
     return instance;
 }
 
-/* A function that is handed to foreign code runs as written, and the summary says so. */
-static int note_callbacks(Hook *hook, PyObject *callee, PyObject *const *args, Py_ssize_t total)
-{
-    for (Py_ssize_t i = 0; i < total; i++) {
-        PyObject *function = PyMethod_Check(args[i]) ? PyMethod_GET_FUNCTION(args[i]) : args[i];
-        if (!PyFunction_Check(function))
-            continue;
-        PyObject *key[] = {PyFunction_GET_CODE(function), NULL}, *entry = memo_get(&hook->twins, key, sizeof key);
-        if (!entry) {
-            entry = Py_BuildValue("NO", ask(hook->detail, names.note_callback, 3, hook->place, callee, function), key[0]);
-            if (entry && memo_put(&hook->twins, key, sizeof key, entry) < 0)
-                Py_CLEAR(entry);
-        }
-        int failed = !entry || (FIELD(entry, 0) != Py_None && count((Tally *)FIELD(entry, 0), 0, 0) < 0);
-        Py_XDECREF(entry);
-        if (failed)
-            return -1;
-    }
-    return 0;
-}
-
 static int prepare_foreign_call(Hook *hook, PyObject *callee, PyObject *const *args, Py_ssize_t total)
 {
-    if (flush_pending() < 0 || note_callbacks(hook, callee, args, total) < 0)
+    if (flush_pending() < 0 || note_callbacks(hook, callee, args, total) < 0 || note_wrapped(hook, callee) < 0)
         return -1;
     if (!IS_WATCHED)
         return 0;
@@ -232,6 +264,21 @@ static int prepare_foreign_call(Hook *hook, PyObject *callee, PyObject *const *a
     int status = tuple ? watch(hook, names.before_call, callee, tuple) : -1;
     Py_XDECREF(tuple);
     return status;
+}
+
+/* The same partial, with this hook in front of its function. NULL with no error for any other callee. */
+static PyObject *partial_through(Hook *hook, PyObject *callee)
+{
+    if ((PyObject *)Py_TYPE(callee) != shared.partial || hook->vectorcall != call_hook)
+        return NULL;
+    PyObject *function = PyObject_GetAttr(callee, names.func), *args = PyObject_GetAttr(callee, names.args);
+    PyObject *keywords = PyObject_GetAttr(callee, names.keywords), *front = PyTuple_Pack(2, hook, function);
+    PyObject *all = front && args ? PySequence_Concat(front, args) : NULL;
+    PyObject *result = all && keywords ? PyObject_Call(shared.partial, all, keywords) : NULL;
+    PyObject *owned[] = {function, args, keywords, front, all};
+    for (size_t i = 0; i < sizeof owned / sizeof *owned; i++)
+        Py_XDECREF(owned[i]);
+    return result;
 }
 
 #define CALL_AS_WRITTEN ((PyObject *)&HookType)
@@ -255,6 +302,13 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
             form = NULL;
     if (form && FIELD(form, FORM_FUNCTION) == Py_None) /* an operator's function, called in some other way */
         form = NULL;
+
+    PyObject *partial = form ? NULL : partial_through(hook, callee);
+    if (partial) {
+        result = PyObject_Vectorcall(partial, args, nargs, kwnames);
+        Py_DECREF(partial);
+        return result;
+    }
 
     int constructs = 0;
     PyObject *python = form ? NULL : function_behind(function, &constructs);
@@ -297,6 +351,17 @@ HOOK(call_hook)
     Py_ssize_t nargs = PyVectorcall_NARGS(nargsf) - 1;
     PyObject *result = dispatch_call((Hook *)self, args[0], args + 1, nargs, kwnames);
     return result == CALL_AS_WRITTEN ? PyObject_Vectorcall(args[0], args + 1, nargs, kwnames) : result;
+}
+
+/* A property's getter or a `__getitem__`, given the instance as its first argument. */
+PyObject *call_method(Hook *hook, PyObject *function, PyObject *const *args, Py_ssize_t nargs)
+{
+    Py_INCREF(function);
+    PyObject *result = dispatch_call(hook, function, args, nargs, NULL);
+    if (result == CALL_AS_WRITTEN)
+        result = PyObject_Vectorcall(function, args, nargs, NULL);
+    Py_DECREF(function);
+    return result;
 }
 
 static PyObject *twin_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)

@@ -355,8 +355,8 @@ static PyObject *apply_to_others(Hook *hook, Call *call, int has_foreign)
 {
     if (has_foreign && flush_pending() < 0)
         return NULL;
-    for (int i = 0; has_foreign && thread.residency && i < call->nargs; i++)
-        if (tell_residency(hook, names.before_use, call->args[i], NULL) < 0)
+    for (int i = 0; has_foreign && i < call->nargs; i++)
+        if (note_operator(hook, call->form, call->args[i]) < 0 || tell_residency(hook, names.before_use, call->args[i], NULL) < 0)
             return NULL;
     if (!recordings)
         return perform(call);

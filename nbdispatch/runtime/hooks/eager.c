@@ -126,7 +126,8 @@ static PyObject *timed(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
         goto done;
     if (is_view && (!PyArray_Check(result) || PyArray_BASE((PyArrayObject *)result) || is_argument(call, result)))
         goto done;
-    bytes += bytes_of(call->target ? call->target : result, &largest);
+    if (!call->callee || !is_argument(call, result)) /* an `out` has been counted already */
+        bytes += bytes_of(call->target ? call->target : result, &largest);
     if (largest < 0) /* arithmetic on scalars */
         goto done;
     if (PyArray_IsScalar(result, Generic)) {
@@ -144,12 +145,15 @@ done:
     return result;
 }
 
-static int has_lazy_argument(Dispatcher *dispatcher, const Call *call)
+/* For a backend that works out of core: a product of small arrays can be far larger than memory. */
+static int may_be_large(Dispatcher *dispatcher, const Call *call, npy_intp largest)
 {
-    int found = call->target && is_lazy_array(dispatcher, call->target);
+    if (!PyTuple_GET_SIZE(dispatcher->lazy_types))
+        return 0;
+    int found = NUMBER(call->form, FORM_ROUTE) == ROUTE_NUMPY && (double)largest * largest >= dispatcher->min_size;
     for (Py_ssize_t i = 0; i < argument_count(call); i++)
         found |= is_lazy_array(dispatcher, call->args[i]);
-    return found;
+    return found || (call->target && is_lazy_array(dispatcher, call->target));
 }
 
 /* Without a `reason`, it is the arrays' size or else the form's own. */
@@ -164,7 +168,7 @@ PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
         reason = shared.SMALL;
     else if (!reason)
         reason = FIELD(call->form, FORM_REASON);
-    if (!thread.residency && (!dispatcher->offers || (reason == shared.SMALL && !has_lazy_argument(dispatcher, call))))
+    if (!thread.residency && (!dispatcher->offers || (reason == shared.SMALL && !may_be_large(dispatcher, call, largest))))
         return timed(hook, dispatcher, call, reason, bytes, largest);
     double start = now();
     PyObject *answer = offer(hook, dispatcher, call, reason);

@@ -31,11 +31,12 @@ enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
 
 /* What `install` was given, and interned names. */
 #define SHARED(X) \
-    X(recording) X(pins) X(own_types) X(forms) X(adopt) X(bind) X(vet_errstate) X(errstate) X(scope) X(warnings) X(Refusal) X(getitem) \
+    X(partial) X(find_twins) X(recording) X(pins) X(own_types) X(forms) X(adopt) X(bind) X(vet_errstate) X(errstate) X(scope) X(warnings) X(Refusal) X(getitem) \
     X(setitem) X(elides) X(numpy_scalars_elide) X(squares_elide) X(SMALL) X(NOT_WORTH_PLANNING) X(NOT_PLAIN) \
     X(UNUSUAL_MEMORY) X(NUMPY_RAISES) X(SCALAR_DOES_NOT_FIT) X(REVERSED) X(BROADCAST_PARAMETER) \
     X(WARNINGS_RAISE) X(ELEMENTS) X(PLAIN_COPY)
 #define NAMES(X) \
+    X(note_operator) X(fget) X(func) X(args) X(keywords) X(__wrapped__) X(__getitem__) \
     X(pinned) X(shape) X(dtype) X(begin) X(end) X(ran) X(read) X(took) X(numpy) \
     X(step) X(plan) X(tally) X(note_callback) X(offer) X(holds) X(barrier) X(before_call) X(before_use) X(before_next) X(confirm) X(filters) X(error) \
     X(out) X(scoped) X(__init__) X(__call__)
@@ -67,7 +68,7 @@ typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     PyObject *place;
-    PyObject *detail; /* an operator's form, an attribute's name, or what finds a callee's twin */
+    PyObject *detail; /* an operator's form, an attribute's name or a guard's */
     PyObject *extra;  /* the unbound ndarray method or the form that goes with an attribute's name */
     int lazy;         /* its consumer is a hook, which takes a Deferred */
     int guarded;      /* the code around it has barriers, so data may stay on a device */
@@ -214,6 +215,8 @@ int flush_pending(void);
 
 /* calls.c, access.c and heat.c: the kinds of hook */
 #define HOOK(name) PyObject *name(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *kwnames)
+PyObject *call_method(Hook *hook, PyObject *function, PyObject *const *args, Py_ssize_t nargs);
+int note_operator(Hook *hook, PyObject *form, PyObject *operand);
 HOOK(call_hook);
 HOOK(bind_hook);
 HOOK(operator_hook);

@@ -1,0 +1,309 @@
+"""Recording array work as a program, and running it again."""
+
+import inspect
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import FrameType, FunctionType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nbdispatch.program import export, storage
+from nbdispatch.program.ir import Kernel, Place
+from nbdispatch.program.listing import Listing, Ref, Statement
+from nbdispatch.program.text import type_text
+from nbdispatch.runtime import machine, scopes
+from nbdispatch.runtime.native import MISSING, hooks
+from nbdispatch.runtime.policies import nearest
+from nbdispatch.runtime.settings import Settings
+
+if TYPE_CHECKING:
+    from nbdispatch.runtime.replay import Replay
+
+
+def _hook(kind: str, place: Place, **details: Any) -> Any:
+    from nbdispatch.rewrite.links import Spec, make_hook
+
+    return make_hook(Spec(kind, place.line, guarded=True, **details), place.file)
+
+
+class Program:
+    """Recorded array work: a list of typed instructions. Call it to replay them on new inputs."""
+
+    __module__ = "nbdispatch"
+
+    def __init__(self) -> None:
+        self._listing = Listing(refusal="The recording has not ended.")
+
+    @classmethod
+    def _of(cls, listing: Listing) -> "Program":
+        program = cls()
+        program._listing = listing
+        return program
+
+    @property
+    def inputs(self) -> list[str]:
+        """The names of the arrays that it reads from outside, in order of first use."""
+        return list(self._listing.inputs)
+
+    @property
+    def instructions(self) -> list[Statement]:
+        """Each has `op`, `attrs`, `backend`, `kernel`, `seconds` and `place`."""
+        return list(self._listing.statements)
+
+    @property
+    def kernels(self) -> dict[int, Kernel]:
+        return dict(self._listing.kernels)
+
+    def __len__(self) -> int:
+        return len(self._listing.statements)
+
+    def __iter__(self) -> Iterator[Statement]:
+        return iter(self._listing.statements)
+
+    def __repr__(self) -> str:
+        from nbdispatch.report.programs import program_text
+
+        return program_text(self._listing)
+
+    def _repr_html_(self) -> str:
+        from nbdispatch.report.programs import program_html
+
+        return program_html(self._listing)
+
+    def _require_whole(self) -> None:
+        if self._listing.refusal:
+            raise ValueError(f"this program cannot be run again. {self._listing.refusal}")
+
+    @cached_property
+    def _replay(self) -> "Replay":
+        from nbdispatch.runtime.replay import Replay
+
+        return Replay(self._listing, None if MISSING else _hook)
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[Ref, Any]:
+        inputs = self._listing.inputs
+        expected = f"its inputs are {', '.join(inputs)}" if inputs else "it has no inputs"
+        if len(args) > len(inputs):
+            raise TypeError(
+                f"the program got {len(args)} arguments, but {expected}; Python scalars are constants in it"
+            )
+        given = dict(zip(inputs, args, strict=False))
+        for name, value in kwargs.items():
+            if name not in inputs:
+                guess = f"did you mean {nearest(name, inputs)!r}?" if inputs else expected
+                raise TypeError(f"the program has no input {name!r}; {guess}")
+            if given.setdefault(name, value) is not value:
+                raise TypeError(f"the program got two values for {name!r}")
+        if missing := [name for name in inputs if name not in given]:
+            raise TypeError(f"the program needs {', '.join(missing)}; {expected}")
+        bound = {}
+        for name, ref in inputs.items():
+            array, wanted = np.asarray(given[name]), self._listing.types[ref.number]
+            if isinstance(given[name], np.ma.MaskedArray) or (array.dtype, array.shape) != (
+                wanted.dtype,
+                wanted.shape,
+            ):
+                found = f"{type(given[name]).__name__} of {array.dtype.name}{list(array.shape)}"
+                raise ValueError(
+                    f"the input {name!r} must be a plain array of {type_text(wanted)}, not a {found}"
+                )
+            bound[ref] = array
+        return bound
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Replay under the policy in force. Inputs go by position or name, and may be updated in place."""
+        self._require_whole()
+        return self._replay.run(self._bind(args, kwargs))
+
+    def to_python(self, library: str = "numpy") -> str:
+        """Source for "numpy" or "cupy" that needs no nbdispatch. Its last function is the one to call."""
+        self._require_whole()
+        return export.to_python(self._listing, library)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it as JSON. A failure leaves any earlier file as it was."""
+        storage.save(self._listing, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Program":
+        """Read a saved program. Raises ValueError for a damaged, newer or oversized file."""
+        return cls._of(storage.load(path))
+
+
+class Recording:
+    """Records in this thread or task from `start` to `stop`. `keep_inputs` copies them, for `compare`."""
+
+    def __init__(self, keep_inputs: bool = False) -> None:
+        self.program = Program()
+        self.keep_inputs = keep_inputs
+        self.copies: dict[Ref, Any] | None = None
+
+    def start(self) -> None:
+        if MISSING:
+            raise RuntimeError("recording needs the C extension, which is not built; see `%dispatch info`")
+        from nbdispatch.rewrite.sources import is_users
+        from nbdispatch.runtime.recorder import Recorder, Recorders
+
+        scopes.publish()
+        self.recorder, self.outer = Recorder(is_users, self.keep_inputs), scopes.recording.get()
+        scopes.recording.set(Recorders(*(self.outer.members if self.outer else ()), self.recorder))
+        hooks.count_recordings(1)
+
+    def detach(self) -> None:
+        scopes.recording.set(self.outer)  # not by token: a cell with `await` ends in another context
+        hooks.count_recordings(-1)
+
+    def finish(self, returns: Any) -> None:
+        self.program._listing = self.recorder.finish(returns)
+        self.copies = self.recorder.values.copies
+        del self.recorder
+
+    def stop(self, names: FrameType | dict[str, Any] | None = None) -> None:
+        """Results are named after the variables that hold them: a frame's, a namespace's or `__main__`'s."""
+        from nbdispatch.runtime import residency
+
+        self.detach()
+        try:
+            residency.of_thread().barrier(None)
+        finally:
+            self.finish(
+                self.recorder.living_results(vars(sys.modules["__main__"]) if names is None else names)
+            )
+
+
+@contextmanager
+def record() -> Iterator[Program]:
+    """Record the block's `nbdispatch.numpy` calls and dispatched code: `with nd.record() as program:`."""
+    from nbdispatch.backends.flags import user_frame
+
+    recording = Recording()
+    recording.start()
+    try:
+        yield recording.program
+    finally:
+        recording.stop(user_frame())
+    if not len(recording.program):
+        warnings.warn(
+            "nd.record() saw no array work. It sees nbdispatch.numpy calls, %%dispatch cells and "
+            "@nd.dispatch functions; for a plain function use nd.trace",
+            stacklevel=3,
+        )
+
+
+def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return ["x"] * count
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return (names + ["x"] * count)[:count]
+
+
+def _has_twin(function: Callable[..., Any]) -> bool:
+    from nbdispatch.api.entries import Dispatched
+    from nbdispatch.rewrite.twins import finders
+
+    function = getattr(function, "__func__", function)
+    function = vars(function)["__wrapped__"] if isinstance(function, Dispatched) else function
+    return isinstance(function, FunctionType) and finders[True](function).code is not None
+
+
+def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program:
+    """Run a plain NumPy function once, and give the program of what it did.
+
+    Its array arguments, also inside lists, tuples and dicts, are the program's first inputs.
+    """
+    if not callable(function):
+        raise TypeError(f"nd.trace takes a function and its arguments, not a {type(function).__name__}")
+    recording = Recording()
+    recording.start()
+    from nbdispatch.api.entries import Dispatched
+    from nbdispatch.runtime.record_values import Unrecordable, unwrapped
+
+    recorder = recording.recorder
+    sees_inside = _has_twin(function)
+
+    def traced(value: Any, name: str) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(traced(item, f"{name}_{number}") for number, item in enumerate(value))
+        if type(value) is dict:
+            return {key: traced(item, f"{name}_{key}") for key, item in value.items()}
+        if type(unwrapped(value)) is not np.ndarray:
+            return value
+        array = np.asarray(value)[...]  # an object of its own, even where one array is given twice
+        recorder.values.add_input(array, name)
+        return array if sees_inside else _array_type()._wrap(array)
+
+    try:
+        args = tuple(map(traced, args, _parameter_names(function, len(args))))
+        kwargs = {name: traced(value, name) for name, value in kwargs.items()}
+        result = (Dispatched(function, {}) if sees_inside else function)(*args, **kwargs)
+        returns = recorder.returned(result)
+        recorder.settle_doubts()
+    except Unrecordable as error:
+        raise TypeError(f"the traced function {error}") from None
+    finally:
+        recording.detach()
+    recording.finish(returns)
+    return recording.program
+
+
+def _array_type() -> Any:
+    import nbdispatch
+
+    return nbdispatch.Array  # type: ignore[attr-defined, unused-ignore]
+
+
+@dataclass
+class Comparison:
+    seconds: dict[str, float] = field(default_factory=dict)
+    """By policy: the better of two replays, copies included."""
+    agrees: dict[str, bool] = field(default_factory=dict)
+    """With NumPy: bit for bit on the CPU, to rounding on a GPU or Dask."""
+    failures: dict[str, str] = field(default_factory=dict)
+    """Why a policy was not timed."""
+    left_out: list[str] = field(default_factory=list)
+
+
+def compare(recording: Recording, policies: Iterable[str]) -> Comparison:
+    """Replay a recording that kept its inputs under each policy, on copies."""
+    from nbdispatch.runtime.counting import uncounted
+    from nbdispatch.runtime.verification import difference
+
+    listing, copies = recording.program._listing, recording.copies
+    comparison = Comparison(left_out=list(listing.omitted))
+    if copies is None or not listing.statements:
+        return comparison
+
+    def replay(policy: str) -> tuple[float, list[Any]]:
+        inputs = {ref: copy.copy("K") for ref, copy in copies.items()}
+        with scopes.scoped({"policy": policy, "strict": False, "verify": False, "simulate": False}):
+            started = time.perf_counter()
+            returned = recording.program._replay.run(inputs, checks=False)
+            return time.perf_counter() - started, [*returned.values(), *inputs.values()]
+
+    with uncounted(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        expected: list[Any] = []
+        for policy in dict.fromkeys(["numpy", *policies]):
+            try:
+                if why := machine.shortfall(Settings(policy)):
+                    raise RuntimeError(why)
+                first = replay(policy)[0]
+                seconds, results = replay(policy)
+            except Exception as error:
+                comparison.failures[policy] = str(error)
+                continue
+            expected = expected or results
+            exact = policy in ("numpy", "fused") or (
+                policy == "auto" and not machine.may_have_device(Settings())
+            )
+            comparison.seconds[policy] = min(first, seconds)
+            comparison.agrees[policy] = not difference(results, expected, exact)
+    return comparison

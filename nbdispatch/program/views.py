@@ -1,0 +1,75 @@
+"""Describe a view that was made out of sight in terms of the array that it looks into."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nbdispatch.program.ir import Value
+from nbdispatch.program.layout import is_contiguous, stride_order
+
+
+def _address(array: NDArray[Any]) -> int:
+    address: int = array.__array_interface__["data"][0]
+    return address
+
+
+def _slice(start: int, length: int, step: int, whole: int) -> slice:
+    stop = start + (length - 1) * step + (1 if step > 0 else -1)
+    starts_at_end = start == (0 if step > 0 else whole - 1)
+    return slice(
+        None if starts_at_end else start, stop if 0 <= stop < whole else None, None if step == 1 else step
+    )
+
+
+def index_for(view: NDArray[Any], base: NDArray[Any]) -> tuple[Any, ...] | None:
+    """Integers and slices that give `view`, where there are such."""
+    if view.dtype != base.dtype or min(base.strides, default=0) <= 0 or not view.ndim:
+        return None
+    rest, starts = _address(view) - _address(base), [0] * base.ndim
+    for axis in stride_order(Value(base.dtype, base.shape, base.strides)):
+        starts[axis], rest = divmod(rest, base.strides[axis]) if base.shape[axis] > 1 else (0, rest)
+    index: list[Any] = []
+    wanted = list(zip(view.shape, view.strides, strict=True))
+    for axis, (start, whole, stride) in enumerate(zip(starts, base.shape, base.strides, strict=True)):
+        length, step = (wanted[0][0], wanted[0][1] / stride) if wanted else (0, 0)
+        fits = step == int(step) and step and 0 <= start + (length - 1) * step < whole if wanted else False
+        if fits or (wanted and len(wanted) == base.ndim - axis):
+            index.append(_slice(start, length, int(step) or 1, whole))
+            del wanted[0]
+        else:
+            index.append(start)
+    if not all(0 <= start < whole for start, whole in zip(starts, base.shape, strict=True)):
+        return None
+    made = base[(*index, ...)]
+    return (
+        tuple(index)
+        if (_address(made), made.shape, made.strides) == (_address(view), view.shape, view.strides)
+        else None
+    )
+
+
+def window_for(view: NDArray[Any], base: NDArray[Any]) -> dict[str, Any] | None:
+    """The arguments of `window` that give `view`, where it lies inside a base without gaps."""
+    whole = Value(base.dtype, base.shape, base.strides)
+    if not is_contiguous(whole, stride_order(whole)) or view.dtype.hasobject:
+        return None
+    found: dict[str, Any] = {
+        "dtype": view.dtype,
+        "shape": view.shape,
+        "offset": _address(view) - _address(base),
+        "strides": view.strides,
+    }
+    try:
+        window(base, base_strides=base.strides, **found)
+    except (ValueError, TypeError):
+        return None
+    return {"base_strides": base.strides, **found}
+
+
+def window(
+    base: NDArray[Any], *, base_strides: Any, dtype: Any, shape: Any, offset: int, strides: Any
+) -> NDArray[Any]:
+    if base.strides != base_strides or np.dtype(dtype).hasobject or base.dtype.hasobject or offset < 0:
+        raise ValueError(f"the program takes a view of an array that must have the strides {base_strides}")
+    return np.ndarray(shape, dtype, base.ravel("K"), offset, strides)

@@ -1,0 +1,94 @@
+"""A program as text and as HTML."""
+
+from collections.abc import Iterator
+from html import escape
+from typing import NamedTuple
+
+from nbdispatch.program import text
+from nbdispatch.program.listing import Listing, Spelling, Statement
+from nbdispatch.report.tables import html_table
+from nbdispatch.report.units import counted, duration
+
+_MOST_LINES = 400
+_WIDEST_CODE = 70
+_HEADS = ("instruction", "backend", "kernel", "time", "line")
+
+
+class Line(NamedTuple):
+    code: str
+    backend: str = ""
+    kernel: str = ""
+    time: str = ""
+    line: str = ""
+
+
+def _line(statement: Statement, code: str) -> Line:
+    where = str(statement.place.line or "")
+    if statement.spelling is Spelling.CHECK:
+        return Line(code, line=where)
+    return Line(
+        code,
+        statement.backend,
+        str(statement.kernel or ""),
+        duration(statement.seconds) if statement.seconds else "",
+        where,
+    )
+
+
+def _all_lines(listing: Listing) -> Iterator[Line]:
+    names = text.names_of(listing)
+    for stretch in text.stretches(listing):
+        if stretch.times > 1:
+            yield Line(f"{stretch.times:,} times, of which the first:")
+        for statement in stretch.statements:
+            yield _line(
+                statement, "  " * (stretch.times > 1) + text.statement_text(statement, listing, names)
+            )
+    if returns := text.returns_text(listing, names):
+        yield Line(returns if len(returns) < 300 else f"{returns[:300]} ...")
+
+
+def _lines(listing: Listing) -> list[Line]:
+    lines = [line for line, _ in zip(_all_lines(listing), range(_MOST_LINES + 1), strict=False)]
+    return (
+        [*lines[:_MOST_LINES], Line("... (`instructions` has them all)")]
+        if len(lines) > _MOST_LINES
+        else lines
+    )
+
+
+def _heading(listing: Listing) -> str:
+    return f"program({text.inputs_text(listing)}): {counted(len(listing.statements), 'instruction')}"
+
+
+def _notes(listing: Listing) -> list[str]:
+    notes = [f"Not recorded: {omission}" for omission in listing.omitted if omission != listing.refusal]
+    return notes + [f"Cannot be replayed: {listing.refusal}"] * bool(listing.refusal)
+
+
+def program_text(listing: Listing) -> str:
+    lines = _lines(listing)
+    width = min(_WIDEST_CODE, max((len(line.code) for line in lines if line.backend), default=0))
+
+    def shown(line: Line) -> str:
+        facts = [
+            line.backend,
+            line.kernel and f"kernel {line.kernel}",
+            line.time,
+            line.line and f"line {line.line}",
+        ]
+        return (
+            f"  {line.code:{width}}  # {', '.join(filter(None, facts))}" if any(facts) else f"  {line.code}"
+        )
+
+    return "\n".join([_heading(listing), *map(shown, lines), *_notes(listing)])
+
+
+def program_html(listing: Listing) -> str:
+    rows = [
+        line._replace(code=line.code.replace("  ", "\N{NO-BREAK SPACE}" * 4, 1)) for line in _lines(listing)
+    ]
+    notes = "".join(f"<div>{escape(note)}</div>" for note in _notes(listing))
+    table = html_table(_HEADS, rows, numeric=(2, 3, 4))
+    style = "font-family:var(--jp-code-font-family,monospace)"
+    return f'<div style="{style}"><b>{escape(_heading(listing))}</b>{table}</div>{notes}'

@@ -1,0 +1,195 @@
+"""Which of a program's values each array and NumPy scalar is. Arrays are never kept alive."""
+
+import inspect
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nbdispatch.backends.flags import is_ours, user_frame
+from nbdispatch.program import views
+from nbdispatch.program.ir import Place, Value
+from nbdispatch.program.listing import Listing, Ref, Spelling, Statement, as_name
+from nbdispatch.runtime import forms
+
+Array = NDArray[Any]
+
+_MOST_NAMES = 10_000
+_MOST_BYTES_COPIED = 4 << 30
+
+
+class Unrecordable(Exception):
+    """The message completes "Line 3 ..."."""
+
+
+@dataclass
+class Memory:
+    """Shared by an array and its views."""
+
+    is_constant: bool
+    """Whether it owes nothing to the inputs."""
+
+
+def unwrapped(value: Any) -> Any:
+    return getattr(value, "_value", value) if type(value) in forms.own_types else value
+
+
+def _scopes(frame: FrameType) -> list[dict[str, Any]]:
+    if not frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        return [dict(frame.f_locals)]
+    snapshot = frame.f_locals
+    local = dict(snapshot)
+    if type(snapshot) is dict and sys.gettrace() is None:  # before Python 3.13, it would keep arrays alive
+        snapshot.clear()
+    return [local, frame.f_globals]
+
+
+def variables(where: FrameType | dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for scope in [where] if isinstance(where, dict) else _scopes(where):
+        found = [(name, value) for name, value in list(scope.items())[-_MOST_NAMES:] if isinstance(name, str)]
+        yield from ((name, unwrapped(value)) for name, value in found if not name.startswith(("_", "@", ".")))
+
+
+def _callers_variables(origin: int) -> list[tuple[str, Any]]:
+    """Outermost first, from the frame with the id `origin`: that is where an input's name means something."""
+    frames = [user_frame()]
+    while id(frames[-1]) != origin and (caller := frames[-1].f_back):
+        frames.append(caller)
+    frames = frames[::-1] if id(frames[-1]) == origin else frames[:1]
+    scopes: list[Any] = [frames[0].f_globals, *(frame for frame in frames if not is_ours(frame))]
+    return [pair for scope in scopes for pair in variables(scope)]
+
+
+def _owner(array: Array) -> Array:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+class Values:
+    def __init__(self, listing: Listing, keep_inputs: bool) -> None:
+        self.listing, self.origin = listing, id(user_frame())
+        self.copies: dict[Ref, Array] | None = {} if keep_inputs else None
+        self.memory: list[Memory] = []
+        self.arrays: dict[int, tuple[Callable[[], Any], Ref]] = {}
+        self.scalars: dict[int, tuple[Any, Ref]] = {}
+        self.views_given: dict[int, list[tuple[Callable[[], Any], Ref]]] = {}
+        """Inputs that are views, by the id of their owner."""
+        self.hints: dict[int, str] = {}
+        self.prelude: list[Statement] = []
+
+    def new(self, like: Any, memory: Memory) -> Ref:
+        self.listing.types.append(
+            Value(np.asarray(like).dtype) if np.isscalar(like) else Value(like.dtype, like.shape)
+        )
+        self.memory.append(memory)
+        return Ref(len(self.memory) - 1)
+
+    def bind(self, value: Any, ref: Ref) -> None:
+        key, arrays = id(value), self.arrays
+        if type(value) is np.ndarray:
+            arrays[key] = weakref.ref(value, lambda _: arrays.pop(key, None)), ref
+        elif isinstance(value, np.generic) and not isinstance(
+            value, np.bool
+        ):  # True_ and False_ are singletons
+            self.scalars[key] = value, ref
+
+    def known(self, value: Any) -> Ref | None:
+        entry = self.arrays.get(id(value)) or self.scalars.get(id(value))
+        return entry[1] if entry else None
+
+    def alive(self) -> list[tuple[Any, Ref]]:
+        found = [(held(), ref) for held, ref in list(self.arrays.values())]
+        return [(array, ref) for array, ref in found if array is not None]
+
+    def add_input(self, array: Array, name: str) -> Ref:
+        if array.dtype.kind in "OV":
+            raise Unrecordable("uses an array of objects or records")
+        ref = self.listing.inputs[as_name(name, self.listing.inputs)] = self.new(
+            array, Memory(is_constant=False)
+        )
+        self.bind(array, ref)
+        if self.copies is not None:
+            if array.nbytes + sum(copy.nbytes for copy in self.copies.values()) > _MOST_BYTES_COPIED:
+                self.listing.omitted.append("The inputs are too large to keep copies of (over 4 GB).")
+                self.copies = None
+            else:
+                self.copies[ref] = array.copy("K")
+        return ref
+
+    def view_of(
+        self, array: Array, base: Array, base_ref: Ref, place: Place, ref: Ref | None = None
+    ) -> Statement | None:
+        if (index := views.index_for(array, base)) is not None:
+            statement = Statement(
+                "getitem", Spelling.OPERATOR, (base_ref, index if len(index) > 1 else index[0]), place=place
+            )
+        elif window := views.window_for(array, base):
+            statement = Statement("view", Spelling.WINDOW, (base_ref,), window, place=place)
+        else:
+            return None
+        statement.result = ref or self.new(array, self.memory[base_ref.number])
+        self.bind(array, statement.result)
+        return statement
+
+    def ref_for(self, array: Array, place: Place, emit: Callable[[Statement], None]) -> Ref:
+        """An array that the program did not make is an input, or a view of something that it has."""
+        if ref := self.known(array):
+            return ref
+        owner = _owner(array)
+        relatives = [(owner, ref)] if (ref := self.known(owner)) else []
+        if not relatives and (owner is not array or not array.flags.owndata or id(owner) in self.views_given):
+            relatives = [
+                pair
+                for pair in self.alive()
+                if np.may_share_memory(pair[0], array) and np.shares_memory(pair[0], array)
+            ]
+        for base, ref in sorted(relatives, key=lambda pair: -pair[0].nbytes):
+            if statement := self.view_of(array, base, ref, place):
+                emit(statement)
+                return statement.results[0]
+        named = [
+            (name, v)
+            for name, v in _callers_variables(self.origin)
+            if type(v) is np.ndarray and _owner(v) is owner
+        ]
+        if relatives:
+            self.merge_inputs(owner, next((name for name, v in named if v is owner), "x"), place)
+            return self.ref_for(array, place, emit)
+        wholes = [
+            (name, v)
+            for name, v in named
+            if v.nbytes > array.nbytes and (views.index_for(array, v) or views.window_for(array, v))
+        ]
+        if wholes:
+            self.add_given(*max(wholes, key=lambda pair: pair[1].nbytes)[::-1])
+            return self.ref_for(array, place, emit)
+        return self.add_given(
+            array, next((name for name, v in named if v is array), self.hints.get(id(array), "x"))
+        )
+
+    def add_given(self, array: Array, name: str) -> Ref:
+        ref = self.add_input(array, name)
+        if (owner := _owner(array)) is not array:
+            self.views_given.setdefault(id(owner), []).append((weakref.ref(array), ref))
+        return ref
+
+    def merge_inputs(self, owner: Array, name: str, place: Place) -> None:
+        """Inputs have turned out to overlap, so the array that owns them all takes their place."""
+        parts = [(held(), ref) for held, ref in self.views_given.pop(id(owner), [])]
+        if not parts or any(part is None for part, _ in parts) or type(owner) is not np.ndarray:
+            raise Unrecordable("uses a view that the program cannot express")
+        whole = self.add_input(owner, name)
+        for part, ref in parts:
+            if not (statement := self.view_of(part, owner, whole, place, ref)):
+                raise Unrecordable("uses a view that the program cannot express")
+            self.prelude.append(statement)
+            self.listing.inputs = {key: kept for key, kept in self.listing.inputs.items() if kept != ref}
+            if self.copies is not None:  # the part may have been written to since it was copied
+                window = views.window_for(part, owner) or {}
+                views.window(self.copies[whole], **window)[...] = self.copies.pop(ref)
