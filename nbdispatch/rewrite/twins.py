@@ -22,6 +22,7 @@ from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.records import Form
 
 MOST_TWINS = 2048
+_ADVICE = "Decorate it with @nd.dispatch."
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -169,10 +170,7 @@ class Finder:
         is_ours = isinstance(callee, FunctionType) and str(callee.__module__).startswith("nbdispatch")
         if is_builtin or is_ours or not sources.is_users(function):
             return None
-        note = (
-            f"{function.__qualname__} was handed to a library, whose calls run it as written. "
-            "Decorate it with @nd.dispatch."
-        )
+        note = f"{function.__qualname__} was handed to a library, whose calls run it as written. {_ADVICE}"
         return new_tally(place, "", "", note)
 
     def note_operator(self, place: Place, form: Form, kind: type) -> "hooks.Tally | None":
@@ -180,7 +178,7 @@ class Finder:
         methods = (inspect.getattr_static(kind, f"__{prefix}{name}__", None) for prefix in ("", "r", "i"))
         for method in methods:
             if isinstance(method, FunctionType) and sources.is_users(method):
-                note = f"{method.__qualname__} is an operator, which runs as written. Decorate it with @nd.dispatch."
+                note = f"{method.__qualname__} is an operator, which runs as written. {_ADVICE}"
                 return new_tally(place, "", "", note)
         return None
 

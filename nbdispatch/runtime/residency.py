@@ -225,7 +225,9 @@ class Residency:
             if entry.owner is None or (owner := entry.owner()) is not None:
                 _memory(entry.start, entry.end).fill(_POISON)
             owner = None  # noqa: F841
-        places = sorted({place for entry in stale for place in entry.written_at}, key=lambda place: place.line)
+        places = sorted(
+            {place for entry in stale for place in entry.written_at}, key=lambda place: place.line
+        )
         makers = ", ".join(dict.fromkeys(map(_where, places)))
         for start in list(self.entries):
             self._forget(start)
