@@ -5,7 +5,7 @@ import importlib
 import logging
 import operator
 import sys
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -75,7 +75,7 @@ def op_of(callee: Any) -> Op | None:
     if isinstance(getattr(callee, "__self__", callee), np.ufunc):
         return by_callee.get(callee) or adopt(callee)
     function = getattr(callee, "__func__", callee)
-    return by_callee.get(function) if isinstance(function, Hashable) else None
+    return by_callee.get(function) if type(function).__hash__ is not None else None
 
 
 def find(name: str) -> Op:
