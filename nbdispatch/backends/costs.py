@@ -8,6 +8,8 @@ CALL_SECONDS = 0.45e-6
 
 _SECONDS_PER_BYTE = 0.03e-9
 _SLOWER_THAN_ADDING = {
+    "where": 3,
+    "take": 4,
     "divide": 3,
     "sqrt": 5,
     "reciprocal": 3,
@@ -19,10 +21,12 @@ _TRANSCENDENTAL = 16
 
 
 def element_seconds(instruction: Instruction) -> float:
-    name = instruction.ufunc.__name__ if instruction.ufunc else ""
-    simple = not name or name in STRIDE_BLIND or name.startswith(("bitwise", "invert", "clip"))
+    name = instruction.ufunc.__name__ if instruction.ufunc else instruction.op.name
+    simple = not instruction.ufunc or name in STRIDE_BLIND or name.startswith(("bitwise", "invert", "clip"))
     factor = _SLOWER_THAN_ADDING.get(name, 1 if simple else _TRANSCENDENTAL)
-    return factor * _SECONDS_PER_BYTE * max(dtype.itemsize for dtype in instruction.dtypes)
+    return (
+        factor * _SECONDS_PER_BYTE * max(4 * (factor > 1), *(dtype.itemsize for dtype in instruction.dtypes))
+    )
 
 
 def kernel_seconds(kernel: Kernel) -> float:

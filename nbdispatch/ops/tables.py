@@ -34,6 +34,8 @@ ALIASES = {
     "permute_dims": "transpose",
 }
 
+EXPORTS = words("item save savetxt savez savez_compressed tobytes tofile tolist")
+
 # These compute nothing: they ask about an array, print it or configure NumPy.
 NOT_OPS = words("""
     array2string array_repr array_str base_repr binary_repr broadcast_shapes byteswap can_cast common_type

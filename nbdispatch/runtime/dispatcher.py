@@ -27,6 +27,7 @@ from nbdispatch.runtime import (
 )
 from nbdispatch.runtime.counting import kernel_shares, new_tally
 from nbdispatch.runtime.errors import FallbackError
+from nbdispatch.runtime.forecast import Forecast
 from nbdispatch.runtime.handovers import hand_over
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.offers import Offer, Outcome
@@ -64,6 +65,8 @@ class Dispatcher(hooks.Dispatcher):
         self.offers = self.has_device or self.caller is not None
         self.lazy_types = self.caller.lazy_types if self.caller else ()
         self.backend_tally = lru_cache(1024)(new_tally)
+        self.forecast = lru_cache(256)(lambda kernel: Forecast(self.device, kernel))
+        """One for a site, though it has a plan with data on the device and another without."""
         self.pinned = lru_cache(self._pinned)
         if why := machine.shortfall(settings):
             machine.log.info("%s", why)

@@ -18,6 +18,7 @@ from nbdispatch.backends.device import Device
 from nbdispatch.ops.registry import registry
 from nbdispatch.program.ir import Instruction, Kernel, Value
 from nbdispatch.runtime import machine, residency
+from nbdispatch.runtime.native import hooks
 
 START_SECONDS = 1.0
 """Assumed for importing CuPy and making a context, which cannot be measured without paying it."""
@@ -103,7 +104,8 @@ class Forecast:
         if not (costs := self._costs()):
             return False
         entries = [residency.of_thread().find(array) for array in arrays]
-        absent = sum(array.nbytes for array, entry in zip(arrays, entries, strict=True) if not entry)
+        extents = {hooks.extent(array)[1:] for array, entry in zip(arrays, entries, strict=True) if not entry}
+        absent = sum(high - low for low, high in extents)
         stale = sum(entry.end - entry.start for entry in set(entries) if entry and entry.stale)
         gain = self.cpu_seconds - costs.launch - self.touched_bytes * costs.device_rate
         copies = absent * costs.upload_rate + (0 if stale else self.result_bytes * costs.download_rate)

@@ -41,8 +41,9 @@ def _form(op: Op, function: Callable[..., Any] | None, number: int = -1) -> Form
     arity = getattr(op.function, "nin", None) or _ARITIES.get(op.name, 1)
     if op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION) and arity <= _MOST_OPERANDS:
         return Form(function, Route.FUSABLE, arity, number, reasons.ARGUMENTS, op)
+    reason = reasons.EXPORTS if op.name in tables.EXPORTS else _REASONS.get(op.kind, reasons.NO_KERNEL)
     route = Route.VIEW if op.kind is Kind.VIEW else Route.NUMPY
-    return Form(function, route, 0, number, _REASONS.get(op.kind, reasons.NO_KERNEL), op)
+    return Form(function, route, 0, number, reason, op)
 
 
 operators = {

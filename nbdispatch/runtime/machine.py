@@ -51,7 +51,7 @@ def backend(name: str, settings: Settings) -> Backend:
 
 
 def disable(failed: Device, error: Exception) -> None:
-    _disabled[failed] = f"the device failed ({error}). Restart the kernel to use it again"
+    _disabled[failed] = f"the device failed ({error.__cause__ or error}). Restart the kernel to use it again"
     log.warning("%s is disabled: %s", failed.name, error)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from nbdispatch.ops.loops import REJECTED
 from nbdispatch.ops.op import Kind
+from nbdispatch.ops.registry import registry
 from nbdispatch.program.ir import Place
 from nbdispatch.runtime import counting, forms, harmless, offload, reasons, residency, verification
 from nbdispatch.runtime.native import hooks
@@ -30,6 +31,7 @@ NUMPY_ONLY = frozenset(
         reasons.UNUSUAL_MEMORY,
         reasons.SCALAR_DOES_NOT_FIT,
         reasons.DRAWS,
+        reasons.EXPORTS,
     }
     | {reasons.SPECIAL_ERRSTATE, reasons.OUT_OF_MEMORY, reasons.NO_GPU, reasons.NOT_WORTH_PLANNING}
 )
@@ -146,6 +148,9 @@ class Offer:
         target = args[0] if device.writes(op) and args else None
         if device.writes(op) and not (offload.is_host_array(target) and target.flags.writeable):  # type: ignore[union-attr]
             return reasons.NUMPY_RAISES
+        called = op
+        if op.name in _READ_NO_VALUES and (made := _without_model(op, args, kwargs)):
+            (called, args, kwargs), arrays = made, []
         work = offload.Work(device, op.name, tuple(array.dtype.name for array in arrays), self.place)
         if obstacle := hooks.vet_warnings() or work.obstacle():
             return obstacle
@@ -155,7 +160,8 @@ class Offer:
         def run(views: list[Any]) -> Any:
             placed = dict(zip(map(id, arrays), views, strict=True))
             return device.call(
-                op, *offload.replace_arrays((args, kwargs), lambda a: placed[id(a)], offload.is_host_array)
+                called,
+                *offload.replace_arrays((args, kwargs), lambda a: placed[id(a)], offload.is_host_array),
             )
 
         def shares(result: Any) -> counting.Shares:
@@ -166,12 +172,32 @@ class Offer:
             return ((self.dispatcher.backend_tally(self.place, op.name, device.name, why), nbytes, 1.0),)
 
         check = self.dispatcher.settings.verify and verification.of_call(
-            self.place, device.name, op, args, kwargs, target
+            self.place, device.name, called, args, kwargs, target
         )
         outcome = work.attempt(arrays, target, run, shares)
         if check and not isinstance(outcome, str):
             check(outcome[0])
         return (None, device.name) if target is not None and not isinstance(outcome, str) else outcome
+
+
+def _without_model(
+    op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Op, tuple[Any, ...], dict[str, Any]] | None:
+    """`zeros_like(x)` as `zeros(x.shape, x.dtype)`, so that `x` need not be uploaded."""
+    if (
+        len(args) != 1 + (op.name == "full_like")
+        or kwargs.keys() - {"dtype"}
+        or not all(map(np.isscalar, args[1:]))
+    ):
+        return None
+    model, dtype = args[0], kwargs.get("dtype")
+    if not offload.is_host_array(model) or not model.flags.c_contiguous:
+        return None
+    return (
+        registry[op.name.removesuffix("_like")],
+        (model.shape, *args[1:]),
+        {"dtype": model.dtype if dtype is None else dtype},
+    )
 
 
 def _size_of(shape: Any) -> int:

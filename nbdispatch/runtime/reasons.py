@@ -12,6 +12,7 @@ ELEMENTS = "one element at a time"
 PLAIN_COPY = "a plain copy or fill"
 CREATES = "NumPy creates the array"
 DRAWS = "NumPy draws random numbers, so that seeds keep their streams"
+EXPORTS = "the data leaves the array"
 NUMPY_RAISES = "NumPy rejects these operands"
 
 NO_KERNEL = "the fused engine has no loop for this op"
@@ -42,6 +43,7 @@ NO_FALLBACK = frozenset(
         PLAIN_COPY,
         CREATES,
         DRAWS,
+        EXPORTS,
         NUMPY_RAISES,
         REJECTED,
     }

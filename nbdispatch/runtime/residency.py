@@ -76,7 +76,13 @@ class Residency:
         self.lost: list[str] = []
         self.is_active = False
 
+    def _insist_on_loss(self) -> None:
+        """Again and again, in case the user's code has swallowed the error."""
+        if self.lost:
+            raise DataLostError(self.lost[-1])
+
     def use(self, device: Device, place: Place) -> None:
+        self._insist_on_loss()
         if device is not getattr(self, "device", None):
             self.barrier(place)
             self.device = device
@@ -87,6 +93,7 @@ class Residency:
     # The table
 
     def find(self, array: Array) -> Entry | None:
+        self._insist_on_loss()
         _, low, high = hooks.extent(array)
         index = bisect.bisect_right(self.starts, low)
         entry = self.entries.get(self.starts[index - 1]) if index else None
@@ -234,7 +241,7 @@ class Residency:
         self.timers.clear()
         if stale:
             self.lost.append(
-                f"{reasons.DATA_LOST} ({error}) and the arrays computed by {makers} are lost. "
+                f"{reasons.DATA_LOST} ({error.__cause__ or error}) and the arrays computed by {makers} are lost. "
                 "Compute them again; the work will run on the CPU."
             )
             raise DataLostError(self.lost[-1]) from None
@@ -245,8 +252,7 @@ class Residency:
         self.evict(place, "runs code that may read it" if place else "needs it")
         while self.timers:
             self._count_oldest()
-        if self.lost:  # again, in case the user's code has swallowed it
-            raise DataLostError(self.lost[-1])
+        self._insist_on_loss()
         self.is_active = False
         hooks.set_residency(None)
 

@@ -9,7 +9,6 @@ from nbdispatch.backends.base import Launch, Refusal
 from nbdispatch.backends.device import DeviceLost
 from nbdispatch.program.ir import Kernel
 from nbdispatch.runtime import counting, offload, reasons, residency
-from nbdispatch.runtime.forecast import Forecast
 from nbdispatch.runtime.policies import site_of
 from nbdispatch.runtime.records import Plan
 
@@ -29,7 +28,7 @@ class DeviceRoute:
         name = "+".join(instruction.op.name for instruction in kernel.instructions)
         self.work = offload.Work(dispatcher.device, name, dtypes, kernel.root.place)
         self.shares = counting.kernel_shares(kernel, dispatcher.device.name, reason)
-        self.forecast = Forecast(dispatcher.device, kernel) if dispatcher.forecasts else None
+        self.forecast = dispatcher.forecast(kernel) if dispatcher.forecasts else None
         self.wanted = [dispatcher.wants_device(site_of(kernel, resident)) for resident in (False, True)]
         self.backend = ""
         """Where the latest launch ran."""

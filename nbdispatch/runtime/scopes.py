@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from nbdispatch.backends.fused import keep_results
 from nbdispatch.runtime.native import MISSING, hooks
 from nbdispatch.runtime.settings import Settings
 
@@ -106,12 +107,14 @@ def enter_cell(overrides: Overrides) -> Callable[[], None]:
     outer_cell, outer_scope = _cell, scope.get()
     _cell = {**(vars(outer_scope.settings) if outer_scope else outer_cell), **overrides}
     scope.set(None)
+    keep_results(True)
     publish()
 
     def leave() -> None:
         global _cell
         _cell = outer_cell
         scope.set(outer_scope)
+        keep_results(False)
         publish()
 
     return leave

@@ -29,7 +29,7 @@ SUITES = {
 }
 KNOWN = {
     "PEP626Tests::test_lineno_after_with": (
-        "with barriers, the `f_lineno` of a frame that an error has left is that of the `with`; tracebacks are right"
+        "with barriers, a frame that an error has left has the `with` as its `f_lineno`; tracebacks are right"
     ),
 }
 
@@ -70,7 +70,17 @@ def run_here(path, header, results):
 
     ledger = stats.open_ledger()
     plugin = Plugin(path, header)
-    options = ["-qq", "--assert=plain", "--tb=short", "-p", "no:cacheprovider", "-c", os.devnull, "-m", "not slow"]
+    options = [
+        "-qq",
+        "--assert=plain",
+        "--tb=short",
+        "-p",
+        "no:cacheprovider",
+        "-c",
+        os.devnull,
+        "-m",
+        "not slow",
+    ]
     pytest.main([path, *options], [plugin])
     ops = Counter()
     for row in nd.stats().to_records():
@@ -84,11 +94,16 @@ def run(path, header):
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.json")
         code = "import sys; from tests.long.outside_suites import run_here; run_here(*sys.argv[1:])"
-        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "PYTHONDONTWRITEBYTECODE": "1"}
+        environment = os.environ | {
+            "PYTHONPATH": str(Path(__file__).parents[2]),
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
         command = [sys.executable, "-c", code, path, header, results]
         ran = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         if not results.exists():
-            sys.exit(f"{path} ended with status {ran.returncode}:\n{ran.stdout[-2000:]}\n{ran.stderr[-4000:]}")
+            sys.exit(
+                f"{path} ended with status {ran.returncode}:\n{ran.stdout[-2000:]}\n{ran.stderr[-4000:]}"
+            )
         return json.loads(results.read_text())
 
 

@@ -1,6 +1,7 @@
 """The fused engine: NumPy's own inner loops, run block by block on a pool of threads."""
 
 from nbdispatch.backends.base import Backend, Launch, Refusal
+from nbdispatch.backends.fused.lookups import with_lookup
 from nbdispatch.backends.fused.plan import make_plan
 from nbdispatch.program.ir import Kernel
 
@@ -13,6 +14,12 @@ except ImportError as error:
     )
 else:
     _MISSING = None
+
+
+def keep_results(keep: bool) -> None:
+    """While on, up to 256 MB of dead results' memory is kept for new results."""
+    if not _MISSING:
+        _engine.keep_results(keep)
 
 
 class FusedBackend(Backend):
@@ -34,4 +41,6 @@ class FusedBackend(Backend):
     def prepare(self, kernel: Kernel) -> Launch:
         if _MISSING:
             raise Refusal("the fused engine is not built")
-        return _engine.Kernel(make_plan(kernel, self.threads))
+        return with_lookup(
+            kernel, self.threads, _engine.Kernel, _engine.Kernel(make_plan(kernel, self.threads))
+        )

@@ -93,6 +93,18 @@ static void select_items(char *out, char **args, const npy_intp *strides, npy_in
     FOR_ITEMSIZE(itemsize, SELECT)
 }
 
+static void look_up(char *out, const char *indices, npy_intp stride, const char *table, npy_intp count, const Step *step)
+{
+#define GATHER(T) \
+    if (step->index_size == 1) \
+        for (npy_intp i = 0; i < count; i++) \
+            memcpy(out + i * sizeof(T), table + *(const npy_uint8 *)(indices + i * stride) * sizeof(T), sizeof(T)); \
+    else \
+        for (npy_intp i = 0; i < count; i++) \
+            memcpy(out + i * sizeof(T), table + *(const npy_uint16 *)(indices + i * stride) * sizeof(T), sizeof(T))
+    FOR_ITEMSIZE(step->itemsize, GATHER)
+}
+
 /* C leaves the cast of a float that no integer holds undefined, and NumPy's loops differ on it. */
 VECTORISED static int in_range(const char *data, npy_intp count, const Step *step)
 {
@@ -221,6 +233,8 @@ char *evaluate(Worker *worker, npy_intp start, npy_intp count, char *into)
                 step->cast(args[0], out, count);
             else if (step->code == WHERE)
                 select_items(out, args, strides, count, step->itemsize);
+            else if (step->code == LOOK_UP)
+                look_up(out, args[0], strides[0], run->bases[step->table], count, step);
             else if (in_range(args[0], count, step))
                 continue;
             else {

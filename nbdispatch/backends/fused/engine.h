@@ -54,7 +54,7 @@ typedef struct {
 
 typedef void (*Cast)(const char *from, char *to, npy_intp count);
 
-typedef enum { LOAD, PACK, UFUNC, CAST, WHERE, CHECK_RANGE } Code;
+typedef enum { LOAD, PACK, UFUNC, CAST, WHERE, CHECK_RANGE, LOOK_UP } Code;
 
 typedef struct {
     Code code;
@@ -63,6 +63,7 @@ typedef struct {
     Loop loop;
     Cast cast;
     double low, high;
+    int table, index_size; /* the input that LOOK_UP indexes, and the itemsize of its argument */
 } Step;
 
 typedef struct {
@@ -142,6 +143,10 @@ double estimate_seconds(Run *run);
 
 /* casts.c */
 Cast find_cast(PyArray_Descr *from, PyArray_Descr *to);
+
+/* results.c */
+PyObject *keep_results(PyObject *module, PyObject *keep);
+PyObject *new_result(PyArray_Descr *descr, int ndim, const npy_intp *shape, const npy_intp *strides);
 
 /* launch.c */
 extern PyObject *Refusal;

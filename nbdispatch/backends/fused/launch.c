@@ -93,16 +93,10 @@ static void compute(Run *run, void (*body)(Run *))
     run->saved = NULL;
 }
 
-static PyObject *new_array(const Kernel *kernel, int ndim, const npy_intp *shape, const npy_intp *strides)
-{
-    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(kernel->descr), ndim, shape, strides,
-                                NULL, 0, NULL);
-}
-
 static PyObject *produce(Run *run)
 {
     const Kernel *kernel = run->kernel;
-    PyObject *result = new_array(kernel, kernel->ndim, kernel->shape, kernel->strides);
+    PyObject *result = new_result(kernel->descr, kernel->ndim, kernel->shape, kernel->strides);
     if (!result)
         return NULL;
     run->out = PyArray_BYTES((PyArrayObject *)result);
@@ -132,7 +126,7 @@ static PyObject *store(Run *run, PyObject *const *args)
         compute(run, run_elementwise);
         return conclude(run) < 0 ? NULL : Py_NewRef(target);
     }
-    PyObject *staged = new_array(kernel, 1, &kernel->size, NULL);
+    PyObject *staged = new_result(kernel->descr, 1, &kernel->size, NULL);
     if (!staged)
         return NULL;
     Walk flat = {1, kernel->output.itemsize, {kernel->size}, {kernel->output.itemsize}};

@@ -49,6 +49,8 @@ static int read_step(PyObject *spec, Step *step)
         step->args[i] = (int)slots[i];
     if (step->code == UFUNC)
         return read_loop(detail, &step->loop);
+    if (step->code == LOOK_UP)
+        return PyArg_ParseTuple(detail, "ii", &step->table, &step->index_size);
     if (step->code == CHECK_RANGE)
         return PyArg_ParseTuple(detail, "dd", &step->low, &step->high);
     if (step->code == CAST) {
@@ -153,7 +155,11 @@ static PyObject *cpus(PyObject *module, PyObject *unused)
     return PyLong_FromLong(pool_cpus());
 }
 
-static PyMethodDef functions[] = {{"cpus", cpus, METH_NOARGS, "How many CPUs this thread may use."}, {NULL}};
+static PyMethodDef functions[] = {
+    {"cpus", cpus, METH_NOARGS, "How many CPUs this thread may use."},
+    {"keep_results", keep_results, METH_O, "Start or stop keeping dead results' memory for new ones."},
+    {NULL},
+};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_engine", NULL, -1, functions};
 

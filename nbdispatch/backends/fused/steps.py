@@ -9,6 +9,7 @@ import numpy as np
 
 from nbdispatch.backends.base import Refusal
 from nbdispatch.ops.loops import depends_on_strides
+from nbdispatch.ops.op import Kind, Op
 from nbdispatch.program.ir import DType, Instruction, Kernel
 
 
@@ -19,6 +20,11 @@ class Code(IntEnum):
     CAST = 3
     WHERE = 4
     CHECK_RANGE = 5
+    LOOK_UP = 6
+
+
+LOOK_UP = Op("take", np.take, Kind.ELEMENTWISE)
+"""The engine's own instruction: its argument indexes the kernel's last input."""
 
 
 class Step(NamedTuple):
@@ -96,6 +102,10 @@ class _Builder:
 
     def apply(self, instruction: Instruction, args: tuple[int, ...]) -> int:
         dtype = instruction.result.dtype
+        if instruction.op is LOOK_UP:
+            return self.emit(
+                Code.LOOK_UP, args, dtype, (len(self.kernel.inputs) - 1, instruction.dtypes[0].itemsize)
+            )
         if instruction.op.name == "where":
             return self.emit(Code.WHERE, (self.pack(args[0]), *args[1:]), dtype)
         if instruction.ufunc is None or instruction.attrs:  # a cast or a reduction has its operand ready
