@@ -10,6 +10,7 @@ if _TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from nbdispatch.api.decorator import dispatch
+    from nbdispatch.api.programs import Program, record, trace
     from nbdispatch.api.registry import registry
     from nbdispatch.api.settings import get_policy, pin, policy, reset_stats, set_policy, stats
     from nbdispatch.backends.plugins import Backend

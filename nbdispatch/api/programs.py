@@ -225,6 +225,7 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program
     recording = Recording()
     recording.start()
     from nbdispatch.api.entries import Dispatched
+    from nbdispatch.numpy._array import Array
     from nbdispatch.runtime.record_values import Unrecordable, unwrapped
 
     recorder = recording.recorder
@@ -239,7 +240,7 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program
             return value
         array = np.asarray(value)[...]  # an object of its own, even where one array is given twice
         recorder.values.add_input(array, name)
-        return array if sees_inside else _array_type()._wrap(array)
+        return array if sees_inside else Array._wrap(array)
 
     try:
         args = tuple(map(traced, args, _parameter_names(function, len(args))))
@@ -253,12 +254,6 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program
         recording.detach()
     recording.finish(returns)
     return recording.program
-
-
-def _array_type() -> Any:
-    import nbdispatch
-
-    return nbdispatch.Array  # type: ignore[attr-defined, unused-ignore]
 
 
 @dataclass

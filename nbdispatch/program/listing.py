@@ -102,7 +102,7 @@ class Listing:
 
 def is_recordable(op: Op) -> bool:
     """Not what draws random numbers, touches files, calls back or turns an array into Python objects."""
-    return op.kind is not Kind.RANDOM and op.name not in _NEVER
+    return op.kind not in (Kind.RANDOM, Kind.COMPOSITE) and op.name not in _NEVER
 
 
 def refs_in(tree: Any) -> Iterator[Ref]:

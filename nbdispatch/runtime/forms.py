@@ -39,7 +39,8 @@ _CLIP_TAKES_MIN = "min" in inspect.signature(np.clip).parameters
 
 def _form(op: Op, function: Callable[..., Any] | None, number: int = -1) -> Form:
     arity = getattr(op.function, "nin", None) or _ARITIES.get(op.name, 1)
-    if op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION) and arity <= _MOST_OPERANDS:
+    gives_itself = function in (np.ndarray.conj, np.ndarray.conjugate)  # for real data
+    if op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION) and arity <= _MOST_OPERANDS and not gives_itself:
         return Form(function, Route.FUSABLE, arity, number, reasons.ARGUMENTS, op)
     reason = reasons.EXPORTS if op.name in tables.EXPORTS else _REASONS.get(op.kind, reasons.NO_KERNEL)
     route = Route.VIEW if op.kind is Kind.VIEW else Route.NUMPY

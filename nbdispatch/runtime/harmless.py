@@ -183,11 +183,9 @@ def read_by_call(callee: Any, args: tuple[Any, ...]) -> Arrays | None:
         return []
     if type(owner) is dict and callee.__name__ == "get":
         return arrays_in(args[:1])
-    if (
-        (owner is not None and type(owner) in _INERT)
-        or type(owner) is random.Random
-        or _is_progress_bar(owner)
-    ):
+    if isinstance(owner, np.generic):  # its methods take an `out`
+        return [] if type(owner) in _INERT and arrays_in(args) == [] else None
+    if type(owner) in (str, int, float, random.Random) or _is_progress_bar(owner):
         return arrays_in(args)
     if not _has_plain_hash(callee):
         return None

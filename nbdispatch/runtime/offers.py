@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nbdispatch.ops.loops import REJECTED
-from nbdispatch.ops.op import Kind
+from nbdispatch.ops.op import Kind, Op
 from nbdispatch.ops.registry import registry
 from nbdispatch.program.ir import Place
 from nbdispatch.runtime import counting, forms, harmless, offload, reasons, residency, verification

@@ -240,8 +240,9 @@ class Residency:
             self._forget(start)
         self.timers.clear()
         if stale:
+            cause = error.__cause__ or error
             self.lost.append(
-                f"{reasons.DATA_LOST} ({error.__cause__ or error}) and the arrays computed by {makers} are lost. "
+                f"{reasons.DATA_LOST} ({cause}) and the arrays computed by {makers} are lost. "
                 "Compute them again; the work will run on the CPU."
             )
             raise DataLostError(self.lost[-1]) from None
