@@ -10,6 +10,7 @@ if _TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from nbdispatch.api.decorator import dispatch
+    from nbdispatch.api.gradients import check_grad, grad, value_and_grad
     from nbdispatch.api.programs import Program, record, trace
     from nbdispatch.api.registry import registry
     from nbdispatch.api.settings import get_policy, pin, policy, reset_stats, set_policy, stats
@@ -33,8 +34,10 @@ __all__ = [
     "Policy",
     "Program",
     "Rule",
+    "check_grad",
     "dispatch",
     "get_policy",
+    "grad",
     "make_attrs",
     "op",
     "panel",
@@ -47,6 +50,7 @@ __all__ = [
     "set_policy",
     "stats",
     "trace",
+    "value_and_grad",
 ]
 
 _HOMES = {
@@ -58,7 +62,9 @@ _HOMES = {
     "Policy": "runtime.policies",
     "Program": "api.programs",
     "Rule": "runtime.policies",
+    "check_grad": "api.gradients",
     "dispatch": "api.decorator",
+    "grad": "api.gradients",
     "make_attrs": "ops.attrs",
     "op": "numpy._composite",
     "panel": "notebook.panel",
@@ -66,6 +72,7 @@ _HOMES = {
     "registry": "api.registry",
     "rules": "runtime.rules",
     "trace": "api.programs",
+    "value_and_grad": "api.gradients",
 }
 
 

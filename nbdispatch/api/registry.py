@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch.autodiff.vjps import is_differentiable
 from nbdispatch.backends import catalogue, dask, plugins
 from nbdispatch.backends.cupy.allowed import ROWS
 from nbdispatch.numpy import _composite
@@ -88,7 +89,7 @@ class Op:
 
     @property
     def differentiable(self) -> bool:
-        return False
+        return is_differentiable(self._op)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return (_composite.by_name.get(self.name) or named(self.name))(*args, **kwargs)

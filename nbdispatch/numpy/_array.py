@@ -135,7 +135,7 @@ def _method(unbound: Method) -> Method:
 
 
 def _in_place(op: str) -> Method:
-    apply = Primitive(registry[op], _hooks.for_operator(op, in_place=True))._apply
+    apply = Primitive(registry[op], _hooks.for_operator(op, in_place=True), writes=True)._apply
 
     def in_place(self: Array, other: Any) -> Any:
         __tracebackhide__ = True

@@ -56,8 +56,11 @@ class Stored(Handle):
 class Primitive:
     """One spelling of an op: a function, a method or an operator."""
 
-    def __init__(self, op: Op, run: Run) -> None:
-        self._op, self._run = op, run
+    _writes = False
+    """Whether it is an augmented or an item assignment."""
+
+    def __init__(self, op: Op, run: Run, writes: bool = False) -> None:
+        self._op, self._run, self._writes = op, run, writes
 
     def _apply(self, args: Args, kwargs: Kwargs | None = None) -> Any:
         """The common case is spelled out here, since it sets the cost of a call on small arrays."""

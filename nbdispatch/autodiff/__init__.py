@@ -1,0 +1,1 @@
+"""Gradients in reverse mode: a tape, and a table of rules."""

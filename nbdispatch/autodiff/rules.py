@@ -1,0 +1,65 @@
+"""What a gradient rule is, and the tables that the files of rules fill.
+
+A vjp is called as `vjp(g, y, *args, **kwargs)`, with the gradient of the result, the result and the op's own
+arguments, and returns the gradient of one operand. The tape sums or broadcasts that to the operand's shape.
+Its parameters are NumPy's, and so say which of them have a gradient. Rules are plain NumPy code that runs on
+handles, so they are dispatched, and can be differentiated in turn.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from nbdispatch.numpy._calls import Args, Call, Kwargs, Primitive
+from nbdispatch.ops.op import Kind, Op
+from nbdispatch.ops.tables import words
+
+Vjp = Callable[..., Any]
+Path = tuple[int, ...]
+"""An operand's position among the arguments, and then within lists."""
+
+
+class Joint(NamedTuple):
+    """One function for any operand, which takes the operand's path first."""
+
+    vjp: Vjp
+    positions: range | tuple[int, ...]
+
+
+RULES: dict[str, tuple[Vjp | None, ...] | Joint] = {}
+"""A tuple has a vjp for each leading argument."""
+
+DECOMPOSED: dict[str, Callable[..., Any]] = {}
+"""Ops that are written with other ops. NotImplemented leaves a call to the op's rule."""
+
+STEPWISE = words("ceil fix floor floor_divide imag rint round sign trunc")
+"""Their gradient is zero wherever it exists."""
+
+SHAPED_LIKE = words("empty_like ones_like zeros_like")
+"""They read no values, but traced values may be stored in their results."""
+
+
+class NoGradient(NotImplementedError):
+    def __init__(self, op: str, condition: str = "") -> None:
+        super().__init__(f"{op} has no gradient{' ' * bool(condition)}{condition}")
+
+
+def rule(names: str, *vjps: Vjp | None) -> None:
+    RULES.update(dict.fromkeys(names.split(), vjps))
+
+
+def decomposed(names: str, function: Callable[..., Any]) -> None:
+    DECOMPOSED.update(dict.fromkeys(names.split(), function))
+
+
+class Step(Primitive):
+    """A few ops that write to a new array, and that a tape takes as one."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(Op(function.__name__, function, Kind.OTHER), function)
+
+    def _apply(self, args: Args, kwargs: Kwargs | None = None) -> Any:
+        call = Call(self, args, {})
+        return self._run(*args) if call.interceptor is None else call.result()
+
+    def __call__(self, *args: Any) -> Any:
+        return self._apply(args)

@@ -1,0 +1,63 @@
+"""The tape: the ops that a function has applied to traced values, and the walk back along them."""
+
+import itertools
+from typing import Any, NamedTuple
+
+from nbdispatch.autodiff.rules import Vjp
+from nbdispatch.numpy._calls import Args, Kwargs
+from nbdispatch.numpy._function import named
+
+_levels = itertools.count()
+
+
+class Node(NamedTuple):
+    shape: tuple[int, ...]
+    parents: list[tuple[Vjp, int]]
+    """For each traced operand, its vjp and its node's number."""
+    result: Any = None
+    args: Args = ()
+    kwargs: Kwargs = {}  # noqa: RUF012 (never written to)
+    part: int | None = None
+    """Which of several results this is."""
+
+
+def fit(gradient: Any, shape: tuple[int, ...]) -> Any:
+    """Sum over the axes that an operand was broadcast along, and broadcast along those that were summed."""
+    if gradient.ndim > len(shape):
+        gradient = gradient.sum(axis=tuple(range(gradient.ndim - len(shape))))
+    own = gradient.shape
+    if axes := tuple(n for n in range(-len(own), 0) if shape[n] == 1 != own[n]):
+        gradient = gradient.sum(axis=axes, keepdims=True)
+    return gradient if gradient.shape == shape else named("broadcast_to")(gradient, shape)
+
+
+class Tape:
+    def __init__(self) -> None:
+        self.level = next(_levels)
+        """A tape that starts later, for a gradient inside a gradient, sees an op first."""
+        self.nodes: list[Node] = []
+        self.is_open = True
+
+    def add(self, node: Node) -> int:
+        self.nodes.append(node)
+        return len(self.nodes) - 1
+
+    def backward(self, last: int, seed: Any, inputs: int) -> dict[int, Any]:
+        """The gradients of the first `inputs` nodes. Each other node is freed once it is passed."""
+        __tracebackhide__ = True
+        gradients, nodes = {last: seed}, self.nodes
+        while len(nodes) > inputs:
+            _, parents, result, args, kwargs, part = nodes.pop()
+            g = gradients.pop(len(nodes), None)
+            if g is None:
+                continue
+            if part is not None:
+                g = tuple(g if n == part else None for n in range(len(result)))
+            for vjp, parent in parents:
+                share = vjp(g, result, *args, **kwargs)
+                if share is None:
+                    continue
+                if share.shape != nodes[parent].shape:
+                    share = fit(share, nodes[parent].shape)
+                gradients[parent] = gradients[parent] + share if parent in gradients else share
+        return gradients

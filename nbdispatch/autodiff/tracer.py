@@ -1,0 +1,282 @@
+"""The handle that stands for an array while a gradient is taken, and puts each op on the tape."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from nbdispatch.autodiff.movement import updated
+from nbdispatch.autodiff.rules import DECOMPOSED, RULES, SHAPED_LIKE, STEPWISE, NoGradient, Path, Vjp
+from nbdispatch.autodiff.tape import Node, Tape
+from nbdispatch.autodiff.vjps import check_arguments, users_vjps, vjp_for
+from nbdispatch.numpy import _hooks
+from nbdispatch.numpy._array import Array
+from nbdispatch.numpy._calls import DEEPEST, INERT, Args, Handle, Kwargs, Primitive, rebuilt
+from nbdispatch.numpy._composite import Composite
+from nbdispatch.numpy._function import named
+from nbdispatch.numpy._operators import (
+    COMPARISONS,
+    GETITEM,
+    UNARY,
+    Method,
+    Operators,
+    innermost,
+    special_name,
+)
+from nbdispatch.ops.attrs import did_you_mean
+from nbdispatch.ops.signatures import signature_of
+from nbdispatch.ops.tables import OPERATORS, words
+
+Found = list[tuple[Path, "Tracer"]]
+
+_ESCAPES = (
+    "a value whose gradient is being taken cannot become {}, which would lose the gradient. Use NumPy's "
+    "functions and operators on it (`X @ w`, not `X.dot(w)`), build arrays with np.stack or xp.array, "
+    "and store it only in arrays made by np.zeros_like"
+)
+_METHODS = words("""
+    all any argmax argmin argsort choose clip conj conjugate cumprod cumsum diagonal dot max mean min
+    nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var
+""")
+
+
+@_hooks.own
+class Tracer(Operators):
+    """Its value is an `nd.Array`, a NumPy scalar, or a tracer of an earlier tape."""
+
+    __slots__ = ("_node", "_source", "_tape", "_version", "_versions")
+
+    def __init__(self, value: Any, tape: Tape, node: int) -> None:
+        self._value, self._tape, self._node = value, tape, node
+        self._versions: list[int] | None = None
+        """Shared among views of one array: how often any of them has been written to."""
+        self._version = 0
+        self._source: tuple[Tracer, Any] | None = None
+        """The array and the index that this is a view by."""
+
+    def _check_current(self) -> None:
+        if self._versions and self._versions[0] != self._version:
+            raise NoGradient(
+                "an in-place update", "where another view of the array is used afterwards. Update a copy"
+            )
+
+    def _intercept(self, primitive: Primitive, args: Args, kwargs: Kwargs) -> Any:
+        __tracebackhide__ = True
+        return _trace(primitive, args, kwargs)
+
+    def _call_foreign(self, function: Method, args: Args, kwargs: Kwargs) -> NoReturn:
+        raise NoGradient(getattr(function, "__name__", "the function"))
+
+    def _become(self, new: "Tracer") -> None:
+        """No memory is written to: this tracer, and the array that it was sliced from, take new values."""
+        if self._source:
+            whole, index = self._source
+            whole._become(updated(whole, new, index))
+        elif self._versions:
+            self._versions[0] += 1
+        self._value, self._tape, self._node = new._value, new._tape, new._node
+        self._version = self._versions[0] if self._versions else 0
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        __tracebackhide__ = True
+        if not self._tape.is_open or type(innermost(self)) is not np.ndarray:
+            raise TypeError("this traced value does not support item assignment")
+        self._become(updated(self, value, index))
+
+    def _untraced(self, wanted: str) -> Any:
+        if self._tape.is_open:
+            raise TypeError(_ESCAPES.format(wanted))
+        return self._value
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        return np.array(self._untraced("a plain ndarray"), dtype, copy=copy)
+
+    def __float__(self) -> float:
+        return float(self._untraced("a float"))
+
+    def item(self, *args: Any) -> Any:
+        return self._untraced("a float").item(*args)
+
+    def tolist(self) -> Any:
+        return self._untraced("a list").tolist()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.pos, (self._untraced("a pickle"),)
+
+    def __int__(self) -> int:
+        self._check_current()
+        return int(self._value)
+
+    def __bool__(self) -> bool:
+        self._check_current()
+        return bool(self._value)
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self._value, ndigits)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._value, spec)
+
+    def __repr__(self) -> str:
+        return f"Traced({self._value})"
+
+    def astype(self, dtype: Any, copy: bool = True) -> Any:
+        return named("astype")(self if self.ndim else self[...], dtype, copy=copy)
+
+    def copy(self, order: str = "C") -> Any:
+        return named("copy")(self, order)
+
+    def __copy__(self) -> Any:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return self.copy()
+
+    def flatten(self, order: str = "C") -> Any:
+        return named("ravel")(self, order).copy()
+
+    def reshape(self, *shape: Any, order: str = "C") -> Any:
+        return named("reshape")(self, shape[0] if len(shape) == 1 else shape, order)
+
+    def transpose(self, *axes: Any) -> Any:
+        return named("transpose")(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        hint = ", which has no gradient" if hasattr(np.ndarray, name) else did_you_mean(name, dir(np.ndarray))
+        raise AttributeError(f"a traced array has no attribute {name!r}{hint}")
+
+
+def _method(name: str) -> Method:
+    return lambda self, /, *args, **kwargs: named(name)._apply((self, *args), kwargs)
+
+
+def _in_place(op: str) -> Method:
+    def in_place(self: Tracer, other: Any) -> Any:
+        __tracebackhide__ = True
+        new = OPERATORS[op][1](self, other)
+        if not self._tape.is_open or type(innermost(self)) is not np.ndarray:
+            return new
+        fits = type(new) is Tracer and (new.shape, new.dtype) == (self.shape, self.dtype)
+        self._become(new if fits else updated(self, new, ...))
+        return self
+
+    return in_place
+
+
+for _name in _METHODS:
+    setattr(Tracer, _name, _method(_name))
+for _op in OPERATORS.keys() - UNARY - COMPARISONS:
+    setattr(Tracer, special_name(_op, "i"), _in_place(_op))
+
+
+def _tracers(things: Any, path: Path = ()) -> Iterator[tuple[Path, Tracer]]:
+    for position, thing in enumerate(things):
+        if type(thing) is Tracer:
+            yield (*path, position), thing
+        elif isinstance(thing, list | tuple) and len(path) <= DEEPEST:
+            yield from _tracers(thing, (*path, position))
+
+
+def _peeled(thing: Any, tape: Tape, depth: int = 0) -> Any:
+    if type(thing) is Tracer:
+        return thing._value if thing._tape is tape else thing
+    if isinstance(thing, list | tuple) and depth <= DEEPEST:
+        return rebuilt(thing, [_peeled(item, tape, depth + 1) for item in thing])
+    return thing
+
+
+def _by_position(primitive: Primitive, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+    """Rules know their operands by position."""
+    kwargs, moved = dict(kwargs), list(args)
+    for parameter in list(signature_of(primitive._op.function).parameters.values())[len(args) :]:
+        if parameter.kind is not parameter.POSITIONAL_OR_KEYWORD or not any(_tracers(kwargs.values())):
+            break
+        moved.append(kwargs.pop(parameter.name, parameter.default))
+    if any(_tracers(kwargs.values())):
+        raise NoGradient(primitive._op.name, "for an argument that can only be passed by keyword")
+    return tuple(moved), kwargs
+
+
+def _operand(thing: Any) -> Any:
+    """So that a rule's own ops are dispatched, whichever operands they take."""
+    if isinstance(thing, Handle) or type(thing) in INERT:
+        return thing
+    return Array._wrap(thing) if type(thing) is np.ndarray else named("asarray")(thing)
+
+
+def _is_discrete(result: Any) -> bool:
+    if isinstance(result, list | tuple):
+        return all(map(_is_discrete, result))
+    return type(result) in (bool, int, str) or (hasattr(result, "dtype") and result.dtype.kind in "biu")
+
+
+def _trace(primitive: Primitive, args: Args, kwargs: Kwargs) -> Any:
+    __tracebackhide__ = True
+    name = primitive._op.name
+    if primitive._writes or (kwargs and kwargs.get("out") is not None):
+        raise NoGradient(name, "when it writes to an array that is not traced. Write `a = a + x`")
+    if isinstance(primitive, Composite) and not primitive._vjp:
+        return primitive._op.function(*args, **kwargs)
+    if name in DECOMPOSED:
+        check_arguments(name, DECOMPOSED[name], len(args), tuple(kwargs))
+        if (result := DECOMPOSED[name](*args, **kwargs)) is not NotImplemented:
+            return result
+    if kwargs and any(_tracers(kwargs.values())):
+        args, kwargs = _by_position(primitive, args, kwargs)
+    if type(rule := RULES.get(name)) is tuple:
+        args = (*map(_operand, args[: len(rule)]), *args[len(rule) :])
+
+    found = list(_tracers(args))
+    if not found:
+        raise NoGradient(name, "for a traced value in this place")
+    tape = found[0][1]._tape
+    for _, tracer in found:
+        tracer._check_current()
+        tape = tracer._tape if tracer._tape.level > tape.level else tape
+    found = [pair for pair in found if pair[1]._tape is tape]
+    values = tuple([_peeled(arg, tape) for arg in args])
+    result = primitive._apply(values, kwargs)
+    if not tape.is_open or name in STEPWISE or _is_discrete(result):
+        return result
+
+    vjps = _vjps(primitive, [path for path, _ in found], values, kwargs)
+    parents = [(vjp, tracer._node) for vjp, (_, tracer) in zip(vjps, found, strict=False)]
+
+    def traced(value: Any, part: int | None = None) -> Any:
+        if getattr(value, "dtype", np.dtype(object)).kind != "f":
+            if _is_discrete(value):
+                return value
+            raise NoGradient(name, "for a result that is not a real array")
+        new = Tracer(value, tape, tape.add(Node(value.shape, parents, result, values, kwargs, part)))
+        if not isinstance(primitive._op.function, np.ufunc):
+            _note_view(new, found, args[1] if primitive is GETITEM else NotImplemented)
+        return new
+
+    if isinstance(result, list | tuple):
+        return rebuilt(result, map(traced, result, range(len(result))))
+    return traced(result)
+
+
+def _vjps(primitive: Primitive, paths: list[Path], args: Args, kwargs: Kwargs) -> list[Vjp]:
+    name = primitive._op.name
+    if name in RULES:
+        return [vjp_for(name, path, args, kwargs) for path in paths]
+    if isinstance(primitive, Composite) and primitive._vjp:
+        return users_vjps(name, primitive._vjp, paths)
+    if name in SHAPED_LIKE:
+        return []
+    raise NoGradient(name)
+
+
+def _note_view(new: Tracer, operands: Found, index: Any) -> None:
+    result = innermost(new)
+    base = result if result.base is None else result.base
+    for _, operand in operands:
+        array = innermost(operand)
+        if type(array) is np.ndarray and (array is base or array.base is base):
+            new._versions = operand._versions = operand._versions or [0]
+            new._version = operand._version
+            new._source = None if index is NotImplemented else (operand, index)

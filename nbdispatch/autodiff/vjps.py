@@ -1,0 +1,68 @@
+"""Finding the vjp for an operand, among the tables of rules and the users' own ops."""
+
+import inspect
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from nbdispatch.autodiff import elementwise, linear, movement, reductions  # noqa: F401 (they fill the tables)
+from nbdispatch.autodiff.rules import DECOMPOSED, RULES, STEPWISE, Joint, NoGradient, Path, Vjp
+from nbdispatch.numpy._calls import Args, Kwargs
+from nbdispatch.numpy._function import named
+from nbdispatch.ops.op import Kind, Op
+
+
+def is_differentiable(op: Op) -> bool:
+    return op.kind is Kind.COMPOSITE or op.name in RULES or op.name in DECOMPOSED or op.name in STEPWISE
+
+
+@lru_cache(maxsize=4096)
+def check_arguments(op: str, function: Callable[..., Any], count: int, keywords: tuple[str, ...]) -> None:
+    """Refuse, at the user's own call, a parameter that a rule does not know."""
+    try:
+        inspect.signature(function).bind(*range(count), **dict.fromkeys(keywords))
+    except TypeError as error:
+        raise NoGradient(
+            op, f"with these arguments: its rule {str(error).replace('too', 'got too')}"
+        ) from None
+
+
+def vjp_for(op: str, path: Path, args: Args, kwargs: Kwargs) -> Vjp:
+    rule = RULES[op]
+    if isinstance(rule, Joint):
+        if path[0] in rule.positions:
+            check_arguments(op, rule.vjp, len(args) + 3, tuple(kwargs))
+            return partial(rule.vjp, path)
+    elif path[0] < len(rule) and (vjp := rule[path[0]]):
+        check_arguments(op, vjp, len(args) + 2, tuple(kwargs))
+        return vjp
+    raise NoGradient(op, f"for its argument {path[0]}")
+
+
+def users_vjps(op: str, vjp: Vjp, paths: list[Path]) -> list[Vjp]:
+    """The user's function gives all gradients at once, so it is called once for each `g`."""
+    latest: list[Any] = [None, None]
+
+    def for_operand(path: Path, g: Any, y: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if latest[0] is not g:
+            whole = g
+            if isinstance(g, tuple):
+                whole = tuple(np.zeros_like(r) if p is None else p for p, r in zip(g, y, strict=True))
+            found = vjp(whole, y, *args, **kwargs)
+            latest[:] = g, found if isinstance(found, tuple) else (found,)
+        share, operand = latest[1], args
+        for position in path:
+            share = share[position] if isinstance(share, list | tuple) and position < len(share) else None
+            operand = operand[position]
+        if share is None:
+            raise NoGradient(op, f"for its argument {path[0]}: its vjp gave none")
+        shapes = np.shape(share), np.shape(operand)
+        if any(m != n != 1 != m for m, n in zip(*map(reversed, shapes), strict=False)):
+            raise ValueError(
+                f"the vjp of {op} gave the shape {shapes[0]} for an argument of shape {shapes[1]}"
+            )
+        return named("asarray")(share)
+
+    return [partial(for_operand, path) for path in paths]

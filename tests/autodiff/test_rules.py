@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+import nbdispatch as nd
+import nbdispatch.numpy as xp
+from nbdispatch.autodiff import rules, tracer
+from tests.autodiff.cases import CALLS, INPUTS, NAMES
+from tests.module.support import calls, on_device
+
+
+def function_of(call):
+    used = [name for name in compile(call, "", "eval").co_names if name in INPUTS]
+    function = eval(f"lambda {', '.join(used)}: {call}", {**NAMES, "xp": xp, "ext": xp.ext})
+    return function, [INPUTS[name] for name in used]
+
+
+def scalar(function):
+    def total(*args):
+        result = function(*args)
+        return sum(
+            np.sum(np.sin(part)) for part in (result if isinstance(result, list | tuple) else [result])
+        )
+
+    return total
+
+
+def all_gradients(function, args):
+    return nd.grad(scalar(function), tuple(range(len(args))))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("call", CALLS)
+def test_a_gradient_passes_the_finite_difference_check(call):
+    function, args = function_of(call)
+    assert nd.check_grad(function, *args)
+    value, _ = nd.value_and_grad(scalar(function))(*args)
+    assert value == pytest.approx(float(scalar(function)(*args)), rel=1e-9)
+
+
+# These would need the gradient of singular vectors, or of `psi`.
+FIRST_ORDER_ONLY = ("svd", "gamma", "z, 2)", "'nuc'")
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_so_does_the_gradient_of_a_gradient(call):
+    function, args = function_of(call)
+    if any(word in call for word in FIRST_ORDER_ONLY) and call.startswith(("linalg", "special")):
+        with pytest.raises(NotImplementedError, match=r"(linalg.svd|special.psi) has no gradient"):
+            nd.check_grad(all_gradients(function, args), *args)
+    else:
+        assert nd.check_grad(all_gradients(function, args), *args, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_gradients_are_the_same_on_other_backends(call):
+    function, args = function_of(call)
+    gradients = all_gradients(function, args)
+    with nd.policy("numpy"):
+        wanted = gradients(*args)
+    for backend, scope in ("fused", nd.policy("fused", min_size=0)), ("simulated", on_device()):
+        with scope:
+            got = gradients(*args)
+        for pair in zip(got, wanted, strict=True):
+            np.testing.assert_allclose(*pair, rtol=1e-12, atol=1e-12, strict=True)
+        assert backend in {backend for _, backend in calls()} or not any(map(np.ndim, args))
+
+
+def test_every_op_that_claims_a_gradient_has_a_case(monkeypatch):
+    seen, trace = set(), tracer._trace
+    monkeypatch.setattr(tracer, "_trace", lambda op, *rest: (seen.add(op._op.name), trace(op, *rest))[1])
+    for function, args in map(function_of, CALLS):
+        all_gradients(function, args)(*args)
+    built_in = [name for name in nd.registry if nd.registry[name].attrs is not None]
+    claimed = {name for name in built_in if nd.registry[name].differentiable}
+    assert claimed - seen == set()
+    assert len(claimed - rules.STEPWISE) >= 80
+
+
+@pytest.mark.parametrize("size", [3, 300])
+@pytest.mark.parametrize("error", [1.001, -1, 0, np.nan])
+def test_the_check_can_fail(monkeypatch, size, error):
+    x = np.linspace(0, 1, size)
+    assert nd.check_grad(np.sin, x)
+    monkeypatch.setitem(rules.RULES, "sin", (lambda g, y, x: error * g * np.cos(x),))
+    with pytest.raises(AssertionError, match="sin for argument 0"):
+        nd.check_grad(np.sin, x)
