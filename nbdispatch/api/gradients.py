@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.autodiff.tape import Node, Tape
+from nbdispatch.autodiff.tape import Tape
 from nbdispatch.autodiff.tracer import Tracer
 from nbdispatch.numpy._array import Array
 from nbdispatch.numpy._calls import DEEPEST, Handle, rebuilt
@@ -15,6 +15,7 @@ from nbdispatch.numpy._operators import Operators, innermost
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...] | list[int]
 
+_TREES = (list, tuple, dict)
 _STEP = 1e-6
 _ELEMENTS_CHECKED_SINGLY = 16
 _RANDOM_DIRECTIONS = 3
@@ -22,7 +23,7 @@ _RANDOM_DIRECTIONS = 3
 
 def _map(change: Function, tree: Any, depth: int = 0) -> Any:
     """Lists, tuples and dicts like `tree`, with each other thing in it changed."""
-    if not isinstance(tree, list | tuple | dict):
+    if not isinstance(tree, _TREES):
         return change(tree)
     if depth >= DEEPEST:
         raise ValueError(f"an argument is nested more than {DEEPEST} deep")
@@ -70,16 +71,17 @@ def _start(tape: Tape, leaf: Any) -> Tracer:
     value = (
         Array._wrap(leaf) if type(leaf) is np.ndarray else np.float64(leaf) if type(leaf) is float else leaf
     )
-    return Tracer(value, tape, tape.add(Node(value.shape, [])))
+    return Tracer(value, tape, tape.add((value.shape, [], None, (), {}, None)))
 
 
 def _like(leaf: Any, gradient: Any) -> Any:
     """A new array or scalar of the leaf's type."""
-    dtype = np.result_type(innermost(leaf))
+    plain = innermost(leaf)
+    dtype = getattr(plain, "dtype", float)
     gradient = named("zeros")(np.shape(leaf), dtype) if gradient is None else named("array")(gradient, dtype)
-    if type(innermost(leaf)) is not np.ndarray:
+    if type(plain) is not np.ndarray:
         return gradient[()]
-    return np.asarray(gradient) if type(leaf) is np.ndarray and type(gradient) is Array else gradient
+    return gradient._export() if type(leaf) is np.ndarray and type(gradient) is Array else gradient
 
 
 def _value_and_grad(function: Function, argnums: Argnums, args: Any, kwargs: Any) -> tuple[Any, Any]:
@@ -101,7 +103,9 @@ def _value_and_grad(function: Function, argnums: Argnums, args: Any, kwargs: Any
             value = value._value
         if type(value) is Tracer and value._tape is tape:
             value._check_current()
-            gradients = tape.backward(value._node, np.ones(value.shape, value.dtype)[()], inputs)
+            gradients = tape.backward(
+                value._node, np.ones(value.shape, value.dtype) if value.ndim else value.dtype.type(1), inputs
+            )
             value = value._value
     finally:
         tape.is_open = False
@@ -192,7 +196,7 @@ def check_grad(
             rounding = 4 * np.finfo(float).eps * max(abs(up), abs(down)) / _STEP
             if not abs(got - wanted) <= atol + rtol * abs(wanted) + rounding:
                 position, number = owners[index]
-                part = f"array {number} of " * isinstance(args[position], list | tuple | dict)
+                part = f"array {number} of " * isinstance(args[position], _TREES)
                 raise AssertionError(
                     f"the gradient of {name} for {part}argument {position} gives a slope of {got:.6g} "
                     f"where finite differences give {wanted:.6g}"

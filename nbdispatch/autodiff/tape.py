@@ -1,31 +1,33 @@
 """The tape: the ops that a function has applied to traced values, and the walk back along them."""
 
 import itertools
-from typing import Any, NamedTuple
+import math
+from typing import Any
+
+import numpy as np
 
 from nbdispatch.autodiff.rules import Vjp
 from nbdispatch.numpy._calls import Args, Kwargs
 from nbdispatch.numpy._function import named
 
 _levels = itertools.count()
+_WORTH_BROADCASTING = 4096
+"""Fewer elements are quicker to fill in."""
 
 
-class Node(NamedTuple):
-    shape: tuple[int, ...]
-    parents: list[tuple[Vjp, int]]
-    """For each traced operand, its vjp and its node's number."""
-    result: Any = None
-    args: Args = ()
-    kwargs: Kwargs = {}  # noqa: RUF012 (never written to)
-    part: int | None = None
-    """Which of several results this is."""
+Node = tuple[tuple[int, ...], list[tuple[Vjp, int]], Any, Args, Kwargs, int | None]
+"""A traced value: its shape, the vjp and the node of each traced operand, the op's result and arguments,
+and which of several results it is. A named tuple would cost more than a small op does."""
 
 
 def fit(gradient: Any, shape: tuple[int, ...]) -> Any:
     """Sum over the axes that an operand was broadcast along, and broadcast along those that were summed."""
+    if isinstance(gradient, np.generic) and math.prod(shape) < _WORTH_BROADCASTING:
+        return named("full")(shape, gradient)
     if gradient.ndim > len(shape):
         gradient = gradient.sum(axis=tuple(range(gradient.ndim - len(shape))))
-    own = gradient.shape
+    if (own := gradient.shape) == shape:
+        return gradient
     if axes := tuple(n for n in range(-len(own), 0) if shape[n] == 1 != own[n]):
         gradient = gradient.sum(axis=axes, keepdims=True)
     return gradient if gradient.shape == shape else named("broadcast_to")(gradient, shape)
@@ -57,7 +59,7 @@ class Tape:
                 share = vjp(g, result, *args, **kwargs)
                 if share is None:
                     continue
-                if share.shape != nodes[parent].shape:
-                    share = fit(share, nodes[parent].shape)
+                if share.shape != nodes[parent][0]:
+                    share = fit(share, nodes[parent][0])
                 gradients[parent] = gradients[parent] + share if parent in gradients else share
         return gradients

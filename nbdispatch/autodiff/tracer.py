@@ -2,14 +2,15 @@
 
 import operator
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
 from nbdispatch.autodiff.movement import updated
 from nbdispatch.autodiff.rules import DECOMPOSED, RULES, SHAPED_LIKE, STEPWISE, NoGradient, Path, Vjp
-from nbdispatch.autodiff.tape import Node, Tape
-from nbdispatch.autodiff.vjps import check_arguments, users_vjps, vjp_for
+from nbdispatch.autodiff.tape import Tape
+from nbdispatch.autodiff.vjps import check_arguments, users_vjp, vjp_for
 from nbdispatch.numpy import _hooks
 from nbdispatch.numpy._array import Array
 from nbdispatch.numpy._calls import DEEPEST, INERT, Args, Handle, Kwargs, Primitive, rebuilt
@@ -30,6 +31,7 @@ from nbdispatch.ops.tables import OPERATORS, words
 
 Found = list[tuple[Path, "Tracer"]]
 
+_NESTS = (list, tuple)
 _ESCAPES = (
     "a value whose gradient is being taken cannot become {}, which would lose the gradient. Use NumPy's "
     "functions and operators on it (`X @ w`, not `X.dot(w)`), build arrays with np.stack or xp.array, "
@@ -176,14 +178,14 @@ def _tracers(things: Any, path: Path = ()) -> Iterator[tuple[Path, Tracer]]:
     for position, thing in enumerate(things):
         if type(thing) is Tracer:
             yield (*path, position), thing
-        elif isinstance(thing, list | tuple) and len(path) <= DEEPEST:
+        elif isinstance(thing, _NESTS) and len(path) <= DEEPEST:
             yield from _tracers(thing, (*path, position))
 
 
 def _peeled(thing: Any, tape: Tape, depth: int = 0) -> Any:
     if type(thing) is Tracer:
         return thing._value if thing._tape is tape else thing
-    if isinstance(thing, list | tuple) and depth <= DEEPEST:
+    if isinstance(thing, _NESTS) and depth <= DEEPEST:
         return rebuilt(thing, [_peeled(item, tape, depth + 1) for item in thing])
     return thing
 
@@ -200,15 +202,8 @@ def _by_position(primitive: Primitive, args: Args, kwargs: Kwargs) -> tuple[Args
     return tuple(moved), kwargs
 
 
-def _operand(thing: Any) -> Any:
-    """So that a rule's own ops are dispatched, whichever operands they take."""
-    if isinstance(thing, Handle) or type(thing) in INERT:
-        return thing
-    return Array._wrap(thing) if type(thing) is np.ndarray else named("asarray")(thing)
-
-
 def _is_discrete(result: Any) -> bool:
-    if isinstance(result, list | tuple):
+    if isinstance(result, _NESTS):
         return all(map(_is_discrete, result))
     return type(result) in (bool, int, str) or (hasattr(result, "dtype") and result.dtype.kind in "biu")
 
@@ -226,46 +221,71 @@ def _trace(primitive: Primitive, args: Args, kwargs: Kwargs) -> Any:
             return result
     if kwargs and any(_tracers(kwargs.values())):
         args, kwargs = _by_position(primitive, args, kwargs)
-    if type(rule := RULES.get(name)) is tuple:
-        args = (*map(_operand, args[: len(rule)]), *args[len(rule) :])
-
-    found = list(_tracers(args))
-    if not found:
+    operands = len(rule) if type(rule := RULES.get(name)) is tuple else 0
+    tape, found, values = _peel(args, operands)
+    if tape is None:
         raise NoGradient(name, "for a traced value in this place")
-    tape = found[0][1]._tape
-    for _, tracer in found:
-        tracer._check_current()
-        tape = tracer._tape if tracer._tape.level > tape.level else tape
-    found = [pair for pair in found if pair[1]._tape is tape]
-    values = tuple([_peeled(arg, tape) for arg in args])
     result = primitive._apply(values, kwargs)
-    if not tape.is_open or name in STEPWISE or _is_discrete(result):
+    kind = result.dtype.kind if hasattr(result, "dtype") else ""
+    if not tape.is_open or name in STEPWISE or (kind != "f" and _is_discrete(result)):
         return result
-
-    vjps = _vjps(primitive, [path for path, _ in found], values, kwargs)
-    parents = [(vjp, tracer._node) for vjp, (_, tracer) in zip(vjps, found, strict=False)]
+    parents = _parents(primitive, found, values, kwargs)
+    if kind == "f" and type(primitive._op.function) is np.ufunc:
+        return Tracer(result, tape, tape.add((result.shape, parents, result, values, kwargs, None)))
 
     def traced(value: Any, part: int | None = None) -> Any:
-        if getattr(value, "dtype", np.dtype(object)).kind != "f":
+        if not hasattr(value, "dtype") or value.dtype.kind != "f":
             if _is_discrete(value):
                 return value
             raise NoGradient(name, "for a result that is not a real array")
-        new = Tracer(value, tape, tape.add(Node(value.shape, parents, result, values, kwargs, part)))
-        if not isinstance(primitive._op.function, np.ufunc):
-            _note_view(new, found, args[1] if primitive is GETITEM else NotImplemented)
+        new = Tracer(value, tape, tape.add((value.shape, parents, result, values, kwargs, part)))
+        _note_view(new, found, args[1] if primitive is GETITEM else NotImplemented)
         return new
 
-    if isinstance(result, list | tuple):
-        return rebuilt(result, map(traced, result, range(len(result))))
-    return traced(result)
+    return (
+        rebuilt(result, map(traced, result, range(len(result))))
+        if isinstance(result, _NESTS)
+        else traced(result)
+    )
 
 
-def _vjps(primitive: Primitive, paths: list[Path], args: Args, kwargs: Kwargs) -> list[Vjp]:
+def _peel(args: Args, operands: int) -> tuple[Tape | None, Found, Args]:
+    """The latest tape among the arguments, its tracers, and the arguments with those tracers' values.
+
+    The first `operands` become arrays, so that a rule's own ops are dispatched whichever of them they take.
+    """
+    found: Found = []
+    values, tape = list(args), None
+    for position, arg in enumerate(args):
+        if position < operands and type(arg) not in INERT and not isinstance(arg, Handle):
+            arg = values[position] = Array._wrap(arg) if type(arg) is np.ndarray else named("asarray")(arg)
+        if type(arg) is Tracer:
+            found.append(((position,), arg))
+        elif isinstance(arg, _NESTS):
+            found += _tracers(arg, (position,))
+    for _, tracer in found:
+        if tracer._versions:
+            tracer._check_current()
+        if tape is None or tracer._tape.level > tape.level:
+            tape = tracer._tape
+    own = []
+    for path, tracer in found:
+        if tracer._tape is tape:
+            own.append((path, tracer))
+            if len(path) == 1:
+                values[path[0]] = tracer._value
+            elif values[path[0]] is args[path[0]]:
+                values[path[0]] = _peeled(args[path[0]], tape)
+    return tape, own, tuple(values)
+
+
+def _parents(primitive: Primitive, found: Found, args: Args, kwargs: Kwargs) -> list[tuple[Vjp, int]]:
     name = primitive._op.name
-    if name in RULES:
-        return [vjp_for(name, path, args, kwargs) for path in paths]
+    if rule := RULES.get(name):
+        return [(vjp_for(name, rule, path, len(args), *kwargs), tracer._node) for path, tracer in found]
     if isinstance(primitive, Composite) and primitive._vjp:
-        return users_vjps(name, primitive._vjp, paths)
+        vjp = users_vjp(name, primitive._vjp)
+        return [(partial(vjp, path), tracer._node) for path, tracer in found]
     if name in SHAPED_LIKE:
         return []
     raise NoGradient(name)

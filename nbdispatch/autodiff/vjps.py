@@ -9,7 +9,6 @@ import numpy as np
 
 from nbdispatch.autodiff import elementwise, linear, movement, reductions  # noqa: F401 (they fill the tables)
 from nbdispatch.autodiff.rules import DECOMPOSED, RULES, STEPWISE, Joint, NoGradient, Path, Vjp
-from nbdispatch.numpy._calls import Args, Kwargs
 from nbdispatch.numpy._function import named
 from nbdispatch.ops.op import Kind, Op
 
@@ -29,20 +28,21 @@ def check_arguments(op: str, function: Callable[..., Any], count: int, keywords:
         ) from None
 
 
-def vjp_for(op: str, path: Path, args: Args, kwargs: Kwargs) -> Vjp:
-    rule = RULES[op]
+@lru_cache(maxsize=4096)
+def vjp_for(op: str, rule: tuple[Vjp | None, ...] | Joint, path: Path, count: int, *keywords: str) -> Vjp:
+    """For a call with `count` positional arguments and these keywords."""
     if isinstance(rule, Joint):
         if path[0] in rule.positions:
-            check_arguments(op, rule.vjp, len(args) + 3, tuple(kwargs))
+            check_arguments(op, rule.vjp, count + 3, keywords)
             return partial(rule.vjp, path)
     elif path[0] < len(rule) and (vjp := rule[path[0]]):
-        check_arguments(op, vjp, len(args) + 2, tuple(kwargs))
+        check_arguments(op, vjp, count + 2, keywords)
         return vjp
     raise NoGradient(op, f"for its argument {path[0]}")
 
 
-def users_vjps(op: str, vjp: Vjp, paths: list[Path]) -> list[Vjp]:
-    """The user's function gives all gradients at once, so it is called once for each `g`."""
+def users_vjp(op: str, vjp: Vjp) -> Vjp:
+    """Takes a path first. The user's function gives all gradients, so it is called once for each `g`."""
     latest: list[Any] = [None, None]
 
     def for_operand(path: Path, g: Any, y: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -65,4 +65,4 @@ def users_vjps(op: str, vjp: Vjp, paths: list[Path]) -> list[Vjp]:
             )
         return named("asarray")(share)
 
-    return [partial(for_operand, path) for path in paths]
+    return for_operand

@@ -56,7 +56,7 @@ class Array(Stored, Operators):
         return value
 
     def _export(self) -> Any:
-        _storage.export(self._storage, self._value)
+        self._storage.is_private = False
         return self._read()
 
     def _call_foreign(self, function: Method, args: Args, kwargs: Kwargs) -> Any:

@@ -71,10 +71,12 @@ class Primitive:
         for arg in args:
             if type(arg) is array_kind and arg._storage.device is None:
                 values.append(arg._value)
-            elif type(arg) in _PLAIN or (type(arg) is tuple and INERT.issuperset(map(type, arg))):
+            elif type(arg) in _PLAIN:
                 values.append(arg)
             elif isinstance(arg, Handle) and type(arg) is not array_kind:
                 return arg._intercept(self, args, kwargs or {})
+            elif _is_inert(arg):
+                values.append(arg)
             else:
                 return Call(self, args, kwargs or {}).result()
         try:
@@ -83,19 +85,35 @@ class Primitive:
             _storage.take_back(())
             raise
         if not _table().is_active:
-            if type(result) is _ndarray:
-                base = result if result.base is None else result.base
-                for value in values:
-                    if value is base or (type(value) is _ndarray and value.base is base):
-                        break
-                else:
-                    if base is result:
-                        array = _new(array_kind)
-                        array._value, array._storage = result, Storage()
-                        return array
-            elif type(result) in INERT and recording.get() is None:
+            if type(result) is _ndarray and (storage := _obvious_storage(result, args, values)):
+                array = _new(array_kind)
+                array._value, array._storage = result, storage
+                return array
+            if type(result) in INERT and recording.get() is None:
                 return result
         return Call(self, args, kwargs or {}).finish(result)
+
+
+def _is_inert(thing: Any) -> bool:
+    """Whether it is a slice of numbers, or a shape or an index that holds no array."""
+    if type(thing) is slice:
+        return type(thing.start) in INERT and type(thing.stop) in INERT and type(thing.step) in INERT
+    return type(thing) is tuple and all(
+        type(i) in INERT or (type(i) is slice and _is_inert(i)) for i in thing
+    )
+
+
+def _obvious_storage(result: np.ndarray[Any, Any], args: Args, values: list[Any]) -> Storage | None:
+    """For a new array, or a view of the first operand."""
+    base = result.base
+    for value in values:
+        if value is result:
+            return None
+    if base is None:
+        return Storage()
+    if args and type(args[0]) is Stored.kind and (base is values[0] or base is values[0].base):
+        return args[0]._storage  # type: ignore[no-any-return]
+    return None
 
 
 class Call:
@@ -120,8 +138,7 @@ class Call:
         if kind is _ndarray:
             self.plain.append(thing)
         elif kind is slice:
-            parts = (thing.start, thing.stop, thing.step)
-            return thing if INERT.issuperset(map(type, parts)) else slice(*self.unwrap(parts))
+            return slice(*self.unwrap((thing.start, thing.stop, thing.step), depth + 1))
         elif isinstance(thing, list | tuple) and depth < DEEPEST:
             if not INERT.issuperset(map(type, thing)):
                 return rebuilt(thing, [self.unwrap(item, depth + 1) for item in thing])

@@ -1,7 +1,7 @@
 """An op as the dispatch module gives it: NumPy's function, dispatched, with the keyword `backend`."""
 
 import inspect
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,7 +43,7 @@ class Function(Primitive):
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._module is None:
-            return function_for, (self.__wrapped__,)
+            return named, (self._op.name,)
         return _look_up, (self._module, self.__name__)
 
     def __repr__(self) -> str:
@@ -76,17 +76,11 @@ def make_function(op: Op, callee: Run, module: "Module | None" = None, name: str
     return (Ufunc if isinstance(callee, np.ufunc) else Function)(op, callee, module, name)
 
 
-_functions: dict[Run, Function] = {}
-
-
+@lru_cache(maxsize=4096)
 def function_for(callee: Run) -> Function | None:
     """For one of NumPy's own callables, outside any module. None if it is no op."""
-    if callee not in _functions:
-        op = registry.op_of(callee)
-        if op is None:
-            return None
-        _functions[callee] = make_function(op, callee)
-    return _functions[callee]
+    op = registry.op_of(callee)
+    return make_function(op, callee) if op else None
 
 
 @cache

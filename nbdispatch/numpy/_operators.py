@@ -1,5 +1,6 @@
 """What every handle has of an ndarray's interface: operators, shape, iteration and NumPy's protocols."""
 
+import math
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -43,7 +44,7 @@ class Operators(Handle):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         callee = ufunc if method == "__call__" else getattr(ufunc, method)
-        if len(kwargs.get("out", ())) == 1:
+        if kwargs and len(kwargs.get("out", ())) == 1:
             kwargs["out"] = kwargs["out"][0]
         function = function_for(callee)
         return function._apply(args, kwargs) if function else self._call_foreign(callee, args, kwargs)
@@ -70,15 +71,14 @@ class Operators(Handle):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        value = innermost(self)
-        shape: tuple[int, ...] = value.shape
-        if (recorder := recording.get()) is not None:
-            recorder.read(None, value, "shape", shape)
+        shape: tuple[int, ...] = self._value.shape
+        if (recorder := recording.get()) is not None and not isinstance(self._value, Handle):
+            recorder.read(None, self._value, "shape", shape)
         return shape
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.shape)) if recording.get() is not None else int(innermost(self).size)
+        return math.prod(self.shape)
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -93,10 +93,7 @@ class Operators(Handle):
     def __contains__(self, item: Any) -> bool:
         return bool(named("any")(self == item))
 
-    @property
-    def ndim(self) -> int:
-        return int(self._value.ndim)
-
+    ndim = property(operator.attrgetter("_value.ndim"))
     dtype = property(operator.attrgetter("_value.dtype"))
     itemsize = property(operator.attrgetter("_value.itemsize"))
     nbytes = property(lambda self: self.size * self.itemsize)

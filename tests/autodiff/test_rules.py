@@ -54,7 +54,7 @@ def test_so_does_the_gradient_of_a_gradient(call):
 @pytest.mark.parametrize("call", CALLS)
 def test_gradients_are_the_same_on_other_backends(call):
     function, args = function_of(call)
-    gradients = all_gradients(function, args)
+    gradients = all_gradients(lambda *args: function(*map(np.positive, args)), args)
     with nd.policy("numpy"):
         wanted = gradients(*args)
     for backend, scope in ("fused", nd.policy("fused", min_size=0)), ("simulated", on_device()):
