@@ -1,5 +1,6 @@
 """Ops that are no kernel, under a policy whose first backend works on host or lazy arrays."""
 
+import math
 import sys
 import time
 from functools import partial
@@ -8,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nbdispatch.backends.base import Backend, Call, Refusal
+from nbdispatch.backends.dask import events, memory
+from nbdispatch.backends.dask.spelling import Spelling
 from nbdispatch.program.ir import Place
-from nbdispatch.runtime import forms, reasons
+from nbdispatch.runtime import counting, forms, reasons
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.offers import NUMPY_ONLY, Outcome
 from nbdispatch.runtime.policies import Site
@@ -19,9 +22,24 @@ if TYPE_CHECKING:
     from nbdispatch.runtime.dispatcher import Dispatcher
 
 
+def _note_lazy_result(place: Place) -> None:
+    counting.note(
+        place,
+        f"A result of over {memory.largest_result():,} bytes stayed a Dask array. Dispatch to dask the cells "
+        "that use it; np.asarray would load it into memory.",
+    )
+
+
+events.lazy_observers.append(_note_lazy_result)
+
+
 def _arrays(backend: Backend, values: list[Any]) -> list[Any]:
-    items = (item for value in values for item in (value if type(value) in (list, tuple) else [value]))
-    return [item for item in items if isinstance(item, (np.ndarray, *backend.lazy_types))]
+    return [value for value in values if isinstance(value, (np.ndarray, *backend.lazy_types))]
+
+
+def _size(array: Any) -> int:
+    """A lazy array may not know its own yet."""
+    return 0 if math.isnan(array.size) else int(array.size)
 
 
 def hand_over(
@@ -34,31 +52,29 @@ def hand_over(
     written: Any,
     reason: str,
 ) -> Outcome:
-    arrays = _arrays(backend, [*args, *kwargs.values()])
-    is_lazy = any(isinstance(array, backend.lazy_types) for array in arrays)
-    site = Site(
-        (form.op.name,), tuple(array.dtype for array in arrays), max((a.size for a in arrays), default=0)
-    )
+    spelling = Spelling(partial(forms.perform, form), args, kwargs, written, forms.is_method(form))
+    arrays = _arrays(backend, spelling.operands)
+    site = Site((form.op.name,), tuple(array.dtype for array in arrays), max(map(_size, arrays), default=0))
     rule = dispatcher.first_rule(site)
-    if not is_lazy and (
-        reason in NUMPY_ONLY or reason == reasons.ELEMENTS or not rule or rule.backend != backend.name
-    ):
-        return reason
-    if not is_lazy and (obstacle := hooks.vet_warnings()):
-        return reason if reason in reasons.NO_FALLBACK else obstacle
-    as_written = partial(forms.perform, form, args, kwargs, written)
+    is_chosen = rule is not None and rule.backend == backend.name
+    if all(isinstance(array, np.ndarray) for array in arrays):  # so NumPy can run it
+        if form is forms.setitem and type(args[0]) is np.memmap:
+            reason = reasons.PLAIN_COPY
+        if not is_chosen or reason in NUMPY_ONLY or reason == reasons.ELEMENTS:
+            return reason
+        if obstacle := hooks.vet_warnings():
+            return reason if reason in reasons.NO_FALLBACK else obstacle
+    call = Call(form.op, forms.as_function_call(form, args, kwargs), written, spelling, dispatcher.min_size)
     started = time.perf_counter()
     try:
-        result = backend.run(
-            Call(
-                form.op, forms.as_function_call(form, args, kwargs), written, as_written, dispatcher.min_size
-            )
-        )
+        result = backend.run(call)
     except Refusal as refusal:
         return reason if reason in reasons.NO_FALLBACK else sys.intern(str(refusal))
-    nbytes = sum(np.nan_to_num(array.nbytes) for array in (*arrays, *_arrays(backend, [result])))
-    why = rule.reason if rule and rule.backend == backend.name else "an operand is its array"
-    dispatcher.backend_tally(place, form.op.name, backend.name, why).count(
-        int(nbytes), time.perf_counter() - started
-    )
+    made = _arrays(backend, [result])
+    if backend.name == "dask" and any(not isinstance(array, np.ndarray) for array in made):
+        _note_lazy_result(place)
+    nbytes = sum(_size(array) * array.dtype.itemsize for array in (*arrays, *made))
+    why = rule.reason if rule and is_chosen else "an operand is its array"
+    tally = dispatcher.backend_tally(place, form.op.name, backend.name, why)
+    tally.count(nbytes, time.perf_counter() - started)
     return result, backend.name

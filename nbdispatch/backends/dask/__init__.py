@@ -1,7 +1,36 @@
-"""The Dask backend."""
+"""The Dask backend. Importing this package, `events` or `memory` does not import Dask."""
+
+import sys
 
 from nbdispatch.backends.base import Backend, Missing
+from nbdispatch.backends.dask import tables
+from nbdispatch.ops.op import Kind
+from nbdispatch.ops.registry import registry
+
+OUT_OF_MEMORY_HINT = (
+    "The arrays did not fit in memory. The policy dask works on them in chunks, "
+    "on this machine or on your cluster."
+)
 
 
 def load(threads: int | None) -> Backend:
-    return Missing("dask", "this release has no Dask backend")
+    try:
+        from nbdispatch.backends.dask.backend import DaskBackend
+    except ImportError as error:
+        return Missing("dask", f"{error}. Install it with: pip install 'nbdispatch[dask]'")
+    return DaskBackend(threads)
+
+
+def supported_ops() -> frozenset[str]:
+    """The ops that it can take with NumPy's arrays as operands."""
+    in_kernels = {name for name, op in registry.items() if op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION)}
+    return frozenset(in_kernels | {"getitem"} | tables.PRODUCTS | tables.CREATIONS | tables.STATISTICS)
+
+
+def dashboard_link() -> str | None:
+    """Of the current cluster, if there is one and it serves a dashboard."""
+    if "distributed" not in sys.modules:
+        return None
+    from nbdispatch.backends.dask import cluster
+
+    return cluster.dashboard_link()

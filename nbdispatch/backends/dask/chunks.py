@@ -1,0 +1,97 @@
+"""What runs on a worker: one chunk of a formula, as one fused kernel."""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbdispatch.backends import interpret
+from nbdispatch.backends.base import Launch, Refusal
+from nbdispatch.backends.fused import FusedBackend
+from nbdispatch.ops import registry
+from nbdispatch.program import layout
+from nbdispatch.program.ir import DType, Instruction, Kernel, Shape, Value
+
+
+class Step(NamedTuple):
+    """An elementwise instruction without a shape. An argument is a leaf's number, or ~n for step n."""
+
+    op: str
+    ufunc: np.ufunc | None
+    args: tuple[int, ...]
+    dtypes: tuple[DType, ...]
+    dtype: DType
+
+
+class Fold(NamedTuple):
+    """A chunk's share of a reduction. It keeps its axes."""
+
+    op: str
+    ufunc: np.ufunc
+    axes: Shape
+    dtype: DType
+
+
+class Recipe(NamedTuple):
+    leaves: tuple[DType, ...]
+    steps: tuple[Step, ...]
+    fold: Fold | None
+
+
+def _kernel(recipe: Recipe, shape: Shape, inputs: tuple[Value, ...]) -> Kernel:
+    order = layout.axis_order(shape, inputs)
+    instructions = [
+        Instruction(
+            registry.find(step.op),
+            step.ufunc,
+            tuple(arg if arg >= 0 else len(inputs) + ~arg for arg in step.args),
+            step.dtypes,
+            layout.dense(step.dtype, shape, order),
+        )
+        for step in recipe.steps
+    ]
+    if fold := recipe.fold:
+        source = instructions[-1].result if instructions else inputs[0]
+        result = layout.reduction_layout(fold.dtype, source, fold.axes, keepdims=True)
+        args, attrs = (len(inputs) + len(instructions) - 1,), (("axis", fold.axes), ("keepdims", True))
+        instructions.append(
+            Instruction(registry.find(fold.op), fold.ufunc, args, (fold.dtype,), result, attrs)
+        )
+    return Kernel(inputs, tuple(instructions))
+
+
+@lru_cache(maxsize=256)
+def _prepare(recipe: Recipe, shape: Shape, inputs: tuple[Value, ...]) -> Launch | None:
+    try:
+        return FusedBackend(threads=1).prepare(_kernel(recipe, shape, inputs))
+    except Refusal:
+        return None
+
+
+def _evaluate(recipe: Recipe, shape: Shape, operands: Sequence[Any]) -> Any:
+    if not recipe.steps and not recipe.fold:
+        return np.array(operands[0])
+    inputs = tuple(Value(operand.dtype, operand.shape, operand.strides) for operand in operands)
+    try:
+        if launch := _prepare(recipe, shape, inputs):
+            return launch(*operands)
+    except Refusal:
+        pass
+    if fold := recipe.fold:
+        source = _evaluate(recipe._replace(fold=None), shape, operands) if recipe.steps else operands[0]
+        return fold.ufunc.reduce(source, axis=fold.axes, dtype=fold.dtype, keepdims=True)
+    return interpret.evaluate(_kernel(recipe, shape, inputs), operands)
+
+
+def _operand(shape: Shape, piece: Any, dtype: DType) -> Any:
+    if isinstance(piece, np.generic):
+        return piece
+    array = np.asarray(piece, dtype)
+    return np.broadcast_to(array if array.flags.aligned else array.copy(), shape)
+
+
+def run_chunk(recipe: Recipe, shape: Shape, *pieces: Any) -> Any:
+    """`pieces` has each leaf's part in the chunk."""
+    with np.errstate(all="ignore"):
+        return _evaluate(recipe, shape, list(map(partial(_operand, shape), pieces, recipe.leaves)))

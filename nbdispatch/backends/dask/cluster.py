@@ -1,0 +1,172 @@
+"""Running a graph on the user's `distributed.Client`."""
+
+import hashlib
+import queue
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import dask
+import dask.array as da
+import distributed
+import numpy as np
+from numpy.typing import NDArray
+
+from nbdispatch import __version__
+from nbdispatch.backends.dask import graphs, grids, maps, memory
+from nbdispatch.backends.dask.events import Meter
+
+_SECONDS_BETWEEN_LOOKS = 0.1
+
+
+class _Session:
+    """What we know of one client's cluster."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.checked: set[str] = set()
+        self.sent: OrderedDict[object, tuple[str, Any, int]] = OrderedDict()
+        """For each piece of an input, by where it lies: its digest, its future and its bytes."""
+
+
+_sessions: WeakKeyDictionary[Any, _Session] = WeakKeyDictionary()
+
+
+def current_client() -> Any:
+    try:
+        client = distributed.Client.current()
+    except ValueError:
+        return None
+    return None if client.status in ("closed", "closing") else client
+
+
+def dashboard_link() -> str | None:
+    client = current_client()
+    if client is None or client.asynchronous:
+        return None
+    # Without Bokeh, a scheduler in this process serves only a page that says so.
+    if isinstance(client.cluster, distributed.LocalCluster) and not find_spec("bokeh"):
+        return None
+    return client.dashboard_link or None
+
+
+def check_workers(client: Any) -> int:
+    """Raises unless every worker can run our tasks. Gives their number of threads."""
+
+    def installed_version() -> str:  # local, so that it travels whole and needs no import of ours
+        try:
+            return str(__import__("nbdispatch").__version__)
+        except ImportError:
+            return ""
+
+    if client.asynchronous:
+        raise RuntimeError("the policy dask needs a Client that is not asynchronous")
+    session, threads = _sessions.setdefault(client, _Session()), client.nthreads()
+    if new := sorted(threads.keys() - session.checked):
+        for worker, version in client.run(installed_version, workers=new, on_error="ignore").items():
+            if version != __version__:
+                found = f"has nbdispatch {version}" if version else "cannot import nbdispatch"
+                raise RuntimeError(
+                    f"the Dask worker at {worker} {found}. Run `pip install nbdispatch=={__version__}` "
+                    "on every worker and restart them, or close the Client to compute on this machine"
+                )
+            session.checked.add(worker)
+    return max(1, sum(threads.values()))
+
+
+@contextmanager
+def _sending_data() -> Iterator[None]:
+    """Inputs go inside tasks, not by `scatter`, so that the scheduler can replace what a lost worker held."""
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+        yield
+
+
+def _send(client: Any, session: _Session, piece: NDArray[Any]) -> Any:
+    """Unless the cluster has it. Only the contents tell whether the user has written to it since."""
+    dense, place = np.ascontiguousarray(piece), maps.identity(piece)
+    contents = hashlib.sha256(f"{piece.dtype}{piece.shape}".encode())
+    contents.update(dense.reshape(-1).view(np.uint8).data)
+    digest = contents.hexdigest()
+    known = session.sent.pop(place, None)
+    if known is None or known[0] != digest or known[1].cancelled():
+        future = client.submit(np.asarray, dense, key=f"nbdispatch-input-{digest[:32]}")
+        known = digest, future, piece.nbytes
+    session.sent[place] = known
+    return known[1]
+
+
+def _with_inputs_sent(client: Any, array: Any, keys: list[Any]) -> dict[Any, Any]:
+    with dask.config.set({"optimization.fuse.active": False}):  # which would fold inputs into other tasks
+        graph = dict(da.optimize(array.dask, keys))
+    session = _sessions[client]
+    with session.lock:
+        graph |= {key: _send(client, session, piece) for key, piece in graphs.inputs(array) if key in graph}
+        excess = sum(nbytes for *_, nbytes in session.sent.values()) - memory.allowance()
+        while excess > 0:
+            excess -= session.sent.popitem(last=False)[1][2]
+    return graph
+
+
+def _progress(client: Any, keys: list[Any]) -> tuple[int, int]:
+    def unfinished(names: set[str], dask_scheduler: Any) -> int:  # local: the scheduler may lack nbdispatch
+        groups = [dask_scheduler.task_groups[name] for name in names if name in dask_scheduler.task_groups]
+        states = ("waiting", "queued", "no-worker", "processing")
+        return sum(group.states[state] for group in groups for state in states) if groups else -1
+
+    left = client.run_on_scheduler(unfinished, {key[0] for key in keys if isinstance(key, tuple)})
+    return 0 if left < 0 else max(0, len(keys) - left), len(keys)
+
+
+def _as_finished(client: Any, futures: list[Any], keys: list[Any], meter: Meter) -> Iterator[int]:
+    finished: queue.SimpleQueue[int] = queue.SimpleQueue()
+
+    def report(number: int, future: Any) -> None:
+        finished.put(number)
+
+    for number in range(len(futures)):
+        futures[number].add_done_callback(partial(report, number))
+    left = len(futures)
+    while left:
+        meter.tick(partial(_progress, client, keys))
+        with suppress(queue.Empty):
+            yield finished.get(timeout=_SECONDS_BETWEEN_LOOKS)
+            left -= 1
+
+
+@contextmanager
+def _cancelled_on_error(client: Any, futures: list[Any]) -> Iterator[Meter]:
+    try:
+        with Meter() as meter:
+            yield meter
+    except BaseException:
+        client.cancel(futures)
+        raise
+
+
+def deliver(client: Any, array: Any, receive: Callable[[tuple[slice, ...], Any], None]) -> None:
+    regions = list(grids.regions(array.chunks))
+    keys = [(array.name, *position) for position, _ in regions]
+    with _sending_data():
+        graph = _with_inputs_sent(client, array, keys)
+        futures = client.get(graph, keys, sync=False)
+    with _cancelled_on_error(client, futures) as meter:
+        for number in _as_finished(client, futures, list(graph), meter):
+            receive(regions[number][1], futures[number].result())
+            futures[number].release()
+
+
+def keep(client: Any, array: Any) -> Any:
+    """The array, computed and held by the workers."""
+    with _sending_data():
+        kept = client.persist(array)
+    futures = distributed.futures_of(kept)
+    with _cancelled_on_error(client, futures) as meter:
+        for number in _as_finished(client, futures, [future.key for future in futures], meter):
+            if futures[number].status in ("error", "cancelled"):
+                futures[number].result()
+    return kept

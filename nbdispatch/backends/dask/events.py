@@ -1,0 +1,49 @@
+"""What the backend tells the layers above it."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from nbdispatch.program.ir import Place
+
+QUIET_SECONDS = 1.0
+SECONDS_BETWEEN_REPORTS = 0.5
+
+
+class Progress(NamedTuple):
+    """In tasks."""
+
+    done: int
+    total: int
+    ended: bool
+
+
+progress_observers: list[Callable[[Progress], None]] = []
+"""Called on the computing thread: while a long computation runs, and once when it ends in any way."""
+lazy_observers: list[Callable[[Place], None]] = []
+"""Called when a kernel's result stays a Dask array."""
+
+
+class Meter:
+    """Reports one computation's progress, once it has proved long."""
+
+    def __init__(self) -> None:
+        self.due = time.monotonic() + QUIET_SECONDS
+        self.last: Progress | None = None
+
+    def tick(self, measure: Callable[[], tuple[int, int]]) -> None:
+        if progress_observers and time.monotonic() >= self.due:
+            self._report(Progress(*measure(), ended=False))
+            self.due = time.monotonic() + SECONDS_BETWEEN_REPORTS
+
+    def _report(self, progress: Progress) -> None:
+        self.last = progress
+        for observer in list(progress_observers):
+            observer(progress)
+
+    def __enter__(self) -> "Meter":
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
+        if self.last:
+            self._report(Progress(self.last.done if error else self.last.total, self.last.total, ended=True))

@@ -1,0 +1,80 @@
+"""Where a graph runs: on the current `distributed.Client`, or else on Dask's threaded scheduler."""
+
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple
+
+import dask.array as da
+import dask.threaded
+import numpy as np
+from dask.system import CPU_COUNT
+from numpy.typing import NDArray
+
+from nbdispatch.backends.dask import grids, maps
+from nbdispatch.backends.dask.events import Meter
+
+Receiver = Callable[[tuple[slice, ...], Any], None]
+
+
+class Scheduler(NamedTuple):
+    threads: int
+    client: Any = None
+
+    def write(self, array: Any, target: NDArray[Any]) -> None:
+        """Computes a Dask array into `target`, with no more of it in memory than Dask is working on."""
+        receive = partial(_receive, target)
+        if self.client is None:
+            _deliver_locally(self.threads, array, receive)
+        else:
+            from nbdispatch.backends.dask import cluster
+
+            cluster.deliver(self.client, array, receive)
+
+    def keep(self, array: Any) -> Any:
+        """Computes an array too large for memory: into a Dask array on the workers, or into a file."""
+        if self.client is not None:
+            from nbdispatch.backends.dask import cluster
+
+            return cluster.keep(self.client, array)
+        kept = maps.scratch(array.shape, array.dtype, array.nbytes)
+        self.write(array, kept)
+        return kept
+
+
+def current_client() -> Any:
+    if "distributed" not in sys.modules:  # it is slow to import, and then there can be no client
+        return None
+    from nbdispatch.backends.dask import cluster
+
+    return cluster.current_client()
+
+
+def current(threads: int | None) -> Scheduler:
+    if (client := current_client()) is None:
+        return Scheduler(threads or CPU_COUNT)
+    from nbdispatch.backends.dask import cluster
+
+    return Scheduler(cluster.check_workers(client), client)
+
+
+def _receive(target: NDArray[Any], slices: tuple[slice, ...], block: Any) -> None:
+    with np.errstate(all="ignore"):
+        target[slices] = block
+
+
+def _deliver_locally(threads: int, array: Any, receive: Receiver) -> None:
+    regions = {(array.name, *position): slices for position, slices in grids.regions(array.chunks)}
+    writes = {(f"write-{key[0]}", *key[1:]): (partial(receive, cut), key) for key, cut in regions.items()}
+    graph = {**da.optimize(array.dask, list(regions)), **writes}
+
+    # A pool of its own, so that nothing still writes after an interrupt, and a forked process has threads.
+    pool = ThreadPoolExecutor(threads, "nbdispatch-dask", partial(np.seterr, all="ignore"))
+    with Meter() as meter, pool:
+
+        def after_task(key: Any, result: Any, tasks: Any, state: dict[str, Any], worker: Any) -> None:
+            counts = [len(state[stage]) for stage in ("finished", "ready", "waiting", "running")]
+            meter.tick(lambda: (counts[0], sum(counts)))
+
+        dask.threaded.get(graph, list(writes), pool=pool, callbacks=[(None, None, None, after_task, None)])

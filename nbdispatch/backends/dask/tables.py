@@ -1,0 +1,10 @@
+"""The ops, other than those of kernels, that go to Dask although no operand is a Dask array."""
+
+from nbdispatch.ops.tables import words
+
+PRODUCTS = words("matmul dot outer")
+FILLS = words("empty empty_like full full_like ones ones_like zeros zeros_like")
+CREATIONS = FILLS | words("arange linspace")
+
+# Only for an operand over the largest result. Each gives what NumPy gives, and reads its operand once.
+STATISTICS = words("argmax argmin count_nonzero nanmax nanmean nanmin nanstd nansum nanvar prod std var")

@@ -1,0 +1,19 @@
+import pytest
+
+from nbdispatch.backends.dask import memory
+from tests.dask_.support import CHUNK_BYTES, LARGEST
+
+
+@pytest.fixture(autouse=True)
+def small_machine():
+    """Arrays of a few thousand elements have many chunks, and are too large for memory."""
+    dask = pytest.importorskip("dask", reason="Dask is not installed: pip install -e '.[dask]'")
+    memory.set_largest_result(LARGEST)
+    with dask.config.set({"array.chunk-size": CHUNK_BYTES}):
+        yield
+    memory.set_largest_result(None)
+
+
+@pytest.fixture
+def roomy():
+    memory.set_largest_result(None)

@@ -1,0 +1,86 @@
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.dask_.support import assert_agrees, assert_close, inputs, is_lazy, on_dask
+
+
+@pytest.fixture
+def with_maps(tmp_path_factory):
+    def make():
+        folder = tmp_path_factory.mktemp("maps")
+        np.save(folder / "x.npy", np.random.default_rng(3).random((48, 40)))
+        return {
+            **inputs(),
+            "x": np.load(folder / "x.npy", mmap_mode="r+"),
+            "again": np.load(folder / "x.npy", mmap_mode="r"),
+            "out": np.memmap(folder / "out", np.float32, "w+", offset=3, shape=(48, 40)),
+        }
+
+    return make
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "y = np.sqrt(x) * b; m = (y - x).sum(axis=0); few = x[:3] * 2",
+        "out[:] = np.exp(x) + a[:, None]; m = out.mean()",
+        "out[::2] = (x * x)[1::2]",
+        "x += b; x *= x",
+        "x -= x.mean(axis=0); x /= x[0]",
+        "x[1:] = x[:-1] * 2",
+        "x[1:] = again[:-1] * 2",
+        "x[1:-1] += 0.1 * (x[2:] + x[:-2])",
+        "x[:] = np.roll(x * 2, 20, axis=0)",
+        "g = x.T @ x; s = x.std(); v = np.var(x, axis=0, ddof=1); i = x.argmax(); n = np.count_nonzero(x)",
+    ],
+)
+def test_memory_maps(source, with_maps):
+    ours, plain = assert_agrees(source, with_maps)
+    ours["out"].flush()
+    assert_close(np.fromfile(ours["out"].filename, np.float32, offset=3), np.array(plain["out"]).ravel())
+
+
+def test_a_map_is_read_when_the_result_is_computed(with_maps):
+    names = on_dask("y = x + 1", with_maps())
+    names["x"][:] = 0
+    assert on_dask("m = y.max()", names)["m"] == 1
+
+
+def test_a_copy_of_a_map_is_in_memory(with_maps):
+    ours, _ = assert_agrees("c = x.copy(); y = c + 1; c[:] = 0", with_maps)
+    assert is_lazy(ours["y"])
+
+
+def test_a_read_only_map_is_not_written(with_maps):
+    for statement in ("again[:] = x * 2", "again += 1"):
+        with pytest.raises(ValueError, match="read-only"):
+            on_dask(statement, with_maps())
+
+
+def test_a_map_travels_by_its_name(with_maps):
+    names = on_dask("y = x[::-1, 3:] * 2", with_maps())
+    packed = pickle.dumps(names["y"])
+    assert len(packed) < names["x"].nbytes / 3
+    assert_close(pickle.loads(packed), names["x"][::-1, 3:] * 2)
+    shutil.move(names["x"].filename, f"{names['x'].filename}.moved")
+    with pytest.raises(FileNotFoundError, match="every worker finds it under the same path"):
+        pickle.loads(packed).compute()
+    assert_close(pickle.loads(pickle.dumps(names["y"])), names["x"][::-1, 3:] * 2)
+
+
+def test_private_changes_to_a_map_travel_with_it(with_maps):
+    private = np.load(with_maps()["x"].filename, mmap_mode="c")
+    private[:] = 2
+    assert (pickle.loads(pickle.dumps(on_dask("y = x + 1", {"x": private})["y"])).compute() == 3).all()
+
+
+def test_a_full_disk_is_an_error_and_nothing_is_written(with_maps, monkeypatch):
+    names, usage = with_maps(), shutil.disk_usage("/")
+    before = np.array(names["x"])
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: usage._replace(free=10))
+    with pytest.raises(OSError, match="temporary-directory"):
+        on_dask("x[1:] = x[:-1] * 2", names)
+    np.testing.assert_array_equal(names["x"], before)
