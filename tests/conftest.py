@@ -4,6 +4,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import nbdispatch as nd
+from nbdispatch.runtime import machine
+from tests.devices import double
 from tests.notebooks import Notebook
 
 os.environ["MPLBACKEND"] = "Agg"
@@ -17,6 +19,7 @@ settings.load_profile("seeded")
 def default_settings():
     nd.set_policy("auto", threads=None, min_size=None, fuse=True)
     nd.reset_stats()
+    nd.rules.clear()
 
 
 @pytest.fixture
@@ -24,3 +27,22 @@ def notebook():
     with Notebook() as notebook:
         notebook.run("import numpy as np, nbdispatch as nd")
         yield notebook
+
+
+@pytest.fixture
+def arrays(notebook):
+    """A notebook with `x`, which is large enough for any policy."""
+    notebook.run("x = np.linspace(0, 1, 300_000)")
+    return notebook
+
+
+@pytest.fixture(params=["double", pytest.param("real", marks=pytest.mark.gpu)])
+def cupy(request):
+    """What the policy gpu runs on."""
+    if request.param == "double":
+        with double():
+            yield request.param
+    elif why := machine.gpu(0).missing():
+        pytest.skip(why)
+    else:
+        yield request.param

@@ -1,6 +1,10 @@
 """Run source text plain and dispatched, and compare all that a program could observe."""
 
 import ast
+import contextlib
+import io
+import linecache
+import traceback
 import warnings
 
 import numpy as np
@@ -8,6 +12,10 @@ import numpy as np
 import nbdispatch as nd
 from nbdispatch.rewrite.cells import rewrite_cell, run_ends
 from nbdispatch.runtime import scopes
+
+SIMULATED = {"policy": "gpu", "simulate": True}
+VARIANTS = {"fused": {}, "simulated": SIMULATED}
+"""Settings for each of the rewriter's variants: without barriers and with them."""
 
 
 def bits(array):
@@ -24,17 +32,18 @@ def described(value):
         return type(value), value.dtype.char, value.shape, value.strides, flags, hash(bits(value))
     if isinstance(value, list | tuple):
         return type(value), [described(item) for item in value]
-    return (
-        repr(value)
-        if isinstance(value, int | float | complex | str | dict | set | None)
-        else type(value).__name__
-    )
+    if isinstance(value, dict):
+        return [(repr(key), described(item)) for key, item in value.items()]
+    is_plain = isinstance(value, int | float | complex | str | bytes | set | None)
+    return repr(value) if is_plain else type(value).__name__
 
 
 def observe(source, names, settings=None):
     names = {"np": np, "__name__": "__main__", **names}
     tree, error = ast.parse(source), None
-    with warnings.catch_warnings(record=True) as caught:
+    # Functions are rewritten from their source.
+    linecache.cache["<source>"] = (len(source), None, source.splitlines(keepends=True), "<source>")
+    with warnings.catch_warnings(record=True) as caught, contextlib.redirect_stdout(io.StringIO()) as printed:
         warnings.simplefilter("always")
         try:
             if settings is None:
@@ -47,10 +56,10 @@ def observe(source, names, settings=None):
                     finally:
                         run_ends()
         except Exception as raised:
-            trace = raised.__traceback__.tb_next
-            error = (type(raised), str(raised), trace and trace.tb_lineno)
+            frames = traceback.extract_tb(raised.__traceback__)[1:]
+            error = (type(raised), str(raised), [(frame.filename, frame.lineno) for frame in frames])
     seen = {name: described(value) for name, value in names.items() if not name.startswith("__")}
-    seen["the error"] = error
+    seen["the error"], seen["the output"] = error, printed.getvalue()
     seen["the warnings"] = sorted((w.category.__name__, str(w.message), w.filename, w.lineno) for w in caught)
     return seen
 

@@ -6,7 +6,8 @@ import time
 from collections import Counter
 
 import nbdispatch as nd
-from tests.oracle import assert_same
+from tests.interleavings import interleaving
+from tests.oracle import SIMULATED, assert_same
 from tests.programs import Program
 
 
@@ -15,6 +16,8 @@ def main(first, seconds):
     for seed in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count(first)):
         program = Program(seed)
         try:
+            assert_same(interleaving(seed), **SIMULATED, min_size=seed % 2 * 50)
+            assert_same(program.source, program.names, **SIMULATED)
             assert_same(program.source, program.names, threads=seed % 3 + 1)
         except AssertionError as error:
             failures += 1

@@ -1,0 +1,90 @@
+"""The package as a whole: its C extensions, its layers and its tour."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import nbdispatch as nd
+
+PACKAGE = Path(nd.__file__).parent
+TOUR = Path(__file__).parents[1] / "examples" / "tour.ipynb"
+LAYERS = [
+    "ops",
+    "program",
+    "backends",
+    "runtime",
+    "rewrite",
+    "numpy",
+    "autodiff",
+    "api",
+    "report",
+    "notebook",
+]
+HOMES = {"IPython": "notebook", "ipywidgets": "notebook", "traitlets": "notebook", "matplotlib": "report"}
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def test_the_c_extensions_have_loaded():
+    """The checkout shadows any installed copy, and without them everything would quietly run on NumPy."""
+    from nbdispatch.backends.fused import _engine
+    from nbdispatch.runtime import _hooks
+
+    assert all(Path(module.__file__).is_relative_to(PACKAGE) for module in (_engine, _hooks))
+
+
+def imports(node, in_function=False):
+    """Each imported name, and whether it waits for a call."""
+    if isinstance(node, ast.Import):
+        yield from ((alias.name, in_function) for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        assert not node.level, "imports are absolute"
+        yield from ((f"{node.module}.{alias.name}", in_function) for alias in node.names)
+    elif isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+        return
+    for child in ast.iter_child_nodes(node):
+        yield from imports(child, in_function or isinstance(node, ast.FunctionDef))
+
+
+def test_every_folder_has_its_place():
+    assert {path.parent.name for path in PACKAGE.glob("*/*.py")} <= set(LAYERS)
+
+
+@pytest.mark.parametrize("layer", [layer for layer in LAYERS if (PACKAGE / layer).is_dir()])
+def test_a_folder_imports_only_from_those_before_it(layer):
+    later = LAYERS[LAYERS.index(layer) + 1 :]
+    for path in (PACKAGE / layer).rglob("*.py"):
+        for name, in_function in imports(ast.parse(path.read_text(encoding="utf-8"))):
+            package, folder, *_ = [*name.split("."), ""]
+            assert HOMES.get(package, layer) == layer, f"{path} imports {name}"
+            is_for_display = folder == "report" and in_function
+            assert package != "nbdispatch" or folder not in later or is_for_display, f"{path} imports {name}"
+
+
+def test_heavy_libraries_wait_for_their_first_use():
+    script = "import sys, nbdispatch, numpy; nbdispatch.dispatch(abs)(numpy.ones(9)); print(*sys.modules)"
+    assert not {*HOMES, "cupy", "dask", "scipy"} & set(python("-c", script).split())
+
+
+def test_every_public_name_is_documented():
+    reference = (TOUR.parents[1] / "docs" / "reference.md").read_text(encoding="utf-8")
+    assert [name for name in nd.__all__ if getattr(nd, name) is None or f"nd.{name}" not in reference] == []
+
+
+def test_the_tour_shows_the_speed_up_and_the_backends():
+    printed = python("-m", "IPython", str(TOUR))
+    assert "Speed-up: " in printed and "Same bits as NumPy's: True" in printed
+    assert ["add", "fused", "240"] in [line.split()[:3] for line in printed.splitlines()]
+
+
+def test_without_the_c_extensions_cells_run_and_info_says_why():
+    hide = "import sys; sys.modules.update(dict.fromkeys(sys.argv[2:]))\n"
+    hide += "import IPython; IPython.start_ipython(sys.argv[1:2])"
+    printed = python("-c", hide, str(TOUR), "nbdispatch.runtime._hooks", "nbdispatch.backends.fused._engine")
+    assert "fused: missing, its C extension did not load" in printed and "Install a C compiler" in printed
+    assert "Nothing was dispatched" in printed and "Same bits as NumPy's: True" in printed

@@ -1,0 +1,58 @@
+"""Seeded random source text, compared with plain NumPy. `tests/long/fuzz.py` tries many more seeds."""
+
+from collections import Counter
+
+import pytest
+
+import nbdispatch as nd
+from tests import snippets
+from tests.interleavings import interleaving
+from tests.notebooks import calls
+from tests.oracle import SIMULATED, VARIANTS, assert_same
+from tests.programs import Program
+
+SETTINGS = {
+    "fused": ("fused", {}),
+    "unfused": ("fused", {"fuse": False}),
+    "three threads": ("fused", {"threads": 3}),
+    "simulated": ("simulated", SIMULATED),
+}
+
+
+@pytest.mark.parametrize("batch", range(4))
+@pytest.mark.parametrize("name", SETTINGS)
+def test_expressions_over_dtypes_shapes_and_layouts(name, batch):
+    (backend, settings), work = SETTINGS[name], Counter()
+    for number in range(100):
+        program = Program(1000 * list(SETTINGS).index(name) + 100 * batch + number)
+        assert_same(program.source, program.names, **settings)
+        work.update({backend: calls(backend=backend), "all": calls()})
+    assert work[backend] > work["all"] / 2
+
+
+@pytest.mark.parametrize("min_size", [0, 50])
+@pytest.mark.parametrize("scope", [str, snippets.in_function], ids=["top level", "function"])
+@pytest.mark.parametrize("backend", VARIANTS)
+def test_statements_views_and_foreign_code_interleaved(backend, scope, min_size):
+    accelerated = 0
+    for seed in range(100):
+        seen = assert_same(scope(interleaving(seed)), **VARIANTS[backend], min_size=min_size)
+        assert seen["the error"] is None
+        accelerated += calls(backend=backend)
+    assert accelerated > 500
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x = np.array([1.0, np.nextafter(1, 2) if dispatched() else 1])",
+        "x = np.array([-0.0 if dispatched() else 0.0])",
+        "x = np.ones((2, 2), order='F' if dispatched() else 'C')",
+        "x = np.ones(2) / (0 if dispatched() else 1) > 0",
+        "print(dispatched())",
+        "assert dispatched()",
+    ],
+)
+def test_the_oracle_can_fail(source):
+    with pytest.raises(AssertionError, match="plain, dispatched"):
+        assert_same(source, lambda: {"dispatched": lambda: nd.get_policy() == "fused"})
