@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from nbdispatch.backends.fused import lookups
-from tests.notebooks import ops_on
+from nbdispatch.backends.fused import folds, lookups, self_check, steps
+from tests.notebooks import ops_on, rows
 from tests.oracle import assert_same
 
 
@@ -63,3 +63,90 @@ kept = a + 1
 kept.resize(3, refcheck=False)""")
     assert len(set(notebook.names["addresses"])) == 1 and ops_on("fused") == {"multiply", "add"}
     assert notebook.names["kept"].tolist() == [1, 2, 3] and notebook.names["kept"].flags.owndata
+
+
+def fields():
+    rng = np.random.default_rng(1)
+    a = rng.normal(size=(130, 301))
+    return {
+        "a": a,
+        "f": a.astype(np.float32),
+        "n": (a * 9).astype(np.int16),
+        "v": a[0].copy(),
+        "cube": a.reshape(10, 13, -1),
+    }
+
+
+@pytest.mark.parametrize(
+    ("source", "op"),
+    [
+        (
+            "r = a.var(), f.var(0), np.var(cube, axis=1, ddof=1, keepdims=True), f.var(axis=-1), v.var(0)",
+            "var",
+        ),
+        ("r = a.std(), f.std(ddof=1), np.std(cube, 2)", "std"),
+        (
+            "r = np.linalg.norm(a, axis=1), np.linalg.norm(f, axis=0), np.linalg.norm(v, axis=0)",
+            "linalg.norm",
+        ),
+        ("r = np.diff(a), np.diff(n, axis=0), np.diff(cube, 1, 1), np.diff(v)", "diff"),
+        ("r = np.outer(v, a[:3]), np.outer(f[0], f[1])", "outer"),
+        ("r = a.copy(), a.T.copy(), np.copy(n), cube[::-1, ::2].copy()", "copy"),
+        ("r = np.roll(a, 1, 0), np.roll(n, -7, axis=1), np.roll(v, 400), np.roll(cube, 1, -2)", "roll"),
+        ("a[a < 0] = 0; f[f > 1] = 0.1; n[n > 3] = True; a[::2, 1:] = np.ones((65, 300))", "setitem"),
+    ],
+)
+@pytest.mark.parametrize("threads", [1, 3])
+def test_recipes(source, op, threads):
+    assert_same(source, fields, threads=threads)
+    assert op in ops_on("fused") and op not in ops_on("numpy")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "r = a.T.var(), n.var(), a.var(dtype='f4'), a.var(ddof=a.size), (f * 1e30).var(), np.var(a, mean=0.0 * v[:1])",
+        "r = np.linalg.norm(a), np.linalg.norm(a, 1, axis=0), np.linalg.norm(f * 1e30, axis=0)",
+        "r = np.diff(a, 2), np.diff(a > 0), np.diff(a, prepend=0), np.roll(a, 1), np.roll(a, (1, 2), (0, 1))",
+        "r = np.copy(a.T), a.copy('F'), np.outer(v, f[0]), np.roll(a, 130, 0)",
+        "f[f > 0] = 1e300",
+        "n[n > 0] = 70_000",
+        "n[n > 0] = 2.5; a[a > 0] = a[a > 0] * 2; a[1:] = a[:-1]; a[...] = f",
+        "r = a.var(axis=2)",
+        "r = np.diff(a, axis=None)",
+        "a.flags.writeable = False; a[a > 0] = 0",
+    ],
+)
+def test_what_a_recipe_was_not_written_for_is_left_to_numpy(source):
+    assert_same(source, fields)
+    assert ops_on("numpy") or not ops_on("fused") - {"greater"}
+
+
+def test_a_loop_that_differs_from_numpys_call_is_left_to_numpy(monkeypatch):
+    find_loop = steps.find_loop
+    monkeypatch.setattr(
+        steps, "find_loop", lambda ufunc, dtypes: find_loop(np.sin if ufunc is np.sinh else ufunc, dtypes)
+    )
+    self_check._agrees.cache_clear()
+    assert_same("r = np.sinh(a * 2)", fields)
+    self_check._agrees.cache_clear()
+    assert [row["reason"] for row in rows(op="sinh")] == [self_check.DIFFERS] and "multiply" in ops_on(
+        "fused"
+    )
+
+
+def test_sums_in_an_unknown_order_are_left_to_numpy(monkeypatch):
+    monkeypatch.setattr(folds, "_in_halves", lambda values: values[::-1].cumsum()[-1])
+    folds._chunk_of_plain_sums.cache_clear()
+    assert_same("r = (a * 2).sum(), (n * 2).sum()", fields)
+    folds._chunk_of_plain_sums.cache_clear()
+    assert {(row["backend"], "order" in row["reason"]) for row in rows(op="sum")} == {
+        ("numpy", True),
+        ("fused", False),
+    }
+
+
+@pytest.mark.parametrize("length", [2, 7, 8, 9, 32, 127, 128, 129])
+def test_short_rows_are_summed_in_numpys_order(length):
+    assert_same(f"r = [(x[:, :{length}] * k).sum(axis=1) for x in (a, f) for k in (3, -0.0)]", fields)
+    assert "sum" not in ops_on("numpy")

@@ -41,6 +41,13 @@ def _warn(instruction: Instruction, error: str) -> None:
     )
 
 
+def refuse_flags(flags_by_step: bytes) -> None:
+    """In place of a reporter, for work that NumPy must do again if it is to warn."""
+    modes: dict[str, object] = dict(np.geterr())
+    if any(raised & bit and modes[key] != "ignore" for raised in flags_by_step for bit, key, _ in _ERRORS):
+        raise Refusal("the op met a floating-point error, which NumPy reports")
+
+
 def flag_reporter(kernel: Kernel, owners: Sequence[int]) -> Callable[[bytes], None]:
     """The reporter takes NumPy's flags for each step; `owners` has each step's instruction."""
 

@@ -8,6 +8,7 @@ OPERATORS: list[str]
 
 class Dispatcher:
     min_size: int
+    recipe_size: int
     serial: int
     accelerates: bool
     fuses: bool

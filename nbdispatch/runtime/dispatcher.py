@@ -25,6 +25,7 @@ from nbdispatch.runtime import (
     sites,
     verification,
 )
+from nbdispatch.runtime.composed import compose
 from nbdispatch.runtime.counting import kernel_shares, new_tally
 from nbdispatch.runtime.errors import FallbackError
 from nbdispatch.runtime.forecast import Forecast
@@ -38,6 +39,8 @@ from nbdispatch.runtime.settings import Settings, for_backend
 
 _serials = itertools.count(1)
 _WORTH_A_FORECAST = 100e-6
+_RECIPE_SIZE = 100_000
+"""Where no minimum size is set. Most recipes gain by threads alone."""
 _KERNELS_ONLY = ("numpy", "fused", "cupy")
 
 
@@ -63,6 +66,8 @@ class Dispatcher(hooks.Dispatcher):
         self.caller = next((backend for backend in others if not backend.missing()), None)
         """The backend, other than a device, that is offered the ops that are no kernels."""
         self.offers = self.has_device or self.caller is not None
+        plain_size = _RECIPE_SIZE if settings.min_size is None else self.min_size
+        self.recipe_size = plain_size if "fused" in self.policy.backends else sys.maxsize
         self.lazy_types = self.caller.lazy_types if self.caller else ()
         self.backend_tally = lru_cache(1024)(new_tally)
         self.forecast = lru_cache(256)(lambda kernel: Forecast(self.device, kernel))
@@ -82,6 +87,11 @@ class Dispatcher(hooks.Dispatcher):
 
     def first_rule(self, site: Site) -> Rule | None:
         return next((rule for rule in self.rules if rule.applies(site)), None)
+
+    def first_cpu_rule(self, site: Site) -> Rule | None:
+        return next(
+            (rule for rule in self.rules if rule.backend in ("numpy", "fused") and rule.applies(site)), None
+        )
 
     def wants_device(self, site: Site) -> bool:
         return (rule := self.first_rule(site)) is not None and rule.backend == "cupy"
@@ -120,6 +130,8 @@ class Dispatcher(hooks.Dispatcher):
             outcome = Offer(self, place, form, args, kwargs).answer(written, reason)
         if self.caller and type(outcome) is str:
             return hand_over(self, self.caller, place, form, args, kwargs, written, outcome)
+        if form.has_recipe and type(outcome) is str:
+            return compose(self, place, form, args, kwargs, written, outcome)
         return outcome
 
     def plan(self, fields: list[tuple[Any, ...]], leaves: Sequence[Any], target: Any) -> Plan:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch.backends.fused.recipes import RECIPES
 from nbdispatch.ops import registry, tables
 from nbdispatch.ops.loops import scalar_limits
 from nbdispatch.ops.op import Kind, Op, Pairs
@@ -44,14 +45,14 @@ def _form(op: Op, function: Callable[..., Any] | None, number: int = -1) -> Form
         return Form(function, Route.FUSABLE, arity, number, reasons.ARGUMENTS, op)
     reason = reasons.EXPORTS if op.name in tables.EXPORTS else _REASONS.get(op.kind, reasons.NO_KERNEL)
     route = Route.VIEW if op.kind is Kind.VIEW else Route.NUMPY
-    return Form(function, route, 0, number, reason, op)
+    return Form(function, route, 0, number, reason, op, op.name in RECIPES)
 
 
 operators = {
     name: _form(registry.registry[name], None, number) for number, name in enumerate(hooks.OPERATORS)
 }
 getitem = Form(operator.getitem, Route.NUMPY, 0, -1, reasons.NO_KERNEL, registry.registry["getitem"])
-setitem = Form(operator.setitem, Route.FUSABLE, 0, -1, reasons.NO_KERNEL, registry.registry["setitem"])
+setitem = Form(operator.setitem, Route.FUSABLE, 0, -1, reasons.NO_KERNEL, registry.registry["setitem"], True)
 
 by_callee: dict[Any, Form | None] = {callee: _form(op, callee) for callee, op in registry.by_callee.items()}
 by_callee |= {

@@ -27,6 +27,7 @@ class Form(NamedTuple):
     """The operator's number in the hooks' table, or -1."""
     reason: str
     op: Op
+    has_recipe: bool = False
     attrs: Pairs = ()
 
 

@@ -2,7 +2,8 @@
 
 from nbdispatch.backends.base import Backend, Launch, Refusal
 from nbdispatch.backends.fused.lookups import with_lookup
-from nbdispatch.backends.fused.plan import make_plan
+from nbdispatch.backends.fused.plan import Plan, make_plan
+from nbdispatch.backends.fused.self_check import check_loops
 from nbdispatch.program.ir import Kernel
 
 try:
@@ -14,6 +15,12 @@ except ImportError as error:
     )
 else:
     _MISSING = None
+
+
+def engine_launch(plan: Plan) -> Launch:
+    if _MISSING:
+        raise Refusal("the fused engine is not built")
+    return _engine.Kernel(plan)
 
 
 def keep_results(keep: bool) -> None:
@@ -39,8 +46,7 @@ class FusedBackend(Backend):
         return f"{count} thread{'s' * (count != 1)}"
 
     def prepare(self, kernel: Kernel) -> Launch:
-        if _MISSING:
-            raise Refusal("the fused engine is not built")
+        check_loops(engine_launch, kernel)
         return with_lookup(
-            kernel, self.threads, _engine.Kernel, _engine.Kernel(make_plan(kernel, self.threads))
+            kernel, self.threads, engine_launch, engine_launch(make_plan(kernel, self.threads))
         )

@@ -108,6 +108,30 @@ static npy_intp rows_per_task(const Kernel *kernel)
     return CEIL_DIV(kernel->task, kernel->fold.length);
 }
 
+/* NumPy's pairwise sum of a short row, without a call per row. `folds.py` has checked that it still is. */
+#define SHORT_SUM 128
+#define DEFINE_ROW_SUMS(name, T) \
+    VECTORISED static void name(char *out, const char *data, npy_intp rows, npy_intp length) \
+    { \
+        const T *items = (const T *)data; \
+        for (npy_intp row = 0; row < rows; row++, items += length) { \
+            T total = -0.0, lanes[8]; \
+            npy_intp i = 0; \
+            if (length >= 8) { \
+                memcpy(lanes, items, sizeof lanes); \
+                for (i = 8; i + 8 <= length; i += 8) \
+                    for (int lane = 0; lane < 8; lane++) \
+                        lanes[lane] += items[i + lane]; \
+                total = ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3])) + ((lanes[4] + lanes[5]) + (lanes[6] + lanes[7])); \
+            } \
+            for (; i < length; i++) \
+                total += items[i]; \
+            ((T *)out)[row] = total + (T)0; \
+        } \
+    }
+DEFINE_ROW_SUMS(float_row_sums, float)
+DEFINE_ROW_SUMS(double_row_sums, double)
+
 /* Several rows, each of which fits a block. */
 static int short_rows_task(void *context, int number, ptrdiff_t task)
 {
@@ -125,8 +149,13 @@ static int short_rows_task(void *context, int number, ptrdiff_t task)
         char *items = evaluate(&worker, row * fold->length, rows * fold->length, NULL);
         if (!items)
             return 1;
-        for (; rows > 0; rows--, row++, items += fold->length * itemsize)
-            fold_items(run, run->out + row * itemsize, &fold->identity, items, fold->length);
+        char *out = run->out + row * itemsize;
+        if (fold->sums_floats && fold->length <= SHORT_SUM)
+            (itemsize == sizeof(float) ? float_row_sums : double_row_sums)(out, items, rows, fold->length);
+        else
+            for (npy_intp i = 0; i < rows; i++)
+                fold_items(run, out + i * itemsize, &fold->identity, items + i * fold->length * itemsize, fold->length);
+        row += rows;
         note_flags(run, kernel->nsteps);
     }
     return 0;

@@ -28,6 +28,7 @@ class Fold(NamedTuple):
     identity: bytes
     neutral: bytes
     watch_zeros: bool
+    sums_floats: bool
 
 
 def _in_halves(values: NDArray[Any]) -> Any:
@@ -51,6 +52,20 @@ def _chunk_of_plain_sums() -> int | None:
         if all(model(row) == row.sum() for row in samples):
             return chunk
     return None
+
+
+@cache
+def _has_eight_lanes() -> bool:
+    """Whether NumPy sums a short row as `folds.c` does."""
+    for length in (7, 29, 127):
+        rows = np.sin(np.arange(16 * length, dtype=np.float32)).reshape(16, -1)
+        whole = length // 8 * 8
+        lanes = [sum(rows.T[lane:whole:8]) for lane in range(8)]
+        while len(lanes) > 1:
+            lanes = [first + second for first, second in zip(lanes[::2], lanes[1::2], strict=True)]
+        if not np.array_equal(sum(rows.T[whole:], lanes[0]), rows.sum(axis=1)):
+            return False
+    return True
 
 
 def _extents(kernel: Kernel, order: list[int]) -> tuple[int, int, int]:
@@ -91,6 +106,7 @@ def plan_fold(kernel: Kernel, order: list[int]) -> Fold:
         identity=identity,
         neutral=(-np.zeros((), dtype)).tobytes() if ordered else identity,
         watch_zeros=dtype.kind == "f" and not ordered,
+        sums_floats=dtype.kind == "f" and ordered and _has_eight_lanes(),
     )
 
 

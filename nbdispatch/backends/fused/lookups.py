@@ -8,6 +8,7 @@ import numpy as np
 
 from nbdispatch.backends.base import Launch, Refusal
 from nbdispatch.backends.costs import element_seconds
+from nbdispatch.backends.flags import refuse_flags
 from nbdispatch.backends.fused.plan import Plan, make_plan
 from nbdispatch.backends.fused.steps import LOOK_UP
 from nbdispatch.program.ir import DType, Instruction, Kernel, Value
@@ -19,10 +20,6 @@ _ELEMENTS_PER_ENTRY = 32
 
 def _flat(dtype: DType, length: int) -> Value:
     return Value(dtype, (length,), (dtype.itemsize,))
-
-
-def _refuse_flags(flags: bytes) -> None:
-    raise Refusal("only the values that occur may warn")
 
 
 def with_lookup(
@@ -47,7 +44,7 @@ def with_lookup(
         tuple(replace(instruction, result=_flat(instruction.result.dtype, entries)) for instruction in body),
         target=table,
     )
-    tabulate = build(make_plan(tabulation, threads)._replace(report_flags=_refuse_flags))
+    tabulate = build(make_plan(tabulation, threads)._replace(report_flags=refuse_flags))
     look_up = Instruction(LOOK_UP, None, (0,), (source.dtype,), looked_up, place=body[-1].place)
     ending = (replace(kernel.root, args=(2,)),) if kernel.reduces else ()
     # The table is passed as an input that repeats, which the engine's step then indexes.

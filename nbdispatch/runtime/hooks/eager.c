@@ -156,6 +156,15 @@ static int may_be_large(Dispatcher *dispatcher, const Call *call, npy_intp large
     return found || (call->target && is_lazy_array(dispatcher, call->target));
 }
 
+static int suits_recipe(Dispatcher *dispatcher, const Call *call, npy_intp largest)
+{
+    if (!FLAG(call->form, FORM_HAS_RECIPE) || largest < 0)
+        return 0;
+    int is_outer = call->nargs == 2 && PyArray_CheckExact(call->args[0]) && PyArray_CheckExact(call->args[1]);
+    double size = is_outer ? (double)PyArray_SIZE((PyArrayObject *)call->args[0]) * PyArray_SIZE((PyArrayObject *)call->args[1]) : largest;
+    return size >= dispatcher->recipe_size;
+}
+
 /* Without a `reason`, it is the arrays' size or else the form's own. */
 PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason)
 {
@@ -168,7 +177,8 @@ PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
         reason = shared.SMALL;
     else if (!reason)
         reason = FIELD(call->form, FORM_REASON);
-    if (!thread.residency && (!dispatcher->offers || (reason == shared.SMALL && !may_be_large(dispatcher, call, largest))))
+    if (!thread.residency && !suits_recipe(dispatcher, call, largest) &&
+        (!dispatcher->offers || (reason == shared.SMALL && !may_be_large(dispatcher, call, largest))))
         return timed(hook, dispatcher, call, reason, bytes, largest);
     double start = now();
     PyObject *answer = offer(hook, dispatcher, call, reason);

@@ -21,7 +21,7 @@
 #define MAX_KERNEL_OPS 40
 
 /* The named tuples of `records.py`, by position. */
-enum { FORM_FUNCTION, FORM_ROUTE, FORM_ARITY, FORM_OPERATOR, FORM_REASON, FORM_OP };
+enum { FORM_FUNCTION, FORM_ROUTE, FORM_ARITY, FORM_OPERATOR, FORM_REASON, FORM_OP, FORM_HAS_RECIPE };
 enum { STEP_REFUSAL, STEP_DTYPE, STEP_LIMITS, STEP_STRIDE_SENSITIVE, STEP_WHOLE_FROM, STEP_REDUCES, STEP_VET };
 enum { PLAN_LAUNCH, PLAN_REASON, PLAN_ROOT_ONLY, PLAN_SHARES, PLAN_SAVING };
 enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
@@ -56,6 +56,7 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     npy_intp min_size, serial;
+    npy_intp recipe_size; /* from which the fused engine is offered the ops that it has recipes for */
     char accelerates; /* has a backend besides NumPy */
     char fuses;
     char frugal;     /* weighs its own overhead against the gain, even for arrays of `min_size` */

@@ -235,6 +235,7 @@ static void dispatcher_dealloc(Dispatcher *dispatcher)
 
 static PyMemberDef dispatcher_members[] = {
     {"min_size", T_PYSSIZET, offsetof(Dispatcher, min_size)},
+    {"recipe_size", T_PYSSIZET, offsetof(Dispatcher, recipe_size)},
     {"serial", T_PYSSIZET, offsetof(Dispatcher, serial)},
     {"accelerates", T_BOOL, offsetof(Dispatcher, accelerates)},
     {"fuses", T_BOOL, offsetof(Dispatcher, fuses)},
