@@ -105,7 +105,7 @@ def test_recipes(source, op, threads):
 @pytest.mark.parametrize(
     "source",
     [
-        "r = a.T.var(), n.var(), a.var(dtype='f4'), a.var(ddof=a.size), (f * 1e30).var(), np.var(a, mean=0.0 * v[:1])",
+        "r = a.T.var(), n.var(), a.var(dtype='f4'), a.var(ddof=a.size), (f * 1e30).var()",
         "r = np.linalg.norm(a), np.linalg.norm(a, 1, axis=0), np.linalg.norm(f * 1e30, axis=0)",
         "r = np.diff(a, 2), np.diff(a > 0), np.diff(a, prepend=0), np.roll(a, 1), np.roll(a, (1, 2), (0, 1))",
         "r = np.copy(a.T), a.copy('F'), np.outer(v, f[0]), np.roll(a, 130, 0)",

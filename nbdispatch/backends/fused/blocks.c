@@ -13,11 +13,20 @@ typedef struct {
 
 #define FOR_ITEMSIZE(itemsize, BODY) \
     switch (itemsize) { \
-    case 1: BODY(npy_uint8); break; \
-    case 2: BODY(npy_uint16); break; \
-    case 4: BODY(npy_uint32); break; \
-    case 8: BODY(npy_uint64); break; \
-    default: BODY(Pair); \
+    case 1: \
+        BODY(npy_uint8); \
+        break; \
+    case 2: \
+        BODY(npy_uint16); \
+        break; \
+    case 4: \
+        BODY(npy_uint32); \
+        break; \
+    case 8: \
+        BODY(npy_uint64); \
+        break; \
+    default: \
+        BODY(Pair); \
     }
 
 /* Items move by memcpy: a complex number is aligned only as its parts are. */
@@ -37,7 +46,7 @@ static inline void copy_items(char *to, npy_intp to_stride, const char *from, np
     } \
     else \
         for (npy_intp i = 0; i < count; i++) \
-            memcpy(to + i * to_stride, from + i * from_stride, sizeof(T))
+        memcpy(to + i * to_stride, from + i * from_stride, sizeof(T))
     FOR_ITEMSIZE(itemsize, COPY)
 }
 
@@ -93,15 +102,18 @@ static void select_items(char *out, char **args, const npy_intp *strides, npy_in
     FOR_ITEMSIZE(itemsize, SELECT)
 }
 
-static void look_up(char *out, const char *indices, npy_intp stride, const char *table, npy_intp count, const Step *step)
+static void look_up(char *out, const char *indices, npy_intp stride, const char *table, npy_intp count,
+                    const Step *step)
 {
 #define GATHER(T) \
     if (step->index_size == 1) \
         for (npy_intp i = 0; i < count; i++) \
-            memcpy(out + i * sizeof(T), table + *(const npy_uint8 *)(indices + i * stride) * sizeof(T), sizeof(T)); \
+            memcpy(out + i * sizeof(T), table + *(const npy_uint8 *)(indices + i * stride) * sizeof(T), \
+                   sizeof(T)); \
     else \
         for (npy_intp i = 0; i < count; i++) \
-            memcpy(out + i * sizeof(T), table + *(const npy_uint16 *)(indices + i * stride) * sizeof(T), sizeof(T))
+        memcpy(out + i * sizeof(T), table + *(const npy_uint16 *)(indices + i * stride) * sizeof(T), \
+               sizeof(T))
     FOR_ITEMSIZE(step->itemsize, GATHER)
 }
 
@@ -214,7 +226,8 @@ char *evaluate(Worker *worker, npy_intp start, npy_intp count, char *into)
             if (worker->strides[step->out] == step->itemsize)
                 out = worker->data[step->out];
             else
-                copy_items(out, out_stride, worker->data[step->out], worker->strides[step->out], count, step->itemsize);
+                copy_items(out, out_stride, worker->data[step->out], worker->strides[step->out], count,
+                           step->itemsize);
         }
         else {
             char *args[MAX_ARGS + 1];

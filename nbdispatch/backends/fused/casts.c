@@ -109,7 +109,8 @@ static const struct {
 static int number_of(PyArray_Descr *descr)
 {
     int number = 0;
-    while (types[number].kind && (types[number].kind != descr->kind || types[number].itemsize != PyDataType_ELSIZE(descr)))
+    while (types[number].kind &&
+           (types[number].kind != descr->kind || types[number].itemsize != PyDataType_ELSIZE(descr)))
         number++;
     return number;
 }

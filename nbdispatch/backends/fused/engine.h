@@ -76,7 +76,7 @@ typedef struct {
 typedef struct {
     Loop loop;
     npy_intp outer, length, inner;
-    npy_intp chunk; /* NumPy adds up chunks of this length one by one; 0 if it splits in halves */
+    npy_intp chunk;    /* NumPy adds up chunks of this length one by one; 0 if it splits in halves */
     int half_multiple; /* where it splits, the first half is a multiple of this */
     int has_identity, watch_zeros, sums_floats;
     Item identity, neutral; /* what a fold starts from, and what leaves a sum's bits alone */

@@ -55,7 +55,8 @@ static int fold_halves(Worker *worker, char *total, npy_intp start, npy_intp cou
     else {
         Item second;
         npy_intp half = first_half(&kernel->fold, count);
-        if (fold_halves(worker, total, start, half) || fold_halves(worker, second.bytes, start + half, count - half))
+        if (fold_halves(worker, total, start, half) ||
+            fold_halves(worker, second.bytes, start + half, count - half))
             return 1;
         fold_into(kernel, total, second.bytes, 1);
     }
@@ -122,7 +123,8 @@ static npy_intp rows_per_task(const Kernel *kernel)
                 for (i = 8; i + 8 <= length; i += 8) \
                     for (int lane = 0; lane < 8; lane++) \
                         lanes[lane] += items[i + lane]; \
-                total = ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3])) + ((lanes[4] + lanes[5]) + (lanes[6] + lanes[7])); \
+                total = ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3])) + \
+                        ((lanes[4] + lanes[5]) + (lanes[6] + lanes[7])); \
             } \
             for (; i < length; i++) \
                 total += items[i]; \
@@ -154,7 +156,8 @@ static int short_rows_task(void *context, int number, ptrdiff_t task)
             (itemsize == sizeof(float) ? float_row_sums : double_row_sums)(out, items, rows, fold->length);
         else
             for (npy_intp i = 0; i < rows; i++)
-                fold_items(run, out + i * itemsize, &fold->identity, items + i * fold->length * itemsize, fold->length);
+                fold_items(run, out + i * itemsize, &fold->identity, items + i * fold->length * itemsize,
+                           fold->length);
         row += rows;
         note_flags(run, kernel->nsteps);
     }
@@ -168,7 +171,8 @@ static int columns_task(void *context, int number, ptrdiff_t task)
     const Kernel *kernel = run->kernel;
     const Fold *fold = &kernel->fold;
     npy_intp itemsize = kernel->output.itemsize, strides[] = {itemsize, itemsize, itemsize};
-    npy_intp bands = CEIL_DIV(fold->inner, run->pieces), sheet = task / bands, column = task % bands * run->pieces;
+    npy_intp bands = CEIL_DIV(fold->inner, run->pieces), sheet = task / bands,
+             column = task % bands * run->pieces;
     npy_intp width = MIN(run->pieces, fold->inner - column), at_once = bands == 1 ? kernel->block / width : 1;
     char *totals = run->out + (sheet * fold->inner + column) * itemsize;
     for (npy_intp i = 0; fold->has_identity && i < width; i++)
@@ -177,7 +181,8 @@ static int columns_task(void *context, int number, ptrdiff_t task)
     worker_start(&worker, run, number);
     for (npy_intp row = 0; row < fold->length;) {
         npy_intp rows = MIN(at_once, fold->length - row);
-        char *items = evaluate(&worker, (sheet * fold->length + row) * fold->inner + column, rows * width, NULL);
+        char *items =
+            evaluate(&worker, (sheet * fold->length + row) * fold->inner + column, rows * width, NULL);
         if (!items)
             return 1;
         for (; rows > 0; rows--, row++, items += width * itemsize) {

@@ -78,7 +78,8 @@ static int conclude(Run *run)
         any |= flags[i] = (char)run->flags[i];
     if (!any)
         return 0;
-    PyObject *reported = PyObject_CallFunction(kernel->report_flags, "y#", flags, (Py_ssize_t)kernel->nsteps + 1);
+    PyObject *reported =
+        PyObject_CallFunction(kernel->report_flags, "y#", flags, (Py_ssize_t)kernel->nsteps + 1);
     Py_XDECREF(reported);
     return reported ? 0 : -1;
 }
@@ -104,7 +105,8 @@ static PyObject *produce(Run *run)
     compute(run, kernel->folds ? run_fold : run_elementwise);
     if (run->outcome == RUNNING)
         result = PyArray_Return((PyArrayObject *)result);
-    if (result && run->outcome == RUNNING && kernel->finish != Py_None) /* may refuse, so before any warning */
+    if (result && run->outcome == RUNNING &&
+        kernel->finish != Py_None) /* may refuse, so before any warning */
         Py_SETREF(result, PyObject_CallOneArg(kernel->finish, result));
     if (result && conclude(run) < 0)
         Py_CLEAR(result);
@@ -148,7 +150,8 @@ PyObject *launch(PyObject *self, PyObject *const *args, size_t nargsf, PyObject 
 {
     const Kernel *kernel = (Kernel *)self;
     if (kwnames || PyVectorcall_NARGS(nargsf) != kernel->ninputs + kernel->stores)
-        return PyErr_Format(PyExc_TypeError, "this kernel takes %d operands", kernel->ninputs + kernel->stores);
+        return PyErr_Format(PyExc_TypeError, "this kernel takes %d operands",
+                            kernel->ninputs + kernel->stores);
     Run run; /* large, so only what is read gets set */
     run.kernel = kernel;
     run.out_walk = &kernel->output;

@@ -72,8 +72,9 @@ static int read_fold(PyObject *spec, Kernel *kernel)
     Py_ssize_t size;
     if (!(kernel->folds = spec != Py_None))
         return 1;
-    if (!PyArg_ParseTuple(spec, "O&nnnniy#y#pp", read_loop, &fold->loop, &fold->outer, &fold->length, &fold->inner,
-                          &fold->chunk, &fold->half_multiple, &identity, &size, &neutral, &size, &fold->watch_zeros, &fold->sums_floats))
+    if (!PyArg_ParseTuple(spec, "O&nnnniy#y#pp", read_loop, &fold->loop, &fold->outer, &fold->length,
+                          &fold->inner, &fold->chunk, &fold->half_multiple, &identity, &size, &neutral, &size,
+                          &fold->watch_zeros, &fold->sums_floats))
         return 0;
     fold->has_identity = size > 0;
     memcpy(fold->identity.bytes, identity, MIN(size, MAX_ITEMSIZE));
@@ -87,14 +88,15 @@ static int read_plan(Kernel *kernel, PyObject *plan)
     if (!PyArg_ParseTuple(plan, "O!O!innnniO!OOO&pppOOO", &PyTuple_Type, &inputs, &PyTuple_Type, &steps,
                           &kernel->nbuffers, &kernel->size, &kernel->block, &kernel->row, &kernel->task,
                           &kernel->threads, &PyArrayDescr_Type, &kernel->descr, &shape, &strides, read_walk,
-                          &kernel->output, &kernel->stores, &kernel->may_stop, &kernel->refuses_overlap, &fold,
-                          &kernel->report_flags, &kernel->finish) ||
+                          &kernel->output, &kernel->stores, &kernel->may_stop, &kernel->refuses_overlap,
+                          &fold, &kernel->report_flags, &kernel->finish) ||
         (kernel->ndim = read_numbers(shape, kernel->shape, MAX_DIMS)) < 0 ||
         read_numbers(strides, kernel->strides, MAX_DIMS) < 0 || !read_fold(fold, kernel))
         return 0;
     kernel->ninputs = (int)PyTuple_GET_SIZE(inputs);
     kernel->nsteps = (int)PyTuple_GET_SIZE(steps);
-    if (kernel->ninputs >= MAX_INPUTS || kernel->nsteps > MAX_STEPS || kernel->ninputs + kernel->nbuffers > MAX_SLOTS) {
+    if (kernel->ninputs >= MAX_INPUTS || kernel->nsteps > MAX_STEPS ||
+        kernel->ninputs + kernel->nbuffers > MAX_SLOTS) {
         PyErr_SetString(Refusal, "the expression is too long for one kernel");
         return 0;
     }
@@ -106,8 +108,8 @@ static int read_plan(Kernel *kernel, PyObject *plan)
     }
     for (int i = 0; i < kernel->ninputs; i++) {
         Input *input = &kernel->inputs[i];
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(inputs, i), "O!iO&", &PyArrayDescr_Type, &input->descr, &input->slot,
-                              read_walk, &input->walk))
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(inputs, i), "O!iO&", &PyArrayDescr_Type, &input->descr,
+                              &input->slot, read_walk, &input->walk))
             return 0;
     }
     for (int i = 0; i < kernel->nsteps; i++)

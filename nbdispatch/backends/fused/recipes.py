@@ -151,7 +151,9 @@ def copy(threads: Threads, a: Any, order: Any = "K") -> Any:
 
 
 def roll(threads: Threads, a: Any, shift: Any, axis: Any = None) -> Any:
-    _need(_is_dense(a) and type(shift) is int and (axis is not None or a.ndim == 1))
+    _need(_is_dense(a) and type(shift) is int)
+    if axis is None:
+        return roll(threads, a.ravel(), shift, 0).reshape(a.shape)
     [axis], result = _axes(a, axis), np.empty_like(a)
     shift %= a.shape[axis]
     _need(shift)

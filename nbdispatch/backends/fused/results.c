@@ -83,7 +83,8 @@ PyObject *new_result(PyArray_Descr *descr, int ndim, const npy_intp *shape, cons
         if (before == PyDataMem_DefaultHandler) /* an allocator of the user's own is left in charge */
             Py_XDECREF(PyDataMem_SetHandler(capsule));
     }
-    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(descr), ndim, shape, strides, NULL, 0, NULL);
+    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(descr), ndim, shape,
+                                           strides, NULL, 0, NULL);
     if (before == PyDataMem_DefaultHandler) {
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);

@@ -29,7 +29,8 @@ static int wraps_function(PyObject *method)
 
 static int is_plain_descriptor(PyObject *found)
 {
-    return !found || !Py_TYPE(found)->tp_descr_get || PyFunction_Check(found) || Py_IS_TYPE(found, &PyMemberDescr_Type) ||
+    return !found || !Py_TYPE(found)->tp_descr_get || PyFunction_Check(found) ||
+           Py_IS_TYPE(found, &PyMemberDescr_Type) ||
            strstr(Py_TYPE(found)->tp_name, "collections._tuplegetter") ||
            Py_IS_TYPE(found, &PyMethodDescr_Type) || Py_IS_TYPE(found, &PyStaticMethod_Type) ||
            (Py_IS_TYPE(found, &PyClassMethod_Type) && wraps_function(found));
@@ -69,7 +70,8 @@ static PyObject *getter_of(PyObject *owner, PyObject *name)
     PyTypeObject *type = Py_TYPE(owner);
     int may_have_one = type->tp_flags & Py_TPFLAGS_HEAPTYPE && type->tp_getattro == PyObject_GenericGetAttr;
     PyObject *found = may_have_one ? _PyType_Lookup(type, name) : NULL;
-    PyObject *getter = found && Py_IS_TYPE(found, &PyProperty_Type) ? PyObject_GetAttr(found, names.fget) : NULL;
+    PyObject *getter =
+        found && Py_IS_TYPE(found, &PyProperty_Type) ? PyObject_GetAttr(found, names.fget) : NULL;
     if (getter && !PyFunction_Check(getter))
         Py_CLEAR(getter);
     return getter;
@@ -86,14 +88,16 @@ static PyObject *get_attribute(Hook *hook, PyObject *owner)
         return NULL;
     if (!recordings)
         return PyObject_GetAttr(owner, hook->detail);
-    return read_for_recorder(hook, owner, hook->detail, is_plain_attribute(owner, hook->detail), PyObject_GetAttr);
+    return read_for_recorder(hook, owner, hook->detail, is_plain_attribute(owner, hook->detail),
+                             PyObject_GetAttr);
 }
 
 HOOK(attribute_hook)
 {
     Hook *hook = (Hook *)self;
     thread.effort.hooks++;
-    if (hook->extra != Py_None && (PyArray_CheckExact(args[0]) || Py_IS_TYPE(args[0], &DeferredType) || is_lazy_array(NULL, args[0])))
+    if (hook->extra != Py_None &&
+        (PyArray_CheckExact(args[0]) || Py_IS_TYPE(args[0], &DeferredType) || is_lazy_array(NULL, args[0])))
         return PyMethod_New(hook->extra, args[0]); /* for the call hook that follows */
     return get_attribute(hook, args[0]);
 }
@@ -108,7 +112,8 @@ static int is_plain_slice(PyObject *object)
     if (!PySlice_Check(object))
         return 0;
     PySliceObject *slice = (PySliceObject *)object;
-    return (slice->start == Py_None || is_integer(slice->start)) && (slice->stop == Py_None || is_integer(slice->stop)) &&
+    return (slice->start == Py_None || is_integer(slice->start)) &&
+           (slice->stop == Py_None || is_integer(slice->stop)) &&
            (slice->step == Py_None || is_integer(slice->step));
 }
 
@@ -141,7 +146,8 @@ static int is_plain_key(PyObject *key)
 static int is_plain_container(PyObject *container, PyObject *key)
 {
     return (PyDict_CheckExact(container) || PyList_CheckExact(container) || PyTuple_CheckExact(container) ||
-            PyUnicode_CheckExact(container) || PyRange_Check(container)) && is_plain_key(key);
+            PyUnicode_CheckExact(container) || PyRange_Check(container)) &&
+           is_plain_key(key);
 }
 
 static int prepare_container(Hook *hook, PyObject *container, PyObject *key)
@@ -150,7 +156,8 @@ static int prepare_container(Hook *hook, PyObject *container, PyObject *key)
 }
 
 /* `args` are the array, the index and, for a store, the value. */
-static PyObject *index_on_numpy(Hook *hook, PyObject *form, PyObject *const *args, int nargs, Indexing indexing)
+static PyObject *index_on_numpy(Hook *hook, PyObject *form, PyObject *const *args, int nargs,
+                                Indexing indexing)
 {
     Dispatcher *dispatcher = dispatcher_for(form);
     if (!dispatcher || (indexing != ELEMENT && flush_pending() < 0)) {
@@ -173,7 +180,8 @@ static PyObject *index_on_numpy(Hook *hook, PyObject *form, PyObject *const *arg
     else { /* too quick to time, and it touches one element of the array */
         Tally *tally = find_tally(hook, dispatcher, form, shared.ELEMENTS);
         thread.effort.gains += dispatcher->min_size == 0;
-        if (tally && (result = perform(&call)) && count(tally, PyArray_ITEMSIZE((PyArrayObject *)args[0]), 0) < 0)
+        if (tally && (result = perform(&call)) &&
+            count(tally, PyArray_ITEMSIZE((PyArrayObject *)args[0]), 0) < 0)
             Py_CLEAR(result);
         Py_XDECREF(tally);
     }
@@ -195,7 +203,8 @@ static PyObject *get_item(Hook *hook, PyObject *const *args)
 {
     if (sort_of(args[0]) == ARRAY) {
         Indexing indexing = indexing_of(args[0], args[1]);
-        return indexing == VIEW ? get_view(hook, args) : index_on_numpy(hook, shared.getitem, args, 2, indexing);
+        return indexing == VIEW ? get_view(hook, args)
+                                : index_on_numpy(hook, shared.getitem, args, 2, indexing);
     }
     if (!PyArray_Check(args[0]) && is_lazy_array(NULL, args[0]))
         return index_on_numpy(hook, shared.getitem, args, 2, ADVANCED);
@@ -228,10 +237,12 @@ static PyObject *set_item(Hook *hook, PyObject *container, PyObject *index, PyOb
         return index_on_numpy(hook, shared.setitem, args, 3, ADVANCED);
     }
     if (recordings && (tell_recorder(hook, names.before_use, index, NULL, NULL) < 0 ||
-                       (!is_plain_container(container, index) && tell_recorder(hook, names.before_use, container, NULL, NULL) < 0)))
+                       (!is_plain_container(container, index) &&
+                        tell_recorder(hook, names.before_use, container, NULL, NULL) < 0)))
         return NULL;
     int iterates = PySlice_Check(index); /* over the value */
-    if ((iterates ? settle(hook) : prepare_container(hook, container, index)) < 0 || PyObject_SetItem(container, index, value) < 0)
+    if ((iterates ? settle(hook) : prepare_container(hook, container, index)) < 0 ||
+        PyObject_SetItem(container, index, value) < 0)
         return NULL;
     Py_RETURN_NONE;
 }
@@ -244,7 +255,8 @@ static PyObject *view_for(Hook *hook, Deferred *value, PyObject *container, PyOb
     PyObject *args[] = {container, index};
     PyArrayObject *view = (PyArrayObject *)get_view(hook, args);
     PyErr_Clear(); /* the store raises it again */
-    if (view && (PyArray_NDIM(view) != value->ndim || !PyArray_CompareLists(PyArray_DIMS(view), value->shape, value->ndim)))
+    if (view && (PyArray_NDIM(view) != value->ndim ||
+                 !PyArray_CompareLists(PyArray_DIMS(view), value->shape, value->ndim)))
         Py_CLEAR(view);
     return (PyObject *)view;
 }
@@ -254,9 +266,12 @@ HOOK(store_item_hook)
 {
     Hook *hook = (Hook *)self;
     thread.effort.hooks++;
-    PyObject *view = Py_IS_TYPE(args[0], &DeferredType) ? view_for(hook, (Deferred *)args[0], args[1], args[2]) : NULL;
+    PyObject *view =
+        Py_IS_TYPE(args[0], &DeferredType) ? view_for(hook, (Deferred *)args[0], args[1], args[2]) : NULL;
     PyObject *value = view ? NULL : value_of(args[0]);
-    PyObject *done = view ? apply(hook, shared.setitem, args, 1, view, 0) : value ? set_item(hook, args[1], args[2], value) : NULL;
+    PyObject *done = view    ? apply(hook, shared.setitem, args, 1, view, 0)
+                     : value ? set_item(hook, args[1], args[2], value)
+                             : NULL;
     Py_XDECREF(view);
     Py_XDECREF(value);
     Py_XDECREF(done);
@@ -275,9 +290,12 @@ HOOK(load_hook)
 
 static int prepare_to_set(Hook *hook, PyObject *owner, PyObject *name)
 {
-    int is_plain = Py_TYPE(owner)->tp_setattro == PyObject_GenericSetAttr && is_plain_descriptor(_PyType_Lookup(Py_TYPE(owner), name));
+    int is_plain = Py_TYPE(owner)->tp_setattro == PyObject_GenericSetAttr &&
+                   is_plain_descriptor(_PyType_Lookup(Py_TYPE(owner), name));
     PyObject *found = is_plain ? _PyType_Lookup(Py_TYPE(owner), name) : NULL;
-    return is_plain && (!found || !Py_TYPE(found)->tp_descr_set || Py_IS_TYPE(found, &PyMemberDescr_Type)) ? 0 : barrier(hook);
+    return is_plain && (!found || !Py_TYPE(found)->tp_descr_set || Py_IS_TYPE(found, &PyMemberDescr_Type))
+               ? 0
+               : barrier(hook);
 }
 
 /* Passes a value on, once the residency's method of this name has seen it. With no such name, the
@@ -309,7 +327,10 @@ HOOK(update_hook)
     if (!value)
         return NULL;
     if (hook->extra != Py_None)
-        result = (thread.residency && prepare_to_set(hook, owner, hook->extra) < 0) || PyObject_SetAttr(owner, hook->extra, value) < 0 ? NULL : Py_NewRef(Py_None);
+        result = (thread.residency && prepare_to_set(hook, owner, hook->extra) < 0) ||
+                         PyObject_SetAttr(owner, hook->extra, value) < 0
+                     ? NULL
+                     : Py_NewRef(Py_None);
     else if (value == old && sort_of(owner) == ARRAY && indexing_of(owner, FIELD(args[0], 2)) == VIEW)
         result = Py_NewRef(Py_None); /* storing a view into itself changes nothing */
     else

@@ -29,7 +29,8 @@ static void release(Arguments *arguments)
         PyMem_Free(arguments->items);
 }
 
-static int collect(Arguments *arguments, PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+static int collect(Arguments *arguments, PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                   PyObject *kwnames)
 {
     Py_ssize_t given = nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0);
     arguments->kwnames = kwnames;
@@ -81,7 +82,8 @@ static PyObject *finder_for(Hook *hook)
     return PyList_GET_ITEM(shared.find_twins, hook->guarded || recorder());
 }
 
-/* Counts the note, if any, that the finder's `method` has about `subject`. It is asked once for each `key`. */
+/* Counts the note, if any, that the finder's `method` has about `subject`. It is asked once for each `key`.
+ */
 static int note(Hook *hook, PyObject *method, PyObject *key, PyObject *context, PyObject *subject)
 {
     PyObject *entry = memo_get(&hook->twins, &key, sizeof key);
@@ -100,7 +102,8 @@ static int note_callbacks(Hook *hook, PyObject *callee, PyObject *const *args, P
 {
     for (Py_ssize_t i = 0; i < total; i++) {
         PyObject *function = PyMethod_Check(args[i]) ? PyMethod_GET_FUNCTION(args[i]) : args[i];
-        if (PyFunction_Check(function) && note(hook, names.note_callback, PyFunction_GET_CODE(function), callee, function) < 0)
+        if (PyFunction_Check(function) &&
+            note(hook, names.note_callback, PyFunction_GET_CODE(function), callee, function) < 0)
             return -1;
     }
     return 0;
@@ -112,7 +115,8 @@ static int note_wrapped(Hook *hook, PyObject *callee)
     PyObject *wrapped = NULL;
     if (PyFunction_Check(callee) && ((PyFunctionObject *)callee)->func_dict)
         wrapped = Py_XNewRef(PyDict_GetItem(((PyFunctionObject *)callee)->func_dict, names.__wrapped__));
-    else if (Py_TYPE(callee)->tp_dictoffset > 0 && strcmp(Py_TYPE(callee)->tp_name, "functools._lru_cache_wrapper") == 0)
+    else if (Py_TYPE(callee)->tp_dictoffset > 0 &&
+             strcmp(Py_TYPE(callee)->tp_name, "functools._lru_cache_wrapper") == 0)
         wrapped = PyObject_GetAttr(callee, names.__wrapped__);
     int status = wrapped ? note_callbacks(hook, callee, &wrapped, 1) : -(PyErr_Occurred() != NULL);
     Py_XDECREF(wrapped);
@@ -133,7 +137,8 @@ static int has_large_array(const Arguments *arguments, Dispatcher *dispatcher)
     for (Py_ssize_t i = 0; i < arguments->total; i++) {
         PyObject *item = arguments->items[i];
         if (Py_IS_TYPE(item, &DeferredType) || is_lazy_array(dispatcher, item) ||
-            (PyArray_CheckExact(item) && (thread.residency || PyArray_SIZE((PyArrayObject *)item) >= dispatcher->min_size)))
+            (PyArray_CheckExact(item) &&
+             (thread.residency || PyArray_SIZE((PyArrayObject *)item) >= dispatcher->min_size)))
             return 1;
     }
     return 0;
@@ -145,10 +150,12 @@ static PyObject *call_op(Hook *hook, PyObject *form, PyObject *function, Argumen
     PyObject *result = NULL, *bound = NULL;
     if (!dispatcher)
         return NULL;
-    if (NUMBER(form, FORM_ROUTE) == ROUTE_FUSABLE && dispatcher->accelerates && has_large_array(arguments, dispatcher)) {
+    if (NUMBER(form, FORM_ROUTE) == ROUTE_FUSABLE && dispatcher->accelerates &&
+        has_large_array(arguments, dispatcher)) {
         /* Gives (the form with the call's attributes, its operands, its `out`), or a reason. */
         PyObject *args = as_tuple(arguments->items, arguments->total);
-        bound = args ? ask(shared.bind, NULL, 4, form, args, arguments->kwnames, dispatcher->lazy_types) : NULL;
+        bound =
+            args ? ask(shared.bind, NULL, 4, form, args, arguments->kwnames, dispatcher->lazy_types) : NULL;
         Py_XDECREF(args);
         if (!bound)
             goto done;
@@ -159,7 +166,8 @@ static PyObject *call_op(Hook *hook, PyObject *form, PyObject *function, Argumen
     }
     else if (flush_pending() == 0 && force_all(arguments) == 0 &&
              note_callbacks(hook, function, arguments->items, arguments->total) == 0) {
-        Call call = {form, function, arguments->items, arguments->positional, arguments->kwnames, .reused = -1};
+        Call call = {form,        function, arguments->items, arguments->positional, arguments->kwnames,
+                     .reused = -1};
         if (record_begin(hook, &call) == 0)
             result = record_end(call.record, run_on_numpy(hook, dispatcher, &call, bound));
     }
@@ -185,7 +193,8 @@ static Twin *find_twin(Hook *hook, PyObject *function)
 /* Made for each call, so that it has the function's present defaults and keeps nothing alive. */
 static PyObject *function_for(PyObject *code, PyFunctionObject *model)
 {
-    PyFunctionObject *function = (PyFunctionObject *)PyFunction_NewWithQualName(code, model->func_globals, model->func_qualname);
+    PyFunctionObject *function =
+        (PyFunctionObject *)PyFunction_NewWithQualName(code, model->func_globals, model->func_qualname);
     if (function) {
         Py_SETREF(function->func_name, Py_NewRef(model->func_name));
         Py_XSETREF(function->func_builtins, Py_XNewRef(model->func_builtins));
@@ -229,7 +238,8 @@ static PyObject *function_behind(PyObject *callee, int *constructs)
     if (PyFunction_Check(callee))
         return callee;
     if (PyType_Check(callee)) {
-        *constructs = type->tp_call == PyType_Type.tp_call && ((PyTypeObject *)callee)->tp_new == PyBaseObject_Type.tp_new;
+        *constructs = type->tp_call == PyType_Type.tp_call &&
+                      ((PyTypeObject *)callee)->tp_new == PyBaseObject_Type.tp_new;
         function = *constructs ? _PyType_Lookup((PyTypeObject *)callee, names.__init__) : NULL;
     }
     else if (type->tp_flags & Py_TPFLAGS_HEAPTYPE)
@@ -237,17 +247,20 @@ static PyObject *function_behind(PyObject *callee, int *constructs)
     return function && PyFunction_Check(function) ? function : NULL;
 }
 
-static PyObject *construct(Twin *twin, PyObject *type, PyObject *init, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+static PyObject *construct(Twin *twin, PyObject *type, PyObject *init, PyObject *const *args,
+                           Py_ssize_t nargs, PyObject *kwnames)
 {
     Arguments arguments;
-    PyObject *empty = PyTuple_New(0), *instance = PyBaseObject_Type.tp_new((PyTypeObject *)type, empty, NULL), *result = NULL;
+    PyObject *empty = PyTuple_New(0), *instance = PyBaseObject_Type.tp_new((PyTypeObject *)type, empty, NULL),
+             *result = NULL;
     Py_DECREF(empty);
     if (instance && collect(&arguments, instance, args, nargs, kwnames) == 0) {
         result = call_twin(twin, init, &arguments);
         release(&arguments);
     }
     if (result && result != Py_None)
-        PyErr_Format(PyExc_TypeError, "__init__() should return None, not '%.200s'", Py_TYPE(result)->tp_name);
+        PyErr_Format(PyExc_TypeError, "__init__() should return None, not '%.200s'",
+                     Py_TYPE(result)->tp_name);
     if (result != Py_None)
         Py_CLEAR(instance);
     Py_XDECREF(result);
@@ -256,7 +269,8 @@ static PyObject *construct(Twin *twin, PyObject *type, PyObject *init, PyObject 
 
 static int prepare_foreign_call(Hook *hook, PyObject *callee, PyObject *const *args, Py_ssize_t total)
 {
-    if (flush_pending() < 0 || note_callbacks(hook, callee, args, total) < 0 || note_wrapped(hook, callee) < 0)
+    if (flush_pending() < 0 || note_callbacks(hook, callee, args, total) < 0 ||
+        note_wrapped(hook, callee) < 0)
         return -1;
     if (!IS_WATCHED)
         return 0;
@@ -284,7 +298,8 @@ static PyObject *partial_through(Hook *hook, PyObject *callee)
 #define CALL_AS_WRITTEN ((PyObject *)&HookType)
 
 /* Returns CALL_AS_WRITTEN, a borrowed marker, where that is all that remains to do. */
-static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObject *const *args,
+                                            Py_ssize_t nargs, PyObject *kwnames)
 {
     PyObject *self = PyMethod_Check(callee) ? PyMethod_GET_SELF(callee) : NULL;
     PyObject *function = self ? PyMethod_GET_FUNCTION(callee) : callee, *result = NULL;
@@ -326,10 +341,17 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
     for (Py_ssize_t i = 0; i < nargs; i++)
         deferred |= Py_IS_TYPE(args[i], &DeferredType);
     if (!form && !twin && !deferred)
-        result = prepare_foreign_call(hook, callee, args, nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0)) < 0 ? NULL : CALL_AS_WRITTEN;
+        result =
+            prepare_foreign_call(hook, callee, args, nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0)) < 0
+                ? NULL
+                : CALL_AS_WRITTEN;
     else if (twin && constructs)
         result = leave_device(hook, construct(twin, callee, python, args, nargs, kwnames));
-    else if (collect(&arguments, twin && python != function ? callee : form || twin ? self : NULL, args, nargs, kwnames) == 0) {
+    else if (collect(&arguments,
+                     twin && python != function ? callee
+                     : form || twin             ? self
+                                                : NULL,
+                     args, nargs, kwnames) == 0) {
         if (form)
             result = call_op(hook, form, function, &arguments);
         else if (twin)
@@ -367,7 +389,8 @@ PyObject *call_method(Hook *hook, PyObject *function, PyObject *const *args, Py_
 static PyObject *twin_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
     PyObject *original, *code, *note;
-    Twin *twin = PyArg_ParseTuple(args, "OOO", &original, &code, &note) ? (Twin *)type->tp_alloc(type, 0) : NULL;
+    Twin *twin =
+        PyArg_ParseTuple(args, "OOO", &original, &code, &note) ? (Twin *)type->tp_alloc(type, 0) : NULL;
     if (twin) {
         twin->original = Py_NewRef(original);
         twin->code = Py_NewRef(code);

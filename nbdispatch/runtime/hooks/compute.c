@@ -38,7 +38,8 @@ static int is_same_view(PyObject *a, PyArrayObject *b)
 {
     return PyArray_CheckExact(a) && PyArray_DATA((PyArrayObject *)a) == PyArray_DATA(b) &&
            PyArray_TYPE((PyArrayObject *)a) == PyArray_TYPE(b) && PyArray_SAMESHAPE((PyArrayObject *)a, b) &&
-           memcmp(PyArray_STRIDES((PyArrayObject *)a), PyArray_STRIDES(b), PyArray_NDIM(b) * sizeof(npy_intp)) == 0;
+           memcmp(PyArray_STRIDES((PyArrayObject *)a), PyArray_STRIDES(b),
+                  PyArray_NDIM(b) * sizeof(npy_intp)) == 0;
 }
 
 static void add_layout(Flat *flat, PyArrayObject *array)
@@ -73,7 +74,8 @@ static int add_leaf(Flat *flat, PyObject *leaf)
     return flat->nleaves++;
 }
 
-/* With `nodes`, also appends each op as `sites.py` reads it: operands are leaves' numbers, or ~n for node n. */
+/* With `nodes`, also appends each op as `sites.py` reads it: operands are leaves' numbers, or ~n for node n.
+ */
 static int flatten(Flat *flat, Deferred *deferred, PyObject *nodes)
 {
     npy_intp refs[MAX_OPERANDS];
@@ -93,8 +95,9 @@ static int flatten(Flat *flat, Deferred *deferred, PyObject *nodes)
         flat->words[flat->nwords++] = refs[i] < 0 ? -1 : refs[i];
     if (!nodes)
         return 0;
-    PyObject *node = Py_BuildValue("ONiN", deferred->step, PyArray_IntTupleFromIntp(used, refs), deferred->reused,
-                                   PyArray_IntTupleFromIntp(deferred->ndim, deferred->shape));
+    PyObject *node =
+        Py_BuildValue("ONiN", deferred->step, PyArray_IntTupleFromIntp(used, refs), deferred->reused,
+                      PyArray_IntTupleFromIntp(deferred->ndim, deferred->shape));
     int status = node ? PyList_Append(nodes, node) : -1;
     Py_XDECREF(node);
     return status;
@@ -104,7 +107,8 @@ static int flatten_site(Flat *flat, Deferred *root, PyObject *target, PyObject *
 {
     flat->nleaves = 0;
     flat->nwords = 1;
-    flat->words[0] = thread.residency != NULL; /* then even a plan for the CPU must see where its inputs are */
+    flat->words[0] =
+        thread.residency != NULL; /* then even a plan for the CPU must see where its inputs are */
     int status = flatten(flat, root, nodes);
     if (target) {
         add_layout(flat, (PyArrayObject *)target);
@@ -143,7 +147,8 @@ static int count_shares(PyObject *shares, double seconds)
 {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(shares); i++) {
         PyObject *share = FIELD(shares, i);
-        if (count((Tally *)FIELD(share, 0), PyLong_AsLongLong(FIELD(share, 1)), seconds * PyFloat_AS_DOUBLE(FIELD(share, 2))) < 0)
+        if (count((Tally *)FIELD(share, 0), PyLong_AsLongLong(FIELD(share, 1)),
+                  seconds * PyFloat_AS_DOUBLE(FIELD(share, 2))) < 0)
             return -1;
     }
     return 0;
@@ -152,7 +157,8 @@ static int count_shares(PyObject *shares, double seconds)
 static int gather_records(Deferred *deferred, PyObject *records)
 {
     for (int i = 0; i < deferred->count; i++)
-        if (Py_IS_TYPE(deferred->operands[i], &DeferredType) && gather_records((Deferred *)deferred->operands[i], records) < 0)
+        if (Py_IS_TYPE(deferred->operands[i], &DeferredType) &&
+            gather_records((Deferred *)deferred->operands[i], records) < 0)
             return -1;
     return deferred->record ? PyList_Append(records, deferred->record) : 0;
 }
@@ -198,7 +204,8 @@ static Py_NO_INLINE PyObject *launch(Deferred *root, PyObject *target, PyObject 
     }
     else {
         double start = now();
-        result = without_our_frames(PyObject_Vectorcall(FIELD(plan, PLAN_LAUNCH), flat.leaves, flat.nleaves, NULL));
+        result = without_our_frames(
+            PyObject_Vectorcall(FIELD(plan, PLAN_LAUNCH), flat.leaves, flat.nleaves, NULL));
         if (result && account(root, plan, now() - start) < 0)
             Py_CLEAR(result);
         if (result) {
@@ -218,12 +225,14 @@ static PyObject *op_by_op(Deferred *deferred, PyObject *target, PyObject *reason
         Deferred *operand = (Deferred *)deferred->operands[i];
         if (!Py_IS_TYPE(operand, &DeferredType))
             continue;
-        Py_SETREF(deferred->operands[i], root_only ? compute(operand, NULL) : op_by_op(operand, NULL, reason, 0));
+        Py_SETREF(deferred->operands[i],
+                  root_only ? compute(operand, NULL) : op_by_op(operand, NULL, reason, 0));
         if (!deferred->operands[i])
             return NULL;
     }
     int in_place = target && NUMBER(deferred->form, FORM_OPERATOR) >= 0;
-    Call call = {deferred->form, NULL, deferred->operands, deferred->count, NULL, target, deferred->reused, in_place, deferred->record};
+    Call call = {deferred->form,   NULL,     deferred->operands, deferred->count, NULL, target,
+                 deferred->reused, in_place, deferred->record};
     return run_on_numpy(deferred->hook, deferred->dispatcher, &call, reason);
 }
 
@@ -307,7 +316,8 @@ static PyObject *get_shape(Deferred *deferred, void *unused)
     return PyArray_IntTupleFromIntp(deferred->ndim, deferred->shape);
 }
 
-static PyGetSetDef deferred_properties[] = {{"dtype", (getter)get_dtype}, {"shape", (getter)get_shape}, {NULL}};
+static PyGetSetDef deferred_properties[] = {
+    {"dtype", (getter)get_dtype}, {"shape", (getter)get_shape}, {NULL}};
 static PyMemberDef deferred_members[] = {
     {"ndim", T_INT, offsetof(Deferred, ndim), READONLY},
     {"record", T_OBJECT, offsetof(Deferred, record), READONLY},

@@ -41,14 +41,22 @@ static Facts facts_of(PyObject *object, int temporary)
     Sort sort = sort_of(object);
     if (sort == DEFERRED) {
         Deferred *deferred = (Deferred *)object;
-        return (Facts){sort, 1, deferred->ndim, deferred->size, deferred->shape,
+        return (Facts){sort,
+                       1,
+                       deferred->ndim,
+                       deferred->size,
+                       deferred->shape,
                        (PyArray_Descr *)FIELD(deferred->step, STEP_DTYPE)};
     }
     if (sort != ARRAY)
         return (Facts){sort, 0, 0, 1};
     PyArrayObject *array = (PyArrayObject *)object;
-    return (Facts){sort, temporary && PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA | NPY_ARRAY_WRITEABLE),
-                   PyArray_NDIM(array), PyArray_SIZE(array), PyArray_DIMS(array), PyArray_DESCR(array)};
+    return (Facts){sort,
+                   temporary && PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA | NPY_ARRAY_WRITEABLE),
+                   PyArray_NDIM(array),
+                   PyArray_SIZE(array),
+                   PyArray_DIMS(array),
+                   PyArray_DESCR(array)};
 }
 
 /* An operand's facts. One that is an array of the backend's own may turn out LAZY. */
@@ -61,9 +69,11 @@ static void examine(Op *op, int index, int temporary)
         return;
     int ndim = lazy_shape(object, op->lazy_shapes[index]);
     PyArray_Descr *descr = ndim > 0 ? (PyArray_Descr *)PyObject_GetAttr(object, names.dtype) : NULL;
-    if (descr && PyArray_DescrCheck(descr) && PyTypeNum_ISNUMBER(descr->type_num) && PyDataType_ISNOTSWAPPED(descr)) {
+    if (descr && PyArray_DescrCheck(descr) && PyTypeNum_ISNUMBER(descr->type_num) &&
+        PyDataType_ISNOTSWAPPED(descr)) {
         PyArray_Descr *plain = PyArray_DescrFromType(descr->type_num); /* built in, so it lives on */
-        *facts = (Facts){LAZY, 0, ndim, PyArray_MultiplyList(op->lazy_shapes[index], ndim), op->lazy_shapes[index], plain};
+        *facts = (Facts){
+            LAZY, 0, ndim, PyArray_MultiplyList(op->lazy_shapes[index], ndim), op->lazy_shapes[index], plain};
         Py_DECREF(plain);
     }
     Py_XDECREF(descr);
@@ -117,7 +127,10 @@ static int reused_operand(const Op *op)
     case LEFT_IF_SQUARED: {
         int overflow;
         return shared.squares_elide == Py_True && is_large_temporary(&op->facts[0]) &&
-               PyLong_CheckExact(op->operands[1]) && PyLong_AsLongAndOverflow(op->operands[1], &overflow) == 2 ? 0 : -1;
+                       PyLong_CheckExact(op->operands[1]) &&
+                       PyLong_AsLongAndOverflow(op->operands[1], &overflow) == 2
+                   ? 0
+                   : -1;
     }
     case LEFT_IF_INEXACT:
         return can_reuse(op, 0) && strchr("fc", op->facts[0].descr->kind) ? 0 : -1;
@@ -126,7 +139,10 @@ static int reused_operand(const Op *op)
     case EITHER:
         if (can_reuse(op, 0))
             return 0;
-        return can_reuse(op, 1) && (shared.numpy_scalars_elide == Py_True || !PyArray_IsScalar(op->operands[0], Generic)) ? 1 : -1;
+        return can_reuse(op, 1) &&
+                       (shared.numpy_scalars_elide == Py_True || !PyArray_IsScalar(op->operands[0], Generic))
+                   ? 1
+                   : -1;
     default:
         return -1;
     }
@@ -155,7 +171,8 @@ static PyObject *broadcast(Op *op)
         if (__builtin_mul_overflow(op->size, length, &op->size) || op->size > NPY_MAX_INTP / 16)
             return shared.NUMPY_RAISES;
     }
-    if (op->target && (!has_shape(&target, op->ndim, op->shape) || !PyArray_ISWRITEABLE((PyArrayObject *)op->target)))
+    if (op->target &&
+        (!has_shape(&target, op->ndim, op->shape) || !PyArray_ISWRITEABLE((PyArrayObject *)op->target)))
         return shared.NUMPY_RAISES;
     return Py_None;
 }
@@ -184,7 +201,8 @@ static int find_step(Op *op)
                                       op->target ? PyArray_TYPE((PyArrayObject *)op->target) : -1};
     for (int i = 0; i < op->count; i++) {
         const Facts *facts = &op->facts[i];
-        key[4 + i] = facts->descr ? 2 * facts->descr->type_num + !facts->ndim : (npy_intp)Py_TYPE(op->operands[i]);
+        key[4 + i] =
+            facts->descr ? 2 * facts->descr->type_num + !facts->ndim : (npy_intp)Py_TYPE(op->operands[i]);
     }
     if ((op->step = memo_get(&op->hook->steps, key, sizeof key)))
         return 0;
@@ -206,7 +224,8 @@ static int fits(PyObject *scalar, PyObject *limits)
                PyObject_RichCompareBool(scalar, FIELD(limits, 1), Py_LE) == 1;
     Py_complex value = PyComplex_AsCComplex(scalar);
     double largest = PyFloat_AsDouble(FIELD(limits, 1));
-    return (!isfinite(value.real) || fabs(value.real) <= largest) && (!isfinite(value.imag) || fabs(value.imag) <= largest);
+    return (!isfinite(value.real) || fabs(value.real) <= largest) &&
+           (!isfinite(value.imag) || fabs(value.imag) <= largest);
 }
 
 /* Whether any axis longer than 1 has a negative stride or, for `zero`, no stride. */
@@ -216,7 +235,8 @@ static int has_stride(PyObject *object, int zero)
         return 0;
     PyArrayObject *array = (PyArrayObject *)object;
     for (int axis = 0; axis < PyArray_NDIM(array); axis++)
-        if (PyArray_DIM(array, axis) > 1 && (zero ? PyArray_STRIDE(array, axis) == 0 : PyArray_STRIDE(array, axis) < 0))
+        if (PyArray_DIM(array, axis) > 1 &&
+            (zero ? PyArray_STRIDE(array, axis) == 0 : PyArray_STRIDE(array, axis) < 0))
             return 1;
     return 0;
 }
@@ -232,7 +252,8 @@ static PyObject *vet_operands(const Op *op)
 {
     PyObject *limits = FIELD(op->step, STEP_LIMITS);
     int sensitive = FLAG(op->step, STEP_STRIDE_SENSITIVE), whole_from = NUMBER(op->step, STEP_WHOLE_FROM);
-    if (op->reused >= 0 && op->facts[op->reused].descr->type_num != ((PyArray_Descr *)FIELD(op->step, STEP_DTYPE))->type_num)
+    if (op->reused >= 0 &&
+        op->facts[op->reused].descr->type_num != ((PyArray_Descr *)FIELD(op->step, STEP_DTYPE))->type_num)
         return shared.NUMPY_RAISES;
     if (sensitive && has_stride(op->target, 0))
         return shared.REVERSED;
@@ -242,7 +263,8 @@ static PyObject *vet_operands(const Op *op)
             return PyErr_Occurred() ? NULL : shared.SCALAR_DOES_NOT_FIT;
         if (sensitive && has_stride(op->operands[i], 0))
             return shared.REVERSED;
-        if (i >= whole_from && facts->ndim && (facts->size != op->size || op->size == 1 || has_stride(op->operands[i], 1)))
+        if (i >= whole_from && facts->ndim &&
+            (facts->size != op->size || op->size == 1 || has_stride(op->operands[i], 1)))
             return shared.BROADCAST_PARAMETER;
     }
     PyObject *vet = FIELD(op->step, STEP_VET), *reason = vet == Py_None ? Py_NewRef(vet) : ask(vet, NULL, 0);
@@ -305,8 +327,8 @@ static PyObject *defer(Op *op)
     for (int i = 0; i < op->count; i++) {
         /* A smaller operand is computed once, and not again for each element that it is broadcast to. */
         Deferred *operand = op->facts[i].sort == DEFERRED ? (Deferred *)op->operands[i] : NULL;
-        if (operand && !operand->value && operand->dispatcher == op->dispatcher && operand->size == op->size &&
-            ops + operand->ops <= MAX_KERNEL_OPS) {
+        if (operand && !operand->value && operand->dispatcher == op->dispatcher &&
+            operand->size == op->size && ops + operand->ops <= MAX_KERNEL_OPS) {
             ops += operand->ops;
             remove_pending(operand);
         }
@@ -356,7 +378,8 @@ static PyObject *apply_to_others(Hook *hook, Call *call, int has_foreign)
     if (has_foreign && flush_pending() < 0)
         return NULL;
     for (int i = 0; has_foreign && i < call->nargs; i++)
-        if (note_operator(hook, call->form, call->args[i]) < 0 || tell_residency(hook, names.before_use, call->args[i], NULL) < 0)
+        if (note_operator(hook, call->form, call->args[i]) < 0 ||
+            tell_residency(hook, names.before_use, call->args[i], NULL) < 0)
             return NULL;
     if (!recordings)
         return perform(call);
@@ -390,11 +413,13 @@ PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, Py
         is_plain &= op.facts[op.count].sort != ODD_ARRAY && op.facts[op.count].sort != FOREIGN;
     }
     for (int i = 0; thread.residency && i < count; i++) /* an array without axes is passed as a scalar */
-        if (op.facts[i].sort == ARRAY && !op.facts[i].ndim && tell_residency(hook, names.before_use, args[i], NULL) < 0)
+        if (op.facts[i].sort == ARRAY && !op.facts[i].ndim &&
+            tell_residency(hook, names.before_use, args[i], NULL) < 0)
             goto done;
     is_plain &= !in_place || op.facts[0].sort != LAZY;
     if (is_plain) {
-        call.in_place = in_place = in_place && op.facts[0].sort == ARRAY; /* for a scalar, `a += b` is `a = a + b` */
+        call.in_place = in_place =
+            in_place && op.facts[0].sort == ARRAY; /* for a scalar, `a += b` is `a = a + b` */
         call.target = op.target = in_place ? args[0] : target;
         call.reused = op.reused = reused_operand(&op);
     }
@@ -406,7 +431,9 @@ PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, Py
         for (int i = 0; has_own && !failed && i < count; i++)
             failed = force(&op, i) < 0;
         call.args = op.operands;
-        result = failed ? NULL : has_own ? apply_to_others(hook, &call, 1) : run_now(&op, shared.NOT_PLAIN, in_place);
+        result = failed    ? NULL
+                 : has_own ? apply_to_others(hook, &call, 1)
+                           : run_now(&op, shared.NOT_PLAIN, in_place);
     }
     else {
         int fusable = NUMBER(form, FORM_ROUTE) == ROUTE_FUSABLE;

@@ -72,7 +72,8 @@ PyObject *perform(const Call *call)
     int index = NUMBER(call->form, FORM_OPERATOR);
     if (index < 0) {
         PyObject *function = FIELD(call->form, FORM_FUNCTION);
-        return call->target ? call_with_out(function, call) : PyObject_Vectorcall(function, args, call->nargs, NULL);
+        return call->target ? call_with_out(function, call)
+                            : PyObject_Vectorcall(function, args, call->nargs, NULL);
     }
     const Operator *operator = &operators[index];
     if (operator->unary)
@@ -95,8 +96,8 @@ static int is_argument(const Call *call, PyObject *object)
     return 0;
 }
 
-/* The dispatcher answers with a result and the name of the backend that made it, or with the reason to run on NumPy,
- * having brought home what that needs. */
+/* The dispatcher answers with a result and the name of the backend that made it, or with the reason to run on
+ * NumPy, having brought home what that needs. */
 static PyObject *offer(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason)
 {
     PyObject *args = as_tuple(call->args, argument_count(call));
@@ -104,13 +105,14 @@ static PyObject *offer(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
         return NULL;
     int reused = thread.residency || !PyTuple_GET_SIZE(dispatcher->lazy_types) ? call->reused : -1;
     PyObject *written = reused >= 0 ? call->args[reused] : call->in_place ? call->args[0] : call->target;
-    PyObject *answer = ask((PyObject *)dispatcher, names.offer, 6, hook->place, call->form, args, call->kwnames, written, reason);
+    PyObject *answer = ask((PyObject *)dispatcher, names.offer, 6, hook->place, call->form, args,
+                           call->kwnames, written, reason);
     Py_DECREF(args);
     return answer;
 }
 
-static PyObject *timed(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason, long long bytes,
-                       npy_intp largest)
+static PyObject *timed(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason,
+                       long long bytes, npy_intp largest)
 {
     int is_view = NUMBER(call->form, FORM_ROUTE) == ROUTE_VIEW;
     /* Looked up first, so that `--strict` raises before the op runs. */
@@ -124,7 +126,8 @@ static PyObject *timed(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
         Py_CLEAR(result);
     if (!result)
         goto done;
-    if (is_view && (!PyArray_Check(result) || PyArray_BASE((PyArrayObject *)result) || is_argument(call, result)))
+    if (is_view &&
+        (!PyArray_Check(result) || PyArray_BASE((PyArrayObject *)result) || is_argument(call, result)))
         goto done;
     if (!call->callee || !is_argument(call, result)) /* an `out` has been counted already */
         bytes += bytes_of(call->target ? call->target : result, &largest);
@@ -138,7 +141,8 @@ static PyObject *timed(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
     if (!tally && largest < dispatcher->min_size)
         reason = shared.SMALL;
     thread.effort.gains += !dispatcher->frugal && largest >= dispatcher->min_size;
-    if ((!tally && !(tally = find_tally(hook, dispatcher, call->form, reason))) || count(tally, bytes, seconds) < 0)
+    if ((!tally && !(tally = find_tally(hook, dispatcher, call->form, reason))) ||
+        count(tally, bytes, seconds) < 0)
         Py_CLEAR(result);
 done:
     Py_XDECREF(tally);
@@ -150,7 +154,8 @@ static int may_be_large(Dispatcher *dispatcher, const Call *call, npy_intp large
 {
     if (!PyTuple_GET_SIZE(dispatcher->lazy_types))
         return 0;
-    int found = NUMBER(call->form, FORM_ROUTE) == ROUTE_NUMPY && (double)largest * largest >= dispatcher->min_size;
+    int found =
+        NUMBER(call->form, FORM_ROUTE) == ROUTE_NUMPY && (double)largest * largest >= dispatcher->min_size;
     for (Py_ssize_t i = 0; i < argument_count(call); i++)
         found |= is_lazy_array(dispatcher, call->args[i]);
     return found || (call->target && is_lazy_array(dispatcher, call->target));
@@ -161,7 +166,9 @@ static int suits_recipe(Dispatcher *dispatcher, const Call *call, npy_intp large
     if (!FLAG(call->form, FORM_HAS_RECIPE) || largest < 0)
         return 0;
     int is_outer = call->nargs == 2 && PyArray_CheckExact(call->args[0]) && PyArray_CheckExact(call->args[1]);
-    double size = is_outer ? (double)PyArray_SIZE((PyArrayObject *)call->args[0]) * PyArray_SIZE((PyArrayObject *)call->args[1]) : largest;
+    double size = is_outer ? (double)PyArray_SIZE((PyArrayObject *)call->args[0]) *
+                                 PyArray_SIZE((PyArrayObject *)call->args[1])
+                           : largest;
     return size >= dispatcher->recipe_size;
 }
 
@@ -184,7 +191,9 @@ PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
     PyObject *answer = offer(hook, dispatcher, call, reason);
     if (answer && PyTuple_Check(answer)) {
         thread.effort.gains++;
-        Py_SETREF(answer, record_ran(call->record, FIELD(answer, 1), now() - start) < 0 ? NULL : Py_NewRef(FIELD(answer, 0)));
+        Py_SETREF(answer, record_ran(call->record, FIELD(answer, 1), now() - start) < 0
+                              ? NULL
+                              : Py_NewRef(FIELD(answer, 0)));
     }
     else if (answer) {
         PyObject *result = timed(hook, dispatcher, call, answer, bytes, largest);

@@ -91,7 +91,8 @@ static PyObject *entry_scope(Bound *entry)
     Dispatcher *outer = current_dispatcher();
     if (!outer)
         return NULL;
-    PyObject *scope = outer == entry->outer ? Py_NewRef(entry->scope) : ask((PyObject *)entry, names.scoped, 1, outer);
+    PyObject *scope =
+        outer == entry->outer ? Py_NewRef(entry->scope) : ask((PyObject *)entry, names.scoped, 1, outer);
     if (scope && scope != entry->scope) {
         Dispatcher *old_outer = entry->outer;
         entry->outer = (Dispatcher *)Py_NewRef(outer);

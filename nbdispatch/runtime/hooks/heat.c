@@ -30,7 +30,8 @@ int meter_is_hot(Meter *meter)
     long long hooks = thread.effort.hooks - meter->start.hooks;
     if (hooks >= 0 && hooks < HOOKS_PER_VERDICT)
         return 1;
-    double time = now(), allowed = thread.effort.saved - meter->start.saved + TOLERATED_OVERHEAD * (time - meter->started);
+    double time = now(),
+           allowed = thread.effort.saved - meter->start.saved + TOLERATED_OVERHEAD * (time - meter->started);
     if (thread.effort.gains != meter->start.gains || hooks * SECONDS_PER_HOOK <= allowed) {
         meter_start(meter);
         return 1;
@@ -67,7 +68,8 @@ static Py_NO_INLINE PyObject *next_guarded(Phase *phase)
     PyObject *item = PyIter_Next(phase->iterator);
     int is_opaque = hook->detail == names.barrier;
     if (item && (tell_recorder(hook, names.took, phase->iterator, item, NULL) < 0 ||
-                 (hook->detail != Py_None && (is_opaque ? barrier(hook) : watch(hook, hook->detail, item, NULL)) < 0)))
+                 (hook->detail != Py_None &&
+                  (is_opaque ? barrier(hook) : watch(hook, hook->detail, item, NULL)) < 0)))
         Py_CLEAR(item);
     /* A generator expression that ends returns to whoever consumes it. */
     return !item && hook->lazy ? barrier_after(hook, NULL) : item;
@@ -77,8 +79,9 @@ static PyObject *next_item(Phase *phase)
 {
     if (!phase->iterator)
         return PyTuple_New(0);
-    PyObject *item = phase->hook->guarded && IS_WATCHED ? next_guarded(phase)
-                                                              : Py_TYPE(phase->iterator)->tp_iternext(phase->iterator);
+    PyObject *item = phase->hook->guarded && IS_WATCHED
+                         ? next_guarded(phase)
+                         : Py_TYPE(phase->iterator)->tp_iternext(phase->iterator);
     if (!item)
         phase->is_exhausted = 1;
     return item;
@@ -116,7 +119,8 @@ static PyObject *phases_next(Phases *phases)
     phase->is_hot = !phase->meter.cold_until;
     if (!phase->is_hot) {
         double turns = SECONDS_BETWEEN_CLOCKS * phase->hot_turns / (now() - phase->meter.started + 1e-9);
-        phase->turns_between_clocks = turns < MOST_TURNS_BETWEEN_CLOCKS ? (int)turns : MOST_TURNS_BETWEEN_CLOCKS;
+        phase->turns_between_clocks =
+            turns < MOST_TURNS_BETWEEN_CLOCKS ? (int)turns : MOST_TURNS_BETWEEN_CLOCKS;
         if (barrier(phase->hook) < 0)
             return NULL;
     }
@@ -134,7 +138,8 @@ static PyObject *start(Hook *hook, PyObject *iterable, int in_comprehension)
 {
     PyObject *iterator = NULL;
     thread.effort.hooks += 3;
-    if (iterable && (tell_residency(hook, names.before_next, iterable, NULL) < 0 || !(iterator = PyObject_GetIter(iterable))))
+    if (iterable && (tell_residency(hook, names.before_next, iterable, NULL) < 0 ||
+                     !(iterator = PyObject_GetIter(iterable))))
         return NULL;
     Phase *phase = (Phase *)PyType_GenericAlloc(&PhaseType, 0);
     Phases *phases = phase ? (Phases *)PyType_GenericAlloc(&PhasesType, 0) : NULL;

@@ -22,7 +22,15 @@
 
 /* The named tuples of `records.py`, by position. */
 enum { FORM_FUNCTION, FORM_ROUTE, FORM_ARITY, FORM_OPERATOR, FORM_REASON, FORM_OP, FORM_HAS_RECIPE };
-enum { STEP_REFUSAL, STEP_DTYPE, STEP_LIMITS, STEP_STRIDE_SENSITIVE, STEP_WHOLE_FROM, STEP_REDUCES, STEP_VET };
+enum {
+    STEP_REFUSAL,
+    STEP_DTYPE,
+    STEP_LIMITS,
+    STEP_STRIDE_SENSITIVE,
+    STEP_WHOLE_FROM,
+    STEP_REDUCES,
+    STEP_VET
+};
 enum { PLAN_LAUNCH, PLAN_REASON, PLAN_ROOT_ONLY, PLAN_SHARES, PLAN_SAVING };
 enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
 #define FIELD(tuple, index) PyTuple_GET_ITEM(tuple, index)
@@ -31,15 +39,16 @@ enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
 
 /* What `install` was given, and interned names. */
 #define SHARED(X) \
-    X(partial) X(find_twins) X(recording) X(pins) X(own_types) X(forms) X(adopt) X(bind) X(vet_errstate) X(errstate) X(scope) X(warnings) X(Refusal) X(getitem) \
-    X(setitem) X(elides) X(numpy_scalars_elide) X(squares_elide) X(SMALL) X(NOT_WORTH_PLANNING) X(NOT_PLAIN) \
-    X(UNUSUAL_MEMORY) X(NUMPY_RAISES) X(SCALAR_DOES_NOT_FIT) X(REVERSED) X(BROADCAST_PARAMETER) \
-    X(WARNINGS_RAISE) X(ELEMENTS) X(PLAIN_COPY)
+    X(adopt) X(bind) X(elides) X(errstate) X(find_twins) X(forms) X(getitem) X(numpy_scalars_elide) \
+    X(own_types) X(partial) X(pins) X(recording) X(Refusal) X(scope) X(setitem) X(squares_elide) \
+    X(vet_errstate) X(warnings) X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) X(NOT_WORTH_PLANNING) \
+    X(NUMPY_RAISES) X(PLAIN_COPY) X(REVERSED) X(SCALAR_DOES_NOT_FIT) X(SMALL) X(UNUSUAL_MEMORY) \
+    X(WARNINGS_RAISE)
 #define NAMES(X) \
-    X(note_operator) X(fget) X(func) X(args) X(keywords) X(__wrapped__) X(__getitem__) \
-    X(pinned) X(shape) X(dtype) X(begin) X(end) X(ran) X(read) X(took) X(numpy) \
-    X(step) X(plan) X(tally) X(note_callback) X(offer) X(holds) X(barrier) X(before_call) X(before_use) X(before_next) X(confirm) X(filters) X(error) \
-    X(out) X(scoped) X(__init__) X(__call__)
+    X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \
+    X(before_use) X(begin) X(confirm) X(dtype) X(end) X(error) X(fget) X(filters) X(func) X(holds) \
+    X(keywords) X(note_callback) X(note_operator) X(numpy) X(offer) X(out) X(pinned) X(plan) X(ran) \
+    X(read) X(scoped) X(shape) X(step) X(tally) X(took)
 #define DECLARE(name) PyObject *name;
 extern struct Shared {
     SHARED(DECLARE)
@@ -57,10 +66,10 @@ typedef struct {
     PyObject_HEAD
     npy_intp min_size, serial;
     npy_intp recipe_size; /* from which the fused engine is offered the ops that it has recipes for */
-    char accelerates; /* has a backend besides NumPy */
+    char accelerates;     /* has a backend besides NumPy */
     char fuses;
-    char frugal;     /* weighs its own overhead against the gain, even for arrays of `min_size` */
-    char offers;     /* has a backend that is offered the ops that are no kernels */
+    char frugal;          /* weighs its own overhead against the gain, even for arrays of `min_size` */
+    char offers;          /* has a backend that is offered the ops that are no kernels */
     PyObject *lazy_types; /* arrays, besides ndarray, that this backend takes */
 } Dispatcher;
 
@@ -83,7 +92,7 @@ typedef struct Deferred {
     Dispatcher *dispatcher;
     PyObject *form, *step, *operands[MAX_OPERANDS];
     PyObject *record; /* the recorder's instruction, or NULL */
-    PyObject *value; /* set if it was computed before its consumer came */
+    PyObject *value;  /* set if it was computed before its consumer came */
     int count, ops, ndim;
     int reused; /* the operand whose memory NumPy would reuse for the result, or -1 */
     npy_intp size, shape[MAX_DIMS];
@@ -131,14 +140,14 @@ typedef struct {
 } Operator;
 extern const Operator operators[];
 
-extern PyTypeObject DispatcherType, HookType, DeferredType, TallyType, TwinType, EntryType, BoundType, PhaseType,
-    PhasesType;
+extern PyTypeObject DispatcherType, HookType, DeferredType, TallyType, TwinType, EntryType, BoundType,
+    PhaseType, PhasesType;
 
 static inline Sort sort_of(PyObject *object)
 {
     PyTypeObject *type = Py_TYPE(object);
-    if (type == &PyFloat_Type || type == &PyLong_Type || type == &PyDoubleArrType_Type || type == &PyBool_Type ||
-        type == &PyComplex_Type)
+    if (type == &PyFloat_Type || type == &PyLong_Type || type == &PyDoubleArrType_Type ||
+        type == &PyBool_Type || type == &PyComplex_Type)
         return SCALAR;
     if (type == &PyArray_Type)
         return PyTypeNum_ISNUMBER(PyArray_TYPE((PyArrayObject *)object)) ? ARRAY : ODD_ARRAY;

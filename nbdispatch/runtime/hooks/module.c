@@ -7,8 +7,9 @@ static const struct {
     const char *name;
     vectorcallfunc call;
 } kinds[] = {
-    KIND(call),   KIND(bind), KIND(operator),      KIND(in_place), KIND(attribute), KIND(item), KIND(store_item), KIND(load),
-    KIND(update), KIND(loop), KIND(comprehension), KIND(is_hot),   KIND(phase),     KIND(guard), KIND(iterate), {NULL},
+    KIND(call),       KIND(bind),  KIND(operator), KIND(in_place), KIND(attribute),     KIND(item),
+    KIND(store_item), KIND(load),  KIND(update),   KIND(loop),     KIND(comprehension), KIND(is_hot),
+    KIND(phase),      KIND(guard), KIND(iterate),  {NULL},
 };
 
 static PyObject *hook_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
@@ -66,7 +67,9 @@ typedef struct {
 static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
     PyObject *entries, *make;
-    Table *table = PyArg_ParseTuple(args, "O!O", &PyDict_Type, &entries, &make) ? (Table *)type->tp_alloc(type, 0) : NULL;
+    Table *table = PyArg_ParseTuple(args, "O!O", &PyDict_Type, &entries, &make)
+                       ? (Table *)type->tp_alloc(type, 0)
+                       : NULL;
     if (table) {
         table->entries = Py_NewRef(entries);
         table->make = Py_NewRef(make);
@@ -84,7 +87,8 @@ static void table_dealloc(Table *table)
 static PyObject *table_get(Table *table, PyObject *key)
 {
     PyObject *hook = Py_XNewRef(PyDict_GetItemWithError(table->entries, key));
-    if (!hook && !PyErr_Occurred() && (hook = ask(table->make, NULL, 1, key)) && PyDict_SetItem(table->entries, key, hook) < 0)
+    if (!hook && !PyErr_Occurred() && (hook = ask(table->make, NULL, 1, key)) &&
+        PyDict_SetItem(table->entries, key, hook) < 0)
         Py_CLEAR(hook);
     return hook;
 }
@@ -157,7 +161,7 @@ PyMODINIT_FUNC PyInit__hooks(void)
     if (!(names.name = PyUnicode_InternFromString(#name))) \
         return NULL;
     NAMES(INTERN)
-    PyTypeObject *types[] = {&DispatcherType, &HookType,  &DeferredType, &TallyType, &TwinType,
+    PyTypeObject *types[] = {&DispatcherType, &HookType,  &DeferredType, &TallyType,  &TwinType,
                              &EntryType,      &BoundType, &PhaseType,    &PhasesType, &TableType};
     PyObject *module = PyArray_ImportNumPyAPI() < 0 ? NULL : PyModule_Create(&definition);
     for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)

@@ -21,7 +21,8 @@ PyObject *recorder(void)
 int tell_recorder(Hook *hook, PyObject *method, PyObject *first, PyObject *second, PyObject *third)
 {
     PyObject *to = recorder();
-    PyObject *done = to ? ask(to, method, 1 + !!first + !!second + !!third, hook->place, first, second, third) : NULL;
+    PyObject *done =
+        to ? ask(to, method, 1 + !!first + !!second + !!third, hook->place, first, second, third) : NULL;
     Py_XDECREF(done);
     return to && !done ? -1 : 0;
 }
@@ -29,7 +30,8 @@ int tell_recorder(Hook *hook, PyObject *method, PyObject *first, PyObject *secon
 /* What the residency must know about a value, the recorder must too. */
 int watch(Hook *hook, PyObject *method, PyObject *first, PyObject *second)
 {
-    return tell_residency(hook, method, first, second) < 0 ? -1 : tell_recorder(hook, method, first, second, NULL);
+    return tell_residency(hook, method, first, second) < 0 ? -1
+                                                           : tell_recorder(hook, method, first, second, NULL);
 }
 
 /* Before an op runs or is deferred. Sets the call's `record`, which `record_end` releases. */
@@ -39,7 +41,8 @@ int record_begin(Hook *hook, Call *call)
     call->record = NULL;
     if (!to)
         return 0;
-    PyObject *args = as_tuple(call->args, call->nargs + (call->kwnames ? PyTuple_GET_SIZE(call->kwnames) : 0));
+    PyObject *args =
+        as_tuple(call->args, call->nargs + (call->kwnames ? PyTuple_GET_SIZE(call->kwnames) : 0));
     PyObject *written = call->target ? call->target : call->in_place ? call->args[0] : NULL;
     call->record = args ? ask(to, names.begin, 7, hook->place, call->form, args, call->kwnames, written,
                               call->reused == 1 ? Py_True : Py_False, hook->guarded ? Py_True : Py_False)
@@ -52,13 +55,15 @@ int record_begin(Hook *hook, Call *call)
     return 0;
 }
 
-/* `records` is one record, or a list of those that ran as one kernel. `where` is a backend's name or a plan. */
+/* `records` is one record, or a list of those that ran as one kernel. `where` is a backend's name or a plan.
+ */
 int record_ran(PyObject *records, PyObject *where, double seconds)
 {
     PyObject *to = records ? recorder() : NULL;
     if (!to)
         return 0;
-    PyObject *time = PyFloat_FromDouble(seconds), *done = time ? ask(to, names.ran, 3, records, where, time) : NULL;
+    PyObject *time = PyFloat_FromDouble(seconds),
+             *done = time ? ask(to, names.ran, 3, records, where, time) : NULL;
     Py_XDECREF(time);
     Py_XDECREF(done);
     return done ? 0 : -1;

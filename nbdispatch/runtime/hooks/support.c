@@ -144,7 +144,8 @@ Dispatcher *current_dispatcher(void)
 Dispatcher *dispatcher_for(PyObject *form)
 {
     Dispatcher *dispatcher = current_dispatcher();
-    PyObject *backend = dispatcher && PyDict_GET_SIZE(shared.pins) ? PyDict_GetItem(shared.pins, FIELD(form, FORM_OP)) : NULL;
+    PyObject *backend =
+        dispatcher && PyDict_GET_SIZE(shared.pins) ? PyDict_GetItem(shared.pins, FIELD(form, FORM_OP)) : NULL;
     if (backend) {
         Py_INCREF(backend);
         Py_SETREF(dispatcher, (Dispatcher *)ask((PyObject *)dispatcher, names.pinned, 1, backend));
@@ -170,7 +171,9 @@ int is_lazy_array(Dispatcher *dispatcher, PyObject *object)
 int lazy_shape(PyObject *array, npy_intp *shape)
 {
     PyObject *lengths = PyObject_GetAttr(array, names.shape);
-    int ndim = lengths && PyTuple_Check(lengths) && PyTuple_GET_SIZE(lengths) <= MAX_DIMS ? (int)PyTuple_GET_SIZE(lengths) : -1;
+    int ndim = lengths && PyTuple_Check(lengths) && PyTuple_GET_SIZE(lengths) <= MAX_DIMS
+                   ? (int)PyTuple_GET_SIZE(lengths)
+                   : -1;
     for (int axis = 0; axis < ndim; axis++)
         if ((shape[axis] = PyNumber_AsSsize_t(FIELD(lengths, axis), NULL)) < 0)
             ndim = -1;

@@ -5,7 +5,8 @@ static PyObject *counted; /* the tallies with anything in them */
 
 int count(Tally *tally, long long bytes, double seconds)
 {
-    if (tally->calls == 0 && ((!counted && !(counted = PyList_New(0))) || PyList_Append(counted, (PyObject *)tally) < 0))
+    if (tally->calls == 0 &&
+        ((!counted && !(counted = PyList_New(0))) || PyList_Append(counted, (PyObject *)tally) < 0))
         return -1;
     tally->calls++;
     tally->bytes += bytes;
@@ -44,7 +45,8 @@ Tally *find_tally(Hook *hook, Dispatcher *dispatcher, PyObject *form, PyObject *
     npy_intp key[] = {dispatcher->serial, (npy_intp)form, (npy_intp)reason};
     PyObject *entry = memo_get(&hook->tallies, key, sizeof key);
     if (!entry) {
-        entry = Py_BuildValue("NOO", ask((PyObject *)dispatcher, names.tally, 3, hook->place, form, reason), form, reason);
+        entry = Py_BuildValue("NOO", ask((PyObject *)dispatcher, names.tally, 3, hook->place, form, reason),
+                              form, reason);
         if (!entry || memo_put(&hook->tallies, key, sizeof key, entry) < 0) {
             Py_XDECREF(entry);
             return NULL;
@@ -97,7 +99,9 @@ static PyObject *tally_count(Tally *tally, PyObject *args)
 {
     long long bytes;
     double seconds;
-    return PyArg_ParseTuple(args, "Ld", &bytes, &seconds) && count(tally, bytes, seconds) == 0 ? Py_NewRef(Py_None) : NULL;
+    return PyArg_ParseTuple(args, "Ld", &bytes, &seconds) && count(tally, bytes, seconds) == 0
+               ? Py_NewRef(Py_None)
+               : NULL;
 }
 
 static PyMethodDef tally_methods[] = {{"count", (PyCFunction)tally_count, METH_VARARGS}, {NULL}};
