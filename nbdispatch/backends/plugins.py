@@ -52,6 +52,8 @@ class Plugin(base.Backend):
     def __init__(self, name: str, backend: Backend) -> None:
         self.name, self.ops, self.why_missing = name, dict(backend.ops), backend.missing()
         self.failed: set[str] = set()
+        self.refusals: dict[str, str] = {}
+        """For the ops that it has been seen to get wrong."""
 
     def missing(self) -> str | None:
         return self.why_missing and str(self.why_missing)
@@ -64,6 +66,9 @@ class Plugin(base.Backend):
             raise Refusal(
                 f"{self.name} is missing" if self.why_missing else f"{self.name} does not take {op}"
             )
+
+        if op in self.refusals:
+            raise Refusal(self.refusals[op])
 
     def _call(self, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         try:
@@ -89,7 +94,8 @@ class Plugin(base.Backend):
             result = self._call(op, list(map(np.asarray, operands, instruction.dtypes)), {})
         is_array = isinstance(result, np.ndarray | np.generic)
         if not is_array or (result.shape, result.dtype) != (wanted.shape, wanted.dtype):
-            raise Refusal(f"{self.name} gave another type, shape or dtype than NumPy would")
+            self.refusals[op] = f"{self.name} gave another type, shape or dtype than NumPy would"
+            raise Refusal(self.refusals[op])
         if type(result) is np.ndarray and result.flags.writeable and result.strides == wanted.strides:
             return result
         laid_out: np.ndarray[Any, Any] = np.ndarray(

@@ -17,11 +17,13 @@ from nbdispatch.runtime import scopes
 if TYPE_CHECKING:
     from nbdispatch.numpy._module import Module
 
+_INDEXING = {"getitem": _hooks.for_getitem, "setitem": _hooks.for_setitem}
+
 
 @_hooks.own
 class Function(Primitive):
     def __init__(self, op: Op, callee: Run, module: "Module | None" = None, name: str = "") -> None:
-        super().__init__(op, _hooks.for_call(callee))
+        super().__init__(op, _INDEXING.get(op.name, lambda: _hooks.for_call(callee))(), op.name == "setitem")
         self._module = module
         self.__wrapped__, self.__doc__ = callee, callee.__doc__
         self.__name__ = self.__qualname__ = name or callee.__name__

@@ -16,8 +16,7 @@ from nbdispatch.runtime.scopes import recording
 
 Method = Callable[..., Any]
 
-GETITEM = Primitive(registry["getitem"], _hooks.for_getitem())
-SETITEM = Primitive(registry["setitem"], _hooks.for_setitem(), writes=True)
+GETITEM, SETITEM = named("getitem"), named("setitem")
 COMPARISONS = words("less less_equal equal not_equal greater greater_equal")
 UNARY = words("negative positive invert absolute")
 # These read an array's type, and none of its values.
