@@ -2,14 +2,14 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from nbdispatch.autodiff.vjps import is_differentiable
-from nbdispatch.backends import catalogue, dask, plugins
+from nbdispatch.backends import catalogue, plugins
 from nbdispatch.backends.cupy.allowed import ROWS
+from nbdispatch.backends.dask import tables as dask
 from nbdispatch.numpy import _composite
 from nbdispatch.numpy._function import named
 from nbdispatch.ops import op as ops
@@ -40,9 +40,13 @@ def _kernel_parameters(op: ops.Op, names: tuple[str, ...]) -> tuple[str, ...] | 
     return _KERNEL_PARAMETERS.get(op.name, (*operands, *_KERNEL_OPTIONS[op.kind]))
 
 
-@cache
-def _on_dask() -> frozenset[str]:
-    return frozenset(getattr(dask, "supported_ops", frozenset)())
+def _dask_parameters(op: ops.Op, names: tuple[str, ...]) -> tuple[str, ...] | None:
+    """For the ops that it takes besides those of kernels."""
+    if op.name in dask.STATISTICS:
+        return (names[0], "axis", "keepdims", "ddof")
+    if op.name in dask.CREATIONS:
+        return tuple(name for name in names if name not in ("device", "like", "subok", "retstep", "axis"))
+    return names[:2] if op.name in dask.PRODUCTS else None
 
 
 def _parameters(op: ops.Op, backend: str) -> tuple[str, ...] | None:
@@ -54,7 +58,7 @@ def _parameters(op: ops.Op, backend: str) -> tuple[str, ...] | None:
         row = None if op.kind is Kind.VIEW or op.name in _MADE_ON_THE_HOST else ROWS.get(op.name)
         taken = (*(taken or ()), *row.operand_names, *row.options.split(), *names[:1]) if row else None
     elif backend == "dask":
-        taken = (taken or tuple(n for n in names if n != "out")) if op.name in _on_dask() else None
+        taken = taken or _dask_parameters(op, names)
     elif op.kind is Kind.COMPOSITE:
         taken = names if backend in _composite.by_name[op.name]._implementations else None
     elif backend != "fused":

@@ -66,7 +66,6 @@ class Plugin(base.Backend):
             raise Refusal(
                 f"{self.name} is missing" if self.why_missing else f"{self.name} does not take {op}"
             )
-
         if op in self.refusals:
             raise Refusal(self.refusals[op])
 

@@ -147,9 +147,10 @@ class Composite(Primitive):
             on_device = offload.replace_arrays((args, kwargs), lambda a: placed[id(a)], offload.is_host_array)
             result = self._implementations["cupy"](*on_device[0], **on_device[1])
             # The residency table takes over only dense arrays that nothing else refers to.
+            copy = functools.partial(device.call, registry.find("copy"))
             return offload.replace_arrays(
                 result,
-                lambda array: array.copy() if array.ndim else array.get()[()],
+                lambda array: copy([array], {"order": "C"}) if array.ndim else array.get()[()],
                 lambda thing: isinstance(thing, sys.modules["cupy"].ndarray),
             )
 

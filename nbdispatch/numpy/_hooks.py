@@ -11,7 +11,7 @@ from nbdispatch.ops.tables import OPERATORS
 from nbdispatch.runtime import reasons, scopes
 from nbdispatch.runtime.native import MISSING
 from nbdispatch.runtime.policies import check_backend
-from nbdispatch.runtime.settings import for_backend
+from nbdispatch.runtime.settings import Settings, for_backend
 
 if not MISSING:
     from nbdispatch.rewrite import limits, links, twins
@@ -84,11 +84,12 @@ def scope_for(
     outer = scopes.scope.get()
     if outer or "policy" in scopes._cell:
         module = ()
-    return _scope_for(outer or (scopes.current(), *scopes._cell.items()), backend, module, fuse, reason)
+    in_force = outer or (scopes.current(), *scopes._cell.items())
+    return scopes.dispatcher_for(_settings_for(in_force, backend, module, fuse, reason))
 
 
 @lru_cache(maxsize=64)
-def _scope_for(_in_force: object, backend: str | None, module: Pairs, fuse: bool, reason: str) -> Any:
+def _settings_for(_in_force: object, backend: str | None, module: Pairs, fuse: bool, reason: str) -> Settings:
     settings = replace(scopes.in_force(), **dict(module))
     overrides = for_backend(backend, reason, settings) if backend else {}
-    return scopes.within(settings, {**overrides, "fuse": fuse and settings.fuse})
+    return scopes.within(settings, {**overrides, "fuse": fuse and settings.fuse}).settings

@@ -7,8 +7,7 @@ import scipy.special
 
 import nbdispatch as nd
 import nbdispatch.numpy as xp
-from nbdispatch.runtime import machine, scopes
-from tests.doubles import installed
+from tests.devices import double
 from tests.module.support import assert_same, backends_of, calls, on_device
 
 X = np.random.default_rng(2).normal(0, 3, (60, 100))
@@ -131,18 +130,15 @@ def test_an_implementation_for_cupy_gets_its_arrays_and_a_failure_falls_back():
         import cupy
 
         assert isinstance(x, cupy.ndarray) and width == 1
-        return x.T
+        return cupy.cumsum(x, axis=0)
 
-    try:
-        with installed():
-            machine.gpu.cache_clear(), scopes.dispatcher_for.cache_clear()
-            result = op(X, backend="cupy")
-            assert result.device == "cupy" and backends_of("smooth") == {"cupy"}
-            assert_same(result, X.T)
-            assert_same(op(X, 2, backend="cupy"), smooth(X, 2), rtol=1e-12)
-            assert [rule.op for rule in nd.rules] == ["smooth"]
-    finally:
-        machine.gpu.cache_clear(), scopes.dispatcher_for.cache_clear(), nd.rules.clear()
+    with double():
+        result = op(X, backend="cupy")
+        assert result.device == "cupy" and backends_of("smooth") == {"cupy"}
+        assert_same(result, X.cumsum(0), rtol=1e-12)
+        assert_same(op(X, 2, backend="cupy"), smooth(X, 2), rtol=1e-12)
+        [rule] = nd.rules.query("smooth")
+        nd.rules.remove(rule)
 
 
 def test_bad_input():

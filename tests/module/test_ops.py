@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import nbdispatch as nd
+from nbdispatch.backends.dask import memory
 from nbdispatch.ops.op import Kind
 from nbdispatch.ops.tables import words
 from nbdispatch.runtime import scopes
@@ -16,7 +17,7 @@ from tests.device.test_calls import CALLS, counts, cube, m, mask, ordered, squar
 from tests.module.support import assert_same, calls
 
 days = np.array(["2024-02-28", "2024-03-02", "NaT"], "M8[D]")
-ON_NUMPY_ALONE = [
+MORE_CALLS = [
     *each(
         "asanyarray asarray asarray_chkfinite atleast_1d atleast_2d atleast_3d diagonal flip fliplr flipud", m
     ),
@@ -67,6 +68,8 @@ ON_NUMPY_ALONE = [
     the.ravel_multi_index((counts, counts), (7, 7)),
     the.unravel_index(counts, (2, 4)),
     the.reshape(m, -1),
+    *each("zeros_like ones_like empty_like count_nonzero prod", m),
+    the.full_like(m, 3),
 ]
 # These deal in files, matrices or text, or are on their way out of NumPy.
 ELSEWHERE = words("""
@@ -92,7 +95,7 @@ IN_KERNELS = {"setitem": store, "astype": cast}
 @cache
 def cases():
     by_op = {}
-    for call in (*CALLS, *ON_NUMPY_ALONE):
+    for call in (*CALLS, *MORE_CALLS):
         if call.exists:
             by_op.setdefault(call.op.name, []).append(call)
     for name, (call, *_) in by_op.items():  # the fused engine leaves some ops on reversed arrays to NumPy
@@ -108,12 +111,16 @@ def run(function, call, **extra):
 
 
 @pytest.mark.parametrize("name", sorted(cases()))
-def test_an_op_agrees_with_numpy_on_each_backend_that_claims_it(name):
+def test_an_op_agrees_with_numpy_on_each_backend_that_claims_it(name, monkeypatch):
     op = nd.registry[name]
+    if "fused" not in op.backends:  # Dask takes such an op only when an array is too large for memory
+        monkeypatch.setattr(memory, "_chosen", 16)
     for backend in set(op.backends) - {"cupy"}:  # tests/device has the GPU's turn
         for call in cases()[name]:
             wanted, wanted_args = run(call.op.function, call)
             got, args = run(op, call, backend=backend)
+            if backend == "dask" and hasattr(got, "compute"):
+                got = nd.Array(got.compute())
             if name.startswith("empty"):
                 got[...], wanted[...] = 0, 0
             assert_same(got, wanted, rtol=1e-5 * (backend == "dask"))

@@ -8,6 +8,7 @@ import nbdispatch as nd
 import nbdispatch.numpy as xp
 from nbdispatch.backends import catalogue, plugins
 from nbdispatch.runtime import machine
+from tests.devices import forget_devices
 from tests.module.support import assert_same, backends_of
 
 X = np.linspace(0, 1, 6000).reshape(60, 100)
@@ -44,6 +45,7 @@ def package(tmp_path, monkeypatch):
     sys.modules.pop("toys", None)
     for cached in catalogue.plugins, plugins.load, machine._loaded:
         cached.cache_clear()
+    forget_devices()
 
 
 @pytest.mark.parametrize("name", ["exp", "sum", "sort", "positive"])

@@ -15,7 +15,7 @@ def test_what_the_registry_says_of_an_op():
     assert {"numpy", "fused", "cupy"} <= set(op.backends) and op.differentiable
     assert op.parameters("fused") == ("a", "axis", "keepdims")
     assert list(op.attrs) == ["axis", "dtype", "keepdims"] and op.attrs["keepdims"].default is False
-    assert "fused (a, axis, keepdims)" in repr(op) and "gradient: yes" in repr(op)
+    assert "fused, dask (a, axis, keepdims)" in repr(op) and "gradient: yes" in repr(op)
     assert nd.registry["linalg.eig"].backends == ("numpy",) and not nd.registry["fft.fft"].differentiable
     assert nd.registry["amax"] == nd.registry["max"]
 
@@ -34,7 +34,7 @@ def test_the_table_of_ops(notebook):
     assert len(ops_table().rows) == len(nd.registry)
     assert "&lt;b&gt;" in ops_table("<b>")._repr_html_()
     assert "did you mean 'cumsum'" in repr(ops_table("cumsun"))
-    assert "fused (a, axis, keepdims)" in ops_table("SUM")._repr_html_()
+    assert "fused, dask (a, axis, keepdims)" in ops_table("SUM")._repr_html_()
 
 
 def test_attributes_have_real_defaults_and_read_three_ways():
