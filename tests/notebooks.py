@@ -1,7 +1,9 @@
 """An IPython shell to run cells in, and what the stats say about them."""
 
+import atexit
 import sys
 from dataclasses import dataclass
+from unittest import mock
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
@@ -45,7 +47,10 @@ class Notebook:
 
     def __exit__(self, *error):
         nd.unload_ipython_extension(self.shell)
-        self.shell.reset(new_session=False)
+        # A reset, and another at exit, would each collect all garbage, which outlasts most tests.
+        atexit.unregister(self.shell.atexit_operations)
+        with mock.patch("gc.collect"):
+            self.shell.reset(new_session=False)
         InteractiveShell.clear_instance()
         sys.modules["__main__"] = self.main
 
