@@ -206,3 +206,19 @@ def test_ops_carry_numpys_names(source, op):
 def test_auto_goes_by_size(size, backend):
     affine(X[:size])
     assert {row["backend"] for row in rows()} == {backend}
+
+
+def test_a_notebooks_dispatched_function_goes_to_other_processes(notebook):
+    notebook.run("import joblib\n@nd.dispatch('fused')\ndef total(k): return (np.ones(9000) * k + 1).sum()")
+    assert notebook.run("joblib.Parallel(2)(joblib.delayed(total)(k) for k in (1, 2))").result == [
+        18_000,
+        27_000,
+    ]
+
+
+def test_no_advice_about_a_function_that_is_only_compiled_or_stored(notebook):
+    notebook.run("import functools, inspect, numba\ndef f(v): return v * 2")
+    assert (
+        "nd.dispatch"
+        not in notebook.run("%%dispatch\nnumba.njit(f), inspect.getsource(f), functools.wraps(f);").summary
+    )

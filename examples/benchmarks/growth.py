@@ -36,7 +36,9 @@ def main():
     load, first = (min(map(float, column)) for column in zip(*starts, strict=True))
     print(f"%load_ext nbdispatch: {load:.3f} s; the first dispatched cell: {first:.3f} s")
     shell = open_shell()
-    plain, ours = (min(seconds(shell, [("x = 1", True)], header) for _ in range(300)) for header in (None, "auto"))
+    plain, ours = (
+        min(seconds(shell, [("x = 1", True)], header) for _ in range(300)) for header in (None, "auto")
+    )
     print(f"a trivial cell: {(ours - plain) * 1e3:.2f} ms more than a plain one")
     for title, cell in CELLS.items():
         for size in (4_000_000, 40_000_000):
@@ -44,7 +46,9 @@ def main():
             rounds = [[seconds(shell, [(cell, True)], header) for header in (None, "auto")] for _ in range(5)]
             plain, ours = map(min, zip(*rounds, strict=True))
             memory = [f"{peak_megabytes(shell, cell, header):.0f} MB" for header in ("auto", None)]
-            print(f"| `{title}` | {size:,} | {ours * 1e3:.1f} ms | {plain / ours:.1f}x | {' | '.join(memory)} |")
+            print(
+                f"| `{title}` | {size:,} | {ours * 1e3:.1f} ms | {plain / ours:.1f}x | {' | '.join(memory)} |"
+            )
 
 
 if __name__ == "__main__":

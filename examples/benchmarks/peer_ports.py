@@ -74,7 +74,9 @@ def numexpr_ports():
         return u
 
     def image_grade(picture, **_):
-        grey = ev("0.299 * r + 0.587 * g + 0.114 * b", r=picture[..., 0], g=picture[..., 1], b=picture[..., 2])
+        grey = ev(
+            "0.299 * r + 0.587 * g + 0.114 * b", r=picture[..., 0], g=picture[..., 1], b=picture[..., 2]
+        )
         v = ev("255 * (p / 255) ** 0.8 * 1.1 - 10", p=picture)
         np.count_nonzero(ev("(g > 64) & (g < 192)", g=grey))
         return np.clip(v, 0, 255, out=v).astype(np.uint8)
@@ -311,7 +313,9 @@ def jax_ports():
 
     @jax.jit
     def loglik(x, mu):
-        return jnp.log(0.9 * jnp.exp(-0.5 * ((x - mu) / 2.0) ** 2) / (2.0 * jnp.sqrt(2 * jnp.pi)) + 0.001).sum()
+        return jnp.log(
+            0.9 * jnp.exp(-0.5 * ((x - mu) / 2.0) ** 2) / (2.0 * jnp.sqrt(2 * jnp.pi)) + 0.001
+        ).sum()
 
     def likelihood_scan(sample, **_):
         sample = jnp.asarray(sample)

@@ -1,6 +1,8 @@
-"""The fast workloads on nbdispatch, numexpr, Numba and `jax.jit`: `python -m examples.benchmarks.peers [CHART.svg]`.
+"""The fast workloads on nbdispatch, numexpr, Numba and `jax.jit`. Linux only.
 
-Each pair of workload and tool gets a process of its own, in which it takes turns with plain NumPy. Linux only.
+    python -m examples.benchmarks.peers [CHART.svg]
+
+Each pair of workload and tool gets a process of its own, in which it takes turns with plain NumPy.
 """
 
 import gc
@@ -79,7 +81,9 @@ def draw(figures, path):
 
     figure = Figure(figsize=(7, 5.5), layout="constrained")
     axes, rows = figure.subplots(), np.arange(len(RESULTS))
-    for number, (tool, colour) in enumerate(zip(TOOLS, ("#0072B2", "#E69F00", "#009E73", "#CC79A7"), strict=True)):
+    for number, (tool, colour) in enumerate(
+        zip(TOOLS, ("#0072B2", "#E69F00", "#009E73", "#CC79A7"), strict=True)
+    ):
         speeds = np.array([figures[workload, tool].speed for workload in RESULTS])
         axes.barh(rows + 0.2 * number - 0.3, speeds - 1, 0.2, left=1, label=tool, color=colour)
     axes.set(xscale="log", xlabel="speed relative to NumPy", yticks=rows, yticklabels=RESULTS)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable, Generator
 from typing import Any, Self
@@ -33,8 +34,12 @@ class Dispatched(hooks.Entry):
         inner = scopes.within(outer.settings, self._overrides)
         return inner, self._hooks[inner.has_device], self._hooks[True]
 
-    def __reduce__(self) -> str:
-        return self.__qualname__
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """As for a plain function: `pickle` sends the name, and cloudpickle a notebook's function itself."""
+        is_importable = self.__module__ != "__main__" and "<" not in self.__qualname__
+        if is_importable or "cloudpickle" not in str(sys._getframe(1).f_globals.get("__name__")):
+            return self.__qualname__
+        return wrap, (vars(self)["__wrapped__"], dict(self._overrides))
 
     def __repr__(self) -> str:
         return f"<dispatched {vars(self)['__wrapped__']!r}>"

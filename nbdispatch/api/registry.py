@@ -26,8 +26,6 @@ _KERNEL_PARAMETERS = {
     "clip": ("a", "a_min", "a_max", "out", "min", "max"),
     "astype": ("x", "dtype"),
 }
-_MADE_ON_THE_HOST = tables.words("eye identity tri")
-"""The device could make these, but like views they are never offered to it."""
 
 
 def _kernel_parameters(op: ops.Op, names: tuple[str, ...]) -> tuple[str, ...] | None:
@@ -55,7 +53,7 @@ def _parameters(op: ops.Op, backend: str) -> tuple[str, ...] | None:
         return names
     taken = _kernel_parameters(op, names)
     if backend in ("cupy", "simulated"):
-        row = None if op.kind is Kind.VIEW or op.name in _MADE_ON_THE_HOST else ROWS.get(op.name)
+        row = None if op.kind is Kind.VIEW else ROWS.get(op.name)
         taken = (*(taken or ()), *row.operand_names, *row.options.split(), *names[:1]) if row else None
     elif backend == "dask":
         taken = taken or _dask_parameters(op, names)

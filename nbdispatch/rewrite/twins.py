@@ -3,13 +3,14 @@
 import __future__
 
 import ast
+import functools
 import inspect
 import warnings
 from collections.abc import Callable
-from types import BuiltinFunctionType, CodeType, FunctionType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any
 
-from nbdispatch.ops.tables import OPERATORS
+from nbdispatch.ops.tables import OPERATORS, words
 from nbdispatch.program.ir import Place
 from nbdispatch.rewrite import sources
 from nbdispatch.rewrite.barriers import Guarded, may_record
@@ -22,6 +23,8 @@ from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.records import Form
 
 MOST_TWINS = 2048
+# These compile, store or inspect a function, or call it on single items.
+_CALL_NOTHING_LARGE = words("builtins cloudpickle dill inspect jax nbdispatch numba pickle _pickle")
 _ADVICE = "Decorate it with @nd.dispatch."
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -166,9 +169,13 @@ class Finder:
     def note_callback(
         self, place: Place, callee: Callable[..., Any], function: FunctionType
     ) -> "hooks.Tally | None":
-        is_builtin = isinstance(callee, BuiltinFunctionType) and callee.__module__ in ("builtins", None)
-        is_ours = isinstance(callee, FunctionType) and str(callee.__module__).startswith("nbdispatch")
-        if is_builtin or is_ours or not sources.is_users(function):
+        callee = callee.__func__ if isinstance(callee, MethodType) else callee
+        is_named = isinstance(callee, BuiltinFunctionType | FunctionType | type)
+        module = str((callee if is_named else type(callee)).__module__ or "builtins").partition(".")[0]
+        is_quiet = (
+            module in _CALL_NOTHING_LARGE and not isinstance(callee, type)
+        ) or callee is functools.wraps
+        if is_quiet or not sources.is_users(function):
             return None
         note = f"{function.__qualname__} was handed to a library, whose calls run it as written. {_ADVICE}"
         return new_tally(place, "", "", note)

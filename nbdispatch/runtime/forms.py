@@ -124,8 +124,10 @@ def _bind_clip(form: Form, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bou
 
 def _bind_astype(form: Form, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
     given = [*args[1:], *([kwargs.pop("dtype")] if "dtype" in kwargs else [])]
-    if form.function is not np.ndarray.astype or kwargs or len(given) != 1:
+    is_array = len(args) == 2 and type(args[0]) in (np.ndarray, hooks.Deferred)
+    if kwargs or len(given) != 1 or not (form.function is np.ndarray.astype or is_array):
         return None
+    form = by_callee[np.ndarray.astype] or form  # the function takes no keyword for the dtype
     try:
         dtype = np.dtype(given[0]) if isinstance(given[0], type | str | np.dtype) else None
     except (TypeError, ValueError):

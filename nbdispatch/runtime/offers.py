@@ -33,9 +33,18 @@ NUMPY_ONLY = frozenset(
         reasons.DRAWS,
         reasons.EXPORTS,
     }
-    | {reasons.SPECIAL_ERRSTATE, reasons.OUT_OF_MEMORY, reasons.NO_GPU, reasons.NOT_WORTH_PLANNING}
+    | {
+        reasons.WARNINGS_RAISE,
+        reasons.ERRSTATE,
+        reasons.BUFFER_SIZE,
+        reasons.SPECIAL_ERRSTATE,
+        reasons.OUT_OF_MEMORY,
+        reasons.NO_GPU,
+        reasons.NOT_WORTH_PLANNING,
+    }
 )
 _FILLED = frozenset({"zeros", "ones", "full", "empty"})
+_SQUARE = frozenset({"eye", "identity", "tri"})
 _READ_NO_VALUES = frozenset({"zeros_like", "ones_like", "full_like", "empty_like"})
 
 
@@ -125,14 +134,16 @@ class Offer:
 
     def belongs_on_device(self, arrays: list[Array], reason: str) -> bool:
         dispatcher, op = self.dispatcher, self.form.op
-        if not dispatcher.has_device or reason in NUMPY_ONLY or op.kind is Kind.VIEW:
+        if not dispatcher.has_device or reason in NUMPY_ONLY:
             return False
         entries = [entry for entry in map(self.table.find, arrays) if entry]
-        if dispatcher.forecasts:  # such ops follow the data
+        if dispatcher.forecasts or op.kind is Kind.VIEW:  # such ops follow the data
             return any(entry.stale for entry in entries)
         sizes = [array.size for array in arrays]
         if op.name in _FILLED:
             sizes.append(_size_of(self.args[0] if self.args else self.kwargs.get("shape")))
+        elif op.name in _SQUARE and self.args:
+            sizes.append(_size_of((self.args[0], self.args[0])))
         site = Site((op.name,), tuple(array.dtype for array in arrays), max(sizes, default=-1), bool(entries))
         return (site.resident or site.size >= dispatcher.min_size) and dispatcher.wants_device(site)
 

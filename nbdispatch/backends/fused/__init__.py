@@ -7,7 +7,7 @@ from nbdispatch.backends.fused.self_check import check_loops
 from nbdispatch.program.ir import Kernel
 
 try:
-    from nbdispatch.backends.fused import _engine
+    import nbdispatch.backends.fused._engine as _engine
 except ImportError as error:
     _MISSING: str | None = (
         f"its C extension did not load ({error}). Install a C compiler and Python's headers, "
