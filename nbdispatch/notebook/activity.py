@@ -2,7 +2,11 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from nbdispatch.api.programs import Program
+    from nbdispatch.backends.dask.events import Progress
 
 MOST_PROGRAMS = 20
 
@@ -22,8 +26,9 @@ class Activity:
         """Called when a dispatched cell has ended, or a control has changed."""
         self.records = False
         """Whether every dispatched cell's program is kept."""
-        self.programs: dict[str, Any] = {}
+        self.programs: dict[str, Program] = {}
         """By their titles, the latest last."""
+        self.progress: Progress | None = None
         self._lock = threading.RLock()  # a click may come on another thread
 
     def tell(self) -> None:
@@ -54,7 +59,7 @@ class Activity:
             finally:
                 self.waiting.pop(control, None)
 
-    def keep(self, title: str, program: Any) -> None:
+    def keep(self, title: str, program: "Program") -> None:
         others = [item for item in self.programs.items() if item[0] != title]
         self.programs = dict([*others, (title, program)][-MOST_PROGRAMS:])
 

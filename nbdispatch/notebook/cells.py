@@ -1,58 +1,21 @@
-"""The life of a dispatched cell: its settings, its rewriting and its summary."""
+"""Follow the shell from cell to cell, and rewrite those that are dispatched."""
 
 import ast
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
-from IPython.display import display
 
 from nbdispatch.notebook import header, options, snippets
-from nbdispatch.notebook.activity import activity
-from nbdispatch.report.summary import Summary
-from nbdispatch.runtime import machine, scopes, stats
+from nbdispatch.notebook.runs import Run
+from nbdispatch.rewrite import sources
 from nbdispatch.runtime.errors import FallbackError
 from nbdispatch.runtime.native import MISSING
-
-
-class Run:
-    """One dispatched cell, from when its code is compiled until it has ended."""
-
-    def __init__(self, chosen: options.Options, cell: str, depth: int, has_header: bool) -> None:
-        settings = replace(scopes.in_force(), **chosen.overrides)
-        options.check(settings)
-        shortfall = machine.shortfall(settings)
-        if shortfall and settings.strict:
-            raise FallbackError(shortfall)
-        self.notices = [f"{shortfall} The cell ran on the CPU."] if shortfall else []
-        if MISSING:
-            self.notices = [f"Nothing was dispatched: {MISSING}."]
-        self.policy, self.quiet, self.depth, self.has_header = (
-            settings.policy,
-            chosen.quiet,
-            depth,
-            has_header,
-        )
-        self.source = snippets.lines_of(cell)
-        self.is_compiled = False
-        activity.cell_starts(self.policy)
-        self.leave = scopes.enter_cell(chosen.overrides)
-        self.ledger = stats.open_ledger()
-        self.started = time.perf_counter()
-
-    def end(self) -> Summary:
-        self.leave()
-        stats.close_ledger(self.ledger)
-        seconds = time.perf_counter() - self.started
-        activity.cell_ends(self.policy)
-        return Summary(self.policy, seconds, self.ledger, self.notices, self.source)
 
 
 class Cells:
@@ -84,7 +47,8 @@ class Cells:
 
     def post_execute(self) -> None:
         while self.runs and self.runs[-1].depth >= self.depth:
-            self.end()
+            result = self.shell.last_execution_result
+            self.end(result.error_before_exec or result.error_in_exec if result else None)
         self.local.depth = max(0, self.depth - 1)
         self.local.cell = None
 
@@ -92,19 +56,15 @@ class Cells:
         chosen = options.parse(line)
         if self.runs and self.runs[-1].has_header:
             chosen.quiet = True  # the outer cell's summary has this one's work too
-        self.runs.append(Run(chosen, cell, self.depth, has_header))
+        self.runs.append(Run(self.shell, chosen, cell, self.depth, has_header))
 
-    def end(self) -> None:
+    def end(self, error: BaseException | None = None) -> None:
         run = self.runs.pop()
         if not MISSING:
             from nbdispatch.rewrite.cells import run_ends
 
             run.notices += run_ends(is_outermost=not self.runs)
-        summary = run.end()
-        if summary.is_alarming or (
-            not run.quiet and (run.has_header or any(key.op for key in run.ledger.rows))
-        ):
-            display(summary)
+        run.end(error)
 
     def visit(self, tree: ast.AST) -> ast.AST:
         """Sees each cell, and the code that `%time` and `%timeit` are about to run."""
@@ -126,6 +86,8 @@ class Cells:
 
             shown = self.shell.ast_node_interactivity if has_header or starts_cell else "last_expr"
             tree.body = rewrite_cell(tree.body, shown, self.line_finder())
+        elif not starts_cell:  # a function that `%time` defines has no source but this
+            sources.remember(tree.body)
         return tree
 
     def line_finder(self) -> Callable[[int], int]:

@@ -18,6 +18,8 @@ def complete(context: CompletionContext) -> SimpleMatcherResult:
     before, fragment = match[2].lower().split(), match[3]
     if match[1] == "%" and before[:1] != ["on"]:
         words: tuple[str, ...] = () if before else (*NAMES, *COMMANDS)
+    elif before[-1:] in (["--record"], ["--min-size"]):
+        words = ()
     else:
         words = (
             *(() if set(before) & set(NAMES) else NAMES),

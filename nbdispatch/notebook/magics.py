@@ -1,7 +1,9 @@
 """`%dispatch`, `%%dispatch` and their configuration."""
 
 import ast
+import sys
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -11,6 +13,7 @@ from IPython.display import display
 from traitlets import Bool, Int, TraitError, Unicode, observe, validate
 
 from nbdispatch.api.settings import stats
+from nbdispatch.backends.dask.memory import set_largest_result
 from nbdispatch.notebook import options
 from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.cells import Cells
@@ -20,7 +23,7 @@ from nbdispatch.runtime.policies import NAMES, nearest
 from nbdispatch.runtime.settings import Settings
 from nbdispatch.runtime.stats import reset
 
-COMMANDS = ("on", "off", "info", "stats", "reset", "panel")
+COMMANDS = ("on", "off", "info", "stats", "reset", "panel", "ops", "program")
 _CONFIGURABLE = ("policy", "threads", "min_size", "fuse")
 
 
@@ -28,7 +31,9 @@ _CONFIGURABLE = ("policy", "threads", "min_size", "fuse")
 class DispatchMagics(Magics):
     """Run unchanged NumPy cells on every core or on a GPU."""
 
-    policy = Unicode("auto", help="The current policy: numpy, fused, gpu, gpu:N or auto.").tag(config=True)
+    policy = Unicode("auto", help="The current policy: numpy, fused, gpu, gpu:N, auto or dask.").tag(
+        config=True
+    )
     threads = Int(None, allow_none=True, help="The fused engine's threads. None for one per CPU.").tag(
         config=True
     )
@@ -38,6 +43,11 @@ class DispatchMagics(Magics):
         help="Sites with fewer elements stay on NumPy. None for the policy's own limit.",
     ).tag(config=True)
     fuse = Bool(True, help="Whether the ops of a site run as one kernel.").tag(config=True)
+    largest_result = Int(
+        None,
+        allow_none=True,
+        help="Under dask, a result of more bytes stays a Dask array. None for a quarter of the memory.",
+    ).tag(config=True)
 
     def __init__(self, shell: InteractiveShell, cells: Cells) -> None:
         self.cells = cells
@@ -55,6 +65,14 @@ class DispatchMagics(Magics):
     @observe(*_CONFIGURABLE)
     def _apply(self, change: Any) -> None:
         scopes.change_current({change["name"]: change["new"]})
+
+    @validate("largest_result")
+    def _set_largest_result(self, proposal: Any) -> Any:
+        try:
+            set_largest_result(proposal["value"])
+        except ValueError as error:
+            raise TraitError(str(error)) from None
+        return proposal["value"]
 
     def follow_settings(self) -> None:
         for name in _CONFIGURABLE:
@@ -75,12 +93,15 @@ class DispatchMagics(Magics):
             --strict       raise nd.FallbackError if the policy's first backend cannot run an op
             --simulate     run the gpu policy on a simulated device: placement and copies, no GPU times
             --verify       run each accelerated op on NumPy too, and report the first mismatch
+            --record NAME  keep the cell's program in the variable NAME
+            --compare      time the cell's array work under every available policy
 
         Policies. With none named, the cell uses the current one::
 
             auto           whichever backend is predicted to be fastest (the default)
             fused          the fused multi-core CPU engine, then NumPy
             gpu, gpu:N     CuPy, then the fused engine, then NumPy
+            dask           the current Dask client or Dask's local scheduler, then the fused engine
             numpy          NumPy alone: a profiler for array code
 
         On a line of its own::
@@ -91,7 +112,9 @@ class DispatchMagics(Magics):
             %dispatch info                    the settings, the backends, and why any is missing
             %dispatch stats                   calls, time and bytes per op and backend
             %dispatch reset                   forget the stats
-            %dispatch panel                   policy buttons and a live chart
+            %dispatch ops [PATTERN]           the ops, and what each backend takes of them
+            %dispatch program [NAME]          a recorded program; with no NAME, the latest
+            %dispatch panel                   settings, live charts, ops, programs and rules
 
         `%config DispatchMagics` lists the settings.
         """
@@ -103,6 +126,10 @@ class DispatchMagics(Magics):
             return self._switch_on(" ".join(rest))
         if command not in COMMANDS:
             self._set_policy(command, rest)
+        elif command in ("ops", "program"):
+            if rest[1:]:
+                raise UsageError(f"%dispatch {command} takes one word after it, and got {len(rest)}")
+            (self._show_ops if command == "ops" else self._show_program)("".join(rest).strip("\"'"))
         elif rest:
             raise UsageError(f"%dispatch {command} takes nothing after it, and got {rest[0][:40]!r}")
         elif command == "off":
@@ -122,6 +149,21 @@ class DispatchMagics(Magics):
 
             display(shared_panel())
         return None
+
+    def _show_ops(self, pattern: str) -> None:
+        from nbdispatch.report.ops import ops_table
+
+        display(ops_table(pattern))
+
+    def _show_program(self, name: str) -> None:
+        from nbdispatch.api.programs import Program
+
+        variables = {key: value for key, value in self.cells.shell.user_ns.items() if type(value) is Program}
+        if not (programs := activity.programs | variables if name else activity.programs):
+            raise UsageError("no program has been recorded; run a cell with `%%dispatch --record NAME`")
+        if name and name not in programs:
+            raise UsageError(f"{name[:40]!r} is no program; did you mean {nearest(name, programs)!r}?")
+        display(programs[name or next(reversed(programs))])
 
     def _set_policy(self, word: str, rest: list[str]) -> None:
         guess = nearest(word, (*NAMES, *COMMANDS))
@@ -146,7 +188,9 @@ class DispatchMagics(Magics):
         if why := shortfall(replace(scopes.current(), **overrides)):
             print(f"{why} Cells will run on the CPU.")
         self.cells.every_cell = " ".join(
-            word for word in options.words_of(line) if word.lower().strip("\"'") != policy
+            word
+            for before, word in pairwise(["", *options.words_of(line)])
+            if before.lower() == "--record" or word.lower().strip("\"'") != str(policy).lower()
         )
         activity.tell()
 
@@ -155,6 +199,7 @@ class DispatchMagics(Magics):
         __tracebackhide__ = True
         shell: Any = self.cells.shell
         self.cells.begin(line, cell)
+        outer = sys.exception()
         try:
             source = shell.transform_cell(cell)
             name = shell.compile.cache(source, shell.execution_count, raw_code=cell)
@@ -170,4 +215,4 @@ class DispatchMagics(Magics):
                 shell.compile(ast.Expression(last), name, "eval"), shell.user_global_ns, shell.user_ns
             )
         finally:
-            self.cells.end()
+            self.cells.end(None if sys.exception() is outer else sys.exception())

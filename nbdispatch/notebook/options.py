@@ -1,6 +1,8 @@
 """The words after `%%dispatch` and `%dispatch on`."""
 
+import keyword
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,13 +17,15 @@ _SWITCHES = {
     "--simulate": ("simulate", True),
     "--verify": ("verify", True),
 }
-OPTIONS = ("--quiet", "--min-size", *_SWITCHES)
+OPTIONS = ("--quiet", "--min-size", *_SWITCHES, "--record", "--compare")
 
 
 @dataclass
 class Options:
     overrides: dict[str, Any] = field(default_factory=dict)
     quiet: bool = False
+    record: str | None = None
+    compare: bool = False
 
 
 def words_of(line: str) -> list[str]:
@@ -51,6 +55,13 @@ def _size(word: str) -> int:
     raise UsageError(f"--min-size takes a number of elements, such as 0 or 100000, not {word[:40]!r}")
 
 
+def _variable(word: str) -> str:
+    if not word.isidentifier() or keyword.iskeyword(word):
+        given = f", not {word[:40]!r}" * bool(word)
+        raise UsageError(f"--record takes the name of a variable, as in `--record program`{given}")
+    return unicodedata.normalize("NFKC", word)  # as Python does
+
+
 def parse(line: str) -> Options:
     options = Options()
     words = iter(words_of(line))
@@ -60,6 +71,10 @@ def parse(line: str) -> Options:
             options.quiet = True
         elif lowered == "--min-size":
             options.overrides["min_size"] = _size(next(words, ""))
+        elif lowered == "--record":
+            options.record = _variable(next(words, ""))
+        elif lowered == "--compare":
+            options.compare = True
         elif lowered in _SWITCHES:
             options.overrides.update([_SWITCHES[lowered]])
         elif word.startswith("-"):
@@ -80,6 +95,6 @@ def parse(line: str) -> Options:
 def check(settings: Settings) -> None:
     """For what is wrong only together with the policy, which may be the current one."""
     if settings.strict and settings.policy in ("auto", "numpy"):
-        raise UsageError(f"--strict needs the policy fused or gpu, and the policy is {settings.policy}")
+        raise UsageError(f"--strict needs the policy fused, gpu or dask, and the policy is {settings.policy}")
     if settings.simulate and not settings.policy.startswith("gpu"):
         raise UsageError(f"--simulate needs the policy gpu, and the policy is {settings.policy}")

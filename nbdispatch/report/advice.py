@@ -34,8 +34,10 @@ def _busiest(
 
 
 def _element_loops(sources: Sources, seconds: float) -> Iterator[str]:
+    # Such a loop's time is Python's, so it is what the ops on whole arrays leave.
+    on_arrays = [row for rows in sources.work.values() for row in rows if reason_of(row) != reasons.ELEMENTS]
     for place, rows in _busiest(sources, lambda row: reason_of(row) == reasons.ELEMENTS, _calls)[:1]:
-        if _calls(rows) >= _MANY_CALLS:
+        if _calls(rows) >= _MANY_CALLS and _seconds(on_arrays) <= (1 - _LARGE_SHARE) * seconds:
             yield (
                 f"{sources.name(place)} loops over single elements, which no backend can speed up. "
                 "Write it on whole arrays or slices, such as u[1:] - u[:-1]."
@@ -43,7 +45,10 @@ def _element_loops(sources: Sources, seconds: float) -> Iterator[str]:
 
 
 def _copies_in_loops(sources: Sources, seconds: float) -> Iterator[str]:
-    for place, rows in _busiest(sources, lambda row: row.op == "to_host", _calls)[:2]:
+    def is_forced(row: Row) -> bool:
+        return row.op == "to_host" and not reason_of(row).endswith("is verified")
+
+    for place, rows in _busiest(sources, is_forced, _calls)[:2]:
         if _calls(rows) >= (2 if sources.is_in_loop(place) else _COPIES_OF_A_LOOP):
             yield (
                 f"{sources.name(place)} forces a copy to the host inside a loop: {_calls(rows):,} times, "

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from nbdispatch.runtime import reasons
-from nbdispatch.runtime.policies import CHOICES
+from nbdispatch.runtime import policies, reasons
 from nbdispatch.runtime.stats import Row
 
 
@@ -14,8 +13,10 @@ def reason_of(row: Row) -> str:
 
 def fell_back(row: Row) -> bool:
     reason = reason_of(row)
-    is_choice = reason in reasons.NO_FALLBACK or reason in CHOICES or reason.startswith("the policy is ")
-    return row.backend in ("numpy", "fused") and not is_choice
+    if reason in reasons.NO_FALLBACK or reason in policies.CHOICES or reason.startswith("the policy is "):
+        return False
+    users = (rule.reason for policy in list(policies._users.values()) for rule in policy.rules)
+    return row.backend in ("numpy", "fused") and reason not in users
 
 
 def by_reason(rows: Iterable[Row]) -> dict[tuple[str, str], list[Row]]:

@@ -30,7 +30,7 @@ def plot(rows: Sequence[Row], measure: str, ax: Axes | None = None) -> Any:
         raise ValueError(f"the measure must be one of {', '.join(MEASURES)}, not {measure!r}")
     bars = bars_by_op(rows, measure)
     if ax is None:
-        ax = Picture(figsize=(7, 1.1 + 0.3 * len(bars)), dpi=110, layout="constrained").add_subplot()
+        ax = Picture(figsize=(7, 1.1 + 0.3 * len(bars)), dpi=96, layout="constrained").add_subplot()
     ends = [0.0] * len(bars)
     for lane in in_order({lane for bar in bars.values() for lane in bar}):
         widths, look = [bar.get(lane, 0.0) for bar in bars.values()], look_of(lane)

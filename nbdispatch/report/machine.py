@@ -5,13 +5,13 @@ import platform
 import numpy as np
 
 from nbdispatch import __version__
+from nbdispatch.backends import catalogue
 from nbdispatch.runtime import machine
-from nbdispatch.runtime.policies import find_policy
 from nbdispatch.runtime.settings import Settings
 
 
 def info_text(settings: Settings, every_cell: bool) -> str:
-    policy = find_policy(settings.policy)
+    policy = settings.chosen
     min_size = (
         f"{policy.min_size:,} (the policy's own)" if settings.min_size is None else f"{settings.min_size:,}"
     )
@@ -21,7 +21,7 @@ def info_text(settings: Settings, every_cell: bool) -> str:
         f"every cell: {'on' if every_cell else 'off'}",
         "numpy: available",
     ]
-    for name in ("fused", "cupy"):
+    for name in (name for name in catalogue.names() if name not in ("numpy", "simulated")):
         backend = machine.backend(name, settings)
         why = machine.missing(backend)
         lines.append(f"{name}: missing, {why}" if why else f"{name}: available, {backend.describe()}")

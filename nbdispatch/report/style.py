@@ -1,5 +1,7 @@
 """The style sheet of the reports. Greys are translucent and text is the page's, so any theme works."""
 
+from html import escape
+
 _RULES = """
 .nbd{font-size:13px;line-height:1.45;font-family:var(--jp-ui-font-family,system-ui,sans-serif)}
 .nbd summary{cursor:pointer;display:list-item}
@@ -17,11 +19,18 @@ _RULES = """
 .nbd.nbd table .why{min-width:16em}
 .nbd.nbd table .work{background:#8881;border-top:1px solid #8882}
 .nbd .meter{display:inline-flex;width:64px;height:9px;background:#8883;overflow:hidden}
+.nbdispatch-comparison .meter{width:min(260px,25vw);height:11px;background:none}
 .nbd .tip{margin:4px 0;padding:3px 8px;border-left:3px solid #888;background:#8881;overflow-wrap:anywhere}
 """
 STYLE = f"<style>{_RULES.replace(chr(10), '')}</style>"
 CLASSES = ("nbd", "tex2jax_ignore", "mathjax_ignore")
 """The last two keep MathJax from reading the text between two dollar signs as a formula."""
+
+
+def link(text: str, address: str | None) -> str:
+    """Nothing, unless the address is a web page's or a path on this server."""
+    is_page = address and address.startswith(("http://", "https://", "/"))
+    return f'<a href="{escape(address or "")}" target="_blank" rel="noopener">{text}</a>' if is_page else ""
 
 
 def styled(html: str, name: str = "") -> str:

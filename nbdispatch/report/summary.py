@@ -12,7 +12,7 @@ from nbdispatch.report.colours import chip
 from nbdispatch.report.fallbacks import by_reason, fell_back, ops_of
 from nbdispatch.report.listing import costliest, listing
 from nbdispatch.report.sources import Sources
-from nbdispatch.report.style import styled
+from nbdispatch.report.style import link, styled
 from nbdispatch.report.units import clipped, counted, duration, shortened, volume
 from nbdispatch.runtime import reasons
 from nbdispatch.runtime.stats import Ledger, Row, lane_of, merged
@@ -44,6 +44,9 @@ class Summary:
     """Shown without opening the summary."""
     source: Sequence[str] = ()
     """The lines of the code whose places have no file."""
+    dashboard: str | None = None
+    """The address of Dask's."""
+    is_recorded: bool = False
 
     @cached_property
     def _rows(self) -> list[Row]:
@@ -91,7 +94,10 @@ class Summary:
         seconds = self.seconds - sum(row.seconds for row in self._rows)
         if seconds <= 0 or not self._rows or any(row.backend == "simulated" for row in self._rows):
             return None
-        return "outside array ops or cold" if self._is_sampled else "outside array ops", seconds
+        return (
+            "outside array ops" + " or cold" * self._is_sampled + " or recording" * self.is_recorded,
+            seconds,
+        )
 
     @cached_property
     def _notes(self) -> list[str]:
@@ -105,7 +111,8 @@ class Summary:
         return _few(notes) + [cold] * self._is_sampled
 
     def _parts(self, costs: list[str]) -> list[str]:
-        rest = [f"{self._rest[0]} {duration(self._rest[1])}"] if self._rest else []
+        name = "other" if self._is_sampled or self.is_recorded else "outside array ops"
+        rest = [f"{name} {duration(self._rest[1])}"] if self._rest else []
         return costs + rest or ["no array work"]
 
     def _costliest_lines(self) -> list[str]:
@@ -121,6 +128,7 @@ class Summary:
         parts = self._parts([" ".join(filter(None, (lane, *cost))) for lane, cost in self._costs.items()])
         headline = " | ".join([f"dispatch {self.policy}: {duration(self.seconds)}", *parts])
         lines = self._costliest_lines() if self.seconds >= _SLOW else []
+        lines += [f"Dask's dashboard: {self.dashboard}"] * bool(self.dashboard)
         return "\n  ".join([headline, *self._notices, *lines, *self._advice, *self._notes])
 
     def _headline(self) -> str:
@@ -128,6 +136,7 @@ class Summary:
         parts[:0] = [f"<b>{counted(len(self._advice), 'tip')}</b>"] * bool(self._advice)
         if count := len(ops_of(filter(fell_back, self._rows))):
             parts.insert(len(parts) - bool(self._rest), f"{counted(count, 'op')} fell back")
+        parts[:0] = filter(None, [link("dashboard", self.dashboard)])
         bar = meter(bar_of(self._rows), self.seconds) if self._rest else ""
         spans = " ".join(f"<span>{part}</span>" for part in parts)
         return f"<b>dispatch {escape(self.policy)}</b> {duration(self.seconds)} {bar} {spans}"

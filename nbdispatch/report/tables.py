@@ -32,7 +32,7 @@ class Html(str):
     """A cell that is markup already."""
 
 
-def html_table(heads: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collection[int] = ()) -> str:
+def bare_table(heads: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collection[int] = ()) -> str:
     """Cells are text. A column headed "backend" gets its colours. The result belongs inside `styled`."""
     kinds = {"backend": ' class="w"', "reason": ' class="why"'}
 
@@ -46,6 +46,10 @@ def html_table(heads: Sequence[str], rows: Iterable[Sequence[str]], numeric: Col
 
     body = "".join(line("td", row) for row in rows)
     return f'<div class="scroll"><table><thead>{line("th", heads)}</thead><tbody>{body}</tbody></table></div>'
+
+
+def html_table(heads: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collection[int] = ()) -> str:
+    return styled(bare_table(heads, rows, numeric))
 
 
 def _cells(row: Row) -> tuple[str, ...]:
@@ -65,7 +69,7 @@ def stats_table(rows: Sequence[Row], most: int) -> str:
         return op, backend, calls, Html(f"{time} {meter(bar_of([row]), longest)}"), nbytes, reason
 
     rest = f'<div class="dim">and {counted(len(rows) - most, "more row")}</div>' * (len(rows) > most)
-    return html_table(_HEADS, map(cells, rows[:most]), _NUMERIC) + rest
+    return bare_table(_HEADS, map(cells, rows[:most]), _NUMERIC) + rest
 
 
 def stats_html(rows: Sequence[Row]) -> str:

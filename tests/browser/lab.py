@@ -91,8 +91,11 @@ class Lab:
         self.page, self.folder = page, folder
         self.errors = []
         page.on("pageerror", lambda error: self.errors.append(error.message))
-        self.notebook = page.locator(".jp-NotebookPanel:visible")
         self.sidebar = page.locator("#nbdispatch-sidebar")
+
+    @property
+    def notebook(self):
+        return self.page.locator(f"[id='{self.current('return panel.id')}']")
 
     def command(self, name, **args):
         self.current(f"await jupyterapp.commands.execute({name!r}, {json.dumps(args)})")
@@ -125,6 +128,12 @@ class Lab:
 
     def output(self, index):
         return self.cell(index).locator(".jp-OutputArea").first
+
+    def backends(self, index):
+        """Those that the report under a cell names in its one line."""
+        parts = self.output(index).locator("summary.line > span")
+        expect(parts.first).to_be_attached()
+        return {text.split()[1] for text in parts.all_text_contents() if text and not text[0].isalnum()}
 
     def sources(self):
         return self.current("return [...panel.model.cells].map(cell => cell.sharedModel.getSource())")

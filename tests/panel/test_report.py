@@ -82,10 +82,11 @@ def test_advice_names_the_line(notebook, header, body, advice):
     assert advice in ran.summary and advice in report(ran).text
 
 
-def test_good_code_gets_no_advice(notebook):
-    ran = notebook.run("%%dispatch gpu --simulate\nfor i in range(20):\n    a = a * 0.5 + 1\nfirst = a[0]")
+@pytest.mark.parametrize("header", ["%%dispatch gpu --simulate", "%%dispatch gpu --simulate --verify"])
+def test_good_code_gets_no_advice(notebook, header):
+    ran = notebook.run(f"{header}\nfor i in range(20):\n    a = a * 0.5 + 1\nfirst = a[0]")
     assert calls(backend="simulated", op="add") == 20
-    assert 'class="tip"' not in ran.summaries[0]["text/html"]
+    assert "forces" not in ran.summary and " tip" not in report(ran).text
 
 
 def test_a_slow_fallback_and_the_time_outside_ops_are_named():
@@ -94,6 +95,29 @@ def test_a_slow_fallback_and_the_time_outside_ops_are_named():
     summary = Summary("fused", 2.0, ledger, [], ["x = 1", "y = np.sort(x)"])
     for text in (repr(summary), Page(summary._repr_html_()).text):
         assert "outside array ops 1.40 s" in text and "Line 2 spends 30% of the cell in sort" in text
+
+
+def test_an_element_loop_that_costs_nothing_gets_no_advice():
+    ledger = stats.Ledger()
+    ledger.add(stats.Key(Place("", 1), "getitem", "numpy", reasons.ELEMENTS), 500, 0.0, 0)
+    ledger.add(stats.Key(Place("", 2), "exp", "fused", "the policy is fused"), 1, 0.9, 800)
+    assert "single elements" not in repr(Summary("fused", 1.0, ledger, []))
+    assert "single elements" in repr(Summary("fused", 9.0, ledger, []))
+
+
+def test_a_rule_of_the_users_policy_is_no_fallback(notebook):
+    class Mine(nd.Policy):
+        rules = (nd.Rule("I like it", "fused"),)
+
+    nd.set_policy(Mine())
+    ran = notebook.run("%%dispatch\nb = np.sort(a * 2)")
+    assert calls(reason="I like it") == 1 and "I like it" not in ran.summary and "NumPy: sort" in ran.summary
+
+
+def test_a_function_from_a_timed_cell_is_dispatched_later(notebook):
+    notebook.run("%%time\ndef f(v):\n    return np.exp(v)")
+    notebook.run("%%dispatch fused\nb = f(a)")
+    assert calls(op="exp", backend="fused") == 1
 
 
 def test_a_simulated_device_has_no_times(notebook):

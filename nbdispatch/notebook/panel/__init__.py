@@ -6,6 +6,8 @@ from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.panel.clock import clock
 from nbdispatch.notebook.panel.live import Live
 from nbdispatch.notebook.panel.parts import close_all
+from nbdispatch.notebook.panel.programs import Programs
+from nbdispatch.notebook.panel.registry import Registry
 from nbdispatch.notebook.panel.rules import Rules
 from nbdispatch.notebook.panel.settings import Settings
 from nbdispatch.notebook.panel.style import SHEET
@@ -17,7 +19,7 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
     _is_open = False
 
     def __init__(self) -> None:
-        self._settings, self._pages = Settings(), (Live(), Rules())
+        self._settings, self._pages = Settings(), (Live(), Registry(), Programs(), Rules())
         self._tabs = ipywidgets.Tab(
             [page.widget for page in self._pages], titles=[page.title for page in self._pages]
         )
@@ -28,7 +30,7 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         self._refresh()
         self._tabs.observe(self._frame, "selected_index")
         self._is_open = True
-        scopes.observers.append(self._settings.refresh)
+        scopes.observers.append(self._refresh)
         activity.listeners.append(self._refresh)
         clock.join(self._frame)
 
@@ -45,7 +47,7 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         if self._is_open:
             self._is_open = False
             clock.leave(self._frame)
-            scopes.observers.remove(self._settings.refresh)
+            scopes.observers.remove(self._refresh)
             activity.listeners.remove(self._refresh)
             close_all(self)
 

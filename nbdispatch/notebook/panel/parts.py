@@ -31,6 +31,16 @@ def choice(options: Any, **more: Any) -> Any:
     return ipywidgets.ToggleButtons(options=options, style={"button_width": "auto"}, **more)
 
 
+def dropdown(label: str, **more: Any) -> Any:
+    return ipywidgets.Dropdown(
+        description=label, style={"description_width": "auto"}, layout={"width": "auto"}, **more
+    )
+
+
+def code(text: str, kind: str = "") -> str:
+    return f'<pre class="{kind}" tabindex="0">{escape(text)}</pre>'
+
+
 def hint(text: str) -> str:
     return f'<div class="dim">{escape(text)}</div>'
 
@@ -94,6 +104,7 @@ class Page:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._shown: object = None
+        self._is_drawing = False
 
     def state(self) -> Any:
         raise NotImplementedError
@@ -103,6 +114,10 @@ class Page:
 
     def refresh(self, *_: object) -> None:
         with self._lock:
-            if (state := self.state()) != self._shown:
-                self._shown = state
-                self.draw(state)
+            if not self._is_drawing and (state := self.state()) != self._shown:
+                self._is_drawing = True  # drawing may change a widget that is observed
+                try:
+                    self._shown = state
+                    self.draw(state)
+                finally:
+                    self._is_drawing = False

@@ -1,15 +1,21 @@
 """The top of the panel: the settings, the machine, and when a change takes effect."""
 
+from contextlib import suppress
 from dataclasses import replace
 from html import escape
+from importlib.util import find_spec
 
 import ipywidgets
 from IPython import get_ipython
 
+from nbdispatch.backends.dask import dashboard_link
+from nbdispatch.backends.device import DeviceLost
 from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.extension import cells_of
-from nbdispatch.notebook.panel.parts import Control, choice, row, switch
+from nbdispatch.notebook.panel.parts import Control, choice, dropdown, row, switch
+from nbdispatch.notebook.progress import progress_html
 from nbdispatch.report.colours import chip
+from nbdispatch.report.style import link
 from nbdispatch.report.units import volume
 from nbdispatch.runtime import machine, scopes
 from nbdispatch.runtime.policies import NAMES
@@ -50,6 +56,8 @@ def _set_size(text: str) -> None:
 
 
 def _shortfall(policy: str) -> str | None:
+    if policy == "dask" and find_spec("dask"):  # importing it takes seconds
+        return None
     return machine.shortfall(replace(scopes.current(), policy=policy))
 
 
@@ -57,12 +65,13 @@ def _machine() -> str:
     settings = scopes.current()
     engine, device = machine.backend("fused", settings), machine.device(settings)
     cpu = "missing" if machine.missing(engine) else engine.describe()
-    if machine.missing(device):
-        gpu = "no usable GPU"
-    else:
-        free, total = device.memory()
-        gpu = f"{device.describe()}; {volume(free)} of {volume(total)} free"
-    return f"<span>{chip('fused')}: {escape(cpu)}</span><span>{chip(device.name)}: {escape(gpu)}</span>"
+    gpu = "no usable GPU"
+    if not machine.missing(device):
+        with suppress(DeviceLost):
+            free, total = device.memory()
+            gpu = f"{device.describe()}; {volume(free)} of {volume(total)} free"
+    facts = {"fused": escape(cpu), device.name: escape(gpu), "dask": link("dashboard", dashboard_link())}
+    return "".join(f"<span>{chip(backend)}: {fact}</span>" for backend, fact in facts.items() if fact)
 
 
 def _status() -> str:
@@ -77,12 +86,7 @@ def _status() -> str:
 class Settings:
     def __init__(self) -> None:
         self._policy = choice(NAMES).add_class("policies")
-        self._size = ipywidgets.Dropdown(
-            description="Minimum size",
-            tooltip="Sites with fewer elements stay on NumPy",
-            style={"description_width": "auto"},
-            layout={"width": "15em"},
-        )
+        self._size = dropdown("Minimum size", tooltip="Sites with fewer elements stay on NumPy")
         self._machine, self._status = ipywidgets.HTML(), ipywidgets.HTML()
         self._offer_sizes()
         self._controls = [
@@ -134,4 +138,6 @@ class Settings:
         self._machine.value = f'<div class="facts">{_machine()}</div>{notice}'
 
     def show_status(self) -> None:
-        self._status.value = f'<div class="status dim" role="status">{escape(_status())}</div>'
+        progress = activity.progress
+        tasks = f"<div>{progress_html(progress)}</div>" if progress and not progress.ended else ""
+        self._status.value = f'<div class="dim" role="status">{escape(_status())}</div>{tasks}'

@@ -17,11 +17,11 @@ _RULES = """
 .nbdispatch-panel .widget-toggle-button.mod-active{background:var(--jp-brand-color1);
  color:var(--jp-ui-inverse-font-color1);box-shadow:none;font-weight:600}
 .nbdispatch-panel .widget-toggle-button i{font-size:85%;margin:0 0 0 4px;opacity:.7}
-.nbdispatch-panel .widget-checkbox label{display:flex;align-items:center}
+.nbdispatch-panel .widget-checkbox label{display:flex;align-items:center;margin-right:8px}
 .nbdispatch-panel .widget-checkbox input{margin-top:0}
 @container (max-width:420px){.nbdispatch-panel .row .widget-toggle-button{padding:0 5px;font-size:12px}
  .nbdispatch-panel.nbd .jupyter-widget-tab>.lm-TabBar .lm-TabBar-tab{padding:0 7px}
- .nbdispatch-panel.nbd .row{gap:2px}}
+ .nbdispatch-panel.nbd .row{gap:2px 6px}}
 .nbdispatch-panel .widget-toggle-button i:not(.fa-ban){display:none}
 .nbdispatch-panel :is(button,a,summary,.lm-TabBar-tab):focus-visible{
  outline:2px solid var(--jp-ui-font-color1);outline-offset:-2px}
@@ -39,6 +39,11 @@ _RULES = """
 .nbdispatch-panel .columns{flex-wrap:wrap;gap:4px 12px;align-items:flex-start}
 .nbdispatch-panel .columns>*{flex:1 1 180px;width:auto}
 .nbdispatch-panel .columns>:last-child{flex:3 1 280px}
-.nbdispatch-panel .tall{max-height:380px;overflow:auto}
+.nbdispatch-panel .block{margin:5px 0;padding-left:8px;border-left:3px solid}
+.nbdispatch-panel .block pre{margin:0;padding:0;background:none;max-height:none;white-space:pre-wrap;
+ text-indent:2ch hanging each-line}
+.nbdispatch-panel .loop{margin:6px 0;padding:4px 8px;border:1px dashed #888;border-radius:4px}
+.nbdispatch-panel .widget-dropdown select{width:auto;flex:0 1 auto;min-width:0;padding-right:24px}
+.nbdispatch-panel .tall{max-height:560px;margin-top:6px;overflow:auto}
 """
 SHEET = f"{style.STYLE}<style>{chart.STYLE}{_RULES}</style>"

@@ -1,0 +1,155 @@
+"""The Programs tab: what recorded cells did, as kernels, as a picture and as source."""
+
+import os
+from html import escape
+from typing import Any
+
+import ipywidgets
+
+from nbdispatch.api.programs import Program
+from nbdispatch.notebook.activity import activity
+from nbdispatch.notebook.panel.parts import (
+    Control,
+    Page,
+    button,
+    choice,
+    code,
+    dropdown,
+    hint,
+    row,
+    show,
+    switch,
+)
+from nbdispatch.program.text import inputs_text
+from nbdispatch.report import dataflow, kernels
+from nbdispatch.report.blocks import MOST_BLOCKS, Block, blocks_html, blocks_of
+from nbdispatch.report.units import clipped, counted, shortened
+
+_VIEWS = ("instructions", "dataflow", "kernel", "Python")
+_EMPTY = 'Tick "Record cells", then run a %%dispatch cell. Or record one with %%dispatch --record NAME.'
+_WAITING = "Recording is on. Run a %%dispatch cell that does array work."
+_MOST_PYTHON_LINES = 400
+
+
+def _heading(program: Program) -> str:
+    listing = program._listing
+    inputs = shortened(inputs_text(listing), 300)
+    notes = clipped(list(dict.fromkeys(filter(None, [listing.refusal, *listing.omitted]))), 4)
+    tips = "".join(f'<div class="tip">{escape(shortened(note, 400))}</div>' for note in notes)
+    return hint(counted(len(program), "instruction") + f" on {inputs}" * bool(inputs)) + tips
+
+
+def _dataflow(program: Program, blocks: list[Block]) -> str:
+    nodes, edges = dataflow.graph(program._listing, blocks)
+    if not nodes:
+        return hint("The program only takes views.")
+    key = hint("A dashed arrow leads into the loop's next turn.") * any(a > b for a, b in edges)
+    rest = hint(f"The first {len(nodes)} steps are shown.") * (len(nodes) >= dataflow.MOST_NODES)
+    return f'<div class="tall">{dataflow.picture(nodes, edges)}</div>{key}{rest}'
+
+
+def _kernel(program: Program, number: int | None) -> str:
+    if number is None:
+        return hint("No ops were fused into a kernel. Try the policy fused, with larger arrays.")
+    kernel = program.kernels[number]
+    return (
+        f"<b>On the fused engine,</b> for each block of elements{code(kernels.fused_steps(kernel))}"
+        f"<b>On a GPU,</b> this CUDA is generated{code(kernels.cuda_source(kernel))}"
+    )
+
+
+def _python(program: Program, library: str) -> str:
+    try:
+        lines = program.to_python(library).splitlines()
+    except ValueError as error:
+        return hint(f"It cannot be exported: {error}")
+    rest = hint("program.to_python() gives the rest.") * (len(lines) > _MOST_PYTHON_LINES)
+    return code("\n".join(shortened(line, 2000) for line in lines[:_MOST_PYTHON_LINES])) + rest
+
+
+class Programs(Page):
+    title = "Programs"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._records = Control(
+            "recording",
+            switch("Record cells", "Keep the program of each dispatched cell. Cells run slower meanwhile"),
+            lambda: activity.records,
+            lambda is_on: setattr(activity, "records", is_on),
+        )
+        self._programs, self._view = dropdown("Program"), choice(_VIEWS)
+        self._kernel, self._library = dropdown("Kernel"), dropdown("For", options=("numpy", "cupy"))
+        self._heading, self._body, self._saved = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
+        self._path = ipywidgets.Text(
+            "program.json", placeholder="File name", tooltip="File name", layout={"width": "12em"}
+        )
+        self._explorer = ipywidgets.VBox(
+            [
+                row(self._view, self._kernel, self._library),
+                self._body.add_class("program"),
+                row(self._path, button("Save", self._save, "For nd.Program.load"), self._saved),
+            ]
+        )
+        self.widget = ipywidgets.VBox(
+            [row(self._records.widget, self._programs), self._heading, self._explorer]
+        )
+        self._listed: dict[str, Program] = {}
+        self._program: Program | None = None
+        self._blocks: list[Block] = []
+        for widget in (self._programs, self._view, self._kernel, self._library):
+            widget.observe(self.refresh, "value")
+
+    def state(self) -> Any:
+        widgets = self._programs, self._view, self._kernel, self._library
+        return activity.programs, activity.records, *(widget.value for widget in widgets)
+
+    def draw(self, state: Any) -> None:
+        self._records.refresh()
+        if state[0] is not self._listed:
+            self._listed = state[0]
+            self._programs.options = list(reversed(self._listed))
+            self._programs.index = 0 if self._listed else None
+        program, view = self._listed.get(self._programs.value), self._view.value
+        show(self._programs, program is not None)
+        show(self._explorer, program is not None)
+        if program is None:
+            self._heading.value = hint(_WAITING if activity.records else _EMPTY)
+            return
+        if program is not self._program:
+            self._open(program)
+        show(self._kernel, view == "kernel" and self._kernel.options)
+        show(self._library, view == "Python")
+        self._body.value = self._render(program, view)
+
+    def _open(self, program: Program) -> None:
+        self._program, self._blocks = program, blocks_of(program._listing)
+        self._heading.value, self._saved.value = _heading(program), ""
+        fused = {
+            block.root.kernel: block.ops for block in self._blocks if block.root.kernel in program.kernels
+        }
+        self._kernel.options = [(shortened(f"{number}: {ops}", 40), number) for number, ops in fused.items()]
+        self._kernel.index = 0 if fused else None
+
+    def _render(self, program: Program, view: str) -> str:
+        if view == "kernel":
+            return _kernel(program, self._kernel.value)
+        if view == "Python":
+            return _python(program, self._library.value)
+        rest = hint("Only the start is shown. program.instructions has them all.") * (
+            len(self._blocks) > MOST_BLOCKS
+        )
+        if view == "dataflow":
+            return _dataflow(program, self._blocks) + rest
+        return f'<div class="tall">{blocks_html(program._listing, self._blocks)}</div>{rest}'
+
+    def _save(self) -> None:
+        path = os.path.expanduser(self._path.value.strip())
+        try:
+            if os.path.lexists(path) or not path or self._program is None:
+                raise ValueError(f"{path} exists; choose another name" if path else "type a file name first")
+            self._program.save(path)
+        except (OSError, ValueError) as error:
+            self._saved.value = f'<div class="tip" role="alert">Not saved: {escape(str(error))}.</div>'
+        else:
+            self._saved.value = hint(f"Saved. Read it with nd.Program.load({path!r}).")

@@ -1,0 +1,151 @@
+"""The Registry tab: find an op, read about it, and pin it."""
+
+import inspect
+import re
+from collections.abc import Callable
+from functools import partial
+from html import escape
+from typing import Any
+
+import ipywidgets
+
+from nbdispatch.api.registry import Op, registry
+from nbdispatch.api.settings import pin
+from nbdispatch.backends import catalogue
+from nbdispatch.notebook.panel.parts import Control, Page, close_all, code, dropdown, hint, row
+from nbdispatch.ops.attrs import did_you_mean
+from nbdispatch.report.colours import chip
+from nbdispatch.report.tables import bare_table
+from nbdispatch.report.units import counted, shortened
+from nbdispatch.runtime import machine, pins, scopes, stats
+
+_UNPINNED = "no backend"
+
+
+def _where(test: Callable[[Op], bool]) -> Callable[[], set[str]]:
+    return lambda: {name for name in registry if test(registry[name])}
+
+
+def _on(backend: str) -> Callable[[], set[str]]:
+    return _where(lambda op: backend in op.backends)
+
+
+_FILTERS: dict[str, Callable[[], set[str]]] = {
+    "all ops": lambda: set(registry),
+    "used so far": lambda: {row.op for row in stats.total_rows() if row.op in registry},
+    **{f"on {backend}": _on(backend) for backend in ("fused", "cupy", "dask")},
+    "with a gradient": _where(lambda op: op.differentiable),
+    "pinned": lambda: set(pins.by_name()),
+}
+
+
+def _summary(op: Op) -> str:
+    """The docstring's first paragraph that is no signature."""
+    paragraphs = (" ".join(text.split()) for text in inspect.cleandoc(op.__doc__ or "").split("\n\n"))
+    return shortened(next((text for text in paragraphs if text and not re.match(r"[\w.]+\(", text)), ""), 300)
+
+
+def _attributes(op: Op) -> str:
+    if not op.attrs:
+        return hint("It takes any attributes." if op.attrs is None else "It has no attributes.")
+    rows = (
+        (
+            name,
+            str(field.type),
+            "required" if field.default is inspect.Parameter.empty else repr(field.default),
+        )
+        for name, field in op.attrs.items()
+    )
+    return bare_table(("attribute", "type", "default"), rows)
+
+
+def _details(op: Op) -> str:
+    everything = tuple(op.signature.parameters)
+    backends = (
+        (name, "all" if op.parameters(name) == everything else ", ".join(op.parameters(name)))
+        for name in op.backends
+    )
+    return (
+        f"{code(f'{op.name}{op.signature}', 'signature')}<div>{escape(_summary(op))}</div>"
+        f"{bare_table(('backend', 'parameters that it takes'), backends)}{_attributes(op)}"
+        f"<div><b>Gradient:</b> {'yes, with nd.grad' if op.differentiable else 'none'}</div>"
+    )
+
+
+def _pin(name: str, backend: str) -> None:
+    pin(name, None if backend == _UNPINNED else backend)
+
+
+def _pin_remark(op: Op, backend: str | None) -> str:
+    if backend is None or backend in ("numpy", "simulated"):
+        return ""
+    if backend not in op.backends:
+        return hint(f"{backend} does not take this op, so it falls back.")
+    why = machine.missing(machine.backend(backend, scopes.current()))
+    return hint(f"{backend} is missing, so the op falls back: {why}") if why else ""
+
+
+class Registry(Page):
+    title = "Registry"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._search = ipywidgets.Text(
+            placeholder="Search ops", tooltip="Search ops by name", layout={"width": "14em"}
+        )
+        self._filter = dropdown("Show", options=list(_FILTERS))
+        self._list = ipywidgets.Select(rows=9, tooltip="Ops", layout={"width": "auto"})
+        self._count, self._details, self._remark = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
+        self._pin_row = row()
+        self._pin: Control | None = None
+        self._listed: object = None
+        columns = [
+            ipywidgets.VBox([self._list, self._count]),
+            ipywidgets.VBox([self._pin_row, self._remark, self._details]),
+        ]
+        self.widget = ipywidgets.VBox(
+            [row(self._search, self._filter), ipywidgets.HBox(columns).add_class("columns")]
+        )
+        for widget in (self._search, self._filter, self._list):
+            widget.observe(self.refresh, "value")
+
+    def state(self) -> Any:
+        wanted = self._search.value.strip().lower()[:200], self._filter.value
+        used = _FILTERS["used so far"]() if self._filter.value == "used so far" else None
+        return (*wanted, pins.by_name(), len(registry), used), self._list.value
+
+    def draw(self, state: Any) -> None:
+        search, kind, pinned, *_ = state[0]
+        if state[0] != self._listed:
+            is_new_search = not isinstance(self._listed, tuple) or self._listed[0] != search
+            self._listed = state[0]
+            self._fill(search, kind, pinned, keep=None if is_new_search else state[1])
+        name = self._list.value
+        self._details.value = _details(registry[name]) if name else ""
+        self._remark.value = _pin_remark(registry[name], pins.by_name().get(name)) if name else ""
+        self._offer_pin(name)
+
+    def _fill(self, search: str, kind: str, pinned: dict[str, str], keep: str | None) -> None:
+        search = re.sub(r"^(np|numpy|xp)\.", "", search)
+        names = [name for name in _FILTERS[kind]() if search in name.lower()]
+        names.sort(key=lambda name: (name != search, not name.startswith(search), name.lower()))
+        self._list.options = [(f"{name} (pinned)" if name in pinned else name, name) for name in names]
+        self._list.value = keep if keep in names else next(iter(names), None)
+        guess = did_you_mean(search, registry) if search and kind == "all ops" else "."
+        pinned_ops = "".join(f"<div>{escape(op)} is pinned to {chip(to)}</div>" for op, to in pinned.items())
+        self._count.value = hint(counted(len(names), "op") if names else f"No op matches{guess}") + pinned_ops
+
+    def _offer_pin(self, name: str | None) -> None:
+        title = f"pin of {name}"
+        if self._pin and self._pin.name != title:
+            self._pin_row.children = []
+            close_all(self._pin.widget)
+            self._pin = None
+        if name and not self._pin:
+            widget = dropdown("Pin to", options=[_UNPINNED, *catalogue.names()])
+            self._pin = Control(
+                title, widget, lambda: pins.by_name().get(name, _UNPINNED), partial(_pin, name)
+            )
+            self._pin_row.children = [widget]
+        if self._pin:
+            self._pin.refresh()

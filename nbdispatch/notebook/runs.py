@@ -1,0 +1,118 @@
+"""One dispatched cell, from when its code is compiled until its reports are shown."""
+
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from IPython.display import display
+
+from nbdispatch.backends import dask
+from nbdispatch.backends.dask import events
+from nbdispatch.notebook import options, snippets
+from nbdispatch.notebook.activity import activity
+from nbdispatch.notebook.progress import ProgressLine
+from nbdispatch.report.summary import Summary
+from nbdispatch.report.units import shortened
+from nbdispatch.runtime import machine, scopes, stats
+from nbdispatch.runtime.errors import FallbackError
+from nbdispatch.runtime.native import MISSING
+from nbdispatch.runtime.policies import NAMES
+
+if TYPE_CHECKING:
+    from nbdispatch.api.programs import Recording
+
+
+class Run:
+    def __init__(self, shell: Any, chosen: options.Options, cell: str, depth: int, has_header: bool) -> None:
+        self.settings = replace(scopes.in_force(), **chosen.overrides)
+        options.check(self.settings)
+        shortfall = machine.shortfall(self.settings)
+        if shortfall and self.settings.strict:
+            raise FallbackError(shortfall)
+        self.notices = [f"{shortfall} The cell ran on the CPU."] if shortfall else []
+        if MISSING:
+            self.notices = [f"Nothing was dispatched: {MISSING}."]
+        self.shell, self.chosen, self.depth, self.has_header = shell, chosen, depth, has_header
+        self.source = snippets.lines_of(cell)
+        self.is_compiled = False
+        self.progress = ProgressLine(can_update=hasattr(shell, "kernel"))
+        events.progress_observers.append(self._show_progress)
+        activity.cell_starts(self.settings.policy)
+        self.leave = scopes.enter_cell(chosen.overrides)
+        self.recording = self._record()
+        self.ledger = stats.open_ledger()
+        self.started = time.perf_counter()
+
+    def _record(self) -> "Recording | None":
+        if MISSING or not (self.chosen.record or self.chosen.compare or activity.records):
+            return None
+        from nbdispatch.api.programs import Recording
+
+        recording = Recording(keep_inputs=self.chosen.compare)
+        recording.start()
+        return recording
+
+    def _show_progress(self, progress: events.Progress) -> None:
+        activity.progress = progress
+        if not self.chosen.quiet:
+            self.progress.show(progress)
+
+    def _title(self) -> str:
+        code = (text.strip() for text in self.source if text.strip()[:1] not in ("", "#", "%"))
+        return self.chosen.record or shortened(next(code, "a cell"), 32)
+
+    def _keep(self, recording: "Recording", error: BaseException | None) -> None:
+        recording.stop(self.shell.user_ns)
+        if name := self.chosen.record:
+            self.shell.user_ns[name] = recording.program
+            self.notices += [f"The cell did not finish, so {name} holds only part of it."] * bool(error)
+        if name or len(recording.program):
+            activity.keep(self._title(), recording.program)
+
+    def end(self, error: BaseException | None) -> None:
+        seconds, policy = time.perf_counter() - self.started, self.settings.policy
+        stats.close_ledger(self.ledger)
+        try:
+            if self.recording:
+                self._keep(self.recording, error)
+        finally:
+            self.leave()
+            events.progress_observers.remove(self._show_progress)
+            activity.cell_ends(policy)
+        if isinstance(error, MemoryError) and policy != "dask":
+            self.notices.append(dask.OUT_OF_MEMORY_HINT)
+        backends = {key.backend for key in self.ledger.rows if key.op}
+        dashboard = dask.dashboard_link() if "dask" in backends else None
+        title = policy + " (simulated)" * self.settings.simulate
+        summary = Summary(
+            title, seconds, self.ledger, self.notices, self.source, dashboard, bool(self.recording)
+        )
+        if summary.is_alarming or (not self.chosen.quiet and (self.has_header or backends)):
+            display(summary)
+        if self.recording and self.chosen.compare and not error and (self.has_header or backends):
+            self._compare(self.recording)
+
+    def _unrecorded(self, recording: "Recording", named: list[str]) -> list[str]:
+        """Such as random draws, whose results the program takes as inputs."""
+        recorded = {"", *stats.COPIES, *(instruction.op for instruction in recording.program)}
+        places = {key.op: key.place for key in self.ledger.rows if key.op not in recorded}
+        return [
+            f"{op}, at line {place.line}" if place else op
+            for op, place in places.items()
+            if not any(op in text for text in named)
+        ]
+
+    def _compare(self, recording: "Recording") -> None:
+        from nbdispatch.api.programs import compare
+        from nbdispatch.report.comparison import ComparisonReport
+
+        limits = {name: getattr(self.settings, name) for name in ("min_size", "fuse")}
+        try:
+            with scopes.scoped(limits):
+                comparison = compare(recording, [*NAMES, self.settings.policy])
+            comparison.left_out += self._unrecorded(recording, comparison.left_out)
+            display(ComparisonReport(comparison))
+        except KeyboardInterrupt:
+            print("The comparison was interrupted. The cell itself had finished.")
+        finally:
+            recording.copies = None

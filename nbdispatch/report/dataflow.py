@@ -1,0 +1,109 @@
+"""A picture of how arrays flow between a program's kernels. It is one column, to fit a sidebar."""
+
+from html import escape
+from typing import NamedTuple
+
+from nbdispatch.program.listing import Listing, Ref, Spelling, Statement, refs_in
+from nbdispatch.program.text import type_text
+from nbdispatch.report.blocks import Block, is_view
+from nbdispatch.report.colours import look_of
+from nbdispatch.report.units import shortened
+
+MOST_NODES = 60
+_GUTTER, _WIDTH, _HEIGHT, _PITCH = 56, 250, 38, 54
+_LETTERS = 33
+
+
+class Node(NamedTuple):
+    title: str
+    detail: str
+    backend: str = ""
+    """Empty for an input."""
+
+
+def _written(statement: Statement) -> list[Ref]:
+    in_place = statement.result is None or statement.spelling is Spelling.IN_PLACE
+    return [
+        *statement.results,
+        *(list(refs_in(statement.kwargs.get("out"))) or statement.operands[:in_place]),
+    ]
+
+
+def _node(block: Block) -> Node:
+    times = f" · {len(block.turns):,} times" * (len(block.turns) > 1)
+    where = [fact for fact in block.facts if fact.startswith(("kernel", "line"))]
+    return Node(block.ops, " · ".join([block.root.backend, *where]) + times, block.root.backend)
+
+
+def graph(listing: Listing, blocks: list[Block]) -> tuple[list[Node], set[tuple[int, int]]]:
+    """An edge runs from what last wrote an array to what reads it. A view counts as the array under it."""
+    block_of = {s: block for block in blocks for turn in block.turns for s in turn}
+    inputs = {ref: name for name, ref in listing.inputs.items()}
+    nodes: dict[Block | Ref, Node] = {}
+    under: dict[Ref, Ref] = {}
+    writer: dict[Ref, Block | Ref] = {}
+    edges = set()
+    for statement in listing.statements:
+        if not (block := block_of.get(statement)) or len(nodes) >= MOST_NODES:
+            break
+        operands = [under.get(ref, ref) for ref in statement.operands]
+        if is_view(statement):
+            under.update(dict.fromkeys(statement.results, operands[0]))
+        elif statement.spelling is not Spelling.CHECK:
+            for ref in operands:
+                if ref in inputs and ref not in writer:
+                    nodes[ref], writer[ref] = (
+                        Node(inputs[ref], f"input · {type_text(listing.types[ref.number])}"),
+                        ref,
+                    )
+            if block not in nodes:
+                nodes[block] = _node(block)
+            edges |= {(writer[ref], block) for ref in operands if ref in writer}
+            writer.update((under.get(ref, ref), block) for ref in _written(statement))
+    # An input goes above the first block that reads it, even if that has other inputs before it.
+    order = {key: 2 * position for position, key in enumerate(nodes)}
+    for source, target in edges:
+        if isinstance(source, Ref):
+            order[source] = min(order[source], order[target] - 1)
+    row = {key: number for number, key in enumerate(sorted(nodes, key=order.__getitem__))}
+    return [nodes[key] for key in row], {
+        (row[source], row[target]) for source, target in edges if source != target
+    }
+
+
+def _box(row: int, node: Node) -> str:
+    look, top, middle = look_of(node.backend), row * _PITCH + 1, _GUTTER + _WIDTH / 2
+    shape = f'width="{_WIDTH}" height="{_HEIGHT}" rx="{4 if node.backend else _HEIGHT / 2}"'
+    paint = f'fill="{look.colour}" fill-opacity=".16" stroke="{look.colour}" stroke-width="1.5"'
+    title = escape(shortened(node.title, _LETTERS))
+    detail = escape(shortened(f"{look.symbol} {node.detail}".strip(), _LETTERS + 7))
+    return (
+        f"<g><title>{escape(node.title)}: {escape(node.detail)}</title>"
+        f'<rect x="{_GUTTER}" y="{top}" {shape} {paint}/>'
+        f'<text x="{middle}" y="{top + 16}" font-weight="600">{title}</text>'
+        f'<text x="{middle}" y="{top + 31}" font-size="10.5">{detail}</text></g>'
+    )
+
+
+def _arrow(source: int, target: int) -> str:
+    """Straight down to the next box, round the left to a later one, and round the right to an earlier one."""
+    if target == source + 1:
+        x, top = _GUTTER + _WIDTH // 2, target * _PITCH
+        return f'<path d="M{x} {top - _PITCH + _HEIGHT + 2}V{top}m-4 -5l4 5l4 -5"/>'
+    side, x = (-1, _GUTTER - 1) if target > source else (1, _GUTTER + _WIDTH + 1)
+    start, end = source * _PITCH + _HEIGHT / 2 - 3 * side, target * _PITCH + _HEIGHT / 2 + 3 * side
+    bend = x + side * min(_GUTTER + 12 if side < 0 else 36, 14 + 9 * abs(target - source))
+    dashes = ' stroke-dasharray="4 3"' * (side > 0)
+    head = f'<path d="M{x + 5 * side} {end - 4}l{-5 * side} 4l{5 * side} 4"/>'
+    return f'<path d="M{x} {start}C{bend} {start} {bend} {end} {x} {end}"{dashes}/>{head}'
+
+
+def picture(nodes: list[Node], edges: set[tuple[int, int]]) -> str:
+    width, height = _GUTTER + _WIDTH + 32, len(nodes) * _PITCH - 12
+    arrows = "".join(_arrow(*edge) for edge in sorted(edges))
+    boxes = "".join(_box(*pair) for pair in enumerate(nodes))
+    return (
+        f'<svg class="dataflow" role="img" aria-label="Dataflow" viewBox="0 0 {width} {height}" '
+        f'width="{width}" style="max-width:100%" font-size="12" fill="currentColor" text-anchor="middle">'
+        f'<g fill="none" stroke="currentColor" opacity=".7">{arrows}</g>{boxes}</svg>'
+    )

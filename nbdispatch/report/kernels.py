@@ -1,0 +1,32 @@
+"""What the backends make of a kernel."""
+
+from nbdispatch.backends.base import Refusal
+from nbdispatch.backends.cupy import CupyDevice, codegen
+from nbdispatch.backends.fused.steps import Code, lower
+from nbdispatch.program.ir import Kernel
+
+
+def fused_steps(kernel: Kernel) -> str:
+    """The engine compiles nothing: it takes these steps on one block of elements after another."""
+    try:
+        steps, _, buffers = lower(kernel)
+    except Refusal as refusal:
+        return f"The fused engine does not take this kernel: {refusal}."
+
+    def slot(number: int) -> str:
+        return f"b{number}" if number < buffers else f"in{number - buffers}"
+
+    lines = []
+    for step in steps:
+        name = step.detail[0].__name__ if step.code is Code.UFUNC else step.code.name.lower()
+        args = [f"in{arg}" for arg in step.args] if step.code is Code.LOAD else map(slot, step.args)
+        lines.append(f"{slot(step.out)} = {name}({', '.join(args)})")
+    return "\n".join([*lines, f"{kernel.root.op.name if kernel.reduces else 'store'} the block"])
+
+
+def cuda_source(kernel: Kernel) -> str:
+    """Without the prelude that all kernels share. It needs no GPU."""
+    try:
+        return CupyDevice().prepare(kernel).source.removeprefix(codegen.prelude()).strip()
+    except Refusal as refusal:
+        return f"The GPU does not take this kernel: {refusal}."
