@@ -1,7 +1,7 @@
 """`nd.registry`: every op, with what each backend takes of it."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from nbdispatch.backends import catalogue, plugins
 from nbdispatch.backends.cupy.allowed import ROWS
 from nbdispatch.backends.dask import tables as dask
 from nbdispatch.numpy import _composite
-from nbdispatch.numpy._function import named
+from nbdispatch.numpy._function import make_function, named
 from nbdispatch.ops import op as ops
 from nbdispatch.ops import registry as table
 from nbdispatch.ops import tables
@@ -26,6 +26,17 @@ _KERNEL_PARAMETERS = {
     "clip": ("a", "a_min", "a_max", "out", "min", "max"),
     "astype": ("x", "dtype"),
 }
+_GENERATOR = np.random.default_rng()
+
+
+def _public(op: ops.Op) -> Callable[..., Any]:
+    """A random op's own function is an unbound method. Users know the module's, or else a generator's."""
+    if op.kind is not Kind.RANDOM:
+        return op.function
+    name = op.name.removeprefix("random.")
+    owner = next(owner for owner in (np.random, _GENERATOR, np.random.mtrand._rand) if hasattr(owner, name))
+    function: Callable[..., Any] = getattr(owner, name)
+    return function
 
 
 def _kernel_parameters(op: ops.Op, names: tuple[str, ...]) -> tuple[str, ...] | None:
@@ -48,7 +59,7 @@ def _dask_parameters(op: ops.Op, names: tuple[str, ...]) -> tuple[str, ...] | No
 
 
 def _parameters(op: ops.Op, backend: str) -> tuple[str, ...] | None:
-    names = tuple(signature_of(op.function).parameters)
+    names = tuple(signature_of(_public(op)).parameters)
     if backend == "numpy" or (op.kind is Kind.COMPOSITE and backend in catalogue.BUILT_IN):
         return names
     taken = _kernel_parameters(op, names)
@@ -69,11 +80,11 @@ class Op:
 
     def __init__(self, op: ops.Op) -> None:
         self._op = op
-        self.name, self.__doc__ = op.name, op.function.__doc__
+        self.name, self.__doc__ = op.name, _public(op).__doc__
 
     @property
     def signature(self) -> inspect.Signature:
-        return signature_of(self._op.function)
+        return signature_of(_public(self._op))
 
     __signature__ = signature
 
@@ -96,6 +107,8 @@ class Op:
         return is_differentiable(self._op)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._op.kind is Kind.RANDOM:
+            return make_function(self._op, _public(self._op))(*args, **kwargs)
         return (_composite.by_name.get(self.name) or named(self.name))(*args, **kwargs)
 
     def __eq__(self, other: object) -> bool:

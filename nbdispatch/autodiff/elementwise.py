@@ -2,6 +2,7 @@
 
 import math
 import sys
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,11 @@ def _base(g: Any, y: Any, a: Any, b: Any) -> Any:
     return g * b * _nonzero_where(a, b == 0) ** (b - 1.0)
 
 
+def _exponent(g: Any, y: Any, a: Any, b: Any) -> Any:
+    """The logarithm of a narrow base would be narrow too."""
+    return g * y * np.log(_nonzero(a) * y.dtype.type(1))
+
+
 def _nonzero_where(x: Any, condition: Any) -> Any:
     return x + (condition & (x == 0))
 
@@ -90,6 +96,10 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return default
 
 
+def _outer(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+    return ufunc(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)
+
+
 def _polyval(p: Any, x: Any) -> Any:
     total = np.zeros_like(x)
     for coefficient in p:
@@ -101,7 +111,7 @@ rule("add", lambda g, y, a, b: g, lambda g, y, a, b: g)
 rule("subtract", lambda g, y, a, b: g, lambda g, y, a, b: -g)
 rule("multiply", lambda g, y, a, b: g * b, lambda g, y, a, b: g * a)
 rule("divide", lambda g, y, a, b: g / b, lambda g, y, a, b: -g * y / b)
-rule("power float_power", _base, lambda g, y, a, b: g * y * np.log(_nonzero(a)))
+rule("power float_power", _base, _exponent)
 rule("remainder fmod", lambda g, y, a, b: g, lambda g, y, a, b: -g * np.rint((a - y) / b))
 rule("maximum minimum fmax fmin", _chosen, lambda g, y, a, b: _chosen(g, y, b, a))
 rule("hypot", lambda g, y, a, b: g * a / _nonzero(y), lambda g, y, a, b: g * b / _nonzero(y))
@@ -117,6 +127,8 @@ rule(
     lambda g, y, condition, a, b: np.where(condition, 0, g),
 )
 rule("special.xlogy", lambda g, y, a, b: g * np.log(b), lambda g, y, a, b: g * a / _nonzero_where(b, a == 0))
+for _ufunc in np.add, np.subtract, np.multiply:
+    decomposed(f"{_ufunc.__name__}.outer", partial(_outer, _ufunc))
 decomposed("clip", _clip)
 decomposed("divmod", lambda a, b: (a // b, a % b))
 decomposed("select", _select)

@@ -249,6 +249,12 @@ def _trace(primitive: Primitive, args: Args, kwargs: Kwargs) -> Any:
     )
 
 
+def _converted(operand: Any) -> Any:
+    if isinstance(operand, np.ndarray) and not isinstance(operand, np.memmap):  # it has its own arithmetic
+        raise NoGradient(f"an op on a {type(operand).__name__}")
+    return named("asarray")(operand)
+
+
 def _peel(args: Args, operands: int) -> tuple[Tape | None, Found, Args]:
     """The latest tape among the arguments, its tracers, and the arguments with those tracers' values.
 
@@ -258,7 +264,7 @@ def _peel(args: Args, operands: int) -> tuple[Tape | None, Found, Args]:
     values, tape = list(args), None
     for position, arg in enumerate(args):
         if position < operands and type(arg) not in INERT and not isinstance(arg, Handle):
-            arg = values[position] = Array._wrap(arg) if type(arg) is np.ndarray else named("asarray")(arg)
+            arg = values[position] = Array._wrap(arg) if type(arg) is np.ndarray else _converted(arg)
         if type(arg) is Tracer:
             found.append(((position,), arg))
         elif isinstance(arg, _NESTS):

@@ -81,6 +81,9 @@ class Array(Stored, Operators):
         __tracebackhide__ = True
         SETITEM._apply((self, index, value))
 
+    real = Operators.real.setter(lambda self, value: self.real.__setitem__(..., value))
+    imag = Operators.imag.setter(lambda self, value: self.imag.__setitem__(..., value))
+
     def __bool__(self) -> bool:
         value = self._current()
         if (recorder := recording.get()) is not None:

@@ -44,7 +44,7 @@ def lend(held: Iterable[Held]) -> None:
             table.use(storage.device, NOWHERE)
             if not table.holds(owner):
                 entry = table._add(owner, storage.entry.buffer)
-                entry.stale, entry.elements_fetched = storage.entry.stale, storage.entry.elements_fetched
+                vars(entry).update(vars(storage.entry), owner=entry.owner)
 
 
 def take_back(held: Iterable[Held]) -> None:
@@ -52,22 +52,29 @@ def take_back(held: Iterable[Held]) -> None:
     table = residency.of_thread()
     if not table.is_active:
         return
-    for storage, array in dict(held).items():
-        owner = owner_of(array)
-        entry = table.find(owner) if storage.is_private and owner is not None else None
-        if entry:
-            storage.entry, storage.device = replace(entry, owner=None), table.device
-            table._forget(entry.start)
-        elif storage.device and table.lost and storage.entry.stale:
-            storage.lost = table.lost[-1]
-        elif storage.device and not storage.lost:
-            storage.device = None
-            del storage.entry
+    arrays, kept = dict(held), []
     try:
+        for storage, array in arrays.items():
+            owner = owner_of(array)
+            if storage.is_private and owner is not None and (entry := table.find(owner)):
+                storage.entry, storage.device = replace(entry, owner=None), table.device
+                kept.append(entry)
+        while table.timers:  # waits for the work, so that a failure shows at this call
+            table._count_oldest()
+        for entry in kept:
+            table._forget(entry.start)
         table.barrier(NOWHERE)
-    except DataLostError:
+    except DataLostError as error:
+        for storage in arrays:
+            if storage.device and storage.entry.stale:
+                storage.lost = str(error)
         table.finish()  # the arrays concerned remember it, so later work need not fail
         raise
+    starts = {entry.start for entry in kept}
+    for storage in arrays:
+        if storage.device and not storage.lost and storage.entry.start not in starts:
+            storage.device = None
+            del storage.entry
 
 
 def bring_home(storage: Storage, array: NDArray[Any]) -> None:

@@ -1,16 +1,21 @@
 """Composite ops that NumPy lacks. Each takes `backend=` and `fuse=`."""
 
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from nbdispatch.numpy._composite import Composite, op
+from nbdispatch.ops.attrs import did_you_mean
 
 __all__ = ["gelu", "layer_norm", "log_softmax", "logsumexp", "softmax"]
 
 _Axis = int | tuple[int, ...] | None
 _GELU_SCALE = math.sqrt(2 / math.pi)
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}{did_you_mean(name, __all__)}")
 
 
 def _ext(function: Any) -> Composite:

@@ -82,6 +82,8 @@ CALLS = [
     *_each("cumsum cumprod", "z", "t, -1"),
     *_each("vstack dstack", "[x, z]"),
     *_each("outer linalg.outer", "u, v"),
+    *_each("add.outer subtract.outer multiply.outer", "u, z"),
+    "arange(1, 5, dtype=uint8) ** z",
     *_each("cross linalg.cross", "m, u"),
     *_each("matmul linalg.matmul", "u, u", "u, z", "z, v", "m, z", "s, z", "m, t", "u, t", "t, v"),
     *_each("linalg.inv linalg.det linalg.slogdet linalg.cholesky linalg.trace", "m", "s"),

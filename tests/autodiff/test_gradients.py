@@ -121,6 +121,7 @@ def test_an_update_leaves_the_callers_array_alone():
         ("np.sum(x, where=x > 0)", NotImplementedError, "sum has no gradient with.*where"),
         ("np.pad(x, 1, 'mean').sum()", NotImplementedError, "pad has no gradient in the mode 'mean'"),
         ("np.pad(x, 1, constant_values=x[0])", NotImplementedError, "pad has no gradient"),
+        ("x * np.ma.array(X)", NotImplementedError, "MaskedArray has no gradient"),
         ("x * 1j", NotImplementedError, "multiply has no gradient for a result that is not a real"),
         ("np.zeros(3).__iadd__(x)", NotImplementedError, "add has no gradient when it writes"),
         ("xp.zeros(3).__iadd__(x)", NotImplementedError, "add has no gradient when it writes"),

@@ -9,6 +9,8 @@ import pytest
 import nbdispatch as nd
 import nbdispatch.numpy as xp
 from nbdispatch.runtime import machine, residency
+from nbdispatch.runtime.errors import DataLostError
+from tests.devices import double
 from tests.module.support import assert_same, backends_of, calls, on_device
 
 DATA = np.arange(1.0, 25.0).reshape(4, 6)
@@ -38,6 +40,7 @@ r = np.concatenate([a, b, DATA]), np.split(a, 2), np.where(a > 9, a, 0), np.lina
 r = np.shape(a), np.ndim(a), np.size(a), np.result_type(a, 1), np.shares_memory(a, a[1]), len(a), a.nbytes
 r = a.tolist(), a.item(3), a.tobytes(), float(a[0, 0, ...]), bool(a[0, :1]), 3.0 in a, list(a[0]), list(a)
 r = f"{a[0, 0, ...]:.2f}", str(a), a.strides, a.flags.c_contiguous, a.dtype, a.itemsize
+z = a * 1j; z.real = b; z.imag = 2; z.imag += a; r = z
 a.flat[3] = 0; a += 1; r = a
 r = np.resize(a, 30).tolist(), np.emath.sqrt(-a).tolist(), np.apply_along_axis(sum, 0, a)
 w = np.lib.stride_tricks.sliding_window_view(a, 2, 0); a += 1; r = w.tolist()
@@ -133,6 +136,16 @@ def test_an_error_loses_nothing_and_device_memory_is_freed():
     assert machine.simulated(None).used > before
     del a
     assert machine.simulated(None).used == before
+
+
+def test_an_array_that_a_failed_gpu_held_raises_at_every_use():
+    with double() as gpu, nd.policy("gpu", min_size=0):
+        used, idle = xp.negative(DATA), xp.negative(DATA)
+        gpu.fail("launch", 1, "lost")
+        for use in (lambda: used + 1, used.tolist, idle.tolist, lambda: np.asarray(idle), lambda: idle * 2):
+            with pytest.raises(DataLostError, match="computed by a call are lost"):
+                use()
+        assert_same(xp.negative(DATA), -DATA)
 
 
 def test_other_libraries_take_an_array():

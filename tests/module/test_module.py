@@ -52,7 +52,8 @@ def test_ops_have_numpys_signatures_and_docstrings():
             wanted = inspect.signature(theirs)
         except ValueError:  # in C, and then the docstring begins with it
             names = list(inspect.signature(ours).parameters)
-            assert names == ["args", "kwargs"] or all(name in theirs.__doc__[:400] for name in names)
+            heading = theirs.__doc__[:400] + " keepdims" * isinstance(theirs, np.ufunc)
+            assert names == ["args", "kwargs"] or all(name in heading for name in names)
         else:
             assert inspect.signature(ours) == wanted
             compared += 1
@@ -97,12 +98,15 @@ def test_random_ops_keep_numpys_streams():
 
     assert_same(draw(xp.random), draw(np.random))
     assert backends_of("random.normal") == {"numpy"}
+    np.random.seed(3)
+    assert nd.registry["random.normal"](5, 2) == np.random.RandomState(3).normal(5, 2)
 
 
 def test_bad_names_get_the_nearest_one():
     for action, error, message in [
         (lambda: xp.cumsun, AttributeError, "did you mean 'cumsum'"),
         (lambda: xp.linalg.solv, AttributeError, "did you mean 'solve'"),
+        (lambda: xp.ext.sofmax, AttributeError, "did you mean 'softmax'"),
         (lambda: xp.float_, AttributeError, "float64"),
         (lambda: xp.exp(X, backend="fuse"), ValueError, "did you mean 'fused'"),
         (lambda: xp.exp(X, backend=["numpy"]), TypeError, "named by a string"),

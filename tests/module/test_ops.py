@@ -2,6 +2,7 @@
 
 import io
 from functools import cache
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -74,7 +75,7 @@ MORE_CALLS = [
 # These deal in files, matrices or text, or are on their way out of NumPy.
 ELSEWHERE = words("""
     save savetxt savez savez_compressed load fromfile fromregex tofile asmatrix bmat
-    einsum_path row_stack tostring
+    einsum_path row_stack tostring in1d trapz
 """)
 
 
@@ -90,6 +91,10 @@ def cast(x):
 
 IN_KERNELS = {"setitem": store, "astype": cast}
 """Kernels take these ops in these spellings."""
+
+
+NOT_HERE = {"cupy", *(() if find_spec("dask") else ["dask"])}
+"""tests/device runs the same calls on CuPy."""
 
 
 @cache
@@ -115,7 +120,7 @@ def test_an_op_agrees_with_numpy_on_each_backend_that_claims_it(name, monkeypatc
     op = nd.registry[name]
     if "fused" not in op.backends:  # Dask takes such an op only when an array is too large for memory
         monkeypatch.setattr(memory, "_chosen", 16)
-    for backend in set(op.backends) - {"cupy"}:  # tests/device has the GPU's turn
+    for backend in set(op.backends) - NOT_HERE:
         for call in cases()[name]:
             wanted, wanted_args = run(call.op.function, call)
             got, args = run(op, call, backend=backend)
