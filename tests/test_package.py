@@ -1,6 +1,7 @@
 """The package as a whole: its C extensions, its layers and its tour."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,8 @@ import pytest
 import nbdispatch as nd
 
 PACKAGE = Path(nd.__file__).parent
-TOUR = Path(__file__).parents[1] / "examples" / "tour.ipynb"
+ROOT = Path(__file__).parents[1]
+TOUR = ROOT / "examples" / "tour.ipynb"
 LAYERS = [
     "ops",
     "program",
@@ -72,7 +74,7 @@ def test_heavy_libraries_wait_for_their_first_use():
 
 
 def test_every_public_name_is_documented():
-    reference = (TOUR.parents[1] / "docs" / "reference.md").read_text(encoding="utf-8")
+    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     assert [name for name in nd.__all__ if getattr(nd, name) is None or f"nd.{name}" not in reference] == []
 
 
@@ -88,3 +90,15 @@ def test_without_the_c_extensions_cells_run_and_info_says_why():
     printed = python("-c", hide, str(TOUR), "nbdispatch.runtime._hooks", "nbdispatch.backends.fused._engine")
     assert "fused: missing, its C extension did not load" in printed and "Install a C compiler" in printed
     assert "Nothing was dispatched" in printed and "Same bits as NumPy's: True" in printed
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), flags=re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name)
+def test_links_in_the_docs_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / (file or page.name)
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
