@@ -125,6 +125,13 @@ def test_strict_names_an_op_that_the_gpu_does_not_take(cupy, arrays):
     assert arrays.names["y"][-1] == 2
 
 
+def test_a_warnings_filter_that_raises_is_the_reason_for_every_op(cupy, arrays):
+    arrays.run(
+        "%%dispatch gpu\nimport warnings\nwith warnings.catch_warnings(action='error'):\n    x * 2 + 1"
+    )
+    assert [row["backend"] for row in rows() if "warnings filter" in row["reason"]] == ["numpy"] * 2
+
+
 def test_verify_passes_rounding(cupy, arrays):
     ran = arrays.run("%%dispatch gpu --verify\ny = np.exp(x) * 2\ny += np.cumsum(y)\ny.sum()")
     assert "Verified" in ran.summary and {"exp", "cumsum", "sum"} <= ops_on("cupy")

@@ -82,6 +82,19 @@ def test_a_callback_is_dispatched_once_decorated(arrays):
     assert (decorated.result == plain.result).all()
 
 
+@pytest.mark.parametrize("use", ["inspect.getsource(f)", "pickle.dumps(f)", "numba.njit(f)"])
+def test_no_decorator_is_advised_for_a_function_that_is_only_looked_at(arrays, use):
+    arrays.run("import inspect, numba, pickle\ndef f(v): return v * 2")
+    assert "@nd.dispatch" not in arrays.run(f"%%dispatch\n{use}").summary
+
+
+def test_a_decorated_function_goes_to_another_process_by_value(arrays):
+    arrays.run("import cloudpickle\n@nd.dispatch('fused')\ndef f(v): return v * 2 + 1")
+    sent = arrays.run("cloudpickle.dumps(f)").result
+    del arrays.names["f"]
+    assert pickle.loads(sent)(arrays.names["x"])[-1] == 3
+
+
 def test_a_function_keeps_its_own_code(arrays):
     arrays.run("%%dispatch fused\ndef f(v):\n    return v * 2 + 1\nf(x)")
     f = arrays.names["f"]
