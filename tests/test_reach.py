@@ -33,6 +33,7 @@ EARLIER = {
     ),
     "with a magic": ("def f(v):\n    %pwd\n    return v * 2 + 1", "f(x)"),
     "from a dispatched cell": ("%%dispatch\ndef f(v): return v * 2 + 1", "f(x)"),
+    "from a timed cell": ("%%time\ndef f(v): return v * 2 + 1", "f(x)"),
     "import numpy": ("import numpy", "numpy.add(numpy.multiply(x, 2), 1)"),
     "import *": ("from numpy import *", "add(multiply(x, 2), 1)"),
     "alias": ("times = np.multiply; table = {'+': np.add}", "table['+'](times(x, 2), 1)"),
