@@ -1,6 +1,6 @@
 import pytest
 
-from nbdispatch.backends.dask import memory
+from nbdispatch.backends.dask import events, memory
 from tests.dask_.support import CHUNK_BYTES, LARGEST
 
 
@@ -17,3 +17,13 @@ def small_machine():
 @pytest.fixture
 def roomy():
     memory.set_largest_result(None)
+
+
+@pytest.fixture
+def progress(monkeypatch):
+    """The reports, with every computation counting as long."""
+    reports = []
+    monkeypatch.setattr(events, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(events, "SECONDS_BETWEEN_REPORTS", 0)
+    monkeypatch.setattr(events, "progress_observers", [reports.append])
+    return reports

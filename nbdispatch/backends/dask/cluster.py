@@ -4,8 +4,8 @@ import hashlib
 import queue
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -79,13 +79,6 @@ def check_workers(client: Any) -> int:
     return max(1, sum(threads.values()))
 
 
-@contextmanager
-def _sending_data() -> Iterator[None]:
-    """Inputs go inside tasks, not by `scatter`, so that the scheduler can replace what a lost worker held."""
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-        yield
-
-
 def _send(client: Any, session: _Session, piece: NDArray[Any]) -> Any:
     """Unless the cluster has it. Only the contents tell whether the user has written to it since."""
     dense, place = np.ascontiguousarray(piece), maps.identity(piece)
@@ -112,61 +105,62 @@ def _with_inputs_sent(client: Any, array: Any, keys: list[Any]) -> dict[Any, Any
     return graph
 
 
-def _progress(client: Any, keys: list[Any]) -> tuple[int, int]:
+def _progress(client: Any, graph: dict[Any, Any]) -> tuple[int, int]:
     def unfinished(names: set[str], dask_scheduler: Any) -> int:  # local: the scheduler may lack nbdispatch
         groups = [dask_scheduler.task_groups[name] for name in names if name in dask_scheduler.task_groups]
         states = ("waiting", "queued", "no-worker", "processing")
         return sum(group.states[state] for group in groups for state in states) if groups else -1
 
-    left = client.run_on_scheduler(unfinished, {key[0] for key in keys if isinstance(key, tuple)})
-    return 0 if left < 0 else max(0, len(keys) - left), len(keys)
+    left = client.run_on_scheduler(unfinished, {key[0] for key in graph if isinstance(key, tuple)})
+    return 0 if left < 0 else max(0, len(graph) - left), len(graph)
 
 
-def _as_finished(client: Any, futures: list[Any], keys: list[Any], meter: Meter) -> Iterator[int]:
+def _next(finished: "queue.SimpleQueue[int]", meanwhile: Callable[[], None]) -> int:
+    while True:
+        meanwhile()
+        with suppress(queue.Empty):
+            return finished.get(timeout=_SECONDS_BETWEEN_LOOKS)
+
+
+def _compute(client: Any, array: Any, keys: list[Any], finish: Callable[[int, Any], None]) -> list[Any]:
+    """Gives the keys' futures. `finish` gets each with its number, as soon as it has a result."""
     finished: queue.SimpleQueue[int] = queue.SimpleQueue()
 
     def report(number: int, future: Any) -> None:
         finished.put(number)
 
-    for number in range(len(futures)):
-        futures[number].add_done_callback(partial(report, number))
-    left = len(futures)
-    while left:
-        meter.tick(partial(_progress, client, keys))
-        with suppress(queue.Empty):
-            yield finished.get(timeout=_SECONDS_BETWEEN_LOOKS)
-            left -= 1
-
-
-@contextmanager
-def _cancelled_on_error(client: Any, futures: list[Any]) -> Iterator[Meter]:
+    futures: list[Any] = []
     try:
+        # Inputs go inside tasks, not by `scatter`, so that the scheduler can replace what a lost worker held.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+            graph = _with_inputs_sent(client, array, keys)
+            futures = client.get(graph, keys, sync=False)
+        for number, future in enumerate(futures):
+            future.add_done_callback(partial(report, number))
         with Meter() as meter:
-            yield meter
+            for _ in futures:
+                number = _next(finished, partial(meter.tick, partial(_progress, client, graph)))
+                if futures[number].status in ("error", "cancelled"):
+                    futures[number].result()
+                finish(number, futures[number])
     except BaseException:
         client.cancel(futures)
         raise
+    return futures
 
 
 def deliver(client: Any, array: Any, receive: Callable[[tuple[slice, ...], Any], None]) -> None:
     regions = list(grids.regions(array.chunks))
-    keys = [(array.name, *position) for position, _ in regions]
-    with _sending_data():
-        graph = _with_inputs_sent(client, array, keys)
-        futures = client.get(graph, keys, sync=False)
-    with _cancelled_on_error(client, futures) as meter:
-        for number in _as_finished(client, futures, list(graph), meter):
-            receive(regions[number][1], futures[number].result())
-            futures[number].release()
+
+    def finish(number: int, future: Any) -> None:
+        receive(regions[number][1], future.result())
+        future.release()
+
+    _compute(client, array, [(array.name, *position) for position, _ in regions], finish)
 
 
 def keep(client: Any, array: Any) -> Any:
     """The array, computed and held by the workers."""
-    with _sending_data():
-        kept = client.persist(array)
-    futures = distributed.futures_of(kept)
-    with _cancelled_on_error(client, futures) as meter:
-        for number in _as_finished(client, futures, [future.key for future in futures], meter):
-            if futures[number].status in ("error", "cancelled"):
-                futures[number].result()
-    return kept
+    keys = [(array.name, *position) for position, _ in grids.regions(array.chunks)]
+    futures = _compute(client, array, keys, lambda number, future: None)
+    return da.Array(dict(zip(keys, futures, strict=True)), array.name, array.chunks, meta=array)

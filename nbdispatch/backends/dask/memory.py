@@ -2,7 +2,6 @@
 
 import operator
 import os
-import resource
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -30,6 +29,8 @@ def group_limits(membership: Path, root: Path) -> list[int]:
 @cache
 def allowance() -> int:
     """A quarter of the memory that the process may use, and at most 4 GB."""
+    import resource  # Windows lacks it, and imports this module though it dispatches nothing
+
     limits = [
         os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
         *(resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)),

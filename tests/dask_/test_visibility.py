@@ -1,0 +1,56 @@
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from nbdispatch.backends.dask import events, supported_ops
+from tests.dask_.support import inputs, on_dask
+from tests.notebooks import ops_on, rows
+
+
+def test_the_summary_has_dasks_work_and_tells_of_a_large_result(notebook):
+    notebook.names.update(inputs())
+    summary = notebook.run("%%dispatch dask --min-size 0\nd = a[:, None] - b").summary
+    assert "| dask" in summary and "stayed a Dask array" in summary
+    assert "Dask array" not in notebook.run("%%dispatch dask --strict\nm = np.exp(d).mean()").summary
+    assert ops_on("dask") == {"subtract", "exp", "mean"} <= supported_ops()
+    assert rows(op="exp")[0]["bytes"] == 2 * 48 * 40 * 8
+
+
+def test_an_op_that_dask_lacks_is_not_counted_as_its_work():
+    with pytest.warns(FutureWarning, match="not implemented by Dask"):
+        names = on_dask("s = np.sort(a[:, None] - b)", inputs())
+    np.testing.assert_array_equal(names["s"], np.sort(names["a"][:, None] - names["b"]))
+    assert [(row["backend"], row["reason"]) for row in rows(op="sort")] == [
+        ("numpy", "Dask does not have this op")
+    ]
+
+
+def test_progress_rises_to_the_total(progress):
+    on_dask("m = (np.ones(9000) * 2).sum()", {})
+    done = [report.done for report in progress]
+    assert done == sorted(done) and done[0] < done[-1] == progress[-1].total >= 18
+    assert [report.ended for report in progress] == [False] * (len(progress) - 1) + [True]
+
+
+def test_an_interrupt_leaves_nothing_writing(progress):
+    def interrupt(report):
+        if not report.ended and (x != 0).any():
+            raise KeyboardInterrupt
+
+    x, threads = np.zeros(50_000), threading.active_count()
+    events.progress_observers.append(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        on_dask("x += 1", {"x": x}, threads=2)
+    assert threading.active_count() <= threads
+    assert 0 < x.sum() < x.size and progress[-1].ended
+
+
+def test_the_benchmark_runs():
+    script = Path(__file__).parents[2] / "examples" / "benchmarks" / "out_of_core.py"
+    ran = subprocess.run([sys.executable, script, "--elements", "1e4"], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert [line[-1] for line in ran.stdout.splitlines()[2:]] == ["x"] * 3
