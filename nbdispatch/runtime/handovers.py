@@ -12,7 +12,7 @@ from nbdispatch.backends.base import Backend, Call, Refusal
 from nbdispatch.backends.dask import events, memory
 from nbdispatch.backends.dask.spelling import Spelling
 from nbdispatch.program.ir import Place
-from nbdispatch.runtime import counting, forms, reasons
+from nbdispatch.runtime import counting, forms, reasons, verification
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.offers import NUMPY_ONLY, Outcome
 from nbdispatch.runtime.policies import Site
@@ -40,6 +40,15 @@ def _arrays(backend: Backend, values: list[Any]) -> list[Any]:
 def _size(array: Any) -> int:
     """A lazy array may not know its own yet."""
     return 0 if math.isnan(array.size) else int(array.size)
+
+
+def _verify(place: Place, call: Call, arrays: list[Any], result: Any) -> None:
+    """Afterwards, so only a call that wrote nothing, and whose arrays NumPy has room for."""
+    fit = all(isinstance(array, np.ndarray) and array.nbytes <= memory.largest_result() for array in arrays)
+    if fit and call.written is None and result is not None:
+        verification._checker(place, call.op.name, call.as_written, exact=False)(result)
+    else:
+        counting.note(place, "Not verified: the op writes in place, or an array is too large for NumPy.")
 
 
 def hand_over(
@@ -77,4 +86,6 @@ def hand_over(
     why = rule.reason if rule and is_chosen else "an operand is its array"
     tally = dispatcher.backend_tally(place, form.op.name, backend.name, why)
     tally.count(nbytes, time.perf_counter() - started)
+    if dispatcher.settings.verify:
+        _verify(place, call, arrays + made, result)
     return result, backend.name

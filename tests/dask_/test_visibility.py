@@ -54,3 +54,14 @@ def test_the_benchmark_runs():
     ran = subprocess.run([sys.executable, script, "--elements", "1e4"], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     assert [line[-1] for line in ran.stdout.splitlines()[2:]] == ["x"] * 3
+
+
+def test_verify_checks_the_calls_that_numpy_has_room_for(notebook, monkeypatch):
+    from nbdispatch.backends.dask import products
+
+    notebook.names.update(inputs())
+    header = "%%dispatch dask --min-size 0 --verify\n"
+    assert "Verified" in notebook.run(header + "m = a @ a").summary
+    assert "Not verified" in notebook.run(header + "d = np.outer(a, b)").summary
+    monkeypatch.setattr(products, "matmul", lambda *args: np.float64(0))
+    assert "Mismatch at line 2: matmul" in notebook.run(header + "m = a @ a").summary
