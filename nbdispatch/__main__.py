@@ -149,8 +149,6 @@ class _Run:
                 from nbdispatch.rewrite.cells import run_ends
 
                 self.notices += run_ends()
-            if self.policy == "dask" and (link := dask.dashboard_link()):
-                self.notices.append(f"The cluster's dashboard: {link}")
 
     def end(self) -> None:
         if os.getpid() != self.process:  # the script has forked

@@ -62,9 +62,8 @@ def main():
     points = np.linspace(0, 1, math.isqrt(int(options.elements)))
     nbytes = points.nbytes * points.size
     memory.set_largest_result(min(memory.largest_result(), nbytes // 2))  # so that a short run is alike
-    print(
-        f"{nbytes / 1e9:.3g} GB in each array\n{'workload':<12}{'dask.array':>12}{'nbdispatch':>12}{'speed':>8}"
-    )
+    print(f"{nbytes / 1e9:.3g} GB in each array")
+    print(f"{'workload':<12}{'dask.array':>12}{'nbdispatch':>12}{'speed':>8}")
     with ExitStack() as stack:
         if options.workers:
             stack.enter_context(Client(n_workers=options.workers, host="127.0.0.1", dashboard_address=None))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from nbdispatch.backends.dask import events, supported_ops
-from tests.dask_.support import inputs, on_dask
+from tests.dask_.support import inputs, is_lazy, on_dask
 from tests.notebooks import ops_on, rows
 
 
@@ -65,3 +65,9 @@ def test_verify_checks_the_calls_that_numpy_has_room_for(notebook, monkeypatch):
     assert "Not verified" in notebook.run(header + "d = np.outer(a, b)").summary
     monkeypatch.setattr(products, "matmul", lambda *args: np.float64(0))
     assert "Mismatch at line 2: matmul" in notebook.run(header + "m = a @ a").summary
+
+
+def test_the_largest_result_is_a_configurable(notebook):
+    notebook.run("%config DispatchMagics.largest_result = 80")
+    notebook.run("%%dispatch dask --min-size 0\nsmall, large = np.ones(10) + 1, np.ones(11) + 1")
+    assert (is_lazy(notebook.names["small"]), is_lazy(notebook.names["large"])) == (False, True)

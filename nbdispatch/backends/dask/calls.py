@@ -9,7 +9,17 @@ import dask.array as da
 import numpy as np
 
 from nbdispatch.backends.base import Call, Refusal
-from nbdispatch.backends.dask import creation, formulas, graphs, maps, products, rehearsals, results, tables
+from nbdispatch.backends.dask import (
+    creation,
+    formulas,
+    graphs,
+    maps,
+    patches,
+    products,
+    rehearsals,
+    results,
+    tables,
+)
 from nbdispatch.backends.dask.chunks import Step
 from nbdispatch.backends.dask.formulas import Formula, is_lazy
 from nbdispatch.backends.dask.rehearsals import is_array
@@ -147,13 +157,21 @@ def _slice(call: Call, spelling: Spelling) -> Work | None:
     return work
 
 
+def _patch(container: Any, picked: patches.Selection, value: Any, scheduler: Scheduler) -> None:
+    array = patches.patched(container, picked, value)
+    formulas.mark(array, None, formulas.depth_of([container, value]) + 1)
+    results.become(container, array)
+
+
 def _store(call: Call, spelling: Spelling) -> Work | None:
-    """Of a Dask array, into an array in memory or a memory map."""
+    """Of a Dask array, into a view of an array in memory, a memory map or a large result."""
     value = spelling.args[-1]
     container, index = (call.written, ...) if call.written is not None else spelling.args[:2]
-    if not is_lazy(value) or not _is_numeric_array(value) or is_lazy(container) or not _is_view_index(index):
+    if not is_lazy(value) or not _is_numeric_array(value) or not _is_view_index(index):
         return None
-    target = container[index]
+    if is_lazy(container) and not (formulas.origin_of(container) and _is_numeric_array(container)):
+        return None
+    target = rehearsals.hollow(container)[index]
     if not _is_numeric_array(target):
         return None
     lengths = zip(reversed(value.shape), reversed(target.shape), strict=False)
@@ -161,6 +179,9 @@ def _store(call: Call, spelling: Spelling) -> Work | None:
         rehearsals.at_full_size(spelling)
     if value.ndim > target.ndim or (value.dtype.kind == "c" and target.dtype.kind not in "cb"):
         return None
+    if is_lazy(container):
+        picked = patches.selection(container.shape, index)
+        return partial(_patch, container, picked, value) if picked else None
     return lambda scheduler: _deliver(
         target, formulas.formula_of(value)._replace(shape=target.shape), scheduler
     )

@@ -18,11 +18,11 @@ from nbdispatch.program.ir import DType, Shape
 _INPUT = "nbdispatch-input"
 
 
-def _new_name(prefix: str) -> str:
+def new_name(prefix: str) -> str:
     return f"{prefix}-{uuid.uuid4().hex}"
 
 
-def _array(name: str, tasks: dict[Any, Any], grid: Grid, dtype: DType, sources: list[Any]) -> Any:
+def new_array(name: str, tasks: dict[Any, Any], grid: Grid, dtype: DType, sources: list[Any]) -> Any:
     graph = HighLevelGraph.from_collections(name, tasks, dependencies=sources)
     return da.Array(graph, name, grid, meta=np.empty((0,) * len(grid), dtype))
 
@@ -35,12 +35,12 @@ def _chunked(leaf: Any, grid: Grid) -> Any:
     if is_lazy(leaf):
         return leaf.rechunk(own, method="tasks")
     is_mapped = maps.map_of(leaf) is not None
-    name = _new_name("nbdispatch-map" if is_mapped else _INPUT)
+    name = new_name("nbdispatch-map" if is_mapped else _INPUT)
     pieces = {
         (name, *position): (maps.Window(leaf[slices]),) if is_mapped else np.asarray(leaf[slices])
         for position, slices in regions(own)
     }
-    return _array(name, pieces, own, leaf.dtype, [])
+    return new_array(name, pieces, own, leaf.dtype, [])
 
 
 def _piece(source: Any) -> Callable[[Shape], Any]:
@@ -57,7 +57,7 @@ def build(formula: Formula, grid: Grid, fold: Fold | None = None) -> Any:
     if not formula.steps and not fold and is_lazy(formula.leaves[0]) and sources[0].shape == formula.shape:
         return sources[0].copy()
     recipe = Recipe(tuple(leaf.dtype for leaf in formula.leaves), formula.steps, fold)
-    name, pieces = _new_name(KERNEL_LAYER), list(map(_piece, sources))
+    name, pieces = new_name(KERNEL_LAYER), list(map(_piece, sources))
     tasks = {
         (name, *position): (
             partial(run_chunk, recipe, tuple(cut.stop - cut.start for cut in slices)),
@@ -67,7 +67,7 @@ def build(formula: Formula, grid: Grid, fold: Fold | None = None) -> Any:
     }
     if fold:
         grid = tuple((1,) * len(cuts) if axis in fold.axes else cuts for axis, cuts in enumerate(grid))
-    return _array(name, tasks, grid, fold.dtype if fold else formula.dtype, list(filter(is_lazy, sources)))
+    return new_array(name, tasks, grid, fold.dtype if fold else formula.dtype, list(filter(is_lazy, sources)))
 
 
 def _fold(ufunc: np.ufunc, wide: DType, block: Any, axis: Shape, keepdims: bool) -> Any:
