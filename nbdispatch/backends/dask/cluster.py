@@ -134,7 +134,7 @@ def _compute(client: Any, array: Any, keys: list[Any], finish: Callable[[int, An
         # Inputs go inside tasks, not by `scatter`, so that the scheduler can replace what a lost worker held.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
             graph = _with_inputs_sent(client, array, keys)
-            futures = client.get(graph, keys, sync=False)
+            futures += client.get(graph, keys, sync=False)
         for number, future in enumerate(futures):
             future.add_done_callback(partial(report, number))
         with Meter() as meter:
