@@ -153,7 +153,7 @@ def nested(opening, depth):
 
 TOO_MUCH = {
     "a long sum": ("y = x[:3] * 0" + " + 1" * 700, "nested too deeply"),
-    "a long list": ("y = [" + "x[0] + 700, " * 6000 + "]", "too long"),
+    "a long list": ("y = [" + "x[0] + 700,\n" * 3000 + "]", "too long"),
     "a chain of methods": ("y = (x[:3] + 700)" + ".copy()" * 150, "nested too deeply"),
     "nested loops": (nested("for _ in [0]:", 19), "nested too deeply"),
     "nested blocks": (nested("with np.errstate():", 18), "nested too deeply"),
