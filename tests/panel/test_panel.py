@@ -8,6 +8,7 @@ import pytest
 import nbdispatch as nd
 from nbdispatch.runtime import machine, reasons, scopes
 from nbdispatch.runtime.rules import LearnedRule
+from tests.devices import double
 from tests.notebooks import calls, ops_on
 from tests.panel.reading import HOSTILE, Page, find, html_of, pick, tab, text_of, walk
 
@@ -40,6 +41,14 @@ def test_an_unavailable_policy_says_why(panel):
     nd.set_policy("gpu:99")
     assert why in text_of(panel)
     assert buttons.icons[buttons.options.index("fused")] == ""
+
+
+def test_a_gpu_is_shown_with_its_memory(panel):
+    with double():
+        nd.set_policy("gpu")
+        buttons = find(panel, "gpu")
+        assert re.search(r"cupy: .* of .* free", text_of(panel)) and "No usable" not in text_of(panel)
+        assert buttons.icons[buttons.index] == ""
 
 
 def test_a_click_in_a_running_cell_waits_and_says_so(notebook, panel):
@@ -109,6 +118,6 @@ def test_the_magic_reuses_its_panel_and_has_a_text_form(notebook):
     notebook.run("%%dispatch fused\nb = np.exp(a)")
     notebook.run("%dispatch panel")
     widgets = len(ipywidgets.widgets.widget._instances)
-    assert "exp" in notebook.run("%dispatch panel").displayed[0]["text/plain"]
+    assert notebook.run("%dispatch panel").displayed[0]["text/plain"].endswith(repr(nd.stats()))
     assert len(ipywidgets.widgets.widget._instances) == widgets
     notebook.run("from nbdispatch.notebook.panel import shared_panel; shared_panel().close()")

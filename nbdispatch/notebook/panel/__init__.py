@@ -51,6 +51,10 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
             activity.listeners.remove(self._refresh)
             close_all(self)
 
+    def _repr_mimebundle_(self, **options: object) -> dict[str, object]:
+        """ipywidgets would cut the text, which is all that a terminal shows."""
+        return {**super()._repr_mimebundle_(**options), "text/plain": repr(self)}
+
     def __repr__(self) -> str:
         return f"policy: {scopes.current().policy}\n{tables.stats_text(stats.total_rows())}"
 

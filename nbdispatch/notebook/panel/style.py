@@ -33,6 +33,7 @@ _RULES = """
 .nbdispatch-panel pre{margin:4px 0;padding:6px 8px;background:#8881;overflow:auto;max-height:340px;
  white-space:pre;font:12px/1.4 var(--jp-code-font-family,monospace)}
 .nbdispatch-panel pre.signature{white-space:pre-wrap}
+.nbdispatch-panel.nbd pre{word-break:normal}
 .nbdispatch-panel .entry{padding:3px 0;border-top:1px solid #8883;overflow-wrap:anywhere}
 .nbdispatch-panel .rule>.widget-html{flex:1 1 0}
 .nbdispatch-panel .rule>button{flex:none;align-self:center}
