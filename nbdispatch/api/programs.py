@@ -24,7 +24,7 @@ from nbdispatch.runtime.policies import nearest
 from nbdispatch.runtime.settings import Settings
 
 if TYPE_CHECKING:
-    from nbdispatch.runtime.replay import Replay
+    from nbdispatch.runtime.recording.replay import Replay
 
 
 def _hook(kind: str, place: Place, **details: Any) -> Any:
@@ -83,7 +83,7 @@ class Program:
 
     @cached_property
     def _replay(self) -> "Replay":
-        from nbdispatch.runtime.replay import Replay
+        from nbdispatch.runtime.recording.replay import Replay
 
         return Replay(self._listing, None if MISSING else _hook)
 
@@ -149,7 +149,7 @@ class Recording:
         if MISSING:
             raise RuntimeError("recording needs the C extension, which is not built; see `%dispatch info`")
         from nbdispatch.rewrite.sources import is_users
-        from nbdispatch.runtime.recorder import Recorder, Recorders
+        from nbdispatch.runtime.recording.recorder import Recorder, Recorders
 
         scopes.publish()
         self.recorder, self.outer = Recorder(is_users, self.keep_inputs), scopes.recording.get()
@@ -226,7 +226,7 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program
     recording.start()
     from nbdispatch.api.entries import Dispatched
     from nbdispatch.numpy._array import Array
-    from nbdispatch.runtime.record_values import Unrecordable, unwrapped
+    from nbdispatch.runtime.recording.values import Unrecordable, unwrapped
 
     recorder = recording.recorder
     sees_inside = _has_twin(function)
@@ -247,6 +247,7 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program
         kwargs = {name: traced(value, name) for name, value in kwargs.items()}
         result = (Dispatched(function, {}) if sees_inside else function)(*args, **kwargs)
         returns = recorder.returned(result)
+        recorder.doubts += ["The function caught an error from an op."] * bool(recorder.unfinished)
         recorder.settle_doubts()
     except Unrecordable as error:
         raise TypeError(f"the traced function {error}") from None

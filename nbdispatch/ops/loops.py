@@ -73,6 +73,8 @@ class _Spy(np.ndarray[Any, Any]):
 
 def _power_shortcut(base: DType, exponent: object) -> np.ufunc:
     """The ufunc behind `array ** exponent`, which differs between NumPy's versions."""
+    if isinstance(exponent, np.bool):  # at which older NumPy warns
+        raise Unsupported("the exponent is a NumPy bool")
     seen: Any = operator.pow(np.ones(2, base).view(_Spy), exponent)
     if not isinstance(seen, tuple) or seen[1] != base or seen[0].__name__.startswith("_"):
         raise Unsupported("NumPy takes a shortcut for this power")

@@ -65,7 +65,7 @@ class Summary:
         notes = [key.reason for key in self.ledger.rows if not key.op]
         verdicts = [note for note in notes if note.startswith(reasons.MISMATCH)][:1]
         if not verdicts and reasons.VERIFIED in notes:
-            verdicts = ["Verified: every accelerated op agrees with NumPy."]
+            verdicts = ["Verified: every op that was checked agrees with NumPy."]
         return self.notices + verdicts
 
     @property

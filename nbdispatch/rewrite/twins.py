@@ -5,6 +5,8 @@ import __future__
 import ast
 import functools
 import inspect
+import os
+import threading
 import warnings
 from collections.abc import Callable
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
@@ -125,8 +127,24 @@ def _matches(source: sources.Source, live: CodeType) -> bool:
     )
 
 
+def _renew_lock() -> None:
+    global _compiling
+    _compiling = threading.RLock()
+
+
+_compiling = (
+    threading.RLock()
+)  # neither the compiler's depth count nor `catch_warnings` is safe between threads
+os.register_at_fork(after_in_child=_renew_lock)
+
+
 def _twin_code(function: FunctionType, guarded: bool) -> CodeType | None:
     """None for a function in which nothing could be dispatched."""
+    with _compiling:
+        return _from_source(function, guarded)
+
+
+def _from_source(function: FunctionType, guarded: bool) -> CodeType | None:
     live, found = function.__code__, False
     for source in sources.candidates(live, function.__globals__):
         found = True
@@ -159,7 +177,7 @@ class Finder:
             return hooks.Twin(
                 live, _twin_code(function, self.guarded) if sources.is_users(function) else None, None
             )
-        except (CannotRewrite, RecursionError, SyntaxError) as error:
+        except (CannotRewrite, RecursionError, SyntaxError, SystemError) as error:
             why = error if isinstance(error, CannotRewrite) else "it is nested too deeply to rewrite"
             place = Place(live.co_filename, live.co_firstlineno)
             return hooks.Twin(

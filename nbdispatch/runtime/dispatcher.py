@@ -41,6 +41,8 @@ _serials = itertools.count(1)
 _WORTH_A_FORECAST = 100e-6
 _RECIPE_SIZE = 100_000
 """Where no minimum size is set. Most recipes gain by threads alone."""
+_LARGEST_VERIFIED = 1 << 30
+"""In bytes, under a backend that works out of core."""
 _KERNELS_ONLY = ("numpy", "fused", "cupy")
 
 
@@ -139,9 +141,13 @@ class Dispatcher(hooks.Dispatcher):
         kernel = sites.make_kernel(nodes, leaves, target is not None)
         is_lazy = any(isinstance(leaf, self.lazy_types) for leaf in leaves)
         plan = self.plan_on_cpu(kernel, None, has_lazy_inputs=True) if is_lazy else self._plan(kernel)
-        if plan.launch and self.settings.verify and not is_lazy:
+        if plan.launch and self.settings.verify:
             exact = not self.caller and (not self.has_device or self.settings.simulate)
-            plan = plan._replace(launch=verification.of_kernel(kernel, plan.launch, exact))
+            is_beyond_numpy = is_lazy or (self.caller and kernel.domain.nbytes > _LARGEST_VERIFIED)
+            verified: Any = (
+                verification.skipped if is_beyond_numpy else partial(verification.of_kernel, exact=exact)
+            )
+            plan = plan._replace(launch=verified(kernel, plan.launch))
         return plan._replace(kernel=kernel, nodes=nodes)
 
     def _plan(self, kernel: Kernel) -> Plan:

@@ -70,6 +70,17 @@ def of_kernel(kernel: Kernel, launch: Launch, exact: bool) -> Launch:
     return verified
 
 
+def skipped(kernel: Kernel, launch: Launch) -> Launch:
+    def unverified(*operands: Any) -> Any:
+        place = kernel.root.place
+        counting.note(
+            place, f"Line {place.line} was not verified: its arrays are lazy or too large for NumPy."
+        )
+        return launch(*operands)
+
+    return unverified
+
+
 def of_call(
     place: Place, backend: str, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], target: Any
 ) -> Callable[[Any], None] | None:

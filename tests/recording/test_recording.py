@@ -9,7 +9,7 @@ import pytest
 
 import nbdispatch as nd
 from nbdispatch.api.programs import Recording, compare, record
-from nbdispatch.runtime import recorder
+from nbdispatch.runtime.recording import dependence
 from tests.recording.support import assert_identical, exported, reloaded
 
 WORKLOADS = sorted((Path(__file__).parents[2] / "examples/benchmarks/workloads/fast").glob("*.py"))
@@ -189,7 +189,7 @@ def test_a_recording_that_saw_nothing_warns():
 
 
 def test_a_recording_stops_at_its_limit_and_says_so(monkeypatch):
-    monkeypatch.setattr(recorder, "MOST_INSTRUCTIONS", 150)
+    monkeypatch.setattr(dependence, "MOST_INSTRUCTIONS", 150)
     a = np.ones(2)
     with pytest.warns(UserWarning, match="limit of 150 instructions"), record() as program:
         for _ in range(200):

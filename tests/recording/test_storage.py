@@ -61,6 +61,7 @@ DAMAGE = [
     (lambda content: content["instructions"].pop(0), "instruction .*: it uses a value that nothing has made"),
     (first(op="system", **{"as": "function"}), "instruction 1: unknown op 'system'"),
     (first(op="load", **{"as": "function"}), "may not use 'load'"),
+    (first(op="random.normal", **{"as": "function"}), "may not use 'random.normal'"),
     (first(op="tofile", **{"as": "method"}), "may not use 'tofile'"),
     (first(op="__class__", **{"as": "attribute"}), "may not use '__class__'"),
     (first(op="sum", kwargs={"a=1) + print(": 0}, **{"as": "function"}), "keyword is not a name"),

@@ -237,3 +237,14 @@ def test_exported_code_reads_like_the_source():
     assert "t1 = np.tanh((a @ b.T) + 1)\n    return t1\n" in program.to_python()
     assert "cp.tanh(" in program.to_python("cupy") and "import cupy as cp" in program.to_python("cupy")
     assert "float64[90,90] t3 = add(t2, 1)" in str(program)
+
+
+def test_a_branch_on_an_error_is_refused():
+    def inverse_or_itself(a):
+        try:
+            return np.linalg.inv(a)
+        except np.linalg.LinAlgError:
+            return a
+
+    with pytest.raises(ValueError, match="caught an error"):
+        trace(inverse_or_itself, np.zeros((2, 2)))(np.eye(2))

@@ -1,0 +1,1 @@
+"""Recording programs from what the hooks report, and replaying them through the hooks."""

@@ -1,0 +1,132 @@
+"""What a program depends on besides its instructions.
+
+A program must never take the wrong branch. Where the code looks at a scalar or a shape, the program
+gets a check. Where an array goes to code that cannot be seen, the program can no longer be replayed,
+unless nothing that follows could depend on it.
+"""
+
+import warnings
+import zlib
+from typing import Any
+
+import numpy as np
+
+from nbdispatch.program.ir import Place
+from nbdispatch.program.listing import (
+    MOST_INSTRUCTIONS,
+    MOST_LEVELS,
+    Listing,
+    Ref,
+    Spelling,
+    Statement,
+)
+from nbdispatch.runtime import harmless
+from nbdispatch.runtime.recording.values import Values, unwrapped
+
+_MOST_OMISSIONS = 20
+_ROOM_FOR_CHECKS = 100
+
+
+def leaves_of(value: Any, levels: int = MOST_LEVELS) -> list[Any]:
+    value = unwrapped(value)
+    if type(value) is slice:
+        return [value.start, value.stop, value.step]
+    if type(value) not in harmless.CONTAINERS or not levels:
+        return [value]
+    items = [*value, *value.values()] if type(value) is dict else value
+    return [leaf for item in items for leaf in leaves_of(item, levels - 1)]
+
+
+def _digest(array: Any) -> int:
+    return zlib.crc32(array.tobytes("A"))
+
+
+class Dependence:
+    def __init__(self, keep_inputs: bool) -> None:
+        self.listing = Listing()
+        self.values = Values(self.listing, keep_inputs)
+        self.is_active = True
+        self.checked: set[tuple[str, Ref]] = set()
+        self.bools: dict[bool, list[tuple[Ref, Place]]] = {False: [], True: []}
+        self.doubts: list[Statement | str] = []
+        """Checks and refusals that matter only if the code goes on to compute or to branch."""
+        self.digests: dict[Ref, int] | None = None
+
+    def emit(self, statement: Statement) -> None:
+        self.settle_doubts()
+        self.listing.statements.append(statement)
+        if self.is_active and len(self.listing.statements) >= MOST_INSTRUCTIONS - _ROOM_FOR_CHECKS:
+            self.is_active = False
+            self.listing.refusal = (
+                f"The recording reached its limit of {MOST_INSTRUCTIONS:,} instructions, and stopped."
+            )
+            self.listing.omitted.append(self.listing.refusal)
+            warnings.warn(self.listing.refusal, UserWarning, stacklevel=2)
+
+    def settle_doubts(self) -> None:
+        doubts, self.doubts = self.doubts, []
+        for doubt in doubts:
+            if isinstance(doubt, str):
+                self.listing.refusal = self.listing.refusal or doubt
+            elif len(self.listing.statements) < MOST_INSTRUCTIONS:
+                self.listing.statements.append(doubt)
+            else:
+                self.listing.refusal = (
+                    self.listing.refusal or "The recording reached its limit of instructions."
+                )
+
+    def check(self, what: str, ref: Ref | None, seen: Any, place: Place) -> None:
+        if ref and not self.values.memory[ref.number].is_constant and (what, ref) not in self.checked:
+            self.checked.add((what, ref))
+            self.doubts.append(Statement(what, Spelling.CHECK, (ref, seen), place=place))
+
+    def check_scalar(self, what: str, scalar: Any, place: Place) -> None:
+        if isinstance(scalar, np.bool):
+            for ref, where in self.bools[bool(scalar)]:
+                self.check("truth", ref, bool(scalar), place if place.line else where)
+            self.bools[bool(scalar)] = []
+        elif isinstance(scalar, np.generic):
+            if scalar.dtype.kind in "iufc" and scalar.dtype.char not in "gG":
+                self.check(
+                    what, self.values.known(scalar), bool(scalar) if what == "truth" else scalar, place
+                )
+            elif self.values.known(scalar):
+                self.escape(place, "uses a value that a program cannot hold", may_write=False)
+
+    def check_shape(self, array: Any, place: Place) -> None:
+        if (ref := self.values.known(array)) and ref not in self.listing.inputs.values():
+            self.check("shape", ref, array.shape, place)
+
+    def escape(self, place: Place, what: str, may_write: bool = True) -> None:
+        text = f"{f'Line {place.line}' if place.line else 'The code'} {what}."
+        if text not in self.listing.omitted and len(self.listing.omitted) < _MOST_OMISSIONS:
+            self.listing.omitted.append(text)
+        self.doubts.append(text)
+        if may_write and self.digests is None and not self.listing.refusal:
+            self.digests = {
+                ref: _digest(array)
+                for array, ref in self.values.alive()
+                if array.base is None or ref in self.listing.inputs.values()
+            }
+
+    def use(self, place: Place, value: Any, what: str, may_write: bool = False) -> None:
+        """The code does something with `value` that the program cannot repeat."""
+        leaves = leaves_of(value)
+        for leaf in leaves:
+            self.check_scalar("value", leaf, place)
+        arrays = harmless.arrays_in(leaves)
+        if arrays is None:  # an object of unknown kind, which may hold arrays
+            if self.listing.statements or any(isinstance(leaf, np.ndarray) for leaf in leaves):
+                self.escape(place, what)
+        elif any(may_write or not self.is_constant(array) for array in arrays):
+            self.escape(place, what, may_write)
+
+    def is_constant(self, value: Any) -> bool:
+        ref = self.values.known(value)
+        return ref is not None and self.values.memory[ref.number].is_constant
+
+    def settle_unseen_writes(self) -> None:
+        """A closing call that could not be seen into is harmless only if it changed no array."""
+        digests = {} if self.listing.refusal else self.digests or {}
+        if any(ref in digests and digests[ref] != _digest(array) for array, ref in self.values.alive()):
+            self.settle_doubts()

@@ -1,0 +1,228 @@
+"""The recorder: what the code does with values between its ops, and what a program returns."""
+
+import sys
+from collections.abc import Callable
+from types import FrameType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from nbdispatch.program.ir import NOWHERE, Place
+from nbdispatch.program.listing import (
+    ATTRIBUTES,
+    Listing,
+    Ref,
+    Spelling,
+    Statement,
+)
+from nbdispatch.program.text import names_of
+from nbdispatch.runtime import forms, harmless
+from nbdispatch.runtime.recording.dependence import leaves_of
+from nbdispatch.runtime.recording.statements import Begun, Statements
+from nbdispatch.runtime.recording.values import Unrecordable, unwrapped, variables
+from nbdispatch.runtime.records import Plan
+
+
+def _is_ours(callee: Any) -> bool:
+    """It reports what it does."""
+    module = (
+        callee.__globals__.get("__name__") if isinstance(callee, FunctionType) else type(callee).__module__
+    )
+    return str(module).partition(".")[0] == "nbdispatch"
+
+
+class Recorder(Statements):
+    def __init__(self, is_users: Callable[[FunctionType], bool], keep_inputs: bool) -> None:
+        super().__init__(keep_inputs)
+        self.is_users = is_users
+
+    def read(self, place: Place, owner: Any, key: Any, value: Any) -> None:
+        if type(owner) is np.ndarray or self.values.known(owner):
+            if key in ATTRIBUTES:
+                try:
+                    statement = Statement(key, Spelling.ATTRIBUTE, (self.encoded(owner, place),), place=place)
+                except Unrecordable as error:
+                    return self.escape(place, str(error))
+                self.end(self.start(statement, [owner]), value)
+            elif key in ("shape", "size", "nbytes", "strides"):
+                self.check_shape(owner, place)
+            return None
+        if type(owner) in harmless.CONTAINERS or type(owner) in (str, range):
+            self.use(place, key, "looks something up by an array")
+        if type(value) is np.ndarray and not self.values.known(value):
+            self.values.hints = {
+                id(value): key if isinstance(key, str) else "x",
+                **dict(list(self.values.hints.items())[:32]),
+            }
+        return None
+
+    def took(self, place: Place, iterator: Any, item: Any) -> None:
+        if (
+            type(iterator) is harmless.ARRAY_ITERATOR
+            and type(array := (state := iterator.__reduce__())[1][0]) is np.ndarray
+        ):
+            self.check_shape(array, place)
+            if begun := self.begin(place, forms.getitem, (array, int(state[2]) - 1), None, None, False, True):
+                self.end(begun, item)
+        elif arrays := harmless.read_by_iterating(iterator):
+            self.use(place, arrays, "iterates over the elements of an array")
+
+    def before_test(self, place: Place, value: Any) -> None:
+        value = unwrapped(value)
+        if type(value) is np.ndarray and value.ndim and value.size > 1:  # it is unpacked
+            self.check_shape(value, place)
+            for index in range(len(value) * (value.ndim == 1 and not self.is_constant(value))):
+                if begun := self.begin(place, forms.getitem, (value, index), None, None, False, True):
+                    self.end(begun, item := value[index])
+                    self.check_scalar("value", item, place)
+            return
+        if type(value) is np.ndarray and value.size == 1:
+            self.settle_doubts()
+            self.emit(
+                Statement(
+                    "truth",
+                    Spelling.CHECK,
+                    (self.values.ref_for(value, place, self.emit), bool(value)),
+                    place=place,
+                )
+            )
+        elif isinstance(value, np.generic):
+            self.check_scalar("truth", value, place)
+        elif type(value) not in harmless.CONTAINERS:
+            self.use(place, value, "asks an object for its truth or its items")
+        self.settle_doubts()
+
+    def before_use(self, place: Place, value: Any) -> None:
+        if type(value) not in forms.own_types:
+            self.use(place, value, "takes a value out of the program's sight")
+
+    def before_store(self, place: Place, container: Any) -> None:
+        if type(container) not in (list, dict) and type(container) not in forms.own_types:
+            self.use(place, container, "stores in a way that a program cannot repeat", may_write=True)
+
+    def barrier(self, place: Place, value: Any) -> None:
+        leaves = [] if type(unwrapped(value)) is np.ndarray else leaves_of(value)
+        self.use(
+            place,
+            [leaf for leaf in leaves if isinstance(leaf, np.ndarray | np.generic)],
+            "takes an array out of the program's sight",
+        )
+
+    def before_call(self, place: Place, callee: Any, args: tuple[Any, ...]) -> None:
+        owner = getattr(callee, "__self__", None) if type(callee) in harmless.BOUND_METHODS else None
+        function = getattr(callee, "__func__", callee) if owner is not None else callee
+        if _is_ours(function) or type(owner) in forms.own_types or harmless.keeps_arguments(callee, args):
+            return
+        if any(type(arg) in forms.own_types for arg in args) and (
+            isinstance(function, np.ufunc) or type(function) is type(np.sum)
+        ):
+            return  # NumPy passes the call on
+        if harmless.makes_text(callee):
+            return self.before_format(place, args)
+        name = str(getattr(function, "__name__", type(callee).__name__))
+        if harmless.measures(callee, args):
+            for arg in args:
+                self.check_shape(unwrapped(arg), place)
+            return None
+        reads_text = (
+            self.has_formatted
+            and any(type(arg) is str for arg in args)
+            and name in ("float", "int", "eval", "float64")
+        )
+        if reads_text or (isinstance(function, FunctionType) and self.is_users(function)):
+            return self.escape(place, f"calls {name}, which the recording cannot see into")
+        plain = [
+            arg
+            for arg in (owner, *args)
+            if type(arg) not in forms.own_types and not isinstance(arg, type(sys))
+        ]
+        return self.use(
+            place,
+            plain,
+            f"hands data to {name}, which the recording cannot see into",
+            may_write=harmless.read_by_call(callee, args) is None,
+        )
+
+    # The end
+
+    def returned(self, value: Any) -> Any:
+        """What a traced function gave. A bool that only one instruction could have made is that one's."""
+        value = unwrapped(value)
+        if isinstance(value, np.bool) and len(self.bools[bool(value)]) == 1:
+            return self.bools[bool(value)][0][0]
+        if type(value) is dict and all(type(key) in (str, int) for key in value):
+            return {key: self.returned(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return (list if isinstance(value, list) else tuple)(map(self.returned, value))
+        return self.encoded(value, NOWHERE)
+
+    def living_results(self, where: FrameType | dict[str, Any]) -> dict[str, Ref]:
+        made = {ref for statement in self.listing.statements for ref in statement.results}
+        named = {
+            name: ref for name, value in variables(where) if (ref := self.values.known(value)) and ref in made
+        }
+        alive = [ref for _, ref in self.values.alive()]
+        alive += [
+            ref
+            for key in self.values.scalars
+            if sys.getrefcount(self.values.scalars[key][0]) > 2
+            for ref in self.values.scalars[key][1:]
+        ]
+        numbered, taken = names_of(self.listing), set(named.values())
+        unnamed = {
+            numbered[ref]: ref
+            for ref in sorted(alive, key=lambda ref: ref.number)
+            if ref in made and ref not in taken
+        }
+        return named | {name + "_" * (name in named): ref for name, ref in unnamed.items()}
+
+    def finish(self, returns: Any) -> Listing:
+        listing, self.is_active = self.listing, False
+        failed = {begun.statement for begun in self.unfinished}
+        if failed:
+            listing.omitted.append(
+                f"Line {min(statement.place.line for statement in failed)} raised an error."
+            )
+            listing.refusal = listing.refusal or (
+                listing.omitted[-1] if listing.statements[-1] not in failed else None
+            )
+        listing.statements = [
+            *self.values.prelude,
+            *(statement for statement in listing.statements if statement not in failed),
+        ]
+        listing.returns = returns
+        self.settle_unseen_writes()
+        return listing
+
+
+class Recorders:
+    """What the hooks talk to: the recorders of one thread or task, innermost last."""
+
+    def __init__(self, *members: Recorder) -> None:
+        self.members = members
+
+    def _active(self) -> list[Recorder]:
+        return [member for member in self.members if member.is_active]
+
+    def begin(self, *details: Any) -> dict[Recorder, Begun] | None:
+        return {member: begun for member in self._active() if (begun := member.begin(*details))} or None
+
+    def end(self, record: dict[Recorder, Begun], result: Any) -> None:
+        for member, begun in record.items():
+            member.end(begun, result)
+
+    def ran(self, records: Any, where: Plan | str, seconds: float) -> None:
+        for member in self.members:
+            if statements := [
+                r[member].statement
+                for r in (records if isinstance(records, list) else [records])
+                if member in r
+            ]:
+                member.ran(statements, where, seconds)
+
+    def __getattr__(self, name: str) -> Any:
+        def tell(place: Place | None, *details: Any) -> None:
+            for member in self._active():
+                getattr(member, name)(place or NOWHERE, *details)
+
+        return vars(self).setdefault(name, tell)

@@ -1,0 +1,229 @@
+"""Turn the ops that the hooks report into a program's instructions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nbdispatch.backends.costs import element_seconds
+from nbdispatch.program.ir import Place
+from nbdispatch.program.listing import (
+    MOST_LEVELS,
+    Ref,
+    Spelling,
+    Statement,
+    is_recordable,
+)
+from nbdispatch.program.storage import TYPES
+from nbdispatch.runtime import forms
+from nbdispatch.runtime.native import hooks
+from nbdispatch.runtime.recording.dependence import Dependence, leaves_of
+from nbdispatch.runtime.recording.values import Memory, Unrecordable, unwrapped
+from nbdispatch.runtime.records import Form, Plan
+
+_LONGEST_CONSTANT = 10_000
+_CONSTANTS = (bool, int, float, complex, str, type(None), type(...))
+_ON_A_DEVICE = ("cupy", "simulated")
+
+
+@dataclass(eq=False)
+class Begun:
+    """An op that has started, or is deferred."""
+
+    statement: Statement
+    is_constant: bool
+    arrays: tuple[int, ...]
+    """The ids of its array arguments, by which a result that is one of them shows."""
+    is_operator: bool
+    has_ended: bool = False
+
+
+class Statements(Dependence):
+    def __init__(self, keep_inputs: bool) -> None:
+        super().__init__(keep_inputs)
+        self.unfinished: set[Begun] = set()
+        self.has_formatted = False
+
+    def before_format(self, place: Place, value: Any) -> None:
+        self.has_formatted |= any(
+            isinstance(leaf, np.ndarray) or self.values.known(leaf) for leaf in leaves_of(value)
+        )
+
+    def encoded(self, value: Any, place: Place, levels: int = MOST_LEVELS) -> Any:
+        value = unwrapped(value)
+        kind = type(value)
+        if kind is hooks.Deferred and value.record and (begun := value.record.get(self)):
+            return begun.statement.result
+        if kind is np.ndarray:
+            return self.values.ref_for(value, place, self.emit)
+        if isinstance(value, np.generic) and (ref := self.values.known(value)):
+            return ref
+        if kind in TYPES.values() and kind not in (np.longdouble, np.clongdouble):
+            self.check_scalar("value", value, place)
+            return value
+        if kind in _CONSTANTS or (kind is type and value in TYPES.values()):
+            return value
+        if isinstance(value, np.dtype) and value.kind not in "OV" and not value.metadata:
+            return value
+        if kind is slice:
+            return slice(*self.encoded((value.start, value.stop, value.step), place, levels))
+        if isinstance(value, list | tuple | range) and levels and len(value) <= _LONGEST_CONSTANT:
+            items = [self.encoded(item, place, levels - 1) for item in value]
+            return tuple(items) if isinstance(value, tuple) else items
+        if kind is dict and levels and all(type(key) in (str, int) for key in value):
+            return {key: self.encoded(item, place, levels - 1) for key, item in value.items()}
+        raise Unrecordable(f"uses a {kind.__name__} that a program cannot hold")
+
+    def spelled(
+        self, form: Form, args: tuple[Any, ...], kwargs: dict[str, Any], written: Any, swapped: bool
+    ) -> tuple[str, Spelling, tuple[Any, ...], dict[str, Any]]:
+        name, kwargs = form.op.name, {**kwargs, **dict(form.attrs)}
+        if form is forms.setitem or form is forms.getitem:
+            return name, Spelling.OPERATOR, args if written is None else (written, ..., *args), {}
+        if form.operator >= 0 and type(written) is np.ndarray:
+            return name, Spelling.IN_PLACE, args, {}
+        if form.operator >= 0:
+            # The order of a complex product's factors shows in its last bit. A function keeps it.
+            is_ordered = name == "multiply" and any(
+                np.dtype(getattr(arg, "dtype", type(arg))).kind == "c" for arg in args
+            )
+            is_ordered = is_ordered and any(getattr(arg, "ndim", 0) for arg in args)
+            return (
+                name,
+                Spelling.FUNCTION if is_ordered else Spelling.OPERATOR,
+                args[::-1] if is_ordered and swapped else args,
+                {},
+            )
+        kwargs |= {} if written is None else {"out": written}
+        if "ufunc" in kwargs:
+            return kwargs.pop("ufunc").__name__, Spelling.FUNCTION, args, kwargs
+        return name, Spelling.METHOD if forms.is_method(form) else Spelling.FUNCTION, args, kwargs
+
+    def begin(
+        self,
+        place: Place,
+        form: Form,
+        values: tuple[Any, ...],
+        keywords: Any,
+        written: Any,
+        swapped: bool,
+        guarded: bool,
+    ) -> Begun | None:
+        if any(type(value) in forms.own_types for value in values) and form is not forms.setitem:
+            return None  # it will report the op itself
+        leaves = leaves_of((values, written))
+        if (
+            form.operator >= 0
+            and any(not forms.is_plain(value) for value in values)
+            and not any(type(v) is np.ndarray for v in values)
+        ):
+            self.operate_on_others(place, form, values)
+            return None
+        touches = any(
+            isinstance(leaf, np.ndarray | hooks.Deferred | np.bool) or self.values.known(leaf)
+            for leaf in leaves
+        )
+        if not touches and (
+            form.operator >= 0 or not is_recordable(form.op) or isinstance(form.function, np.ufunc)
+        ):
+            return None  # arithmetic on constants, or a source of inputs
+        if not guarded:
+            self.listing.refusal = (
+                self.listing.refusal or f"Line {place.line} was compiled before the recording began."
+            )
+        try:
+            if not is_recordable(form.op):
+                raise Unrecordable(f"calls {form.op.name}, which a program cannot repeat")
+            name, spelling, args, kwargs = self.spelled(
+                form, *forms.split(values, keywords), written, swapped
+            )
+            statement = Statement(
+                name, spelling, self.encoded(args, place), self.encoded(kwargs, place), place=place
+            )
+        except Unrecordable as error:
+            self.use(
+                place,
+                [leaf for leaf in leaves if type(leaf) is not hooks.Deferred],
+                str(error),
+                may_write=True,
+            )
+            return None
+        return self.start(statement, leaves, is_operator=form.operator >= 0)
+
+    def operate_on_others(self, place: Place, form: Form, values: tuple[Any, ...]) -> None:
+        if type(values[0]) is str and form.op.name == "remainder":
+            self.before_format(place, values[1])
+        elif form.op.name != "add" or not all(type(value) in (list, tuple) for value in values):
+            self.use(place, values, "computes with an object that a program cannot hold")
+
+    def start(self, statement: Statement, leaves: list[Any], is_operator: bool = False) -> Begun:
+        is_constant = all(self.values.memory[ref.number].is_constant for ref in statement.operands)
+        self.emit(statement)
+        begun = Begun(
+            statement,
+            is_constant,
+            tuple(id(leaf) for leaf in leaves if type(leaf) is np.ndarray),
+            is_operator,
+        )
+        self.unfinished.add(begun)
+        return begun
+
+    def end(self, begun: Begun, result: Any) -> None:
+        statement = begun.statement
+        if begun.has_ended:  # a deferred op has its array now
+            if statement.results and type(result) is np.ndarray:
+                self.values.bind(result, statement.results[0])
+            return
+        begun.has_ended = True
+        self.unfinished.discard(begun)
+        is_store = (
+            statement.spelling is Spelling.IN_PLACE
+            or statement.op == "setitem"
+            or "out" in statement.kwargs
+            or result is None
+        )
+        # An operator's result can be one of its operands too: a temporary that NumPy has reused.
+        is_argument = id(result) in begun.arrays and not begun.is_operator
+        if is_store or is_argument:
+            for ref in statement.operands:
+                self.values.memory[ref.number].is_constant &= begun.is_constant
+            return
+        items = result if isinstance(result, tuple | list) else [result]
+        if not all(
+            type(item) in (np.ndarray, hooks.Deferred, bool, int, float, complex)
+            or isinstance(item, np.generic)
+            for item in items
+        ) or any(getattr(item, "dtype", np.dtype(bool)).kind in "OV" for item in items):
+            self.escape(
+                statement.place,
+                f"gets a {type(result).__name__} from {statement.op}, which a program cannot hold",
+            )
+            return
+        refs = [self.result(begun, item) for item in items]
+        statement.result = tuple(refs) if items is result else refs[0]
+
+    def result(self, begun: Begun, value: Any) -> Ref:
+        statement, is_view = begun.statement, type(value) is np.ndarray and value.base is not None
+        shared = (
+            next((self.values.memory[ref.number] for ref in statement.operands), None) if is_view else None
+        )
+        if shared:
+            shared.is_constant &= begun.is_constant
+        ref = self.values.new(value, shared or Memory(begun.is_constant))
+        self.values.bind(value, ref)
+        if isinstance(value, np.bool):
+            self.bools[bool(value)].append((ref, statement.place))
+        elif type(value) in (bool, int, float, complex):  # which nothing can follow
+            self.check("value", ref, value, statement.place)
+        return ref
+
+    def ran(self, statements: list[Statement], where: Plan | str, seconds: float) -> None:
+        backend = where if isinstance(where, str) else getattr(where.backend, "backend", where.backend)
+        weights, number = [1.0] * len(statements), None
+        if not isinstance(where, str) and where.kernel:
+            self.listing.kernels[number := len(self.listing.kernels) + 1] = where.kernel
+            if len(statements) == len(where.kernel.instructions):
+                weights = list(map(element_seconds, where.kernel.instructions))
+        for statement, weight in zip(statements, weights, strict=True):
+            statement.backend, statement.kernel = backend, number
+            statement.seconds = None if backend in _ON_A_DEVICE else seconds * weight / sum(weights)
