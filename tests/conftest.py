@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,8 @@ from nbdispatch.runtime import machine
 from tests.devices import double
 from tests.notebooks import Notebook
 
+# A shell ignores Ctrl-C for a job in the background, and the tests of interrupts would then never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["MPLBACKEND"] = "Agg"
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
