@@ -165,8 +165,8 @@ def test_repeated_calls_leak_nothing(backend):
     tracemalloc.start()
     try:
         with scopes.scoped({"policy": "fused", "min_size": 0, **VARIANTS[backend]}):
-            before = traced_after(400)
-            assert traced_after(400) - before < 400 * 16
+            # A leak shows in every stretch. A table that happens to grow shows in one.
+            assert min(np.diff([traced_after(400) for _ in range(3)])) < 400 * 16
     finally:
         tracemalloc.stop()
     assert calls(op="where", backend=backend) == 800

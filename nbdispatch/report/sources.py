@@ -23,6 +23,7 @@ def _indent(text: str) -> int:
 class Sources:
     def __init__(self, ledger: Ledger, cell: Sequence[str]) -> None:
         self._files: dict[str, Sequence[str]] = {"": cell}
+        self._headers: dict[Place, list[Place]] = {}
         self.work: dict[Place, list[Row]] = defaultdict(list)
         self.notes: list[tuple[Place, str]] = []
         for key, row in ledger.rows.items():
@@ -53,15 +54,17 @@ class Sources:
 
     def headers(self, place: Place) -> list[Place]:
         """The lines that open the blocks around a line, innermost first."""
-        found, indent = [], _indent(self.text(place))
-        for line in range(place.line - 1, max(0, place.line - _FARTHEST_HEADER), -1):
-            if not indent:
-                break
-            text = self.text(Place(place.file, line))
-            if text.lstrip()[:1] not in ("", "#", ")") and _indent(text) < indent:
-                found.append(Place(place.file, line))
-                indent = _indent(text)
-        return found
+        if place not in self._headers:
+            self._headers[place] = self._find_headers(place)
+        return self._headers[place]
+
+    def _find_headers(self, place: Place) -> list[Place]:
+        lines, indent = self._files[place.file], _indent(self.text(place))
+        for line in range(place.line - 1, max(0, place.line - _FARTHEST_HEADER), -1) if indent else ():
+            text = lines[line - 1]
+            if text[:indent].strip() and text.lstrip()[0] not in "#)":
+                return [Place(place.file, line), *self.headers(Place(place.file, line))]
+        return []
 
     def is_in_loop(self, place: Place) -> bool:
         return any(_LOOP.match(self.text(line)) for line in (place, *self.headers(place)))

@@ -6,7 +6,6 @@ on the interpreter's stack. The original tree is never changed: cold code shares
 """
 
 import ast
-import copy
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -53,22 +52,23 @@ _IS_HOT, _PHASE = "@is_hot", "@phase"
 
 
 def changed(node: N, **fields: Any) -> N:
-    twin = copy.copy(node)
-    vars(twin).update(fields)
+    twin = type(node).__new__(type(node))
+    vars(twin).update(vars(node), **fields)
     return twin
 
 
 def placed(node: N, where: ast.AST) -> N:
     """Give new nodes the position of the source that they stand for."""
     position = {name: getattr(where, name, None) for name in ast.expr._attributes}
-    stack: list[ast.AST] = [node]
+    stack: list[Any] = [node]
     while stack:
         child = stack.pop()
-        if child._attributes and hasattr(child, "lineno"):
-            continue
-        if child._attributes:
-            vars(child).update(position)
-        stack += ast.iter_child_nodes(child)
+        if type(child) is list:
+            stack += child
+        elif isinstance(child, ast.AST) and "lineno" not in (fields := vars(child)):
+            stack += fields.values()
+            if child._attributes:
+                fields.update(position)
     return node
 
 
@@ -77,6 +77,17 @@ def is_constant(node: ast.expr) -> bool:
     if isinstance(node, ast.BinOp):
         return is_constant(node.right) and is_constant(node.left)
     return isinstance(node, ast.Constant) or (isinstance(node, ast.UnaryOp) and is_constant(node.operand))
+
+
+def _is_fixed_index(node: Any) -> bool:
+    """Such as `1:-1, i`, which runs no code. Stencils are full of them."""
+    parts = node.elts if type(node) is ast.Tuple else (node.lower, node.upper, node.step)
+    return all(
+        part is None
+        or type(part) is ast.Name
+        or (_is_fixed_index(part) if type(part) is ast.Slice else is_constant(part))
+        for part in parts
+    )
 
 
 def operation(node: ast.AST) -> tuple[str, list[ast.expr]] | None:
@@ -95,11 +106,15 @@ def unpacks(call: ast.Call) -> bool:
 
 def is_watched(node: ast.AST | None) -> bool:
     """Whether any other code that the expression runs is run by a hook, which first computes what waits."""
-    if found := operation(node) if node else None:
+    if (
+        node is None
+        or type(node) in (ast.Name, ast.Constant)
+        or (type(node) in (ast.Slice, ast.Tuple) and _is_fixed_index(node))
+    ):
+        return True
+    if found := operation(node):
         return all(map(is_watched, found[1]))
     match node:
-        case None | ast.Name() | ast.Constant():
-            return True
         case ast.Call(func) if isinstance(func, _LITERALS) or unpacks(node):
             return False
         case (
@@ -169,7 +184,9 @@ class Expressions:
         return results
 
     def expr(self, node: ast.expr, lazy: bool = False) -> ast.expr:
-        if is_constant(node) or isinstance(node, ast.Name | ast.Lambda):
+        if type(node) in (ast.Name, ast.Constant, ast.Lambda) or is_constant(node):
+            return node
+        if type(node) in (ast.Slice, ast.Tuple) and _is_fixed_index(node):
             return node
         if found := operation(node):
             return self.hook("operator", node, self.operands(found[1]), op=found[0], lazy=lazy)

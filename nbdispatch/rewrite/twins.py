@@ -5,6 +5,7 @@ import __future__
 import ast
 import functools
 import inspect
+import linecache
 import os
 import threading
 import warnings
@@ -15,7 +16,7 @@ from typing import Any
 from nbdispatch.ops.tables import OPERATORS, words
 from nbdispatch.program.ir import Place
 from nbdispatch.rewrite import sources
-from nbdispatch.rewrite.barriers import Guarded, may_record
+from nbdispatch.rewrite.barriers import Guarded
 from nbdispatch.rewrite.expressions import changed, placed
 from nbdispatch.rewrite.limits import CannotRewrite, check_size
 from nbdispatch.rewrite.links import Constants
@@ -27,6 +28,8 @@ from nbdispatch.runtime.records import Form
 MOST_TWINS = 2048
 # These compile, store or inspect a function, or call it on single items.
 _CALL_NOTHING_LARGE = words("builtins cloudpickle dill inspect jax nbdispatch numba pickle _pickle")
+_MOST_RECENT = 64
+_recent: dict[tuple[CodeType, str, str, bool], CodeType | None] = {}
 _ADVICE = "Decorate it with @nd.dispatch."
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -101,7 +104,9 @@ def _renamed(code: CodeType, old: str, new: str) -> CodeType:
 def _rewritten(source: sources.Source, live: CodeType, guarded: bool) -> CodeType | None:
     node = _bare(source.node)
     constants = Constants(live.co_filename)
-    rewriter = (Guarded if guarded or may_record([node]) else Statements)(constants.link, source.class_name)
+    rewriter = (Guarded if guarded or "record" in _names(live) else Statements)(
+        constants.link, source.class_name
+    )
     check_size([ast.Expr(node.body)] if isinstance(node, ast.Lambda) else node.body)
     suspends = bool(live.co_flags & _SUSPENDS)
     if isinstance(node, ast.Lambda) and suspends:
@@ -140,8 +145,21 @@ os.register_at_fork(after_in_child=_renew_lock)
 
 def _twin_code(function: FunctionType, guarded: bool) -> CodeType | None:
     """None for a function in which nothing could be dispatched."""
+    live = function.__code__
     with _compiling:
-        return _from_source(function, guarded)
+        text = "".join(linecache.getlines(live.co_filename, function.__globals__))
+        key = (live, live.co_qualname, text, guarded)  # a cell that is run again defines equal code
+        if not text or key not in _recent:
+            _recent[key] = _from_source(function, guarded)
+        code = _recent[key]
+        if len(_recent) > _MOST_RECENT:
+            del _recent[next(iter(_recent))]
+    return code and _refiled(code, live.co_filename)
+
+
+def _refiled(code: CodeType, file: str) -> CodeType:
+    constants = (_refiled(value, file) if isinstance(value, CodeType) else value for value in code.co_consts)
+    return code.replace(co_filename=file, co_consts=tuple(constants))
 
 
 def _from_source(function: FunctionType, guarded: bool) -> CodeType | None:

@@ -13,7 +13,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -64,6 +64,9 @@ def _owner(array: Array) -> Array | None:
 
 def _where(place: Place | None) -> str:
     return "the end of the cell" if not place else f"line {place.line}" if place.line else "a call"
+
+
+_tally = lru_cache(1024)(counting.new_tally)
 
 
 class Residency:
@@ -122,7 +125,7 @@ class Residency:
         started = time.perf_counter()
         (self.device.upload if op == "to_device" else self.device.download)(buffer, memory)
         seconds = 0.0 if self.device.name == "simulated" else time.perf_counter() - started
-        counting.new_tally(place, op, self.device.name, f"{_where(place)} {why}").count(end - start, seconds)
+        _tally(place, op, self.device.name, f"{_where(place)} {why}").count(end - start, seconds)
 
     def _download(self, entry: Entry, start: int, end: int, place: Place | None, why: str) -> None:
         owner = entry.owner and entry.owner()  # keeps the memory alive

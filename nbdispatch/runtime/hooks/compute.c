@@ -5,8 +5,8 @@
 #define MAX_WORDS (1 + MAX_KERNEL_OPS * (2 + MAX_OPERANDS) + MAX_LEAVES * (1 + 2 * MAX_DIMS))
 /* A frugal dispatcher plans a site once it has seen this many elements go through it, each visit
  * counting as some more. Shapes that change on every turn of a loop are then never planned. */
-#define ELEMENTS_WORTH_A_PLAN 400000
-#define ELEMENTS_PER_VISIT 30000
+#define ELEMENTS_WORTH_A_PLAN 2000000
+#define ELEMENTS_PER_VISIT 100000
 
 /* A tree's leaves, and the key to its plan. */
 typedef struct {
