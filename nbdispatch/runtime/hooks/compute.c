@@ -4,9 +4,11 @@
 #define MAX_LEAVES (MAX_KERNEL_OPS * (MAX_OPERANDS - 1) + 2)
 #define MAX_WORDS (1 + MAX_KERNEL_OPS * (2 + MAX_OPERANDS) + MAX_LEAVES * (1 + 2 * MAX_DIMS))
 /* A frugal dispatcher plans a site once it has seen this many elements go through it, each visit
- * counting as some more. Shapes that change on every turn of a loop are then never planned. */
-#define ELEMENTS_WORTH_A_PLAN 2000000
-#define ELEMENTS_PER_VISIT 100000
+ * counting as some more. A site whose shapes keep changing must repay each plan in fewer visits. */
+#define ELEMENTS_WORTH_A_PLAN 400000
+#define ELEMENTS_PER_VISIT 30000
+#define FEW_PLANS 8
+#define TIMES_MORE_WHEN_CHANGING 5
 
 /* A tree's leaves, and the key to its plan. */
 typedef struct {
@@ -136,7 +138,9 @@ static PyObject *find_plan(Flat *flat, Deferred *root, PyObject *target)
     if (plan && PyTuple_Check(plan))
         return plan;
     double seen = (plan ? PyFloat_AS_DOUBLE(plan) : 0) + (double)root->size * root->ops + ELEMENTS_PER_VISIT;
-    int waits = root->dispatcher->frugal && seen < ELEMENTS_WORTH_A_PLAN && !thread.residency;
+    int times = root->hook->plans_made < FEW_PLANS ? 1 : TIMES_MORE_WHEN_CHANGING;
+    int waits = root->dispatcher->frugal && seen < times * ELEMENTS_WORTH_A_PLAN && !thread.residency;
+    root->hook->plans_made += !waits && root->dispatcher->frugal && times == 1;
     Py_XSETREF(plan, waits ? PyFloat_FromDouble(seen) : make_plan(flat, root, target));
     if (plan && memo_put(plans, flat->words, flat->nwords * sizeof(npy_intp), plan) < 0)
         Py_CLEAR(plan);

@@ -82,6 +82,7 @@ typedef struct {
     PyObject *extra;  /* the unbound ndarray method or the form that goes with an attribute's name */
     int lazy;         /* its consumer is a hook, which takes a Deferred */
     int guarded;      /* the code around it has barriers, so data may stay on a device */
+    int plans_made;
     Memo steps, plans, tallies, twins;
 } Hook;
 
