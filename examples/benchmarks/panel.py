@@ -1,6 +1,9 @@
 """How much an open panel slows a running cell, in a real kernel, and how large a saved report gets.
 
 python -m examples.benchmarks.panel
+
+On a noisy machine the paired times scatter. The share of the cell's time for which the panel's threads
+ran does not, and is what they can take from the cell by holding the GIL.
 """
 
 import argparse
@@ -13,8 +16,12 @@ from jupyter_client.manager import KernelManager
 
 SETUP = """
 %load_ext nbdispatch
-import time
+import threading, time
 import numpy as np, nbdispatch as nd
+def clocks():
+    others = [t.ident for t in threading.enumerate() if t is not threading.current_thread() and t.is_alive()]
+    busy = sum(time.clock_gettime(time.pthread_getcpuclockid(ident)) for ident in others)
+    return np.array([time.perf_counter(), busy])
 large, small = np.linspace(0, 1, 1_000_000), np.linspace(0, 1, 50)
 ufuncs = {f for f in vars(np).values() if isinstance(f, np.ufunc) and not f.signature}
 ufuncs = [f for f in ufuncs if any(types.startswith("d" * f.nin + "->") for types in f.types)]
@@ -62,11 +69,12 @@ def printed(messages):
 
 
 def timed(run, turn, turns):
-    """The seconds, and how many times the chart was sent meanwhile."""
+    """The seconds, how often the chart was sent meanwhile, and the CPU seconds of Python's other threads."""
     loop = f"for _ in range({turns}):\n    {turn}"
-    messages = run(f"%%dispatch\nstart = time.perf_counter()\n{loop}\nprint(time.perf_counter() - start)")
+    messages = run(f"%%dispatch\nstart = clocks()\n{loop}\nprint(*(clocks() - start))")
     frames = sum(m["msg_type"] == "comm_msg" and "Timeline" in str(m["content"]) for m in messages)
-    return float(printed(messages)), frames
+    seconds, others = map(float, printed(messages).split())
+    return seconds, frames, others
 
 
 def turns_for(run, turn, seconds):
@@ -78,7 +86,7 @@ def turns_for(run, turn, seconds):
 
 def slowdown(run, turn, turns, repeats):
     """The median of paired runs, which take turns at going first."""
-    ratios, frames = [], []
+    ratios, frames, shares = [], [], []
     for repeat in range(repeats):
         results = {}
         for is_open in (True, False) if repeat % 2 else (False, True):
@@ -87,7 +95,8 @@ def slowdown(run, turn, turns, repeats):
             run("panel.close()" * is_open)
         ratios.append(results[True][0] / results[False][0] - 1)
         frames.append(results[True][1])
-    return statistics.median(ratios), statistics.median(frames)
+        shares.append(results[True][2] / results[True][0])
+    return map(statistics.median, (ratios, frames, shares))
 
 
 def main(arguments=None):
@@ -98,14 +107,14 @@ def main(arguments=None):
     with kernel() as run:
         run(SETUP)
         turns = {name: turns_for(run, turn, options.seconds) for name, turn in TURNS.items()}
-        print(f"{'cell':14}{'rows':>6}{'slowdown':>10}{'frames':>8}")
+        print(f"{'cell':14}{'rows':>6}{'slowdown':>10}{'frames':>8}{'its CPU':>9}")
         for headers in ((), MANY_ROWS):
             for header in headers:
                 run(f"%%dispatch {header}{EVERY_UFUNC}")
             for name, turn in TURNS.items():
-                ratio, frames = slowdown(run, turn, turns[name], options.repeats)
+                ratio, frames, share = slowdown(run, turn, turns[name], options.repeats)
                 rows = int(printed(run("print(len(nd.stats().to_records()))")))
-                print(f"{name:14}{rows:6}{ratio:+10.1%}{frames:8.0f}", flush=True)
+                print(f"{name:14}{rows:6}{ratio:+10.1%}{frames:8.0f}{share:9.1%}", flush=True)
         [report] = [m["content"]["data"] for m in run(MILLION_OPS) if m["msg_type"] == "display_data"]
         print(f"The saved report after a million ops: {len(json.dumps(report)) / 1000:.1f} kB")
 

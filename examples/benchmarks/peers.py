@@ -6,6 +6,7 @@ Each pair of workload and tool gets a process of its own, in which it takes turn
 """
 
 import gc
+import itertools
 import multiprocessing
 import re
 import statistics
@@ -96,8 +97,11 @@ def draw(figures, path):
 
 
 def main(chart=None):
+    figures = {}
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        figures = {(w, tool): pool.submit(measure, w, tool).result() for w in RESULTS for tool in TOOLS}
+        for workload, tool in itertools.product(RESULTS, TOOLS):
+            figures[workload, tool] = pool.submit(measure, workload, tool).result()
+            print(workload, tool, figures[workload, tool], file=sys.stderr)
 
     def row(title, cells):
         print(f"| {title} | {' | '.join(cells)} |")
