@@ -1,5 +1,6 @@
 """Which of the user's code is dispatched, and what the summary says about the rest."""
 
+import ast
 import inspect
 import pickle
 import sys
@@ -254,3 +255,12 @@ def test_recursion_goes_cold(arrays):
     arrays.run("def fib(n):\n    return x[n] * 0 + n if n < 2 else fib(n - 1) + fib(n - 2)")
     assert arrays.run("%%dispatch auto\nfib(24)").result == 46368
     assert 0 < calls(op="getitem") < 46368
+
+
+def test_rewriting_ignores_what_other_tools_hang_on_syntax_trees(notebook, monkeypatch):
+    """IPython's tracebacks give each node a `parent`, and all trees share their operator nodes."""
+    tree = ast.parse("a * b[0]").body[0].value
+    for shared in (tree.op, tree.left.ctx):
+        monkeypatch.setattr(shared, "parent", tree, raising=False)
+    notebook.run("%%dispatch fused\ny = np.ones(9000) * 2")
+    assert calls(op="multiply", backend="fused") == 1

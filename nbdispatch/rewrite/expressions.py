@@ -66,7 +66,7 @@ def placed(node: N, where: ast.AST) -> N:
         if type(child) is list:
             stack += child
         elif isinstance(child, ast.AST) and "lineno" not in (fields := vars(child)):
-            stack += fields.values()
+            stack += map(fields.get, child._fields)
             if child._attributes:
                 fields.update(position)
     return node

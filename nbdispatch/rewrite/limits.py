@@ -37,7 +37,7 @@ def check_size(statements: list[ast.stmt]) -> None:
             raise CannotRewrite("it is nested too deeply to rewrite")
         if (nodes := nodes + 1) > MOST_NODES:
             raise CannotRewrite("it is too long to rewrite")
-        for field in () if kind in _ENDS else vars(node).values():
+        for field in () if kind in _ENDS else map(vars(node).get, kind._fields):
             if type(field) is list:
                 stack += [(child, level + 1, blocks) for child in field if isinstance(child, ast.AST)]
             elif isinstance(field, ast.AST):
