@@ -169,4 +169,4 @@ def test_repeated_calls_leak_nothing(backend):
             assert min(np.diff([traced_after(400) for _ in range(3)])) < 400 * 16
     finally:
         tracemalloc.stop()
-    assert calls(op="where", backend=backend) == 800
+    assert calls(op="where", backend=backend) == 3 * 400
