@@ -10,13 +10,13 @@ def extension(name: str, folder: str) -> Extension:
     return Extension(
         name,
         sources=sorted(path.as_posix() for path in Path(folder).glob("*.c")),
-        depends=sorted(path.as_posix() for path in Path(folder).glob("*.h")),
+        depends=["nbdispatch/extent.h", *sorted(path.as_posix() for path in Path(folder).glob("*.h"))],
         include_dirs=[numpy.get_include()],
         define_macros=[
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
         ],
-        extra_compile_args=["-std=gnu11", "-O3", "-fvisibility=hidden"],
+        extra_compile_args=["-std=gnu11", "-O3", "-fvisibility=hidden", "-fno-math-errno", "-ffp-contract=off"],
         optional=True,
     )
 

@@ -1,10 +1,12 @@
 """Rough costs of array work on one core, for deciding what is worth handing over."""
 
-from nbdispatch.ops.tables import STRIDE_BLIND
-from nbdispatch.program.ir import Instruction, Kernel
+from functools import lru_cache
 
-CALL_SECONDS = 0.45e-6
-"""What NumPy spends on an op before it touches an element."""
+import numpy as np
+
+from nbdispatch.ops.op import Op
+from nbdispatch.ops.tables import STRIDE_BLIND, STRIDE_BLIND_COMPLEX
+from nbdispatch.program.ir import DType, Instruction, Kernel
 
 _SECONDS_PER_BYTE = 0.03e-9
 _SLOWER_THAN_ADDING = {
@@ -20,13 +22,22 @@ _SLOWER_THAN_ADDING = {
 _TRANSCENDENTAL = 16
 
 
-def element_seconds(instruction: Instruction) -> float:
-    name = instruction.ufunc.__name__ if instruction.ufunc else instruction.op.name
-    simple = not instruction.ufunc or name in STRIDE_BLIND or name.startswith(("bitwise", "invert", "clip"))
+@lru_cache(maxsize=1024)
+def _seconds(name: str, has_ufunc: bool, dtypes: tuple[DType, ...]) -> float:
+    simple = not has_ufunc or name in STRIDE_BLIND or name.startswith(("bitwise", "invert", "clip"))
     factor = _SLOWER_THAN_ADDING.get(name, 1 if simple else _TRANSCENDENTAL)
-    return (
-        factor * _SECONDS_PER_BYTE * max(4 * (factor > 1), *(dtype.itemsize for dtype in instruction.dtypes))
-    )
+    if dtypes[0].kind == "c" and name not in STRIDE_BLIND_COMPLEX:
+        factor = max(factor, 2) * (3 if name in ("absolute", "divide") else 1)
+    return factor * _SECONDS_PER_BYTE * max(4 * (factor > 1), *(dtype.itemsize for dtype in dtypes))
+
+
+def loop_seconds(op: Op, ufunc: np.ufunc | None, dtypes: tuple[DType, ...]) -> float:
+    """For one element."""
+    return _seconds(ufunc.__name__ if ufunc else op.name, ufunc is not None, dtypes)
+
+
+def element_seconds(instruction: Instruction) -> float:
+    return loop_seconds(instruction.op, instruction.ufunc, instruction.dtypes)
 
 
 def kernel_seconds(kernel: Kernel) -> float:

@@ -5,12 +5,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from nbdispatch.backends.costs import element_seconds
 from nbdispatch.program.ir import Kernel, Place
-from nbdispatch.runtime import sites, stats
+from nbdispatch.runtime import stats
 from nbdispatch.runtime.native import hooks
+from nbdispatch.runtime.records import Share
 
-Shares = tuple[tuple["hooks.Tally", int, float], ...]
-"""For each op of a launch: its tally, its bytes and its share of the time."""
+Shares = tuple[Share, ...]
 
 _TALLIES_BETWEEN_COLLECTIONS = 4096
 _uncounted = threading.Lock()
@@ -30,15 +31,27 @@ def note(place: Place | None, text: str) -> None:
 
 
 def kernel_shares(kernel: Kernel, backend: str, reason: str) -> Shares:
-    return tuple(
-        (new_tally(instruction.place, instruction.op.name, backend, reason), nbytes, share)
-        for instruction, nbytes, share in sites.shares(kernel)
-    )
+    """The time is shared out by each op's estimated cost."""
+    costs, size = list(map(element_seconds, kernel.instructions)), kernel.domain.size
+    total, shares = sum(costs), []
+    for instruction, cost in zip(kernel.instructions, costs, strict=True):
+        result = kernel.target if kernel.target and instruction is kernel.root else instruction.result
+        arrays = [(arg, value) for arg in instruction.args if (value := kernel.value(arg)).shape]
+        nbytes, item_bytes, smaller = 0, 0, []
+        for number, value in (*arrays, (-1, result)):
+            nbytes += value.nbytes
+            if value.size == size:
+                item_bytes += value.dtype.itemsize
+            else:
+                smaller.append(number)
+        tally = new_tally(instruction.place, instruction.op.name, backend, reason)
+        shares.append(Share(tally, nbytes, cost / total, item_bytes, tuple(smaller)))
+    return tuple(shares)
 
 
 def count(shares: Shares, seconds: float) -> None:
-    for tally, nbytes, share in shares:
-        tally.count(nbytes, seconds * share)
+    for share in shares:
+        share.tally.count(share.nbytes, seconds * share.time)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.costs import CALL_SECONDS, kernel_seconds
+from nbdispatch.backends.costs import kernel_seconds
 from nbdispatch.backends.device import Device
 from nbdispatch.program.ir import Kernel, Place
 from nbdispatch.runtime import (
@@ -32,7 +32,7 @@ from nbdispatch.runtime.forecast import Forecast
 from nbdispatch.runtime.handovers import hand_over
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.offers import Offer, Outcome
-from nbdispatch.runtime.policies import CHOICES, Rule, Site, site_of
+from nbdispatch.runtime.policies import CHOICES, Rule, Site, is_users, site_of
 from nbdispatch.runtime.records import Form, Node, Plan
 from nbdispatch.runtime.routes import DeviceRoute
 from nbdispatch.runtime.settings import Settings, for_backend
@@ -67,6 +67,8 @@ class Dispatcher(hooks.Dispatcher):
         ]
         self.caller = next((backend for backend in others if not backend.missing()), None)
         """The backend, other than a device, that is offered the ops that are no kernels."""
+        self.stretches = not (others or settings.verify or is_users(self.policy))
+        """Whether its choices on the CPU hold for any size, and only the fused engine's launches are used."""
         self.offers = self.has_device or self.caller is not None
         plain_size = _RECIPE_SIZE if settings.min_size is None else self.min_size
         self.recipe_size = plain_size if "fused" in self.policy.backends else sys.maxsize
@@ -154,12 +156,13 @@ class Dispatcher(hooks.Dispatcher):
         is_too_small = self.forecasts and kernel_seconds(kernel) < _WORTH_A_FORECAST
         if not residency.of_thread().is_active and (is_too_small or not self.has_device):
             missed_gpu = not self.forecasts and self.wants_device(site_of(kernel))
-            return self.plan_on_cpu(kernel, reasons.NO_GPU if missed_gpu else None)
+            plan = self.plan_on_cpu(kernel, reasons.NO_GPU if missed_gpu else None)
+            return plan._replace(stretches=self.stretches)
         route = DeviceRoute(self, kernel, self.device_reason)
         is_refused = all(route.wanted) and not self.forecasts and type(route.prepared) is str
         if is_refused and self.device.takes(kernel.root.op):
             return Plan(None, sys.intern(str(route.prepared)), root_only=True)  # it may take the op by itself
-        return Plan(route, self.device_reason, saving=kernel_seconds(kernel) / 2, backend=route)
+        return Plan(route, self.device_reason, backend=route)
 
     def plan_on_cpu(self, kernel: Kernel, refusal: str | None, has_lazy_inputs: bool = False) -> Plan:
         """`refusal` is why the device does not run the kernel, if it was meant to."""
@@ -183,9 +186,8 @@ class Dispatcher(hooks.Dispatcher):
             reason = refusal or rule.reason
             if refusal:
                 machine.log.info("%s falls back to %s: %s", kernel.root.op.name, rule.backend, refusal)
-            saving = (len(kernel.instructions) - 1) * CALL_SECONDS + kernel_seconds(kernel) / 2
             shares = kernel_shares(kernel, rule.backend, reason)
-            return Plan(launch, reason, shares=shares, saving=saving, backend=rule.backend)
+            return Plan(launch, reason, shares=shares, backend=rule.backend)
         return Plan(None, refusal or reasons.NO_RULE, root_only=bool(refusal))
 
 

@@ -14,7 +14,7 @@ from nbdispatch.program.ir import Place
 from nbdispatch.runtime import counting, forms, harmless, offload, reasons, residency, verification
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.policies import Site
-from nbdispatch.runtime.records import Form, Route
+from nbdispatch.runtime.records import Form, Route, Share
 from nbdispatch.runtime.residency import Array
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ NUMPY_ONLY = frozenset(
         reasons.OUT_OF_MEMORY,
         reasons.NO_GPU,
         reasons.NOT_WORTH_PLANNING,
+        reasons.ONE_SMALL_OP,
     }
 )
 _FILLED = frozenset({"zeros", "ones", "full", "empty"})
@@ -180,7 +181,7 @@ class Offer:
             nbytes = sum(array.nbytes for array in (*arrays, *results)) + isinstance(
                 result, np.generic
             ) * getattr(result, "nbytes", 0)
-            return ((self.dispatcher.backend_tally(self.place, op.name, device.name, why), nbytes, 1.0),)
+            return (Share(self.dispatcher.backend_tally(self.place, op.name, device.name, why), nbytes),)
 
         check = self.dispatcher.settings.verify and verification.of_call(
             self.place, device.name, called, args, kwargs, target

@@ -43,6 +43,8 @@ class Step(NamedTuple):
     """Array operands from this one on may not be broadcast."""
     reduces: bool = False
     vet: Callable[[], str | None] | None = None
+    seconds: float = 0.0
+    """For one element, roughly."""
     form: Any = None
     loop: Loop | None = None
     place: Place = NOWHERE
@@ -57,6 +59,18 @@ class Node(NamedTuple):
     shape: Shape
 
 
+class Share(NamedTuple):
+    """One op's part of a launch."""
+
+    tally: Any
+    nbytes: int
+    time: float = 1.0
+    item_bytes: int = 0
+    """For a plan that stretches: of the op's arrays that have the kernel's size."""
+    smaller: tuple[int, ...] = ()
+    """And the numbers of its other inputs, with -1 for the result of a reduction."""
+
+
 class Plan(NamedTuple):
     """How a site runs, for one combination of types, shapes and strides."""
 
@@ -64,10 +78,9 @@ class Plan(NamedTuple):
     reason: str
     root_only: bool = False
     """Without a launch: only the last op runs on NumPy, and its operands are sites of their own."""
-    shares: tuple[tuple[Any, int, float], ...] = ()
-    """Each op's tally, its bytes and its share of the time."""
-    saving: float = 0.0
-    """The seconds that a launch is expected to save."""
+    shares: tuple[Share, ...] = ()
+    stretches: bool = False
+    """Whether it also serves other lengths and strides, where all arrays are in C order."""
     backend: Any = ""
     """Its name, or an object whose `backend` tells it after each launch."""
     kernel: Kernel | None = None

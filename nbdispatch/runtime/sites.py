@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.backends.costs import element_seconds
+from nbdispatch.backends.costs import loop_seconds
 from nbdispatch.ops import loops
 from nbdispatch.ops.op import Kind, Pairs
 from nbdispatch.program import layout
@@ -52,6 +52,7 @@ def make_step(place: Place, form: Form, values: Sequence[Any], target: Any, expo
         whole_from=1 if has_shortcuts else len(operands),
         reduces=form.op.kind is Kind.REDUCTION,
         vet=_vet_special if form.op.name.startswith("special.") else None,
+        seconds=loop_seconds(form.op, loop.ufunc, loop.dtypes),
         form=form,
         loop=loop,
         place=place,
@@ -98,14 +99,3 @@ def make_kernel(nodes: Iterable[Node], leaves: Sequence[Any], has_target: bool) 
         )
     inputs = tuple(values[number] for number in range(count))
     return Kernel(inputs, tuple(instructions), type_of(leaves[-1]) if has_target else None)
-
-
-def shares(kernel: Kernel) -> list[tuple[Instruction, int, float]]:
-    """Each op with its bytes and its estimated share of the kernel's time."""
-    total = sum(map(element_seconds, kernel.instructions))
-    rows = []
-    for instruction in kernel.instructions:
-        result = kernel.target if kernel.target and instruction is kernel.root else instruction.result
-        operands = sum(value.nbytes for value in map(kernel.value, instruction.args) if value.shape)
-        rows.append((instruction, operands + result.nbytes, element_seconds(instruction) / total))
-    return rows

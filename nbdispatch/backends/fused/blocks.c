@@ -7,6 +7,19 @@
 /* Keeps buffers from touching, which some of NumPy's loops take for an overlap. */
 #define GAP 64
 
+/* It is asked after every step, and the library's function costs as much as a short loop. */
+static inline int raised_flags(void)
+{
+#if defined(__x86_64__) && defined(__GNUC__)
+    unsigned short x87;
+    unsigned sse;
+    __asm__ volatile("fnstsw %0; stmxcsr %1" : "=am"(x87), "=m"(sse) : : "memory");
+    return (x87 | sse) & FLAGS;
+#else
+    return fetestexcept(FLAGS);
+#endif
+}
+
 typedef struct {
     npy_uint64 low, high;
 } Pair;
@@ -50,20 +63,8 @@ static inline void copy_items(char *to, npy_intp to_stride, const char *from, np
     FOR_ITEMSIZE(itemsize, COPY)
 }
 
-static inline char *locate(const Walk *walk, char *base, npy_intp element, npy_intp *index)
-{
-    int last = walk->ndim - 1;
-    for (int axis = 0; axis < last; axis++) {
-        index[axis] = element % walk->shape[axis];
-        element /= walk->shape[axis];
-        base += index[axis] * walk->strides[axis];
-    }
-    index[last] = element;
-    return base + element * walk->strides[last];
-}
-
 /* Copy `count` elements, from `start` on, between an array and a contiguous buffer. */
-static void transfer(const Walk *walk, char *base, npy_intp start, npy_intp count, char *buffer, int to_array)
+void transfer(const Walk *walk, char *base, npy_intp start, npy_intp count, char *buffer, int to_array)
 {
     npy_intp index[MAX_DIMS];
     char *at = locate(walk, base, start, index);
@@ -76,14 +77,7 @@ static void transfer(const Walk *walk, char *base, npy_intp start, npy_intp coun
         if ((count -= run) == 0)
             return;
         buffer += run * walk->itemsize;
-        at -= index[0] * walk->strides[0];
-        index[0] = 0;
-        int axis = 1;
-        for (; ++index[axis] == walk->shape[axis]; axis++) {
-            at -= (walk->shape[axis] - 1) * walk->strides[axis];
-            index[axis] = 0;
-        }
-        at += walk->strides[axis];
+        at = next_row(walk, at, index);
     }
 }
 
@@ -139,14 +133,16 @@ VECTORISED static int in_range(const char *data, npy_intp count, const Step *ste
     ALL_BETWEEN(double)
 }
 
-static npy_intp buffer_size(const Kernel *kernel)
+static npy_intp buffer_size(const Run *run)
 {
-    return kernel->block * MAX_ITEMSIZE + GAP * 5; /* an odd number of lines spreads them over the cache */
+    return ROUND_UP(run->block, 64) * MAX_ITEMSIZE + GAP * 5; /* an odd number of lines spreads them over the cache */
 }
 
-npy_intp scratch_size(const Kernel *kernel)
+/* A worker's buffers, and then a chain's strips. */
+npy_intp scratch_size(const Run *run)
 {
-    return kernel->nbuffers * buffer_size(kernel);
+    const Kernel *kernel = run->kernel;
+    return kernel->nbuffers * buffer_size(run) + (kernel->ninputs + kernel->nspills + 1) * STRIP_BYTES;
 }
 
 void worker_start(Worker *worker, Run *run, int number)
@@ -154,7 +150,7 @@ void worker_start(Worker *worker, Run *run, int number)
     const Kernel *kernel = run->kernel;
     worker->run = run;
     worker->number = number;
-    worker->buffers = run->scratch + number * scratch_size(kernel);
+    worker->buffers = run->scratch + number * scratch_size(run);
     for (int i = 0; i < kernel->ninputs; i++) {
         int slot = kernel->inputs[i].slot;
         if (slot >= 0) {
@@ -162,14 +158,14 @@ void worker_start(Worker *worker, Run *run, int number)
             worker->strides[slot] = 0;
         }
     }
-    if (fetestexcept(FLAGS))
+    if (raised_flags())
         feclearexcept(FLAGS);
 }
 
 /* Flags are read after every step, since some loops clear them. */
 void note_flags(Run *run, int step)
 {
-    int raised = fetestexcept(FLAGS);
+    int raised = raised_flags();
     if (raised) {
         int flags = (raised & FE_DIVBYZERO ? UFUNC_FPE_DIVIDEBYZERO : 0) |
                     (raised & FE_OVERFLOW ? UFUNC_FPE_OVERFLOW : 0) |
@@ -206,13 +202,20 @@ char *evaluate(Worker *worker, npy_intp start, npy_intp count, char *into)
     if (atomic_load_explicit(&run->outcome, memory_order_relaxed) != RUNNING)
         return NULL;
 
-    char *out = NULL;
+    char *out = into && !run->reads_target ? into : worker->buffers;
+    if (atomic_load_explicit(&run->chains, memory_order_relaxed)) {
+        run_chain(run, start, count, out, worker->buffers + kernel->nbuffers * buffer_size(run));
+        if (!raised_flags())
+            return out;
+        feclearexcept(FLAGS);
+        run->chains = 0;
+    }
     for (int i = 0; i < kernel->nsteps; i++) {
         const Step *step = &kernel->steps[i];
         npy_intp out_stride = step->itemsize;
-        out = worker->buffers + step->out * buffer_size(kernel);
+        out = worker->buffers + step->out * buffer_size(run);
         if (step->code == LOAD) {
-            const Walk *walk = &kernel->inputs[step->args[0]].walk;
+            const Walk *walk = &run->walks[step->args[0]];
             npy_intp index[MAX_DIMS];
             char *first = locate(walk, run->bases[step->args[0]], start, index);
             if (index[0] + count <= walk->shape[0]) {
@@ -263,47 +266,37 @@ char *evaluate(Worker *worker, npy_intp start, npy_intp count, char *into)
     return out;
 }
 
-static int elementwise_task(void *context, int number, ptrdiff_t task)
+/* Computes the elements from `start` to `end` into an array whose first element is number `first`. Nonzero
+ * once the launch has been stopped. */
+int fill(Worker *worker, const Walk *walk, char *base, npy_intp first, npy_intp start, npy_intp end)
 {
-    Run *run = context;
-    const Kernel *kernel = run->kernel;
-    const Walk *walk = run->out_walk;
-    Worker worker;
-    worker_start(&worker, run, number);
-    npy_intp end = MIN(kernel->size, (task + 1) * kernel->task), count, index[MAX_DIMS];
-    for (npy_intp start = task * kernel->task; start < end; start += count) {
-        count = MIN(kernel->block, end - start);
-        if (kernel->row)
-            count = MIN(count, kernel->row - start % kernel->row);
-        char *first = locate(walk, run->out, start, index);
+    const Run *run = worker->run;
+    for (npy_intp count, index[MAX_DIMS]; start < end; start += count) {
+        count = MIN(run->block, end - start);
+        if (run->row)
+            count = MIN(count, run->row - start % run->row);
+        char *at = locate(walk, base, start - first, index);
         int contiguous = index[0] + count <= walk->shape[0] && walk->strides[0] == walk->itemsize;
-        char *result = evaluate(&worker, start, count, contiguous ? first : NULL);
+        char *result = evaluate(worker, start, count, contiguous ? at : NULL);
         if (!result)
             return 1;
-        if (!contiguous || result != first)
-            transfer(walk, run->out, start, count, result, 1);
+        if (!contiguous || result != at)
+            transfer(walk, base, start - first, count, result, 1);
     }
     return 0;
 }
 
-static int copy_back_task(void *context, int number, ptrdiff_t task)
+static int elementwise_task(void *context, int number, ptrdiff_t task)
 {
     Run *run = context;
-    const Kernel *kernel = run->kernel;
-    npy_intp start = task * kernel->task, count = MIN(kernel->task, kernel->size - start);
-    transfer(run->out_walk, run->out, start, count, run->staged + start * run->out_walk->itemsize, 1);
-    return 0;
+    Worker worker;
+    worker_start(&worker, run, number);
+    return fill(&worker, &run->output, run->out, 0, task * run->task, MIN(run->size, (task + 1) * run->task));
 }
 
 void run_elementwise(Run *run)
 {
-    Job job = {elementwise_task, poll_signals, run, CEIL_DIV(run->kernel->size, run->kernel->task)};
-    pool_run(&job, run->threads);
-}
-
-void run_copy_back(Run *run)
-{
-    Job job = {copy_back_task, poll_signals, run, CEIL_DIV(run->kernel->size, run->kernel->task)};
+    Job job = {elementwise_task, poll_signals, run, CEIL_DIV(run->size, run->task)};
     pool_run(&job, run->threads);
 }
 
@@ -315,11 +308,11 @@ double estimate_seconds(Run *run)
     worker_start(&worker, run, 0);
     double seconds = 0;
     for (int sample = 0; sample < SAMPLES; sample++) {
-        npy_intp start = run->kernel->size / (2 * SAMPLES) * (2 * sample + 1);
+        npy_intp start = run->size / (2 * SAMPLES) * (2 * sample + 1);
         evaluate(&worker, start, LENGTH, NULL);
         double before = pool_clock();
         evaluate(&worker, start, LENGTH, NULL);
         seconds += pool_clock() - before;
     }
-    return seconds / (SAMPLES * LENGTH) * (double)run->kernel->size / run->threads;
+    return seconds / (SAMPLES * LENGTH) * (double)run->size / run->threads;
 }

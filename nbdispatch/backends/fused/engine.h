@@ -1,7 +1,7 @@
 /* The fused engine: a kernel's steps, run over one cache-sized block at a time.
  *
  * A kernel's elements are numbered in memory order, and a block is a range of those numbers.
- * `plan.py` does the planning; the fields here mirror its tuples. */
+ * `plan.py` plans all that does not depend on the arrays' lengths, and `geometry.c` the rest. */
 #ifndef NBDISPATCH_ENGINE_H
 #define NBDISPATCH_ENGINE_H
 
@@ -21,10 +21,11 @@
 
 #define MAX_DIMS 16
 #define MAX_ARGS 4
-#define MAX_INPUTS 200
+#define MAX_INPUTS 100
 #define MAX_SLOTS 256
 #define MAX_STEPS 768
 #define MAX_ITEMSIZE 16
+#define STRIP_BYTES 256
 #define POLL_SECONDS 0.05
 
 /* Where the loader can pick a function for the CPU, our own loops also get wider vectors. */
@@ -35,7 +36,9 @@
 #endif
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
+#define ROUND_UP(a, b) (CEIL_DIV(a, b) * (b))
 
 typedef struct {
     _Alignas(MAX_ITEMSIZE) char bytes[MAX_ITEMSIZE];
@@ -66,16 +69,24 @@ typedef struct {
     int table, index_size; /* the input that LOOK_UP indexes, and the itemsize of its argument */
 } Step;
 
+/* What a chain does next to the strip in its registers. The operand is an input or, past those, a spill. */
+typedef enum { TAKE, SPILL, ADD, SUBTRACT, SUBTRACT_FROM, MULTIPLY, DIVIDE, DIVIDE_INTO, NEGATIVE, ABSOLUTE,
+               SQUARE, SQRT } Action;
+
+typedef struct {
+    unsigned char action, operand;
+} Move;
+
+enum { WALKED = -1, TABLE = -2 };
+
 typedef struct {
     PyArray_Descr *descr;
-    int slot; /* a scalar's; -1 for an array */
-    Walk walk;
+    int slot; /* a scalar's, or else one of the above */
 } Input;
 
-/* The elements form an array [outer, length, inner], which is folded along its middle axis. */
 typedef struct {
     Loop loop;
-    npy_intp outer, length, inner;
+    int axes;          /* a bit for each one that is folded */
     npy_intp chunk;    /* NumPy adds up chunks of this length one by one; 0 if it splits in halves */
     int half_multiple; /* where it splits, the first half is a multiple of this */
     int has_identity, watch_zeros, sums_floats;
@@ -87,16 +98,17 @@ typedef struct {
     vectorcallfunc vectorcall;
     PyObject *plan; /* owns every object pointed to below */
     PyObject *report_flags, *finish;
-    int ninputs, nsteps, nbuffers;
-    int threads; /* -N for one per CPU, but at most N */
+    int ninputs, nsteps, nbuffers, nmoves, nspills;
+    int threads; /* 0 for one per CPU */
     Input *inputs;
     Step *steps;
-    npy_intp size, block, row; /* blocks end where rows do, unless `row` is 0 */
-    npy_intp task;             /* elements handed to a thread at a time */
-    PyArray_Descr *descr;      /* the result's */
-    int ndim;
-    npy_intp shape[MAX_DIMS], strides[MAX_DIMS];
-    Walk output;
+    const Move *moves; /* the same work as a chain, if it is all arithmetic on one type of float */
+    npy_intp block;
+    double seconds;       /* for one element, roughly */
+    PyArray_Descr *descr; /* the result's */
+    int ndim, result_ndim;
+    npy_intp order[MAX_DIMS];                           /* the axes, outermost first */
+    npy_intp shape[MAX_DIMS], result_strides[MAX_DIMS]; /* as planned. For other lengths all is in C order */
     int stores, may_stop, refuses_overlap, folds;
     Fold fold;
 } Kernel;
@@ -106,20 +118,27 @@ typedef enum { RUNNING, INTERRUPTED, OUT_OF_RANGE, SIGNED_ZEROS, NO_MEMORY } Out
 /* One launch of a kernel. */
 typedef struct {
     const Kernel *kernel;
-    char *bases[MAX_INPUTS];
-    Item scalars[MAX_INPUTS];
-    char *out;
-    const Walk *out_walk;
+    npy_intp shape[MAX_DIMS], size;
+    npy_intp block, row;           /* blocks end where rows do, unless `row` is 0 */
+    npy_intp task;                 /* elements handed to a thread at a time */
+    npy_intp outer, length, inner; /* for a fold: the elements as an array whose middle axis is folded */
     int threads, interruptible;
-    char *scratch; /* every worker's buffers */
+    atomic_int chains;   /* until a chain meets a floating-point error, which only steps can place */
+    int reads_target;    /* so a block that may have to be computed again cannot go straight there */
+    char *out, *scratch; /* every worker's buffers */
+    Walk output;
     atomic_int outcome;
-    atomic_int flags[MAX_STEPS + 1]; /* floating-point flags by step, then the fold's */
-    PyThreadState *saved;            /* NULL while the caller holds the GIL */
+    PyThreadState *saved; /* NULL while the caller holds the GIL */
     double next_poll;
     unsigned blocks_seen;
-    char *staged;    /* for a store: the finished result, yet to be copied to the target */
+    char *staged;    /* for a store: results that are yet to be copied to the target */
+    npy_intp reach;  /* for a store: how many elements from its own an element's operands may lie */
     char *partials;  /* for a fold: one item per task */
     npy_intp pieces; /* for a fold: tasks per row, or columns per task */
+    char *bases[MAX_INPUTS];
+    Item scalars[MAX_INPUTS];
+    atomic_int flags[MAX_STEPS + 1]; /* floating-point flags by step, then the fold's */
+    Walk walks[MAX_INPUTS];
 } Run;
 
 /* Where a block's values are: each slot's first element and its stride. */
@@ -131,15 +150,52 @@ typedef struct {
     npy_intp strides[MAX_SLOTS];
 } Worker;
 
+static inline char *locate(const Walk *walk, char *base, npy_intp element, npy_intp *index)
+{
+    int last = walk->ndim - 1;
+    for (int axis = 0; axis < last; axis++) {
+        index[axis] = element % walk->shape[axis];
+        element /= walk->shape[axis];
+        base += index[axis] * walk->strides[axis];
+    }
+    index[last] = element;
+    return base + element * walk->strides[last];
+}
+
+/* From anywhere in a row to the start of the next, which must exist. */
+static inline char *next_row(const Walk *walk, char *at, npy_intp *index)
+{
+    at -= index[0] * walk->strides[0];
+    index[0] = 0;
+    int axis = 1;
+    for (; ++index[axis] == walk->shape[axis]; axis++) {
+        at -= (walk->shape[axis] - 1) * walk->strides[axis];
+        index[axis] = 0;
+    }
+    return at + walk->strides[axis];
+}
+
+/* geometry.c */
+int measure(Run *run, PyObject *const *args);
+void walk_over(const Run *run, Walk *walk, int itemsize, int ndim, const npy_intp *shape,
+               const npy_intp *strides);
+PyObject *result_for(Run *run);
+void divide_work(Run *run);
+
 /* blocks.c */
-npy_intp scratch_size(const Kernel *kernel);
+npy_intp scratch_size(const Run *run);
 void worker_start(Worker *worker, Run *run, int number);
 char *evaluate(Worker *worker, npy_intp start, npy_intp count, char *into);
+void transfer(const Walk *walk, char *base, npy_intp start, npy_intp count, char *buffer, int to_array);
+int fill(Worker *worker, const Walk *walk, char *base, npy_intp first, npy_intp start, npy_intp end);
 void note_flags(Run *run, int step);
 void poll_signals(void *run);
 void run_elementwise(Run *run);
-void run_copy_back(Run *run);
 double estimate_seconds(Run *run);
+
+/* chains.c */
+int suits_chain(const Run *run);
+void run_chain(const Run *run, npy_intp start, npy_intp count, char *out, char *strips);
 
 /* casts.c */
 Cast find_cast(PyArray_Descr *from, PyArray_Descr *to);
@@ -150,7 +206,12 @@ PyObject *new_result(PyArray_Descr *descr, int ndim, const npy_intp *shape, cons
 
 /* launch.c */
 extern PyObject *Refusal;
+int compute(Run *run, void (*body)(Run *));
+int conclude(Run *run);
 PyObject *launch(PyObject *kernel, PyObject *const *args, size_t nargsf, PyObject *kwnames);
+
+/* stores.c */
+int store(Run *run, PyObject *const *args);
 
 /* folds.c */
 void run_fold(Run *run);

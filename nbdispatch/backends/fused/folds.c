@@ -3,11 +3,11 @@
 
 #include <math.h>
 
-static void fold_into(const Kernel *kernel, char *total, char *items, npy_intp count)
+static void fold_into(const Run *run, char *total, char *items, npy_intp count)
 {
     char *args[] = {total, items, total};
-    npy_intp strides[] = {0, kernel->output.itemsize, 0};
-    kernel->fold.loop.function(args, &count, strides, kernel->fold.loop.data);
+    npy_intp strides[] = {0, run->output.itemsize, 0};
+    run->kernel->fold.loop.function(args, &count, strides, run->kernel->fold.loop.data);
 }
 
 /* Which of 0.0 and -0.0 wins a min or a max depends on the order of comparisons. */
@@ -29,9 +29,9 @@ static int zero_is_in_doubt(const char *total, const char *items, npy_intp count
 static void fold_items(Run *run, char *total, const Item *start, char *items, npy_intp count)
 {
     const Kernel *kernel = run->kernel;
-    int itemsize = kernel->output.itemsize, expected = RUNNING;
+    int itemsize = run->output.itemsize, expected = RUNNING;
     memcpy(total, kernel->fold.has_identity ? start->bytes : items, itemsize);
-    fold_into(kernel, total, items, count);
+    fold_into(run, total, items, count);
     if (kernel->fold.watch_zeros && zero_is_in_doubt(total, items, count, itemsize))
         atomic_compare_exchange_strong(&run->outcome, &expected, SIGNED_ZEROS);
 }
@@ -46,7 +46,7 @@ static int fold_halves(Worker *worker, char *total, npy_intp start, npy_intp cou
 {
     Run *run = worker->run;
     const Kernel *kernel = run->kernel;
-    if (count <= kernel->block) {
+    if (count <= run->block) {
         char *items = evaluate(worker, start, count, NULL);
         if (!items)
             return 1;
@@ -58,7 +58,7 @@ static int fold_halves(Worker *worker, char *total, npy_intp start, npy_intp cou
         if (fold_halves(worker, total, start, half) ||
             fold_halves(worker, second.bytes, start + half, count - half))
             return 1;
-        fold_into(kernel, total, second.bytes, 1);
+        fold_into(run, total, second.bytes, 1);
     }
     note_flags(run, kernel->nsteps);
     return 0;
@@ -69,7 +69,7 @@ static int piece_task(void *context, int number, ptrdiff_t task)
 {
     Run *run = context;
     const Fold *fold = &run->kernel->fold;
-    npy_intp piece = task % run->pieces, start = 0, count = fold->length;
+    npy_intp piece = task % run->pieces, start = 0, count = run->length;
     if (fold->chunk) {
         start = piece * fold->chunk;
         count = MIN(fold->chunk, count - start);
@@ -83,30 +83,30 @@ static int piece_task(void *context, int number, ptrdiff_t task)
     Worker worker;
     worker_start(&worker, run, number);
     char *total = run->partials + task * sizeof(Item);
-    return fold_halves(&worker, total, task / run->pieces * fold->length + start, count);
+    return fold_halves(&worker, total, task / run->pieces * run->length + start, count);
 }
 
 static void join_pieces(Run *run)
 {
     const Kernel *kernel = run->kernel;
     const Fold *fold = &kernel->fold;
-    for (npy_intp row = 0; row < fold->outer; row++) {
+    for (npy_intp row = 0; row < run->outer; row++) {
         Item *pieces = (Item *)run->partials + row * run->pieces;
-        char *total = run->out + row * kernel->output.itemsize;
+        char *total = run->out + row * run->output.itemsize;
         if (!fold->chunk)
             for (npy_intp width = 1; width < run->pieces; width *= 2)
                 for (npy_intp i = 0; i < run->pieces; i += 2 * width)
-                    fold_into(kernel, pieces[i].bytes, pieces[i + width].bytes, 1);
+                    fold_into(run, pieces[i].bytes, pieces[i + width].bytes, 1);
         fold_items(run, total, &fold->identity, pieces[0].bytes, 1);
         for (npy_intp i = 1; fold->chunk && i < run->pieces; i++)
-            fold_into(kernel, total, pieces[i].bytes, 1);
+            fold_into(run, total, pieces[i].bytes, 1);
     }
     note_flags(run, kernel->nsteps);
 }
 
-static npy_intp rows_per_task(const Kernel *kernel)
+static npy_intp rows_per_task(const Run *run)
 {
-    return CEIL_DIV(kernel->task, kernel->fold.length);
+    return CEIL_DIV(run->task, run->length);
 }
 
 /* NumPy's pairwise sum of a short row, without a call per row. `folds.py` has checked that it still is. */
@@ -140,24 +140,24 @@ static int short_rows_task(void *context, int number, ptrdiff_t task)
     Run *run = context;
     const Kernel *kernel = run->kernel;
     const Fold *fold = &kernel->fold;
-    int itemsize = kernel->output.itemsize;
-    npy_intp end = MIN(fold->outer, (task + 1) * rows_per_task(kernel));
+    int itemsize = run->output.itemsize;
+    npy_intp end = MIN(run->outer, (task + 1) * rows_per_task(run));
     Worker worker;
     worker_start(&worker, run, number);
-    for (npy_intp row = task * rows_per_task(kernel); row < end;) {
-        npy_intp rows = MIN(kernel->block / fold->length, end - row);
-        if (kernel->row)
-            rows = MIN(rows, CEIL_DIV(kernel->row - row * fold->length % kernel->row, fold->length));
-        char *items = evaluate(&worker, row * fold->length, rows * fold->length, NULL);
+    for (npy_intp row = task * rows_per_task(run); row < end;) {
+        npy_intp rows = MIN(run->block / run->length, end - row);
+        if (run->row)
+            rows = MIN(rows, CEIL_DIV(run->row - row * run->length % run->row, run->length));
+        char *items = evaluate(&worker, row * run->length, rows * run->length, NULL);
         if (!items)
             return 1;
         char *out = run->out + row * itemsize;
-        if (fold->sums_floats && fold->length <= SHORT_SUM)
-            (itemsize == sizeof(float) ? float_row_sums : double_row_sums)(out, items, rows, fold->length);
+        if (fold->sums_floats && run->length <= SHORT_SUM)
+            (itemsize == sizeof(float) ? float_row_sums : double_row_sums)(out, items, rows, run->length);
         else
             for (npy_intp i = 0; i < rows; i++)
-                fold_items(run, out + i * itemsize, &fold->identity, items + i * fold->length * itemsize,
-                           fold->length);
+                fold_items(run, out + i * itemsize, &fold->identity, items + i * run->length * itemsize,
+                           run->length);
         row += rows;
         note_flags(run, kernel->nsteps);
     }
@@ -170,19 +170,19 @@ static int columns_task(void *context, int number, ptrdiff_t task)
     Run *run = context;
     const Kernel *kernel = run->kernel;
     const Fold *fold = &kernel->fold;
-    npy_intp itemsize = kernel->output.itemsize, strides[] = {itemsize, itemsize, itemsize};
-    npy_intp bands = CEIL_DIV(fold->inner, run->pieces), sheet = task / bands,
+    npy_intp itemsize = run->output.itemsize, strides[] = {itemsize, itemsize, itemsize};
+    npy_intp bands = CEIL_DIV(run->inner, run->pieces), sheet = task / bands,
              column = task % bands * run->pieces;
-    npy_intp width = MIN(run->pieces, fold->inner - column), at_once = bands == 1 ? kernel->block / width : 1;
-    char *totals = run->out + (sheet * fold->inner + column) * itemsize;
+    npy_intp width = MIN(run->pieces, run->inner - column), at_once = bands == 1 ? run->block / width : 1;
+    char *totals = run->out + (sheet * run->inner + column) * itemsize;
     for (npy_intp i = 0; fold->has_identity && i < width; i++)
         memcpy(totals + i * itemsize, fold->identity.bytes, itemsize);
     Worker worker;
     worker_start(&worker, run, number);
-    for (npy_intp row = 0; row < fold->length;) {
-        npy_intp rows = MIN(at_once, fold->length - row);
+    for (npy_intp row = 0; row < run->length;) {
+        npy_intp rows = MIN(at_once, run->length - row);
         char *items =
-            evaluate(&worker, (sheet * fold->length + row) * fold->inner + column, rows * width, NULL);
+            evaluate(&worker, (sheet * run->length + row) * run->inner + column, rows * width, NULL);
         if (!items)
             return 1;
         for (; rows > 0; rows--, row++, items += width * itemsize) {
@@ -199,25 +199,24 @@ static int columns_task(void *context, int number, ptrdiff_t task)
 
 void run_fold(Run *run)
 {
-    const Kernel *kernel = run->kernel;
-    const Fold *fold = &kernel->fold;
+    const Fold *fold = &run->kernel->fold;
     Job job = {NULL, poll_signals, run, 0};
-    if (fold->inner > 1) {
-        npy_intp share = CEIL_DIV(fold->inner, CEIL_DIV(run->threads, fold->outer));
-        run->pieces = MIN(fold->inner, MIN(kernel->block, CEIL_DIV(share, 64) * 64));
+    if (run->inner > 1) {
+        npy_intp share = CEIL_DIV(run->inner, CEIL_DIV(run->threads, run->outer));
+        run->pieces = MIN(run->inner, MIN(run->block, CEIL_DIV(share, 64) * 64));
         job.task = columns_task;
-        job.tasks = fold->outer * CEIL_DIV(fold->inner, run->pieces);
+        job.tasks = run->outer * CEIL_DIV(run->inner, run->pieces);
     }
-    else if (fold->length <= kernel->block) {
+    else if (run->length <= run->block) {
         job.task = short_rows_task;
-        job.tasks = CEIL_DIV(fold->outer, rows_per_task(kernel));
+        job.tasks = CEIL_DIV(run->outer, rows_per_task(run));
     }
     else {
-        run->pieces = fold->chunk ? CEIL_DIV(fold->length, fold->chunk) : 1;
-        while (!fold->chunk && fold->length / run->pieces > kernel->task)
+        run->pieces = fold->chunk ? CEIL_DIV(run->length, fold->chunk) : 1;
+        while (!fold->chunk && run->length / run->pieces > run->task)
             run->pieces *= 2;
         job.task = piece_task;
-        job.tasks = fold->outer * run->pieces;
+        job.tasks = run->outer * run->pieces;
         if (!(run->partials = malloc(job.tasks * sizeof(Item)))) {
             run->outcome = NO_MEMORY;
             return;

@@ -1,7 +1,5 @@
 """Plan a reduction so that the engine keeps NumPy's order of additions."""
 
-import math
-from collections.abc import Callable
 from functools import cache
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -20,9 +18,8 @@ BUFFER_SIZE = 8192
 
 class Fold(NamedTuple):
     loop: tuple[np.ufunc, int]
-    outer: int
-    length: int
-    inner: int
+    axes: int
+    """A bit for each."""
     chunk: int
     half_multiple: int
     identity: bytes
@@ -68,15 +65,12 @@ def _has_eight_lanes() -> bool:
     return True
 
 
-def _extents(kernel: Kernel, order: list[int]) -> tuple[int, int, int]:
-    axes, shape = dict(kernel.root.attrs)["axis"], kernel.shape
-    long_axes = (axis for axis in order if shape[axis] > 1)
-    groups = [(key, math.prod(shape[a] for a in run)) for key, run in groupby(long_axes, axes.__contains__)]
-    folded = [index for index, (is_folded, _) in enumerate(groups) if is_folded]
-    if len(folded) != 1:
+def _axes(kernel: Kernel, order: list[int]) -> int:
+    axes = dict(kernel.root.attrs)["axis"]
+    stretches = groupby(axis in axes for axis in order if kernel.shape[axis] > 1)
+    if sum(is_folded for is_folded, _ in stretches) != 1:
         raise Refusal("the reduced axes are not one stretch of memory")
-    lengths = [length for _, length in groups]
-    return math.prod(lengths[: folded[0]]), lengths[folded[0]], math.prod(lengths[folded[0] + 1 :])
+    return sum(1 << axis for axis in axes)
 
 
 def plan_fold(kernel: Kernel, order: list[int]) -> Fold:
@@ -100,7 +94,7 @@ def plan_fold(kernel: Kernel, order: list[int]) -> Fold:
     identity = b"" if ufunc.identity is None else np.array(ufunc.identity, dtype).tobytes()
     return Fold(
         find_loop(ufunc, (dtype,) * 3),
-        *_extents(kernel, order),
+        _axes(kernel, order),
         chunk=chunk or 0,
         half_multiple=4 if dtype.kind == "c" else 8,
         identity=identity,
@@ -110,17 +104,12 @@ def plan_fold(kernel: Kernel, order: list[int]) -> Fold:
     )
 
 
-def divide_by(count: int) -> Callable[[Any], Any]:
+def divided(total: Any, count: int) -> Any:
     """The end of `mean`, with NumPy's types: a float32 sum is divided in float64."""
-    divisor = np.intp(count)
-
-    def finish(total: Any) -> Any:
-        try:
-            with np.errstate(all="raise"):
-                if isinstance(total, np.ndarray):
-                    return np.true_divide(total, divisor, out=total, casting="unsafe")
-                return total.dtype.type(total / divisor)
-        except FloatingPointError:
-            raise Refusal("the reduction met a floating-point error, which NumPy reports") from None
-
-    return finish
+    try:
+        with np.errstate(all="raise"):
+            if isinstance(total, np.ndarray):
+                return np.true_divide(total, np.intp(count), out=total, casting="unsafe")
+            return total.dtype.type(total / np.intp(count))
+    except FloatingPointError:
+        raise Refusal("the reduction met a floating-point error, which NumPy reports") from None

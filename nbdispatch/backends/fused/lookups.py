@@ -47,8 +47,7 @@ def with_lookup(
     tabulate = build(make_plan(tabulation, threads)._replace(report_flags=refuse_flags))
     look_up = Instruction(LOOK_UP, None, (0,), (source.dtype,), looked_up, place=body[-1].place)
     ending = (replace(kernel.root, args=(2,)),) if kernel.reduces else ()
-    # The table is passed as an input that repeats, which the engine's step then indexes.
-    lookup = Kernel((source, Value(table.dtype, (1,), (0,))), (look_up, *ending), kernel.target)
+    lookup = Kernel((source, table), (look_up, *ending), kernel.target)
     launch = build(make_plan(lookup, threads))
     count = len(kernel.inputs)
 

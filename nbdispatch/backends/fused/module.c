@@ -15,15 +15,6 @@ static int read_numbers(PyObject *tuple, npy_intp *numbers, int most)
     return PyErr_Occurred() ? -1 : (int)PyTuple_GET_SIZE(tuple);
 }
 
-static int read_walk(PyObject *spec, void *into)
-{
-    Walk *walk = into;
-    PyObject *shape, *strides;
-    return PyArg_ParseTuple(spec, "iOO", &walk->itemsize, &shape, &strides) &&
-           (walk->ndim = read_numbers(shape, walk->shape, MAX_DIMS)) >= 0 &&
-           read_numbers(strides, walk->strides, MAX_DIMS) >= 0;
-}
-
 static int read_loop(PyObject *spec, void *into)
 {
     PyUFuncObject *ufunc;
@@ -72,8 +63,7 @@ static int read_fold(PyObject *spec, Kernel *kernel)
     Py_ssize_t size;
     if (!(kernel->folds = spec != Py_None))
         return 1;
-    if (!PyArg_ParseTuple(spec, "O&nnnniy#y#pp", read_loop, &fold->loop, &fold->outer, &fold->length,
-                          &fold->inner, &fold->chunk, &fold->half_multiple, &identity, &size, &neutral, &size,
+    if (!PyArg_ParseTuple(spec, "O&iniy#y#pp", read_loop, &fold->loop, &fold->axes, &fold->chunk, &fold->half_multiple, &identity, &size, &neutral, &size,
                           &fold->watch_zeros, &fold->sums_floats))
         return 0;
     fold->has_identity = size > 0;
@@ -84,18 +74,22 @@ static int read_fold(PyObject *spec, Kernel *kernel)
 
 static int read_plan(Kernel *kernel, PyObject *plan)
 {
-    PyObject *inputs, *steps, *shape, *strides, *fold;
-    if (!PyArg_ParseTuple(plan, "O!O!innnniO!OOO&pppOOO", &PyTuple_Type, &inputs, &PyTuple_Type, &steps,
-                          &kernel->nbuffers, &kernel->size, &kernel->block, &kernel->row, &kernel->task,
-                          &kernel->threads, &PyArrayDescr_Type, &kernel->descr, &shape, &strides, read_walk,
-                          &kernel->output, &kernel->stores, &kernel->may_stop, &kernel->refuses_overlap,
-                          &fold, &kernel->report_flags, &kernel->finish) ||
+    PyObject *inputs, *steps, *order, *shape, *strides, *fold;
+    Py_ssize_t move_bytes;
+    if (!PyArg_ParseTuple(plan, "O!O!i(y#i)ndiOOO!OpppOOO", &PyTuple_Type, &inputs, &PyTuple_Type, &steps,
+                          &kernel->nbuffers, &kernel->moves, &move_bytes, &kernel->nspills, &kernel->block,
+                          &kernel->seconds, &kernel->threads, &order, &shape, &PyArrayDescr_Type,
+                          &kernel->descr, &strides, &kernel->stores, &kernel->may_stop,
+                          &kernel->refuses_overlap, &fold, &kernel->report_flags, &kernel->finish) ||
         (kernel->ndim = read_numbers(shape, kernel->shape, MAX_DIMS)) < 0 ||
-        read_numbers(strides, kernel->strides, MAX_DIMS) < 0 || !read_fold(fold, kernel))
+        read_numbers(order, kernel->order, MAX_DIMS) < 0 ||
+        (kernel->result_ndim = read_numbers(strides, kernel->result_strides, MAX_DIMS)) < 0 ||
+        !read_fold(fold, kernel))
         return 0;
+    kernel->nmoves = (int)(move_bytes / sizeof(Move));
     kernel->ninputs = (int)PyTuple_GET_SIZE(inputs);
     kernel->nsteps = (int)PyTuple_GET_SIZE(steps);
-    if (kernel->ninputs >= MAX_INPUTS || kernel->nsteps > MAX_STEPS ||
+    if (kernel->ninputs + kernel->nspills >= MAX_INPUTS || kernel->nsteps > MAX_STEPS ||
         kernel->ninputs + kernel->nbuffers > MAX_SLOTS) {
         PyErr_SetString(Refusal, "the expression is too long for one kernel");
         return 0;
@@ -108,8 +102,8 @@ static int read_plan(Kernel *kernel, PyObject *plan)
     }
     for (int i = 0; i < kernel->ninputs; i++) {
         Input *input = &kernel->inputs[i];
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(inputs, i), "O!iO&", &PyArrayDescr_Type, &input->descr,
-                              &input->slot, read_walk, &input->walk))
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(inputs, i), "O!i", &PyArrayDescr_Type, &input->descr,
+                              &input->slot))
             return 0;
     }
     for (int i = 0; i < kernel->nsteps; i++)

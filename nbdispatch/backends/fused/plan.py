@@ -1,116 +1,77 @@
-"""Turn a kernel into what the engine runs: steps, walks over memory, blocks and tasks."""
+"""Turn a kernel into what the engine runs.
+
+The engine reads lengths and strides at each launch. So the plan of a kernel whose arrays are all in C order, with
+no axis of length 1 in its shape, also serves arrays that differ only in those.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.costs import kernel_seconds
+from nbdispatch.backends.costs import element_seconds
 from nbdispatch.backends.flags import flag_reporter
-from nbdispatch.backends.fused.folds import Fold, divide_by, plan_fold
+from nbdispatch.backends.fused.chains import Chain, chain_of
+from nbdispatch.backends.fused.folds import Fold, divided, plan_fold
 from nbdispatch.backends.fused.steps import Code, Step, lower
 from nbdispatch.ops.loops import depends_on_strides
-from nbdispatch.program.ir import DType, Kernel, Shape, Value
-from nbdispatch.program.layout import axis_order, broadcast_strides, may_overlap_itself
+from nbdispatch.program.ir import DType, Kernel, Shape
+from nbdispatch.program.layout import axis_order, may_overlap_itself
 
 BLOCK_BYTES = 8192
 """Of each buffer, so that the few in use at a time share the first-level cache."""
-LONG_ROW = 256
-"""Shorter rows of a view are gathered into whole blocks; longer ones are read in place."""
-LONGEST_TASK = 65_536
-SECONDS_PER_THREAD = 15e-6
-"""The least work that pays for handing it to another thread."""
-MOST_THREADS = 256
-
-
-class Walk(NamedTuple):
-    itemsize: int
-    shape: Shape
-    strides: Shape
+_WALKED, _TABLE = -1, -2
 
 
 class Plan(NamedTuple):
     """`module.c` reads these fields in this order."""
 
-    inputs: tuple[tuple[DType, int, Walk], ...]
+    inputs: tuple[tuple[DType, int], ...]
     steps: tuple[Step, ...]
     buffers: int
-    size: int
+    chain: Chain
     block: int
-    row: int
-    task: int
+    seconds: float
     threads: int
-    dtype: DType
+    order: tuple[int, ...]
     shape: Shape
+    dtype: DType
     strides: Shape
-    output: Walk
     stores: bool
     may_stop: bool
     refuses_overlap: bool
     fold: Fold | None
     report_flags: Callable[[bytes], None]
-    finish: Callable[[Any], Any] | None
-
-
-def _walk(value: Value, shape: Shape, order: list[int]) -> Walk:
-    """Innermost axis first, with axes merged wherever one stride serves both."""
-    strides = broadcast_strides(value, shape)
-    lengths: list[int] = []
-    steps: list[int] = []
-    for axis in reversed(order):
-        if lengths and strides[axis] == lengths[-1] * steps[-1]:
-            lengths[-1] *= shape[axis]
-        elif shape[axis] > 1:
-            lengths.append(shape[axis])
-            steps.append(strides[axis])
-    itemsize = value.dtype.itemsize
-    return Walk(itemsize, tuple(lengths) or (1,), tuple(steps) or (itemsize,))
-
-
-def _round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
+    finish: Callable[[Any, int], Any] | None
 
 
 def make_plan(kernel: Kernel, threads: int | None) -> Plan:
-    root, target, shape, size = kernel.root, kernel.target, kernel.shape, kernel.domain.size
+    root, target = kernel.root, kernel.target
     if target and may_overlap_itself(target):
         raise Refusal("elements of the target share memory")
-    order = axis_order(shape, [kernel.domain])
+    order = axis_order(kernel.shape, [kernel.domain])
     fold = plan_fold(kernel, order) if kernel.reduces else None
     steps, owners, buffers = lower(kernel)
-    walks = [_walk(value, shape, order) for value in kernel.inputs]
+    tables = [step.detail[0] for step in steps if step.code is Code.LOOK_UP]
     result = target or root.result
-    output = Walk(result.dtype.itemsize, (1,), (0,)) if fold else _walk(result, shape, order)
-
-    block = BLOCK_BYTES // max(2, *(step.itemsize for step in steps))
-    row = min(walk.shape[0] for walk in (walks if fold else [*walks, output]))
-    if row < LONG_ROW or row == size:
-        row = 0
-    elif row <= 2 * block:
-        block = _round_up(row, 64)
-    block = min(block, _round_up(size, 256))
-
-    useful = max(1, min(MOST_THREADS, int(kernel_seconds(kernel) / SECONDS_PER_THREAD)))
-    task = min(LONGEST_TASK, size // (4 * min(useful, threads or 4))) if useful > 1 else size
     return Plan(
         inputs=tuple(
-            (value.dtype, -1 if value.shape else buffers + number, walk)
-            for number, (value, walk) in enumerate(zip(kernel.inputs, walks, strict=True))
+            (value.dtype, _TABLE if number in tables else _WALKED if value.shape else buffers + number)
+            for number, value in enumerate(kernel.inputs)
         ),
         steps=steps,
         buffers=buffers,
-        size=size,
-        block=block,
-        row=row,
-        task=_round_up(max(task, block), row if 0 < row <= block else block),
-        threads=min(useful, threads or 1) if threads or useful == 1 else -useful,
+        chain=chain_of(kernel),
+        block=BLOCK_BYTES // max(2, *(step.itemsize for step in steps)),
+        seconds=sum(map(element_seconds, kernel.instructions)),
+        threads=threads or 0,
+        order=tuple(order),
+        shape=kernel.shape,
         dtype=result.dtype,
-        shape=result.shape,
         strides=result.strides,
-        output=output,
         stores=target is not None,
         may_stop=any(step.code is Code.CHECK_RANGE for step in steps),
         refuses_overlap=root.ufunc is not None and depends_on_strides(root.ufunc, root.dtypes[0]),
         fold=fold,
         report_flags=flag_reporter(kernel, (*owners, len(kernel.instructions) - 1)),
-        finish=divide_by(fold.length) if fold and root.op.name == "mean" else None,
+        finish=divided if fold and root.op.name == "mean" else None,
     )

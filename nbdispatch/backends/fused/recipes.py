@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from nbdispatch.backends.base import Launch, Refusal
 from nbdispatch.backends.flags import refuse_flags
 from nbdispatch.backends.fused import engine_launch
-from nbdispatch.backends.fused.folds import divide_by
+from nbdispatch.backends.fused.folds import divided
 from nbdispatch.backends.fused.plan import make_plan
 from nbdispatch.ops.loops import is_supported, scalar_limits
 from nbdispatch.ops.registry import registry
@@ -114,9 +114,7 @@ def var(threads: Threads, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: 
     count = a.size if axis is None else a.shape[axes[0]]
     _need(0 <= ddof < count)
     mean = _run(threads, "mean", a, axes=axes, keepdims=True)
-    return divide_by(count - ddof)(
-        _run(threads, "subtract square sum", a, mean, axes=axes, keepdims=keepdims)
-    )
+    return divided(_run(threads, "subtract square sum", a, mean, axes=axes, keepdims=keepdims), count - ddof)
 
 
 def std(threads: Threads, *args: Any, **kwargs: Any) -> Any:

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from nbdispatch.backends.base import Launch, Refusal
+from nbdispatch.backends.fused.chains import Chain
 from nbdispatch.backends.fused.plan import Plan, make_plan
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.program.ir import DType, Instruction, Kernel, Value
@@ -35,7 +36,10 @@ def _agrees(
         block=_BLOCK, report_flags=lambda flags: None
     )
     with np.errstate(all="ignore"):
-        return np.array_equal(build(plan)(*samples), ufunc(*samples), equal_nan=True)
+        return all(
+            np.array_equal(build(plan._replace(chain=chain))(*samples), ufunc(*samples), equal_nan=True)
+            for chain in {plan.chain, Chain()}
+        )
 
 
 def check_loops(build: Callable[[Plan], Launch], kernel: Kernel) -> None:

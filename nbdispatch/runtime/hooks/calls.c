@@ -138,10 +138,52 @@ static int has_large_array(const Arguments *arguments, Dispatcher *dispatcher)
         PyObject *item = arguments->items[i];
         if (Py_IS_TYPE(item, &DeferredType) || is_lazy_array(dispatcher, item) ||
             (PyArray_CheckExact(item) &&
-             (thread.residency || PyArray_SIZE((PyArrayObject *)item) >= dispatcher->min_size)))
+             (thread.residency || size_of((PyArrayObject *)item) >= dispatcher->min_size)))
             return 1;
     }
     return 0;
+}
+
+static int is_immutable(PyObject *object)
+{
+    for (Py_ssize_t i = 0; PyTuple_CheckExact(object) && i < PyTuple_GET_SIZE(object); i++)
+        if (!PyLong_CheckExact(FIELD(object, i)))
+            return 0;
+    return PyTuple_CheckExact(object) || PyLong_CheckExact(object) || PyBool_Check(object) || object == Py_None ||
+           PyUnicode_CheckExact(object) ||
+           (PyType_CheckExact(object) && !(((PyTypeObject *)object)->tp_flags & Py_TPFLAGS_HEAPTYPE));
+}
+
+/* Gives (the form with the call's attributes, its operands, its `out`), or a reason. The answer for one
+ * array and constants, as in `x.sum(axis=1)`, is remembered. */
+static PyObject *bind(Hook *hook, PyObject *form, const Arguments *arguments, Dispatcher *dispatcher)
+{
+    PyObject *first = arguments->items[0];
+    Sort sort = sort_of(first);
+    int may_keep = (sort == ARRAY || sort == DEFERRED) && arguments->total < LOCAL_ARGS;
+    npy_intp key[2 + LOCAL_ARGS] = {(npy_intp)form, (npy_intp)arguments->kwnames};
+    if (may_keep)
+        key[2] = sort == ARRAY ? PyArray_NDIM((PyArrayObject *)first) : ((Deferred *)first)->ndim;
+    for (Py_ssize_t i = 1; may_keep && i < arguments->total; i++) {
+        may_keep = is_immutable(arguments->items[i]);
+        key[2 + i] = (npy_intp)arguments->items[i];
+    }
+    PyObject *kept = may_keep ? memo_get(&hook->bindings, key, sizeof key) : NULL;
+    if (kept) {
+        Py_SETREF(kept, Py_BuildValue("O(O)O", FIELD(kept, 0), first, Py_None));
+        return kept;
+    }
+    PyObject *args = as_tuple(arguments->items, arguments->total);
+    PyObject *bound = args ? ask(shared.bind, NULL, 4, form, args, arguments->kwnames, dispatcher->lazy_types) : NULL;
+    if (may_keep && bound && PyTuple_Check(bound) && PyTuple_GET_SIZE(FIELD(bound, 1)) == 1 && FIELD(bound, 2) == Py_None) {
+        kept = Py_BuildValue("OOON", FIELD(bound, 0), form, arguments->kwnames ? arguments->kwnames : Py_None,
+                             PyTuple_GetSlice(args, 1, arguments->total));
+        if (!kept || memo_put(&hook->bindings, key, sizeof key, kept) < 0)
+            Py_CLEAR(bound);
+        Py_XDECREF(kept);
+    }
+    Py_XDECREF(args);
+    return bound;
 }
 
 static PyObject *call_op(Hook *hook, PyObject *form, PyObject *function, Arguments *arguments)
@@ -151,15 +193,8 @@ static PyObject *call_op(Hook *hook, PyObject *form, PyObject *function, Argumen
     if (!dispatcher)
         return NULL;
     if (NUMBER(form, FORM_ROUTE) == ROUTE_FUSABLE && dispatcher->accelerates &&
-        has_large_array(arguments, dispatcher)) {
-        /* Gives (the form with the call's attributes, its operands, its `out`), or a reason. */
-        PyObject *args = as_tuple(arguments->items, arguments->total);
-        bound =
-            args ? ask(shared.bind, NULL, 4, form, args, arguments->kwnames, dispatcher->lazy_types) : NULL;
-        Py_XDECREF(args);
-        if (!bound)
-            goto done;
-    }
+        has_large_array(arguments, dispatcher) && !(bound = bind(hook, form, arguments, dispatcher)))
+        goto done;
     if (bound && PyTuple_Check(bound)) {
         PyObject *operands = FIELD(bound, 1), *out = FIELD(bound, 2) == Py_None ? NULL : FIELD(bound, 2);
         result = apply(hook, FIELD(bound, 0), &FIELD(operands, 0), (int)PyTuple_GET_SIZE(operands), out, 0);

@@ -54,7 +54,7 @@ static Facts facts_of(PyObject *object, int temporary)
     return (Facts){sort,
                    temporary && PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA | NPY_ARRAY_WRITEABLE),
                    PyArray_NDIM(array),
-                   PyArray_SIZE(array),
+                   size_of(array),
                    PyArray_DIMS(array),
                    PyArray_DESCR(array)};
 }
@@ -321,19 +321,31 @@ static PyObject *vet(Op *op)
     return reason != Py_None ? reason : vet_operands(op);
 }
 
+/* Whether NumPy cannot run over it in one loop. */
+static int is_awkward_for(const Op *op, PyObject *operand)
+{
+    PyArrayObject *array = (PyArrayObject *)operand;
+    return op->ndim > 1 && operand && PyArray_CheckExact(operand) && PyArray_NDIM(array) &&
+           (PyArray_NDIM(array) < op->ndim || !PyArray_ISONESEGMENT(array) || size_of(array) != op->size);
+}
+
 static PyObject *defer(Op *op)
 {
-    int ops = 1;
+    int ops = 1, awkward_ops = 0, is_awkward = is_awkward_for(op, op->target);
+    double seconds = PyFloat_AS_DOUBLE(FIELD(op->step, STEP_SECONDS));
     for (int i = 0; i < op->count; i++) {
         /* A smaller operand is computed once, and not again for each element that it is broadcast to. */
         Deferred *operand = op->facts[i].sort == DEFERRED ? (Deferred *)op->operands[i] : NULL;
         if (operand && !operand->value && operand->dispatcher == op->dispatcher &&
             operand->size == op->size && ops + operand->ops <= MAX_KERNEL_OPS) {
             ops += operand->ops;
+            awkward_ops += operand->awkward_ops;
+            seconds += operand->seconds;
             remove_pending(operand);
         }
         else if (force(op, i) < 0)
             return NULL;
+        is_awkward |= is_awkward_for(op, op->operands[i]);
     }
     Deferred *deferred = PyObject_New(Deferred, &DeferredType);
     if (!deferred)
@@ -346,12 +358,16 @@ static PyObject *defer(Op *op)
     deferred->record = Py_XNewRef(op->record);
     deferred->count = op->count;
     deferred->ops = ops;
+    deferred->awkward_ops = awkward_ops + (is_awkward || FLAG(op->step, STEP_REDUCES));
+    deferred->seconds = seconds;
     deferred->reused = op->reused;
     deferred->ndim = op->ndim;
     deferred->size = op->size;
     deferred->is_pending = 0;
-    memcpy(deferred->shape, op->shape, op->ndim * sizeof *op->shape);
-    memcpy(deferred->operands, op->operands, op->count * sizeof *op->operands);
+    for (int axis = 0; axis < MAX_DIMS && axis < op->ndim; axis++)
+        deferred->shape[axis] = op->shape[axis];
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        deferred->operands[i] = i < op->count ? op->operands[i] : NULL;
     op->count = 0;
     thread.effort.hooks += 2;
     if (op->hook->lazy && op->dispatcher->fuses && !op->target && !FLAG(op->step, STEP_REDUCES)) {

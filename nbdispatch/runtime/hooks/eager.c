@@ -166,8 +166,8 @@ static int suits_recipe(Dispatcher *dispatcher, const Call *call, npy_intp large
     if (!FLAG(call->form, FORM_HAS_RECIPE) || largest < 0)
         return 0;
     int is_outer = call->nargs == 2 && PyArray_CheckExact(call->args[0]) && PyArray_CheckExact(call->args[1]);
-    double size = is_outer ? (double)PyArray_SIZE((PyArrayObject *)call->args[0]) *
-                                 PyArray_SIZE((PyArrayObject *)call->args[1])
+    double size = is_outer ? (double)size_of((PyArrayObject *)call->args[0]) *
+                                 size_of((PyArrayObject *)call->args[1])
                            : largest;
     return size >= dispatcher->recipe_size;
 }

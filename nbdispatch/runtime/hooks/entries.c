@@ -108,7 +108,7 @@ static int entry_is_hot(Bound *entry, Dispatcher *dispatcher, PyObject *args)
 {
     npy_intp large = dispatcher->frugal ? SURELY_LARGE : dispatcher->min_size;
     for (Py_ssize_t i = 0; entry->meter.cold_until && i < PyTuple_GET_SIZE(args); i++)
-        if (PyArray_CheckExact(FIELD(args, i)) && PyArray_SIZE((PyArrayObject *)FIELD(args, i)) >= large)
+        if (PyArray_CheckExact(FIELD(args, i)) && size_of((PyArrayObject *)FIELD(args, i)) >= large)
             meter_start(&entry->meter);
     return meter_is_hot(&entry->meter);
 }

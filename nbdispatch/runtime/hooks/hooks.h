@@ -29,9 +29,11 @@ enum {
     STEP_STRIDE_SENSITIVE,
     STEP_WHOLE_FROM,
     STEP_REDUCES,
-    STEP_VET
+    STEP_VET,
+    STEP_SECONDS
 };
-enum { PLAN_LAUNCH, PLAN_REASON, PLAN_ROOT_ONLY, PLAN_SHARES, PLAN_SAVING };
+enum { PLAN_LAUNCH, PLAN_REASON, PLAN_ROOT_ONLY, PLAN_SHARES, PLAN_STRETCHES };
+enum { SHARE_TALLY, SHARE_BYTES, SHARE_TIME, SHARE_ITEM_BYTES, SHARE_SMALLER };
 enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
 #define FIELD(tuple, index) PyTuple_GET_ITEM(tuple, index)
 #define NUMBER(tuple, index) ((int)PyLong_AsLong(FIELD(tuple, index)))
@@ -42,7 +44,7 @@ enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
     X(adopt) X(bind) X(elides) X(errstate) X(find_twins) X(forms) X(getitem) X(numpy_scalars_elide) \
     X(own_types) X(partial) X(pins) X(recording) X(Refusal) X(scope) X(setitem) X(squares_elide) \
     X(vet_errstate) X(warnings) X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) X(NOT_WORTH_PLANNING) \
-    X(NUMPY_RAISES) X(PLAIN_COPY) X(REVERSED) X(SCALAR_DOES_NOT_FIT) X(SMALL) X(UNUSUAL_MEMORY) \
+    X(NUMPY_RAISES) X(ONE_SMALL_OP) X(PLAIN_COPY) X(REVERSED) X(SCALAR_DOES_NOT_FIT) X(SMALL) X(UNUSUAL_MEMORY) \
     X(WARNINGS_RAISE)
 #define NAMES(X) \
     X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \
@@ -83,7 +85,7 @@ typedef struct {
     int lazy;         /* its consumer is a hook, which takes a Deferred */
     int guarded;      /* the code around it has barriers, so data may stay on a device */
     int plans_made;
-    Memo steps, plans, tallies, twins;
+    Memo steps, plans, tallies, twins, bindings;
 } Hook;
 
 /* An op that is checked and typed but waits, on the interpreter's stack, for the rest of its site. */
@@ -96,6 +98,8 @@ typedef struct Deferred {
     PyObject *value;  /* set if it was computed before its consumer came */
     int count, ops, ndim;
     int reused; /* the operand whose memory NumPy would reuse for the result, or -1 */
+    double seconds;   /* of arithmetic for one element, with its operands' ops */
+    int awkward_ops;  /* those for which NumPy needs its iterator */
     npy_intp size, shape[MAX_DIMS];
     struct Deferred *earlier; /* among those pending */
     int is_pending;
@@ -160,6 +164,15 @@ static inline Sort sort_of(PyObject *object)
     return PyArray_Check(object) ? ODD_ARRAY : FOREIGN;
 }
 
+/* NumPy's own is a call into its library. */
+static inline npy_intp size_of(PyArrayObject *array)
+{
+    npy_intp size = 1;
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++)
+        size *= PyArray_DIM(array, axis);
+    return size;
+}
+
 /* support.c */
 double now(void);
 PyObject *memo_get(Memo *memo, const void *key, size_t size);
@@ -216,6 +229,18 @@ int watch(Hook *hook, PyObject *method, PyObject *first, PyObject *second);
 
 /* defer.c */
 PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, PyObject *target, int in_place);
+
+/* plans.c */
+#define MAX_LEAVES (MAX_KERNEL_OPS * (MAX_OPERANDS - 1) + 2)
+#define MAX_WORDS (2 + MAX_KERNEL_OPS * (2 + MAX_OPERANDS) + MAX_LEAVES * (1 + 2 * MAX_DIMS))
+/* A tree's leaves, and the key to its plan. */
+typedef struct {
+    int nleaves, nwords;
+    PyObject *leaves[MAX_LEAVES];
+    npy_intp words[MAX_WORDS];
+} Flat;
+double saving_of(const Deferred *root);
+PyObject *find_plan(Flat *flat, Deferred *root, PyObject *target);
 
 /* compute.c */
 void add_pending(Deferred *deferred);

@@ -41,6 +41,7 @@ static void hook_dealloc(Hook *hook)
     memo_clear(&hook->plans);
     memo_clear(&hook->tallies);
     memo_clear(&hook->twins);
+    memo_clear(&hook->bindings);
     Py_DECREF(hook->place);
     Py_DECREF(hook->detail);
     Py_DECREF(hook->extra);

@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <time.h>
 
+#include "../../extent.h"
+
 #define MEMO_ENTRIES 64
 
 struct Shared shared;
@@ -110,13 +112,8 @@ PyObject *extent(PyObject *module, PyObject *object)
 {
     if (!PyArray_Check(object))
         return PyErr_Format(PyExc_TypeError, "expected an array");
-    PyArrayObject *array = (PyArrayObject *)object;
-    npy_intp first = (npy_intp)PyArray_DATA(array), low = first, high = first;
-    for (int axis = 0; PyArray_SIZE(array) && axis < PyArray_NDIM(array); axis++) {
-        npy_intp span = (PyArray_DIM(array, axis) - 1) * PyArray_STRIDE(array, axis);
-        *(span < 0 ? &low : &high) += span;
-    }
-    return Py_BuildValue("nnn", first, low, PyArray_SIZE(array) ? high + PyArray_ITEMSIZE(array) : high);
+    Extent extent = extent_of((PyArrayObject *)object);
+    return Py_BuildValue("nnn", (npy_intp)PyArray_DATA((PyArrayObject *)object), extent.low, extent.high);
 }
 
 static PyObject *unscoped;

@@ -60,7 +60,7 @@ static long long array_bytes(PyObject *object, npy_intp *largest)
 {
     if (!PyArray_Check(object))
         return 0;
-    npy_intp size = PyArray_SIZE((PyArrayObject *)object);
+    npy_intp size = size_of((PyArrayObject *)object);
     if (size > *largest)
         *largest = size;
     return size * PyArray_ITEMSIZE((PyArrayObject *)object);
