@@ -69,9 +69,18 @@ def _base(g: Any, y: Any, a: Any, b: Any) -> Any:
     return g * b * _nonzero_where(a, b == 0) ** (b - 1.0)
 
 
+def _widened(x: Any, y: Any) -> Any:
+    """As wide as the result `y`: a narrow operand's square would wrap, and its logarithm be narrow too."""
+    return x * y.dtype.type(1)
+
+
 def _exponent(g: Any, y: Any, a: Any, b: Any) -> Any:
-    """The logarithm of a narrow base would be narrow too."""
-    return g * y * np.log(_nonzero(a) * y.dtype.type(1))
+    return g * y * np.log(_widened(_nonzero(a), y))
+
+
+def _arctan2(g: Any, y: Any, own: Any, other: Any) -> Any:
+    other = _widened(other, y)
+    return g * other / (own * own + other * other)
 
 
 def _nonzero_where(x: Any, condition: Any) -> Any:
@@ -115,7 +124,7 @@ rule("power float_power", _base, _exponent)
 rule("remainder fmod", lambda g, y, a, b: g, lambda g, y, a, b: -g * np.rint((a - y) / b))
 rule("maximum minimum fmax fmin", _chosen, lambda g, y, a, b: _chosen(g, y, b, a))
 rule("hypot", lambda g, y, a, b: g * a / _nonzero(y), lambda g, y, a, b: g * b / _nonzero(y))
-rule("arctan2", lambda g, y, a, b: g * b / (a * a + b * b), lambda g, y, a, b: -g * a / (a * a + b * b))
+rule("arctan2", _arctan2, lambda g, y, a, b: -_arctan2(g, y, b, a))
 rule("logaddexp", lambda g, y, a, b: g * np.exp(a - y), lambda g, y, a, b: g * np.exp(b - y))
 rule("logaddexp2", lambda g, y, a, b: g * np.exp2(a - y), lambda g, y, a, b: g * np.exp2(b - y))
 rule("copysign", lambda g, y, a, b: g * np.sign(a) * np.sign(y), lambda g, y, a, b: None)
@@ -126,7 +135,11 @@ rule(
     lambda g, y, condition, a, b: np.where(condition, g, 0),
     lambda g, y, condition, a, b: np.where(condition, 0, g),
 )
-rule("special.xlogy", lambda g, y, a, b: g * np.log(b), lambda g, y, a, b: g * a / _nonzero_where(b, a == 0))
+rule(
+    "special.xlogy",
+    lambda g, y, a, b: g * np.log(_widened(b, y)),
+    lambda g, y, a, b: g * a / _nonzero_where(b, a == 0),
+)
 for _ufunc in np.add, np.subtract, np.multiply:
     decomposed(f"{_ufunc.__name__}.outer", partial(_outer, _ufunc))
 decomposed("clip", _clip)

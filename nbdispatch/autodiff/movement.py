@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbdispatch.autodiff.reductions import along
-from nbdispatch.autodiff.rules import RULES, Joint, NoGradient, Path, Step, decomposed, rule
+from nbdispatch.autodiff.rules import RULES, Atomic, Joint, NoGradient, Path, decomposed, rule
 from nbdispatch.numpy._function import named
 from nbdispatch.ops.registry import registry
 from nbdispatch.ops.signatures import signature_of
@@ -23,7 +23,7 @@ def _is_basic(index: Any) -> bool:
     return all(part is None or part is ... or isinstance(part, int | np.integer | slice) for part in parts)
 
 
-@Step
+@Atomic
 def scattered(values: Any, index: Any, shape: tuple[int, ...]) -> Any:
     """Zeros, with each value added at its index."""
     result = named("zeros")(shape, values.dtype)
@@ -34,7 +34,7 @@ def scattered(values: Any, index: Any, shape: tuple[int, ...]) -> Any:
     return result
 
 
-@Step
+@Atomic
 def updated(array: Any, values: Any, index: Any) -> Any:
     """A copy after `array[index] = values`."""
     result = named("array")(array)
@@ -133,7 +133,7 @@ def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> An
 
 _DIRECT: dict[str, Callable[..., Any]] = {
     "getitem": lambda g, y, a, index: scattered(g, index, a.shape),
-    "scattered": lambda g, y, values, index, shape: g[index],
+    "<scattered>": lambda g, y, values, index, shape: g[index],
     "reshape": lambda g, y, a, shape=None, order="C", *, newshape=None: _reshaped(g, a, order),
     "ravel": lambda g, y, a, order="C": _reshaped(g, a, order),
     "squeeze expand_dims": lambda g, y, a, axis=None: _reshaped(g, a),
@@ -142,13 +142,13 @@ _DIRECT: dict[str, Callable[..., Any]] = {
     "swapaxes": lambda g, y, a, axis1, axis2: np.swapaxes(g, axis1, axis2),
     "moveaxis": lambda g, y, a, source, destination: np.moveaxis(g, destination, source),
     "flip": lambda g, y, m, axis=None: np.flip(g, axis),
-    "roll": lambda g, y, a, shift, axis=None: np.roll(g, np.negative(shift).tolist(), axis),
+    "roll": lambda g, y, a, shift, axis=None: np.roll(g, (-np.asarray(shift, np.intp)).tolist(), axis),
     "broadcast_to": lambda g, y, array, shape: g,
     "ascontiguousarray asfortranarray": lambda g, y, a, dtype=None: g,
 }
 for _names, _vjp in _DIRECT.items():
     rule(_names, _vjp)
-rule("updated", lambda g, y, array, values, index: updated(g, 0, index), _stored)
+rule("<updated>", lambda g, y, array, values, index: updated(g, 0, index), _stored)
 RULES["concatenate"] = Joint(_concatenated, (0,))
 moves("""
     array_split block column_stack delete diag diagflat diagonal dsplit dstack fft.fftshift fft.ifftshift

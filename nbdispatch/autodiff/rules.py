@@ -25,7 +25,7 @@ class Joint(NamedTuple):
     positions: range | tuple[int, ...]
 
 
-RULES: dict[str, tuple[Vjp | None, ...] | Joint] = {}
+RULES: dict[str, tuple[Vjp, ...] | Joint] = {}
 """A tuple has a vjp for each leading argument."""
 
 DECOMPOSED: dict[str, Callable[..., Any]] = {}
@@ -43,7 +43,7 @@ class NoGradient(NotImplementedError):
         super().__init__(f"{op} has no gradient{' ' * bool(condition)}{condition}")
 
 
-def rule(names: str, *vjps: Vjp | None) -> None:
+def rule(names: str, *vjps: Vjp) -> None:
     RULES.update(dict.fromkeys(names.split(), vjps))
 
 
@@ -51,11 +51,11 @@ def decomposed(names: str, function: Callable[..., Any]) -> None:
     DECOMPOSED.update(dict.fromkeys(names.split(), function))
 
 
-class Step(Primitive):
-    """A few ops that write to a new array, and that a tape takes as one."""
+class Atomic(Primitive):
+    """A few ops that write to a new array, and that a tape takes as one. No user's op can have its name."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(Op(function.__name__, function, Kind.OTHER), function)
+        super().__init__(Op(f"<{function.__name__}>", function, Kind.OTHER), function)
 
     def _apply(self, args: Args, kwargs: Kwargs | None = None) -> Any:
         call = Call(self, args, {})

@@ -29,15 +29,15 @@ def check_arguments(op: str, function: Callable[..., Any], count: int, keywords:
 
 
 @lru_cache(maxsize=4096)
-def vjp_for(op: str, rule: tuple[Vjp | None, ...] | Joint, path: Path, count: int, *keywords: str) -> Vjp:
+def vjp_for(op: str, rule: tuple[Vjp, ...] | Joint, path: Path, count: int, *keywords: str) -> Vjp:
     """For a call with `count` positional arguments and these keywords."""
     if isinstance(rule, Joint):
         if path[0] in rule.positions:
             check_arguments(op, rule.vjp, count + 3, keywords)
             return partial(rule.vjp, path)
-    elif path[0] < len(rule) and (vjp := rule[path[0]]):
-        check_arguments(op, vjp, count + 2, keywords)
-        return vjp
+    elif path[0] < len(rule):
+        check_arguments(op, rule[path[0]], count + 2, keywords)
+        return rule[path[0]]
     raise NoGradient(op, f"for its argument {path[0]}")
 
 

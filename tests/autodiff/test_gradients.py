@@ -238,3 +238,23 @@ def test_the_example_trains_a_network_and_plots_its_loss(tmp_path):
     losses, accuracy = example["main"](tmp_path / "loss.png")
     assert losses[-1] < losses[0] / 5 and accuracy > 0.95
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_narrow_integer_constants_neither_wrap_nor_round():
+    x, narrow = np.array([50.0, 50.0]), np.array([100, 200], np.uint8)
+    slopes = [100 / 12_500, 200 / 42_500]
+    np.testing.assert_allclose(nd.grad(lambda x: np.arctan2(x, narrow).sum())(x), slopes)
+    np.testing.assert_allclose(nd.grad(lambda x: -np.arctan2(narrow, x).sum())(x), slopes)
+    xlogy = pytest.importorskip("scipy.special").xlogy
+    np.testing.assert_allclose(nd.grad(lambda x: xlogy(x, narrow).sum())(x), np.log([100, 200]))
+
+
+def test_a_roll_by_an_unsigned_shift():
+    assert nd.grad(lambda x: np.sum(np.roll(x, np.uint8(1)) * np.arange(3)))(X).tolist() == [1, 2, 0]
+
+
+@pytest.mark.parametrize("name", ["updated", "scattered"])
+def test_an_op_named_like_an_inner_one_has_its_own_vjp(name):
+    op = nd.op(lambda x, a, b: x * a, name=name)
+    op.defvjp(lambda g, result, x, a, b: g * a)
+    assert nd.grad(lambda x: np.sum(op(x, 3, 1)))(X).tolist() == [3, 3, 3]
