@@ -83,13 +83,8 @@ def find(name: str) -> Op:
         raise TypeError(f"an op is named by a string, not by {type(name).__name__}")
     if name not in registry:
         prefix, _, last = name.rpartition(".")
-        owner = (
-            sys.modules.get("scipy.special")
-            if prefix == "special"
-            else registry[prefix].function
-            if prefix in registry
-            else np
-        )
+        modules = {"": np, "np": np, "numpy": np, "special": sys.modules.get("scipy.special")}
+        owner = registry[prefix].function if prefix in registry else modules.get(prefix)
         if op := op_of(getattr(owner, last, None)):
             return op
         guess = difflib.get_close_matches(name[:80], registry, n=1, cutoff=0)[0]

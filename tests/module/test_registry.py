@@ -101,3 +101,10 @@ def test_the_attributes_of_a_call_never_raise():
     assert of("sum", x, 0, out=None) == nd.make_attrs("sum", axis=0)
     assert of("sum", x, axis="up", other=[bytearray()]) == {"axis": "up", "other": "<list>"}
     assert of("einsum", "i->", x) == {"arg0": "i->"}
+
+
+@pytest.mark.parametrize("name", ["linalg.sum", "random.exp", "nowhere.exp"])
+def test_a_foreign_prefix_does_not_lead_to_numpys_op(name):
+    with pytest.raises(KeyError, match="unknown op"):
+        nd.registry[name]
+    assert nd.registry["np.exp"].name == nd.registry["numpy.exp"].name == "exp"
