@@ -166,9 +166,12 @@ class DispatchMagics(Magics):
         display(programs[name or next(reversed(programs))])
 
     def _set_policy(self, word: str, rest: list[str]) -> None:
-        guess = nearest(word, (*NAMES, *COMMANDS))
-        if guess in COMMANDS and not word.startswith(("-", "cuda", "cupy")):
-            raise UsageError(f"unknown command {word[:40]!r}; did you mean {guess!r}?")
+        try:
+            options.policy_named(word)
+        except UsageError:
+            guess = nearest(word, (*NAMES, *COMMANDS))
+            if guess in COMMANDS and not word.startswith(("-", "cuda", "cupy")):
+                raise UsageError(f"unknown command {word[:40]!r}; did you mean {guess!r}?") from None
         if rest or word.startswith("-"):
             words = " ".join([word, *rest])
             options.parse(words)

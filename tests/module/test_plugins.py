@@ -30,7 +30,14 @@ class Absent(Toy):
     def missing(self):
         return "plug it in"
 """
-POINTS = "toy = toys:Toy\nabsent = toys:Absent\nbroken = toys:Nothing\nodd = toys:spoil\nnumpy = toys:Toy"
+POINTS = """
+toy = toys:Toy
+mps = toys:Toy
+absent = toys:Absent
+broken = toys:Nothing
+odd = toys:spoil
+numpy = toys:Toy
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -89,3 +96,8 @@ def test_a_plugin_that_is_missing_says_why_and_breaks_nothing(name, why, caplog)
         assert_same(xp.exp(X), np.exp(X))
     assert backends_of("exp") == {"fused"} and why in caplog.text
     assert catalogue.names().count("numpy") == 1
+
+
+def test_a_name_that_resembles_a_command_is_still_a_policy(notebook):
+    notebook.run("%dispatch mps")
+    assert nd.get_policy() == "mps"
