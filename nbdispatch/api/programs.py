@@ -7,7 +7,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import FrameType, FunctionType
 from typing import TYPE_CHECKING, Any
@@ -147,7 +147,10 @@ class Recording:
 
     def start(self) -> None:
         if MISSING:
-            raise RuntimeError("recording needs the C extension, which is not built; see `%dispatch info`")
+            raise RuntimeError(
+                "recording needs the C extension, which is not built; "
+                "see `%dispatch info` or `nbdispatch --info`"
+            )
         from nbdispatch.rewrite.sources import is_users
         from nbdispatch.runtime.recording.recorder import Recorder, Recorders
 
@@ -262,7 +265,7 @@ class Comparison:
     seconds: dict[str, float] = field(default_factory=dict)
     """By policy: the better of two replays, copies included."""
     agrees: dict[str, bool] = field(default_factory=dict)
-    """With NumPy: bit for bit on the CPU, to rounding on a GPU or Dask."""
+    """With NumPy: equal on the CPU, to rounding on a GPU or Dask."""
     failures: dict[str, str] = field(default_factory=dict)
     """Why a policy was not timed."""
     left_out: list[str] = field(default_factory=list)
@@ -271,6 +274,7 @@ class Comparison:
 def compare(recording: Recording, policies: Iterable[str]) -> Comparison:
     """Replay a recording that kept its inputs under each policy, on copies."""
     from nbdispatch.runtime.counting import uncounted
+    from nbdispatch.runtime.recording.replay import Replay
     from nbdispatch.runtime.verification import difference
 
     listing, copies = recording.program._listing, recording.copies
@@ -278,11 +282,16 @@ def compare(recording: Recording, policies: Iterable[str]) -> Comparison:
     if copies is None or not listing.statements:
         return comparison
 
+    # What is left unfilled in an empty array would differ from one replay to the next.
+    zeroed = {"empty": "zeros", "empty_like": "zeros_like"}
+    statements = [replace(each, op=zeroed.get(each.op, each.op)) for each in listing.statements]
+    program = Replay(replace(listing, statements=statements), _hook)
+
     def replay(policy: str) -> tuple[float, list[Any]]:
         inputs = {ref: copy.copy("K") for ref, copy in copies.items()}
         with scopes.scoped({"policy": policy, "strict": False, "verify": False, "simulate": False}):
             started = time.perf_counter()
-            returned = recording.program._replay.run(inputs, checks=False)
+            returned = program.run(inputs, checks=False)
             return time.perf_counter() - started, [*returned.values(), *inputs.values()]
 
     with uncounted(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):

@@ -1,9 +1,12 @@
+from itertools import count
+
 import numpy as np
 import pytest
 from IPython.core.error import UsageError
 
 import nbdispatch as nd
-from nbdispatch.api.programs import Comparison
+import nbdispatch.numpy as xp
+from nbdispatch.api.programs import Comparison, Recording, compare
 from nbdispatch.backends.dask import OUT_OF_MEMORY_HINT
 from nbdispatch.notebook.activity import MOST_PROGRAMS, activity
 from nbdispatch.report import dataflow
@@ -108,6 +111,17 @@ def test_compare_runs_the_cell_once_and_replays_on_copies(notebook):
     assert verdicts["fused"] == verdicts["auto"] == "agree with NumPy's" and "numpy" in verdicts
     assert "gpu" in verdicts or "gpu was not timed. No usable GPU" in page.text
     assert "Left out" in page.text and "random" in ran.displayed[-1]["text/plain"]
+
+
+@pytest.mark.parametrize(("op", "argument"), [("empty", 3), ("empty_like", np.ones(3))])
+def test_a_comparison_ignores_what_an_empty_array_holds(op, argument, monkeypatch):
+    recording, garbage = Recording(keep_inputs=True), count()
+    recording.start()
+    partly_filled = getattr(xp, op)(argument)
+    partly_filled[1:] = 1
+    recording.stop({"partly_filled": partly_filled})
+    monkeypatch.setattr(np, op, lambda _: np.full(3, float(next(garbage))))
+    assert compare(recording, ["fused"]).agrees == {"numpy": True, "fused": True}
 
 
 def test_a_comparison_shows_a_difference_and_keeps_text_as_text():
