@@ -11,6 +11,9 @@ else:
         from nbdispatch.runtime import _hooks as hooks
     except ImportError:
         hooks = None
-        MISSING = "the C extension is not built, so the code ran as written; see `%dispatch info`"
+        MISSING = (
+            "the C extension is not built, so the code ran as written; "
+            "see `%dispatch info` or `nbdispatch --info`"
+        )
 
 __all__ = ["MISSING", "hooks"]

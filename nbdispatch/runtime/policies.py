@@ -123,7 +123,7 @@ def admit(policy: Policy) -> str:
         if not isinstance(rule, Rule):
             raise TypeError(f"the rules of {policy.name} must be nd.Rule objects, not {type(rule).__name__}")
         if check_backend(rule.backend) == "simulated":
-            raise ValueError("a rule names the GPU as 'cupy', also under --simulate")
+            raise ValueError("a rule names the GPU as 'cupy', never as 'simulated'")
     _users[policy.name.lower()] = policy
     return policy.name
 

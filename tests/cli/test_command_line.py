@@ -178,9 +178,13 @@ def test_a_simulated_device_leaves_nothing_stale_for_an_exit_handler(same):
 def test_without_dask_the_policy_says_how_to_get_it(run):
     files = {"script.py": WORK, "dask.py": "raise ModuleNotFoundError(\"No module named 'dask'\")"}
     ran = run("--policy", "dask", "--min-size", "0", "script.py", files=files)
-    assert ran.returncode == 0 and "pip install 'nbdispatch[dask]'" in ran.stderr and "| fused" in ran.stderr
+    assert (
+        ran.returncode == 0
+        and "pip install 'dask[array,distributed]'" in ran.stderr
+        and "| fused" in ran.stderr
+    )
     ran = run("--policy", "dask", "--strict", "script.py")
-    assert (ran.returncode, ran.stdout) == (1, "") and "nbdispatch[dask]" in ran.stderr
+    assert (ran.returncode, ran.stdout) == (1, "") and "dask[array,distributed]" in ran.stderr
 
 
 def test_running_out_of_memory_points_to_dask(run):

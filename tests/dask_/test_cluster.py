@@ -172,7 +172,7 @@ def test_a_worker_without_nbdispatch_is_named_before_any_work(client, cluster):
     client.run(hide, workers=[worker])
     try:
         with pytest.raises(
-            RuntimeError, match=f"{worker} cannot import nbdispatch.*pip install nbdispatch=="
+            RuntimeError, match=f"{worker} cannot import nbdispatch.*from the same clone or wheel"
         ):
             on_dask("y = a * 2 + 1", inputs())
     finally:

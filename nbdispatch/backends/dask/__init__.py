@@ -17,7 +17,7 @@ def load(threads: int | None) -> Backend:
     try:
         from nbdispatch.backends.dask.backend import DaskBackend
     except ImportError as error:
-        return Missing("dask", f"{error}. Install it with: pip install 'nbdispatch[dask]'")
+        return Missing("dask", f"{error}. Install it with: pip install 'dask[array,distributed]'")
     return DaskBackend(threads)
 
 

@@ -72,8 +72,9 @@ def check_workers(client: Any) -> int:
             if version != __version__:
                 found = f"has nbdispatch {version}" if version else "cannot import nbdispatch"
                 raise RuntimeError(
-                    f"the Dask worker at {worker} {found}. Run `pip install nbdispatch=={__version__}` "
-                    "on every worker and restart them, or close the Client to compute on this machine"
+                    f"the Dask worker at {worker} {found}. Install nbdispatch {__version__} on every worker, "
+                    "from the same clone or wheel, and restart them; "
+                    "or close the Client to compute on this machine"
                 )
             session.checked.add(worker)
     return max(1, sum(threads.values()))
