@@ -11,9 +11,9 @@ from typing import Any
 from IPython.core.error import UsageError
 
 from nbdispatch.notebook import options
+from nbdispatch.notebook.snippets import RUNS_PYTHON
 
 _HEADER = re.compile(r"\s*%%dispatch(?=[\s#]|$)(.*)", re.IGNORECASE | re.DOTALL)
-_RUNS_PYTHON = re.compile(r"\s*%%(time|timeit|capture)(\s|$)")
 _MARKER = "%%dispatch "
 
 
@@ -25,7 +25,7 @@ def _find_header(lines: list[str]) -> tuple[int, str] | None:
     for number, line in enumerate(lines):
         if match := _HEADER.match(line.lstrip("\ufeff")):
             return number, match[1].strip()
-        if not _is_blank(line) and not _RUNS_PYTHON.match(line):
+        if not _is_blank(line) and not RUNS_PYTHON.match(line):
             break
     return None
 
@@ -60,11 +60,16 @@ class HeaderTransformer:
         """So that a pasted body, another cell magic and a one-line automagic all work."""
         if not "".join(body).strip():
             return ""
-        code: str = self.shell.input_transformer_manager.transform_cell("".join(body))
-        if len(code.splitlines()) == 1:
-            with self.shell.builtin_trap:
-                code = self.shell.prefilter_manager.prefilter_lines(code) + "\n"
-        return code
+        manager = self.shell.input_transformer_manager
+        for transform in manager.cleanup_transforms + manager.line_transforms:
+            body = transform(body)
+        if len("".join(body).splitlines()) != 1:
+            return "".join(body)  # IPython goes on to the magics in it, which takes tokenizing
+        with self.shell.builtin_trap:
+            code: str = self.shell.prefilter_manager.prefilter_lines(
+                "".join(manager.do_token_transforms(body))
+            )
+        return code + "\n"
 
 
 def take_markers(statements: list[ast.stmt]) -> str | None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any
 
-_RUNS_PYTHON = re.compile(r"\s*%%(time|timeit|capture)(\s|$)")
+RUNS_PYTHON = re.compile(r"\s*%%(time|timeit|capture)(\s|$)")
 
 
 def lines_of(cell: str) -> list[str]:
@@ -21,7 +21,7 @@ def _head(cell: Sequence[str]) -> tuple[list[int], int]:
     """The lines of the cell magics that run Python, and how many lines come before their code."""
     magics, length = [], 0
     for number, text in enumerate(cell, 1):
-        if _RUNS_PYTHON.match(text):
+        if RUNS_PYTHON.match(text):
             magics.append(number)
         if text.lstrip().startswith("%%") or (not text.strip() and length == number - 1):
             length = number
