@@ -1,9 +1,10 @@
 """What to change, and on which line."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from nbdispatch.program.ir import Place
-from nbdispatch.report.fallbacks import fell_back, ops_of, reason_of
+from nbdispatch.report.fallbacks import is_fallback, ops_of, reason_of
 from nbdispatch.report.sources import Sources
 from nbdispatch.report.units import clipped, volume
 from nbdispatch.runtime import reasons
@@ -12,31 +13,37 @@ from nbdispatch.runtime.stats import Row
 _MANY_CALLS = 100
 _COPIES_OF_A_LOOP = 10
 """For a function, whose loop may be its caller's."""
-_TOO_SMALL = (reasons.SMALL, reasons.NOT_WORTH_PLANNING)
+_ENDINGS = ("", reasons.SAMPLED)
+_ELEMENTS = {reasons.ELEMENTS + end for end in _ENDINGS}
+_TOO_SMALL = {reason + end for reason in (reasons.SMALL, reasons.NOT_WORTH_PLANNING) for end in _ENDINGS}
 _WORTH_MENDING = 0.01
 """In seconds."""
 _LARGE_SHARE = 0.25
 
 
 def _calls(rows: list[Row]) -> int:
-    return sum(row.calls for row in rows)
+    return sum([row.calls for row in rows])
 
 
 def _seconds(rows: list[Row]) -> float:
-    return sum(row.seconds for row in rows)
+    return sum([row.seconds for row in rows])
 
 
 def _busiest(
-    sources: Sources, wanted: Callable[[Row], bool], cost: Callable[[list[Row]], float]
+    work: list[tuple[Place, Row]], cost: Callable[[list[Row]], float]
 ) -> list[tuple[Place, list[Row]]]:
-    lines = ((place, list(filter(wanted, rows))) for place, rows in sources.work.items() if place.line)
-    return sorted((line for line in lines if line[1]), key=lambda line: -cost(line[1]))
+    lines = defaultdict(list)
+    for place, row in work:
+        if place.line:
+            lines[place].append(row)
+    return sorted(lines.items(), key=lambda line: -cost(line[1]))
 
 
 def _element_loops(sources: Sources, seconds: float) -> Iterator[str]:
     # Such a loop's time is Python's, so it is what the ops on whole arrays leave.
-    on_arrays = [row for rows in sources.work.values() for row in rows if reason_of(row) != reasons.ELEMENTS]
-    for place, rows in _busiest(sources, lambda row: reason_of(row) == reasons.ELEMENTS, _calls)[:1]:
+    on_arrays = [row for _, row in sources.rows if row.reason not in _ELEMENTS]
+    on_elements = [(place, row) for place, row in sources.rows if row.reason in _ELEMENTS]
+    for place, rows in _busiest(on_elements, _calls)[:1]:
         if _calls(rows) >= _MANY_CALLS and _seconds(on_arrays) <= (1 - _LARGE_SHARE) * seconds:
             yield (
                 f"{sources.name(place)} loops over single elements, which no backend can speed up. "
@@ -45,10 +52,12 @@ def _element_loops(sources: Sources, seconds: float) -> Iterator[str]:
 
 
 def _copies_in_loops(sources: Sources, seconds: float) -> Iterator[str]:
-    def is_forced(row: Row) -> bool:
-        return row.op == "to_host" and not reason_of(row).endswith("is verified")
-
-    for place, rows in _busiest(sources, is_forced, _calls)[:2]:
+    forced = [
+        (place, row)
+        for place, row in sources.rows
+        if row.op == "to_host" and not reason_of(row).endswith(reasons.IS_VERIFIED)
+    ]
+    for place, rows in _busiest(forced, _calls)[:2]:
         if _calls(rows) >= (2 if sources.is_in_loop(place) else _COPIES_OF_A_LOOP):
             yield (
                 f"{sources.name(place)} forces a copy to the host inside a loop: {_calls(rows):,} times, "
@@ -58,11 +67,10 @@ def _copies_in_loops(sources: Sources, seconds: float) -> Iterator[str]:
 
 
 def _small_arrays(sources: Sources, seconds: float) -> Iterator[str]:
-    lines = _busiest(sources, lambda row: reason_of(row) in _TOO_SMALL, _calls)
-    small = [row for _, rows in lines for row in rows]
-    everything = [row for rows in sources.work.values() for row in rows]
+    work = [(place, row) for place, row in sources.rows if place.line and row.reason in _TOO_SMALL]
+    small, everything = [row for _, row in work], [row for _, row in sources.rows]
     if _calls(small) >= _MANY_CALLS and _seconds(small) >= _LARGE_SHARE * _seconds(everything):
-        place, rows = lines[0]
+        place, rows = _busiest(work, _calls)[0]
         each = volume(sum(row.bytes for row in rows) / _calls(rows))
         yield (
             f"{sources.name(place)} works on arrays too small to gain, about {each} per op. "
@@ -71,7 +79,9 @@ def _small_arrays(sources: Sources, seconds: float) -> Iterator[str]:
 
 
 def _slow_fallbacks(sources: Sources, seconds: float) -> Iterator[str]:
-    for place, rows in _busiest(sources, lambda row: row.backend == "numpy" and fell_back(row), _seconds)[:2]:
+    fallbacks = set(filter(is_fallback, {row.reason for _, row in sources.rows}))
+    work = [(place, row) for place, row in sources.rows if row.backend == "numpy" and row.reason in fallbacks]
+    for place, rows in _busiest(work, _seconds)[:2]:
         if _seconds(rows) >= max(_WORTH_MENDING, _LARGE_SHARE * seconds):
             slowest = max(rows, key=lambda row: row.seconds)
             yield (
@@ -80,14 +90,14 @@ def _slow_fallbacks(sources: Sources, seconds: float) -> Iterator[str]:
             )
 
 
-def _unreached(sources: Sources, seconds: float) -> Iterator[str]:
+def _notes(sources: Sources, seconds: float) -> Iterator[str]:
     for place, text in sources.notes:
         if not text.startswith((reasons.MISMATCH, reasons.VERIFIED)):
             is_named = text.startswith("Line ") or not place.line
             yield text if is_named else f"{sources.name(place)}: {text}"
 
 
-_ADVISERS = (_element_loops, _copies_in_loops, _small_arrays, _slow_fallbacks, _unreached)
+_ADVISERS = (_element_loops, _copies_in_loops, _small_arrays, _slow_fallbacks, _notes)
 
 
 def advice(sources: Sources, seconds: float) -> list[str]:

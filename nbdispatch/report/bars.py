@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from operator import attrgetter
 from typing import NamedTuple
 
 from nbdispatch.report.colours import in_order, look_of
@@ -29,9 +30,10 @@ MEASURES = {
 
 def bar_of(rows: Iterable[Row], measure: str = "time") -> Bar:
     bar: Bar = defaultdict(float)
+    amount_of = attrgetter(MEASURES[measure].field)
     for row in rows:
-        bar[lane_of(row)] += getattr(row, MEASURES[measure].field)
-    return {lane: bar[lane] for lane in in_order(set(bar))}
+        bar[lane_of(row)] += amount_of(row)
+    return {lane: bar[lane] for lane in in_order(set(bar))} if len(bar) > 1 else dict(bar)
 
 
 def bars_by_op(rows: Iterable[Row], measure: str) -> dict[str, Bar]:
@@ -56,9 +58,8 @@ def amount(bar: Bar, measure: str = "time") -> str:
 
 def meter(bar: Mapping[str, float], whole: float) -> str:
     """A small bar in plain HTML."""
-    parts = "".join(
-        f'<span style="width:{part / whole:.1%};background-color:{look_of(lane).colour}"></span>'
-        for lane, part in bar.items()
-        if whole and part > whole / 200
-    )
+    parts = ""
+    for lane, part in bar.items():
+        if whole and part > whole / 200:
+            parts += f'<span style="width:{part / whole:.1%};background-color:{look_of(lane).colour}"></span>'
     return f'<span class="meter" aria-hidden="true">{parts}</span>'

@@ -1,5 +1,6 @@
 """One look per backend: a colour from Okabe and Ito's palette for colour-blind readers, and a shape."""
 
+from functools import cache
 from html import escape
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ def symbol(backend: str) -> str:
     return f'<span style="color:{look.colour}" aria-hidden="true">{look.symbol}</span>'
 
 
+@cache
 def chip(backend: str) -> str:
     """The backend's name after its symbol."""
     return f"{symbol(backend)}&nbsp;{escape(backend)}"

@@ -11,12 +11,14 @@ def reason_of(row: Row) -> str:
     return row.reason.removesuffix(reasons.SAMPLED)
 
 
+def is_fallback(reason: str) -> bool:
+    """For work on the CPU."""
+    reason = reason.removesuffix(reasons.SAMPLED)
+    return reason not in reasons.NO_FALLBACK and not policies.is_choice(reason)
+
+
 def fell_back(row: Row) -> bool:
-    reason = reason_of(row)
-    if reason in reasons.NO_FALLBACK or reason in policies.CHOICES or reason.startswith("the policy is "):
-        return False
-    users = (rule.reason for policy in list(policies._users.values()) for rule in policy.rules)
-    return row.backend in ("numpy", "fused") and reason not in users
+    return row.backend in ("numpy", "fused") and is_fallback(row.reason)
 
 
 def by_reason(rows: Iterable[Row]) -> dict[tuple[str, str], list[Row]]:
@@ -28,4 +30,4 @@ def by_reason(rows: Iterable[Row]) -> dict[tuple[str, str], list[Row]]:
 
 
 def ops_of(rows: Iterable[Row]) -> list[str]:
-    return list(dict.fromkeys(row.op for row in rows))
+    return list({row.op: None for row in rows})

@@ -16,22 +16,19 @@ _FILE_OF_A_CELL = re.compile(r"<|.*ipykernel_\d+")
 _FARTHEST_HEADER = 500
 
 
-def _indent(text: str) -> int:
-    return len(text) - len(text.lstrip())
-
-
 class Sources:
     def __init__(self, ledger: Ledger, cell: Sequence[str]) -> None:
         self._files: dict[str, Sequence[str]] = {"": cell}
         self._headers: dict[Place, list[Place]] = {}
         self.work: dict[Place, list[Row]] = defaultdict(list)
         self.notes: list[tuple[Place, str]] = []
+        homes = {place: self._at_home(place or NOWHERE) for place in {key.place for key in ledger.rows}}
         for key, row in ledger.rows.items():
-            place = self._at_home(key.place or NOWHERE)
             if key.op:
-                self.work[place].append(row)
+                self.work[homes[key.place]].append(row)
             else:
-                self.notes.append((place, key.reason))
+                self.notes.append((homes[key.place], key.reason))
+        self.rows = [(place, row) for place, rows in self.work.items() for row in rows]
 
     def _at_home(self, place: Place) -> Place:
         """A function that this cell defines has a file of its own, with the same text."""
@@ -59,11 +56,14 @@ class Sources:
         return self._headers[place]
 
     def _find_headers(self, place: Place) -> list[Place]:
-        lines, indent = self._files[place.file], _indent(self.text(place))
+        lines, own = self._files[place.file], self.text(place)
+        margin = own.removesuffix(own.lstrip())
+        indent = len(margin)
         for line in range(place.line - 1, max(0, place.line - _FARTHEST_HEADER), -1) if indent else ():
-            text = lines[line - 1]
-            if text[:indent].strip() and text.lstrip()[0] not in "#)":
-                return [Place(place.file, line), *self.headers(Place(place.file, line))]
+            start = lines[line - 1][:indent]
+            if start != margin and start.lstrip()[:1] not in ("", "#", ")"):
+                header = Place(place.file, line)
+                return [header, *self.headers(header)]
         return []
 
     def is_in_loop(self, place: Place) -> bool:

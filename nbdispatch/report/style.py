@@ -1,6 +1,9 @@
 """The style sheet of the reports. Greys are translucent and text is the page's, so any theme works."""
 
+from functools import lru_cache
 from html import escape
+
+from nbdispatch.report.units import shortened
 
 _RULES = """
 .nbd{font-size:13px;line-height:1.45;font-family:var(--jp-ui-font-family,system-ui,sans-serif)}
@@ -25,6 +28,13 @@ _RULES = """
 STYLE = f"<style>{_RULES.replace(chr(10), '')}</style>"
 CLASSES = ("nbd", "tex2jax_ignore", "mathjax_ignore")
 """The last two keep MathJax from reading the text between two dollar signs as a formula."""
+LONGEST_TEXT = 200
+
+
+@lru_cache(maxsize=512)
+def label(text: str, quote: bool = False) -> str:
+    """As markup, a text that comes up again and again, such as an op's name or a reason."""
+    return escape(shortened(text, LONGEST_TEXT), quote)
 
 
 def link(text: str, address: str | None) -> str:

@@ -7,7 +7,7 @@ from html import escape
 
 from nbdispatch.report import tables
 from nbdispatch.report.advice import advice
-from nbdispatch.report.bars import amount, bar_of, meter
+from nbdispatch.report.bars import Bar, amount, bar_of, meter
 from nbdispatch.report.colours import chip
 from nbdispatch.report.fallbacks import by_reason, fell_back, ops_of
 from nbdispatch.report.listing import costliest, listing
@@ -53,6 +53,14 @@ class Summary:
         return merged(self.ledger.rows.values())
 
     @cached_property
+    def _bar(self) -> Bar:
+        return bar_of(self._rows)
+
+    @cached_property
+    def _fallbacks(self) -> list[Row]:
+        return list(filter(fell_back, self._rows))
+
+    @cached_property
     def _sources(self) -> Sources:
         return Sources(self.ledger, self.source)
 
@@ -81,9 +89,9 @@ class Summary:
     def _costs(self) -> dict[str, tuple[str, str]]:
         """Each lane's time, if it was timed, and how much it did."""
         costs = {}
-        for lane, seconds in bar_of(self._rows).items():
+        for lane, seconds in self._bar.items():
             rows = [row for row in self._rows if lane_of(row) == lane]
-            calls, nbytes = sum(row.calls for row in rows), sum(row.bytes for row in rows)
+            calls, nbytes = sum([row.calls for row in rows]), sum([row.bytes for row in rows])
             count = f"({calls:,}, {volume(nbytes)})" if lane == "copies" else f"({counted(calls, 'op')})"
             costs[lane] = duration(seconds) if seconds else "", count
         return costs
@@ -91,8 +99,8 @@ class Summary:
     @cached_property
     def _rest(self) -> tuple[str, float] | None:
         """The time that no op has. A simulated device's work takes time that means nothing."""
-        seconds = self.seconds - sum(row.seconds for row in self._rows)
-        if seconds <= 0 or not self._rows or any(row.backend == "simulated" for row in self._rows):
+        seconds = self.seconds - sum(self._bar.values())
+        if seconds <= 0 or not self._rows or "simulated" in {row.backend for row in self._rows}:
             return None
         return (
             "outside array ops" + " or cold" * self._is_sampled + " or recording" * self.is_recorded,
@@ -104,7 +112,7 @@ class Summary:
         notes = [
             f"Fell back to {backend.replace('numpy', 'NumPy')}: "
             f"{', '.join(clipped(ops_of(rows), _MOST_OPS_NAMED))} ({reason})."
-            for (backend, reason), rows in by_reason(filter(fell_back, self._rows)).items()
+            for (backend, reason), rows in by_reason(self._fallbacks).items()
             if (backend, reason) != ("fused", reasons.NO_GPU)  # a notice says so
         ]
         cold = "Code that could not gain went cold and ran as written, so its counts are sampled."
@@ -134,10 +142,10 @@ class Summary:
     def _headline(self) -> str:
         parts = self._parts([f"{chip(lane)} {time or count}" for lane, (time, count) in self._costs.items()])
         parts[:0] = [f"<b>{counted(len(self._advice), 'tip')}</b>"] * bool(self._advice)
-        if count := len(ops_of(filter(fell_back, self._rows))):
+        if count := len(ops_of(self._fallbacks)):
             parts.insert(len(parts) - bool(self._rest), f"{counted(count, 'op')} fell back")
         parts[:0] = filter(None, [link("dashboard", self.dashboard)])
-        bar = meter(bar_of(self._rows), self.seconds) if self._rest else ""
+        bar = meter(self._bar, self.seconds) if self._rest else ""
         spans = " ".join(f"<span>{part}</span>" for part in parts)
         return f"<b>dispatch {escape(self.policy)}</b> {duration(self.seconds)} {bar} {spans}"
 

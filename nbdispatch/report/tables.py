@@ -8,14 +8,15 @@ from html import escape
 
 from nbdispatch.report.bars import amount, bar_of, meter
 from nbdispatch.report.colours import chip
-from nbdispatch.report.style import styled
+from nbdispatch.report.style import LONGEST_TEXT, label, styled
 from nbdispatch.report.units import counted, shortened, volume
-from nbdispatch.runtime.stats import Row
+from nbdispatch.runtime.stats import Row, lane_of
 
 EMPTY = "No array work yet. Put %%dispatch at the top of a cell that uses NumPy, and run it."
 
 _HEADS = ("op", "backend", "calls", "time", "bytes", "reason")
 _NUMERIC = (2, 3, 4)
+_KINDS = {"backend": ' class="w"', "reason": ' class="why"'}
 
 
 def text_table(heads: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collection[int] = ()) -> str:
@@ -32,20 +33,20 @@ class Html(str):
     """A cell that is markup already."""
 
 
+def _markup_table(heads: Sequence[str], rows: Iterable[Iterable[str]], numeric: Collection[int]) -> str:
+    kinds = [' class="n"' if column in numeric else _KINDS.get(head, "") for column, head in enumerate(heads)]
+    head = "".join([f"<th{kind}>{label(text, True)}</th>" for kind, text in zip(kinds, heads, strict=True)])
+    body = "".join([f"<tr>{''.join(map('<td{}>{}</td>'.format, kinds, row))}</tr>" for row in rows])
+    return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+
+
 def bare_table(heads: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collection[int] = ()) -> str:
     """Cells are text. A column headed "backend" gets its colours. The result belongs inside `styled`."""
-    kinds = {"backend": ' class="w"', "reason": ' class="why"'}
 
-    def cell(tag: str, column: int, text: str) -> str:
-        markup = chip if tag == "td" and heads[column] == "backend" else escape
-        kind = ' class="n"' if column in numeric else kinds.get(heads[column], "")
-        return f"<{tag}{kind}>{text if isinstance(text, Html) else markup(text)}</{tag}>"
+    def markup(head: str, text: str) -> str:
+        return text if isinstance(text, Html) else chip(text) if head == "backend" else escape(text)
 
-    def line(tag: str, cells: Sequence[str]) -> str:
-        return f"<tr>{''.join(cell(tag, *pair) for pair in enumerate(cells))}</tr>"
-
-    body = "".join(line("td", row) for row in rows)
-    return f'<div class="scroll"><table><thead>{line("th", heads)}</thead><tbody>{body}</tbody></table></div>'
+    return _markup_table(heads, (map(markup, heads, row) for row in rows), numeric)
 
 
 def html_table(heads: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collection[int] = ()) -> str:
@@ -62,14 +63,23 @@ def stats_text(rows: Sequence[Row]) -> str:
 
 def stats_table(rows: Sequence[Row], most: int) -> str:
     """The first rows, each with a bar for its time."""
-    longest = max(row.seconds for row in rows)
+    longest = max([row.seconds for row in rows])
 
     def cells(row: Row) -> tuple[str, ...]:
-        op, backend, calls, time, nbytes, reason = (shortened(text, 200) for text in _cells(row))
-        return op, backend, calls, Html(f"{time} {meter(bar_of([row]), longest)}"), nbytes, reason
+        bar = {lane_of(row): row.seconds}
+        op, reason = label(row.op, True), label(row.reason, True)
+        time = f"{amount(bar)} {meter(bar, longest)}"
+        return (
+            op,
+            chip(shortened(row.backend, LONGEST_TEXT)),
+            f"{row.calls:,}",
+            time,
+            volume(row.bytes),
+            reason,
+        )
 
-    rest = f'<div class="dim">and {counted(len(rows) - most, "more row")}</div>' * (len(rows) > most)
-    return bare_table(_HEADS, map(cells, rows[:most]), _NUMERIC) + rest
+    rest = f'<div class="dim">and {counted(len(rows) - most, "more row")}</div>' if len(rows) > most else ""
+    return _markup_table(_HEADS, map(cells, rows[:most]), _NUMERIC) + rest
 
 
 def stats_html(rows: Sequence[Row]) -> str:

@@ -4,7 +4,9 @@ import math
 
 
 def _scaled(value: float, units: tuple[tuple[float, str], ...]) -> str:
-    size, unit = next(((size, unit) for size, unit in units if value >= 0.9995 * size), units[-1])
+    for size, unit in units:  # noqa: B007 (the first that fits, or else the last)
+        if value >= 0.9995 * size:
+            break
     number = value / size
     digits = max(0, 2 - math.floor(math.log10(number / 0.9995))) if number >= 0.1 else 0
     return f"{number:,.{digits}f} {unit}"

@@ -101,6 +101,13 @@ CHOICES = frozenset(rule.reason for rule in _AUTO_RULES)
 _users: WeakValueDictionary[str, Policy] = WeakValueDictionary()
 
 
+def is_choice(reason: str) -> bool:
+    """Whether a policy, built in or a user's, chose the backend of work with this reason."""
+    if reason in CHOICES or reason.startswith("the policy is "):
+        return True
+    return any(rule.reason == reason for policy in list(_users.values()) for rule in policy.rules)
+
+
 def nearest(word: str, valid: Iterable[str]) -> str:
     return difflib.get_close_matches(word, list(valid), n=1, cutoff=0)[0]
 

@@ -51,6 +51,8 @@ NO_FALLBACK = frozenset(
 """With these, NumPy was the right place: `--strict` lets them pass, and summaries do not list them."""
 
 SAMPLED = " (sampled: the code around it went cold)"
+IS_VERIFIED = "is verified"
+"""How the reason ends for a copy that `--verify` makes."""
 
 # How some notes begin.
 VERIFIED = "Verified"

@@ -3,8 +3,9 @@
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nbdispatch.program.ir import Place
@@ -20,7 +21,7 @@ MOST_SPANS = 128
 
 
 class Key(NamedTuple):
-    """Without an op, the key is a note about code that could not be dispatched."""
+    """Without an op, the key is a note for the summary."""
 
     place: Place | None
     op: str
@@ -48,10 +49,18 @@ class Ledger:
         self.rows: dict[Key, Row] = {}
 
     def add(self, key: Key, calls: int, seconds: float, nbytes: int) -> None:
-        row = self.rows.get(key) or self.rows.setdefault(key, Row(key.op, key.backend, 0, 0.0, 0, key.reason))
-        row.calls += calls
-        row.seconds += seconds
-        row.bytes += nbytes
+        if key in self.rows:
+            row = self.rows[key]
+            row.calls += calls
+            row.seconds += seconds
+            row.bytes += nbytes
+        else:
+            self.rows[key] = Row(key.op, key.backend, calls, seconds, nbytes, key.reason)
+
+
+@lru_cache(maxsize=512)
+def _anywhere(op: str, backend: str, reason: str) -> Key:
+    return Key(None, op, backend, reason)
 
 
 def merged(rows: Iterable[Row]) -> list[Row]:
@@ -59,7 +68,7 @@ def merged(rows: Iterable[Row]) -> list[Row]:
     ledger = Ledger()
     for row in rows:
         if row.op:
-            ledger.add(Key(None, row.op, row.backend, row.reason), row.calls, row.seconds, row.bytes)
+            ledger.add(_anywhere(row.op, row.backend, row.reason), row.calls, row.seconds, row.bytes)
     return sorted(ledger.rows.values(), key=lambda row: -row.seconds)
 
 
@@ -139,30 +148,25 @@ if hasattr(os, "register_at_fork"):  # a panel's thread may hold the lock at the
     os.register_at_fork(after_in_child=_renew_lock)
 
 
-def _counts() -> Iterator[tuple[Key, int, float, int]]:
-    for key, calls, seconds, nbytes, sampled in [] if MISSING else hooks.drain():
-        yield (
-            (key._replace(reason=key.reason + reasons.SAMPLED) if sampled and key.op else key),
-            calls,
-            seconds,
-            nbytes,
-        )
-
-
 def collect() -> None:
     """Move the hooks' counts into the histories and any open ledger."""
     global _collected_at
     with _lock:
         histories = (_total, _latest) if _open else (_total,)
-        busy: dict[str, float] = {}
-        for key, calls, seconds, nbytes in _counts():
+        work = Ledger()
+        for key, calls, seconds, nbytes, sampled in [] if MISSING else hooks.drain():
+            if key.op:
+                if sampled:
+                    key = Key(key.place, key.op, key.backend, key.reason + reasons.SAMPLED)
+                work.add(_anywhere(key.op, key.backend, key.reason), calls, seconds, nbytes)
             for ledger in _open:
                 ledger.add(key, calls, seconds, nbytes)
-            if key.op:
-                lane, anywhere = lane_of(key), Key(None, *key[1:])
-                busy[lane] = busy.get(lane, 0) + seconds
-                for history in histories:
-                    history.add(anywhere, calls, seconds, nbytes)
+        busy: dict[str, float] = {}
+        for key, row in work.rows.items():
+            lane = lane_of(key)
+            busy[lane] = busy.get(lane, 0) + row.seconds
+            for history in histories:
+                history.add(key, row.calls, row.seconds, row.bytes)
         before, _collected_at = _collected_at, time.perf_counter()
         if _open or busy:  # the time between cells is left out
             for history in histories:

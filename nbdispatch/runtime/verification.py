@@ -12,8 +12,6 @@ from nbdispatch.ops.op import Op
 from nbdispatch.program.ir import Kernel, Place
 from nbdispatch.runtime import counting, harmless, offload, reasons, residency
 
-_WHY = "is verified"
-
 
 def difference(ours: Any, numpys: Any, exact: bool) -> str | None:
     if isinstance(numpys, tuple | list):
@@ -41,7 +39,7 @@ def _checker(place: Place, what: str, compute: Callable[[], Any], exact: bool) -
             expected = error
 
     def check(result: Any) -> None:
-        residency.of_thread().bring_home(harmless.arrays_in([result]) or [], place, _WHY)
+        residency.of_thread().bring_home(harmless.arrays_in([result]) or [], place, reasons.IS_VERIFIED)
         with np.errstate(all="ignore"):
             found = (
                 f"a result where NumPy raises {expected!r}"
@@ -60,7 +58,7 @@ def of_kernel(kernel: Kernel, launch: Launch, exact: bool) -> Launch:
     what = ", ".join(instruction.op.name for instruction in kernel.instructions)
 
     def verified(*operands: Any) -> Any:
-        residency.of_thread().bring_home(filter(offload.is_host_array, operands), place, _WHY)
+        residency.of_thread().bring_home(filter(offload.is_host_array, operands), place, reasons.IS_VERIFIED)
         target = np.empty_like(operands[-1]) if kernel.target else None
         check = _checker(place, what, lambda: evaluate(kernel, operands[:count], target), exact)
         result = launch(*operands)
@@ -86,7 +84,9 @@ def of_call(
 ) -> Callable[[Any], None] | None:
     if op.name in ("empty", "empty_like"):
         return None
-    residency.of_thread().bring_home(harmless.arrays_in([*args, *kwargs.values()]) or [], place, _WHY)
+    residency.of_thread().bring_home(
+        harmless.arrays_in([*args, *kwargs.values()]) or [], place, reasons.IS_VERIFIED
+    )
 
     def compute() -> Any:
         if target is None:
