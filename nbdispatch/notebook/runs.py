@@ -88,9 +88,15 @@ class Run:
             title, seconds, self.ledger, self.notices, self.source, dashboard, bool(self.recording)
         )
         if summary.is_alarming or (not self.chosen.quiet and (self.has_header or backends)):
-            display(summary)
+            self._show(summary)
         if self.recording and self.chosen.compare and not error and (self.has_header or backends):
             self._compare(self.recording)
+
+    def _show(self, summary: Summary) -> None:
+        """As `display(summary)`, without the time that IPython takes to ask each of its formatters."""
+        forms = {"text/plain": summary.__repr__, "text/html": summary._repr_html_}
+        active = self.shell.display_formatter.active_types
+        display({kind: form() for kind, form in forms.items() if kind in active}, raw=True)
 
     def _unrecorded(self, recording: "Recording", named: list[str]) -> list[str]:
         """Such as random draws, whose results the program takes as inputs."""
