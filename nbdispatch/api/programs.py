@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nbdispatch.ops.guesses import nearest
 from nbdispatch.program import export, storage
 from nbdispatch.program.ir import Kernel, Place
 from nbdispatch.program.listing import Listing, Ref, Statement
 from nbdispatch.program.text import type_text
 from nbdispatch.runtime import machine, scopes
 from nbdispatch.runtime.native import MISSING, hooks
-from nbdispatch.runtime.policies import nearest
 from nbdispatch.runtime.settings import Settings
 
 if TYPE_CHECKING:

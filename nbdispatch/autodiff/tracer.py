@@ -25,7 +25,7 @@ from nbdispatch.numpy._operators import (
     innermost,
     special_name,
 )
-from nbdispatch.ops.attrs import did_you_mean
+from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.ops.signatures import signature_of
 from nbdispatch.ops.tables import OPERATORS, words
 

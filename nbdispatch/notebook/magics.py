@@ -17,9 +17,10 @@ from nbdispatch.backends.dask.memory import set_largest_result
 from nbdispatch.notebook import options
 from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.cells import Cells
+from nbdispatch.ops.guesses import nearest
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.machine import shortfall
-from nbdispatch.runtime.policies import NAMES, nearest
+from nbdispatch.runtime.policies import NAMES
 from nbdispatch.runtime.settings import Settings
 from nbdispatch.runtime.stats import reset
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from IPython.core.error import UsageError
 
-from nbdispatch.runtime.policies import NAMES, find_policy, nearest
+from nbdispatch.ops.guesses import nearest
+from nbdispatch.runtime.policies import NAMES, find_policy
 from nbdispatch.runtime.settings import Settings
 
 _SWITCHES = {

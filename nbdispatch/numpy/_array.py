@@ -10,7 +10,7 @@ from nbdispatch.numpy import _hooks, _storage
 from nbdispatch.numpy._calls import Args, Call, Kwargs, Primitive, Stored
 from nbdispatch.numpy._function import named
 from nbdispatch.numpy._operators import COMPARISONS, SETITEM, UNARY, Method, Operators, special_name
-from nbdispatch.ops.attrs import did_you_mean
+from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.ops.registry import by_callee, registry
 from nbdispatch.ops.tables import OPERATORS, words
 from nbdispatch.runtime.scopes import recording

@@ -9,7 +9,7 @@ from typing import Any
 from nbdispatch.numpy import _composite, _hooks
 from nbdispatch.numpy._function import make_function
 from nbdispatch.ops import registry
-from nbdispatch.ops.attrs import did_you_mean
+from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.runtime.policies import Policy, admit, find_policy
 
 

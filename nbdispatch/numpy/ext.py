@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from nbdispatch.numpy._composite import Composite, op
-from nbdispatch.ops.attrs import did_you_mean
+from nbdispatch.ops.guesses import did_you_mean
 
 __all__ = ["gelu", "layer_norm", "log_softmax", "logsumexp", "softmax"]
 

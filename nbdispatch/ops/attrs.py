@@ -1,10 +1,9 @@
 """An op's arguments that are not arrays: typed, immutable and hashable."""
 
-import difflib
 import inspect
 import operator
 import reprlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, NoReturn
@@ -13,6 +12,7 @@ import numpy as np
 
 from nbdispatch.ops import fields, registry
 from nbdispatch.ops.fields import Field
+from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.ops.signatures import signature_of
 
@@ -22,11 +22,6 @@ _DEEPEST = 32
 _REQUIRED = inspect.Parameter.empty
 _NO_VALUE = vars(np)["_NoValue"]
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-
-
-def did_you_mean(word: object, valid: Iterable[str]) -> str:
-    guesses = difflib.get_close_matches(str(word)[:80], list(valid), n=1, cutoff=0)
-    return f"; did you mean {guesses[0]!r}?" if guesses else ""
 
 
 def _frozen(value: Any, depth: int = 0) -> Any:

@@ -1,6 +1,5 @@
 """Every op by name, and the callables that stand for each."""
 
-import difflib
 import importlib
 import logging
 import operator
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.ops import tables
+from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.ops.op import Kind, Op
 
 registry: dict[str, Op] = {}
@@ -87,8 +87,7 @@ def find(name: str) -> Op:
         owner = registry[prefix].function if prefix in registry else modules.get(prefix)
         if op := op_of(getattr(owner, last, None)):
             return op
-        guess = difflib.get_close_matches(name[:80], registry, n=1, cutoff=0)[0]
-        raise KeyError(f"unknown op {name[:40]!r}; did you mean {guess!r}?")
+        raise KeyError(f"unknown op {name[:40]!r}{did_you_mean(name, registry)}")
     return registry[name]
 
 

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 from html import escape
 
 from nbdispatch.api.registry import Op, registry
-from nbdispatch.ops.attrs import did_you_mean
+from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.report.tables import html_table, text_table
 
 _HEADS = ("op", "gradient", "backends, with the parameters that each supports")

@@ -1,14 +1,14 @@
 """A policy is an ordered list of named rules. The first that applies picks the backend, and is the reason."""
 
-import difflib
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from weakref import WeakValueDictionary
 
 from nbdispatch.backends import catalogue
 from nbdispatch.backends.costs import kernel_seconds
+from nbdispatch.ops.guesses import nearest
 from nbdispatch.program.ir import DType, Kernel
 from nbdispatch.runtime import reasons
 
@@ -106,10 +106,6 @@ def is_choice(reason: str) -> bool:
     if reason in CHOICES or reason.startswith("the policy is "):
         return True
     return any(rule.reason == reason for policy in list(_users.values()) for rule in policy.rules)
-
-
-def nearest(word: str, valid: Iterable[str]) -> str:
-    return difflib.get_close_matches(word, list(valid), n=1, cutoff=0)[0]
 
 
 def check_backend(name: object) -> str:

@@ -13,7 +13,7 @@ from nbdispatch.api.registry import Op, registry
 from nbdispatch.api.settings import pin
 from nbdispatch.backends import catalogue
 from nbdispatch.notebook.panel.parts import Control, Page, close_all, code, dropdown, hint, row
-from nbdispatch.ops.attrs import did_you_mean
+from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.report.colours import chip
 from nbdispatch.report.tables import bare_table
 from nbdispatch.report.units import counted, shortened
