@@ -11,6 +11,8 @@ from nbdispatch.backends.base import Backend, Launch
 from nbdispatch.ops.op import Op
 from nbdispatch.program.ir import Kernel, Value
 
+POISON = 0xFF
+
 DeviceArray = Any
 """An array in device memory. It has `dtype`, `shape`, `strides` and `nbytes`."""
 

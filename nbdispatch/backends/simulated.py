@@ -10,12 +10,11 @@ from nbdispatch.backends.base import Launch, Refusal
 from nbdispatch.backends.cupy import checks, plans
 from nbdispatch.backends.cupy.allowed import ROWS
 from nbdispatch.backends.cupy.rehearsal import dense_order, map_results
-from nbdispatch.backends.device import Device
+from nbdispatch.backends.device import POISON, Device
 from nbdispatch.backends.interpret import evaluate
 from nbdispatch.ops.op import Op
 from nbdispatch.program.ir import Kernel, Value
 
-POISON = 0xFF
 """Fills new memory: NaN as any float, and -1 or the largest value as any integer."""
 
 

@@ -9,9 +9,8 @@ from nbdispatch.program.ir import Value
 from nbdispatch.program.layout import is_contiguous, stride_order
 
 
-def _address(array: NDArray[Any]) -> int:
-    address: int = array.__array_interface__["data"][0]
-    return address
+def address(array: NDArray[Any]) -> int:
+    return int(array.__array_interface__["data"][0])
 
 
 def _slice(start: int, length: int, step: int, whole: int) -> slice:
@@ -26,7 +25,7 @@ def index_for(view: NDArray[Any], base: NDArray[Any]) -> tuple[Any, ...] | None:
     """Integers and slices that give `view`, where there are such."""
     if view.dtype != base.dtype or min(base.strides, default=0) <= 0 or not view.ndim:
         return None
-    rest, starts = _address(view) - _address(base), [0] * base.ndim
+    rest, starts = address(view) - address(base), [0] * base.ndim
     for axis in stride_order(Value(base.dtype, base.shape, base.strides)):
         starts[axis], rest = divmod(rest, base.strides[axis]) if base.shape[axis] > 1 else (0, rest)
     index: list[Any] = []
@@ -44,7 +43,7 @@ def index_for(view: NDArray[Any], base: NDArray[Any]) -> tuple[Any, ...] | None:
     made = base[(*index, ...)]
     return (
         tuple(index)
-        if (_address(made), made.shape, made.strides) == (_address(view), view.shape, view.strides)
+        if (address(made), made.shape, made.strides) == (address(view), view.shape, view.strides)
         else None
     )
 
@@ -57,7 +56,7 @@ def window_for(view: NDArray[Any], base: NDArray[Any]) -> dict[str, Any] | None:
     found: dict[str, Any] = {
         "dtype": view.dtype,
         "shape": view.shape,
-        "offset": _address(view) - _address(base),
+        "offset": address(view) - address(base),
         "strides": view.strides,
     }
     try:

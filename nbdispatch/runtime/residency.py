@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nbdispatch.backends.device import Device, DeviceArray, DeviceLost
+from nbdispatch.backends.device import POISON, Device, DeviceArray, DeviceLost
 from nbdispatch.program.ir import Place
 from nbdispatch.runtime import counting, harmless, machine, reasons
 from nbdispatch.runtime.errors import DataLostError
@@ -29,7 +29,6 @@ from nbdispatch.runtime.sites import type_of
 
 Array = NDArray[Any]
 
-_POISON = 0xFF
 """NaN in any float."""
 _VIEW_WORTH_ITS_OWNER = 1 / 4
 """A smaller part of an array goes to the device by itself, for the one op."""
@@ -171,7 +170,7 @@ class Residency:
         if entry.owner is None:
             self._refresh(entry, place, "writes to memory that cannot stay on the device")
         elif self.device.name == "simulated" and not was_stale:
-            _memory(entry.start, entry.end).fill(_POISON)
+            _memory(entry.start, entry.end).fill(POISON)
 
     def abandon(self, entry: Entry) -> None:
         """After an op that may or may not have written: keep one side only."""
@@ -233,7 +232,7 @@ class Residency:
         stale = [entry for entry in {*self.entries.values(), *also} if entry.stale]
         for entry in stale:
             if entry.owner is None or (owner := entry.owner()) is not None:
-                _memory(entry.start, entry.end).fill(_POISON)
+                _memory(entry.start, entry.end).fill(POISON)
             owner = None  # noqa: F841
         places = sorted(
             {place for entry in stale for place in entry.written_at}, key=lambda place: place.line

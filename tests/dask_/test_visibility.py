@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nbdispatch.backends.dask import events, supported_ops
+import nbdispatch as nd
+from nbdispatch.backends.dask import events
 from tests.dask_.support import inputs, is_lazy, on_dask
 from tests.notebooks import ops_on, rows
 
@@ -16,7 +17,8 @@ def test_the_summary_has_dasks_work_and_tells_of_a_large_result(notebook):
     summary = notebook.run("%%dispatch dask --min-size 0\nd = a[:, None] - b").summary
     assert "| dask" in summary and "stayed a Dask array" in summary
     assert "Dask array" not in notebook.run("%%dispatch dask --strict\nm = np.exp(d).mean()").summary
-    assert ops_on("dask") == {"subtract", "exp", "mean"} <= supported_ops()
+    assert ops_on("dask") == {"subtract", "exp", "mean"}
+    assert all("dask" in nd.registry[name].backends for name in ops_on("dask"))
     assert rows(op="exp")[0]["bytes"] == 2 * 48 * 40 * 8
 
 

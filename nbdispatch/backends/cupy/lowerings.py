@@ -25,10 +25,10 @@ from nbdispatch.backends.cupy.expressions import (
     fold,
     where,
 )
+from nbdispatch.ops.loops import CLIP
 from nbdispatch.ops.registry import registry
 
 Lowering = Callable[..., Any]
-_CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
 
 
 def elementwise(ufunc: np.ufunc) -> Lowering:
@@ -95,7 +95,7 @@ def clip(a: Any, **bounds: Any) -> Any:
     low, high = bounds.get("a_min", bounds.get("min")), bounds.get("a_max", bounds.get("max"))
     if low is None:
         return a if high is None else np.minimum(a, high)
-    return np.maximum(a, low) if high is None else _CLIP(a, low, high)
+    return np.maximum(a, low) if high is None else CLIP(a, low, high)
 
 
 def round_(a: Any, decimals: int = 0) -> Any:

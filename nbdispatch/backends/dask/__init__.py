@@ -3,9 +3,6 @@
 import sys
 
 from nbdispatch.backends.base import Backend, Missing
-from nbdispatch.backends.dask import tables
-from nbdispatch.ops.op import Kind
-from nbdispatch.ops.registry import registry
 
 OUT_OF_MEMORY_HINT = (
     "The arrays did not fit in memory. The policy dask works on them in chunks, "
@@ -19,12 +16,6 @@ def load(threads: int | None) -> Backend:
     except ImportError as error:
         return Missing("dask", f"{error}. Install it with: pip install 'dask[array,distributed]'")
     return DaskBackend(threads)
-
-
-def supported_ops() -> frozenset[str]:
-    """The ops that it can take with NumPy's arrays as operands."""
-    in_kernels = {name for name, op in registry.items() if op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION)}
-    return frozenset(in_kernels | {"getitem"} | tables.PRODUCTS | tables.CREATIONS | tables.STATISTICS)
 
 
 def dashboard_link() -> str | None:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nbdispatch.program.ir import DType, Shape
+from nbdispatch.program.views import address
 
 
 def map_of(array: NDArray[Any]) -> "np.memmap[Any, Any] | None":
@@ -32,10 +33,6 @@ def shared_file(array: NDArray[Any]) -> str | None:
 def may_share_storage(first: NDArray[Any], second: NDArray[Any]) -> bool:
     files = shared_file(first), shared_file(second)
     return np.may_share_memory(first, second) or bool(files[0] and files[1] and os.path.samefile(*files))  # type: ignore[arg-type]
-
-
-def address(array: NDArray[Any]) -> int:
-    return int(array.__array_interface__["data"][0])
 
 
 def identity(array: NDArray[Any]) -> tuple[Any, ...]:
