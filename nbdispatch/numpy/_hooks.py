@@ -73,11 +73,11 @@ def for_body(function: Run) -> Run | None:
     return twin
 
 
-Pairs = tuple[tuple[str, Any], ...]
+PolicyOverrides = tuple[tuple[str, Any], ...]
 
 
 def scope_for(
-    backend: str | None, module: Pairs = (), fuse: bool = True, reason: str = reasons.ASKED_FOR
+    backend: str | None, module: PolicyOverrides = (), fuse: bool = True, reason: str = reasons.ASKED_FOR
 ) -> Any:
     """The dispatcher for one call, given its `backend=`, its module's policy and its `fuse=`."""
     backend = backend if backend is None else check_backend(backend)
@@ -89,7 +89,9 @@ def scope_for(
 
 
 @lru_cache(maxsize=64)
-def _settings_for(_in_force: object, backend: str | None, module: Pairs, fuse: bool, reason: str) -> Settings:
+def _settings_for(
+    _in_force: object, backend: str | None, module: PolicyOverrides, fuse: bool, reason: str
+) -> Settings:
     settings = replace(scopes.in_force(), **dict(module))
     overrides = for_backend(backend, reason, settings) if backend else {}
     return scopes.within(settings, {**overrides, "fuse": fuse and settings.fuse}).settings

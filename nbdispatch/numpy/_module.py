@@ -32,7 +32,7 @@ class Module(ModuleType):
 
     def _wrap(self, module: ModuleType, inject: Mapping[str, Any]) -> None:
         self._wrapped, self._injected = module, dict(inject)
-        self._policy: _hooks.Pairs = ()
+        self._policy: _hooks.PolicyOverrides = ()
         self._parts: list[Module] = []
         public = (name for name in dir(module) if not name.startswith("_"))
         self.__all__ = list(dict.fromkeys([*getattr(module, "__all__", public), *inject]))

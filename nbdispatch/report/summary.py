@@ -10,7 +10,7 @@ from nbdispatch.report.advice import advice
 from nbdispatch.report.bars import Bar, amount, bar_of, meter
 from nbdispatch.report.colours import chip
 from nbdispatch.report.fallbacks import by_reason, fell_back, ops_of
-from nbdispatch.report.listing import costliest, listing
+from nbdispatch.report.lines import costliest, lines_table
 from nbdispatch.report.sources import Sources
 from nbdispatch.report.style import link, styled
 from nbdispatch.report.units import clipped, counted, duration, shortened, volume
@@ -150,7 +150,7 @@ class Summary:
         return f"<b>dispatch {escape(self.policy)}</b> {duration(self.seconds)} {bar} {spans}"
 
     def _tables(self, most: int) -> str:
-        lines = listing(self._sources, self.seconds, self._rest, most)
+        lines = lines_table(self._sources, self.seconds, self._rest, most)
         ops = tables.stats_table(self._rows, most // 2)
         html = f'{lines}<details><summary class="dim">By op</summary>{ops}</details>'
         return html if len(html.encode()) <= LARGEST_HTML or most == 1 else self._tables(most // 2)

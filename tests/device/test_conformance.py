@@ -28,7 +28,7 @@ def test_cupy_takes_what_a_row_passes(cupy, name):
     if isinstance(routine, cupy.ufunc):
         assert not kwargs and any(types.startswith("d" * len(args) + "->") for types in routine.types)
         return
-    theirs, ours = inspect.signature(routine), signatures.signature_of(Call(name).op)
+    theirs, ours = inspect.signature(routine), signatures.gpu_signature(Call(name).op)
     theirs.bind(*args, **kwargs)
     # An argument left at NumPy's default is not passed, so CuPy's default has to mean the same.
     alike = {
@@ -44,7 +44,7 @@ def test_cupy_takes_what_a_row_passes(cupy, name):
 
 @pytest.mark.parametrize("name", [name for name in ROWS if Call(name).exists])
 def test_rows_use_numpys_names(name):
-    parameters = signatures.signature_of(Call(name).op).parameters
+    parameters = signatures.gpu_signature(Call(name).op).parameters
     unknown = set(ROWS[name].operand_names + ROWS[name].options.split()) - set(parameters)
     assert not unknown or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 

@@ -23,7 +23,7 @@ class Node(np.lib.mixins.NDArrayOperatorsMixin):
     def ndim(self) -> int:
         return len(self.shape)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> "Step":
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> "Operation":
         return apply(ufunc, *args, **kwargs)
 
 
@@ -56,7 +56,7 @@ class Slot(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Step(Node):
+class Operation(Node):
     op: Op
     ufunc: np.ufunc | None
     args: tuple[Any, ...]
@@ -96,28 +96,28 @@ def convert(scalar: Any, dtype: DType) -> Any:
         raise Refusal("a scalar does not fit the array's dtype") from None
 
 
-def apply(ufunc: np.ufunc, *args: Any, dtype: Any = None) -> Step:
+def apply(ufunc: np.ufunc, *args: Any, dtype: Any = None) -> Operation:
     # Python's numbers are weak: they take the type of the arrays they meet.
     types = [type(arg) if type(arg) in (int, float, complex) else common_dtype(arg) for arg in args]
     signature = (*[None] * ufunc.nin, None if dtype is None else np.dtype(dtype))
     *dtypes, result = ufunc.resolve_dtypes((*types, None), signature=signature)
     op = registry["clip"] if ufunc.__name__ == "clip" else by_callee.get(ufunc) or adopt(ufunc)
     assert op
-    return Step(result, _shape(*args), op, ufunc, args, tuple(dtypes))
+    return Operation(result, _shape(*args), op, ufunc, args, tuple(dtypes))
 
 
 def common_dtype(*operands: Any) -> DType:
     return np.result_type(*(operand.dtype if isinstance(operand, Node) else operand for operand in operands))
 
 
-def cast(operand: Any, dtype: DType) -> Step:
-    return Step(dtype, _shape(operand), registry["astype"], None, (operand,), (dtype,))
+def cast(operand: Any, dtype: DType) -> Operation:
+    return Operation(dtype, _shape(operand), registry["astype"], None, (operand,), (dtype,))
 
 
-def where(condition: Any, x: Any, y: Any, dtype: DType | None = None) -> Step:
+def where(condition: Any, x: Any, y: Any, dtype: DType | None = None) -> Operation:
     dtype = common_dtype(x, y) if dtype is None else dtype
     args = (condition, x, y)
-    return Step(dtype, _shape(*args), registry["where"], None, args, (np.dtype(bool), dtype, dtype))
+    return Operation(dtype, _shape(*args), registry["where"], None, args, (np.dtype(bool), dtype, dtype))
 
 
 @functools.cache
@@ -127,40 +127,46 @@ def _reduction(ufunc: np.ufunc) -> Op:
 
 def fold(
     ufunc: np.ufunc, operand: Node, axis: Any = None, keepdims: Any = False, op: Op | None = None
-) -> Step:
+) -> Operation:
     """A reduction, which must be the root of its tree. It accumulates in the dtype of the result."""
     axes = tuple(range(operand.ndim) if axis is None else sorted(normalize_axis_tuple(axis, operand.ndim)))
     shape = tuple(1 if a in axes else n for a, n in enumerate(operand.shape) if keepdims or a not in axes)
     attrs = (("axis", axes), ("keepdims", bool(keepdims)))
-    return Step(operand.dtype, shape, op or _reduction(ufunc), ufunc, (operand,), (operand.dtype,), attrs)
+    return Operation(
+        operand.dtype, shape, op or _reduction(ufunc), ufunc, (operand,), (operand.dtype,), attrs
+    )
 
 
 def lower(tree: Any, result: Value, target: Slot | None = None) -> Lowered:
     """The kernel that computes `tree` as an array of type `result`."""
-    if isinstance(tree, Step) and tree.op.kind is Kind.REDUCTION:
+    if isinstance(tree, Operation) and tree.op.kind is Kind.REDUCTION:
         root = replace(tree, dtypes=(result.dtype,))
     else:
         root = cast(tree.source if isinstance(tree, Spread) else tree, result.dtype)
     leaves: dict[int, Any] = {}
-    steps: dict[int, tuple[Step, list[Any]]] = {}
+    operations: dict[int, tuple[Operation, list[Any]]] = {}
 
-    def visit(step: Step) -> None:
-        pairs = zip(step.args, step.dtypes, strict=True)
+    def visit(operation: Operation) -> None:
+        pairs = zip(operation.args, operation.dtypes, strict=True)
         args = [arg if isinstance(arg, Node) else convert(arg, dtype) for arg, dtype in pairs]
         for arg in args:
-            if not isinstance(arg, Step):
+            if not isinstance(arg, Operation):
                 leaves[id(arg)] = arg
-            elif id(arg) not in steps:
+            elif id(arg) not in operations:
                 visit(arg)
-        steps[id(step)] = step, args
+        operations[id(operation)] = operation, args
 
     visit(root)
-    numbers = {key: number for number, key in enumerate([*leaves, *steps])}
+    numbers = {key: number for number, key in enumerate([*leaves, *operations])}
     instructions = []
-    for step, args in steps.values():
-        value = result if step is root else dense(step.dtype, step.shape, range(step.ndim))
+    for operation, args in operations.values():
+        value = (
+            result if operation is root else dense(operation.dtype, operation.shape, range(operation.ndim))
+        )
         arguments = tuple(numbers[id(arg)] for arg in args)
-        instructions.append(Instruction(step.op, step.ufunc, arguments, step.dtypes, value, step.attrs))
+        instructions.append(
+            Instruction(operation.op, operation.ufunc, arguments, operation.dtypes, value, operation.attrs)
+        )
     inputs = tuple(leaf.value if isinstance(leaf, Slot) else Value(leaf.dtype) for leaf in leaves.values())
     if target is None:
         return Lowered(Kernel(inputs, tuple(instructions)), tuple(leaves.values()))

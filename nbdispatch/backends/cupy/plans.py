@@ -14,7 +14,7 @@ from nbdispatch.backends.cupy.allowed import ROWS, Row
 from nbdispatch.backends.cupy.expressions import Lowered, Slot, Store, lower
 from nbdispatch.backends.cupy.guards import Guard, Need
 from nbdispatch.backends.cupy.indexing import Given, is_array
-from nbdispatch.backends.cupy.signatures import signature_of
+from nbdispatch.backends.cupy.signatures import gpu_signature
 from nbdispatch.backends.device import Device, DeviceArray
 from nbdispatch.ops.op import Op
 from nbdispatch.program.ir import Value
@@ -209,7 +209,7 @@ def _make_plan(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
         raise Refusal(f"{op.name} is not on the GPU's allow-list")
     args, kwargs = substitute((args, kwargs), slots.add)
     try:
-        bound = signature_of(op).bind(*args, **kwargs)
+        bound = gpu_signature(op).bind(*args, **kwargs)
         given = _by_name(op, row, bound)
         for name in row.operand_names:
             if name in given:

@@ -46,7 +46,7 @@ _METHODS: dict[str, Callable[..., None]] = {
 
 
 @functools.cache
-def signature_of(op: Op) -> inspect.Signature:
+def gpu_signature(op: Op) -> inspect.Signature:
     function = op.function
     if isinstance(function, np.ufunc):
         return inspect.signature(_UFUNCS[function.nin])

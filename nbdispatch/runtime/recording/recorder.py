@@ -18,7 +18,7 @@ from nbdispatch.program.listing import (
 from nbdispatch.program.text import names_of
 from nbdispatch.runtime import forms, harmless
 from nbdispatch.runtime.recording.dependence import leaves_of
-from nbdispatch.runtime.recording.statements import Begun, Statements
+from nbdispatch.runtime.recording.statements import Begun, Instructions
 from nbdispatch.runtime.recording.values import Unrecordable, unwrapped, variables
 from nbdispatch.runtime.records import Plan
 
@@ -31,7 +31,7 @@ def _is_ours(callee: Any) -> bool:
     return str(module).partition(".")[0] == "nbdispatch"
 
 
-class Recorder(Statements):
+class Recorder(Instructions):
     def __init__(self, is_users: Callable[[FunctionType], bool], keep_inputs: bool) -> None:
         super().__init__(keep_inputs)
         self.is_users = is_users

@@ -38,7 +38,7 @@ class Begun:
     has_ended: bool = False
 
 
-class Statements(Dependence):
+class Instructions(Dependence):
     def __init__(self, keep_inputs: bool) -> None:
         super().__init__(keep_inputs)
         self.unfinished: set[Begun] = set()

@@ -81,7 +81,7 @@ def _remark(text: str, time: str = "") -> str:
     return f'<tr><td></td><td>{text}</td><td class="n">{time}</td><td colspan="2"></td></tr>'
 
 
-def listing(sources: Sources, seconds: float, rest: tuple[str, float] | None, most: int) -> str:
+def lines_table(sources: Sources, seconds: float, rest: tuple[str, float] | None, most: int) -> str:
     """The `most` costliest lines in their context. `rest` names the time that no line has."""
     ranked = costliest(sources)
     working = set(ranked[:most])
