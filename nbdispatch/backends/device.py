@@ -12,6 +12,7 @@ from nbdispatch.ops.op import Op
 from nbdispatch.program.ir import Kernel, Value
 
 POISON = 0xFF
+"""Fills memory that holds no values: NaN as any float, and -1 or the largest value as any integer."""
 
 DeviceArray = Any
 """An array in device memory. It has `dtype`, `shape`, `strides` and `nbytes`."""

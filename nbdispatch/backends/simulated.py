@@ -15,8 +15,6 @@ from nbdispatch.backends.interpret import evaluate
 from nbdispatch.ops.op import Op
 from nbdispatch.program.ir import Kernel, Value
 
-"""Fills new memory: NaN as any float, and -1 or the largest value as any integer."""
-
 
 class _Block:
     """One allocation, counted against its device for as long as any view of it lives."""

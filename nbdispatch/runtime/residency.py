@@ -29,7 +29,6 @@ from nbdispatch.runtime.sites import type_of
 
 Array = NDArray[Any]
 
-"""NaN in any float."""
 _VIEW_WORTH_ITS_OWNER = 1 / 4
 """A smaller part of an array goes to the device by itself, for the one op."""
 _ELEMENTS_FETCHED_SINGLY = 16
