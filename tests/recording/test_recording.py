@@ -214,7 +214,7 @@ def test_recording_on_a_device(notebook):
     assert_identical(u, notebook.names["u"])
 
 
-def test_compare_replays_on_copies_and_counts_nothing():
+def test_compare_replays_on_copies_and_counts_nothing(monkeypatch):
     @nd.dispatch
     def work(u):
         u += np.exp(-u) * float(u.max())
@@ -235,5 +235,5 @@ def test_compare_replays_on_copies_and_counts_nothing():
     assert_identical(u, after)
 
     results = iter([1.0, 1.0, 2.0, 2.0])
-    recording.program._replay = type("Off", (), {"run": lambda *args, **kwargs: {"x": next(results)}})()
+    monkeypatch.setattr(type(recording.program._replay), "run", lambda *args, **kwargs: {"x": next(results)})
     assert compare(recording, ["fused"]).agrees == {"numpy": True, "fused": False}
