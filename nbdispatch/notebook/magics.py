@@ -17,9 +17,10 @@ from nbdispatch.backends.dask.memory import set_largest_result
 from nbdispatch.notebook import options
 from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.cells import Cells
+from nbdispatch.ops.guesses import nearest
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.machine import shortfall
-from nbdispatch.runtime.policies import NAMES, nearest
+from nbdispatch.runtime.policies import NAMES
 from nbdispatch.runtime.settings import Settings
 from nbdispatch.runtime.stats import reset
 
@@ -166,9 +167,12 @@ class DispatchMagics(Magics):
         display(programs[name or next(reversed(programs))])
 
     def _set_policy(self, word: str, rest: list[str]) -> None:
-        guess = nearest(word, (*NAMES, *COMMANDS))
-        if guess in COMMANDS and not word.startswith(("-", "cuda", "cupy")):
-            raise UsageError(f"unknown command {word[:40]!r}; did you mean {guess!r}?")
+        try:
+            options.policy_named(word)
+        except UsageError:
+            guess = nearest(word, (*NAMES, *COMMANDS))
+            if guess in COMMANDS and not word.startswith(("-", "cuda", "cupy")):
+                raise UsageError(f"unknown command {word[:40]!r}; did you mean {guess!r}?") from None
         if rest or word.startswith("-"):
             words = " ".join([word, *rest])
             options.parse(words)

@@ -1,6 +1,5 @@
 """Every op by name, and the callables that stand for each."""
 
-import difflib
 import importlib
 import logging
 import operator
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.ops import tables
+from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.ops.op import Kind, Op
 
 registry: dict[str, Op] = {}
@@ -83,17 +83,11 @@ def find(name: str) -> Op:
         raise TypeError(f"an op is named by a string, not by {type(name).__name__}")
     if name not in registry:
         prefix, _, last = name.rpartition(".")
-        owner = (
-            sys.modules.get("scipy.special")
-            if prefix == "special"
-            else registry[prefix].function
-            if prefix in registry
-            else np
-        )
+        modules = {"": np, "np": np, "numpy": np, "special": sys.modules.get("scipy.special")}
+        owner = registry[prefix].function if prefix in registry else modules.get(prefix)
         if op := op_of(getattr(owner, last, None)):
             return op
-        guess = difflib.get_close_matches(name[:80], registry, n=1, cutoff=0)[0]
-        raise KeyError(f"unknown op {name[:40]!r}; did you mean {guess!r}?")
+        raise KeyError(f"unknown op {name[:40]!r}{did_you_mean(name, registry)}")
     return registry[name]
 
 

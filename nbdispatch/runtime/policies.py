@@ -1,14 +1,14 @@
 """A policy is an ordered list of named rules. The first that applies picks the backend, and is the reason."""
 
-import difflib
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from weakref import WeakValueDictionary
 
 from nbdispatch.backends import catalogue
 from nbdispatch.backends.costs import kernel_seconds
+from nbdispatch.ops.guesses import nearest
 from nbdispatch.program.ir import DType, Kernel
 from nbdispatch.runtime import reasons
 
@@ -101,8 +101,11 @@ CHOICES = frozenset(rule.reason for rule in _AUTO_RULES)
 _users: WeakValueDictionary[str, Policy] = WeakValueDictionary()
 
 
-def nearest(word: str, valid: Iterable[str]) -> str:
-    return difflib.get_close_matches(word, list(valid), n=1, cutoff=0)[0]
+def is_choice(reason: str) -> bool:
+    """Whether a policy, built in or a user's, chose the backend of work with this reason."""
+    if reason in CHOICES or reason.startswith("the policy is "):
+        return True
+    return any(rule.reason == reason for policy in list(_users.values()) for rule in policy.rules)
 
 
 def check_backend(name: object) -> str:
@@ -123,7 +126,7 @@ def admit(policy: Policy) -> str:
         if not isinstance(rule, Rule):
             raise TypeError(f"the rules of {policy.name} must be nd.Rule objects, not {type(rule).__name__}")
         if check_backend(rule.backend) == "simulated":
-            raise ValueError("a rule names the GPU as 'cupy', also under --simulate")
+            raise ValueError("a rule names the GPU as 'cupy', never as 'simulated'")
     _users[policy.name.lower()] = policy
     return policy.name
 
