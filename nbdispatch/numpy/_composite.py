@@ -17,6 +17,7 @@ from nbdispatch.ops import registry
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.program.ir import NOWHERE
 from nbdispatch.runtime import counting, machine, offload, pins, reasons, residency, scopes
+from nbdispatch.runtime.records import Share
 from nbdispatch.runtime.native import MISSING
 from nbdispatch.runtime.policies import Site, check_backend
 
@@ -167,7 +168,7 @@ class Composite(Primitive):
 
     def _shares(self, call: Call, backend: str) -> counting.Shares:
         tally = counting.new_tally(NOWHERE, self._op.name, backend, _OWN_IMPLEMENTATION)
-        return ((tally, sum(array.nbytes for array in _operands(call)), 1.0),)
+        return (Share(tally, sum(array.nbytes for array in _operands(call))),)
 
     def __get__(self, instance: object, owner: object = None) -> Any:
         return self if instance is None else functools.partial(self, instance)

@@ -39,7 +39,7 @@ def compose(
         return reason
     size = arrays[0].size * arrays[-1].size if op.name == "outer" else arrays[0].size
     rule = dispatcher.first_cpu_rule(
-        Site((op.name,), tuple(array.dtype for array in arrays), size, False, 1.0)
+        Site((op.name,), tuple(array.dtype for array in arrays), size)
     )
     if size < dispatcher.recipe_size or not rule or rule.backend != "fused":
         return reason

@@ -7,14 +7,11 @@ from functools import cache
 from weakref import WeakValueDictionary
 
 from nbdispatch.backends import catalogue
-from nbdispatch.backends.costs import kernel_seconds
 from nbdispatch.ops.guesses import nearest
 from nbdispatch.program.ir import DType, Kernel
 from nbdispatch.runtime import reasons
 
 NAMES = ("numpy", "fused", "gpu", "auto", "dask")
-
-_WORTH_A_THREAD = 60e-6
 
 
 @dataclass(frozen=True)
@@ -28,13 +25,12 @@ class Site:
     """The number of elements, after broadcasting."""
     resident: bool = False
     """Whether an operand is on the GPU."""
-    _seconds: float = 0.0
 
 
 def site_of(kernel: Kernel, resident: bool = False) -> Site:
     ops = tuple(instruction.op.name for instruction in kernel.instructions)
     dtypes = tuple(value.dtype for value in kernel.inputs if value.shape)
-    return Site(ops, dtypes, kernel.domain.size, resident, kernel_seconds(kernel))
+    return Site(ops, dtypes, kernel.domain.size, resident)
 
 
 @dataclass(frozen=True)
@@ -81,13 +77,8 @@ class _Named(Policy):
         self._frugal = self._forecasts = name == "auto"
 
 
-def _is_one_small_op(site: Site) -> bool:
-    return len(site.ops) == 1 and site._seconds < _WORTH_A_THREAD
-
-
 _AUTO_RULES = (
     Rule("predicted to be fastest, copies included", "cupy"),
-    Rule("one op on few elements gains nothing from fusion or threads", "numpy", _is_one_small_op),
     Rule(
         "NumPy stops at the first element that settles it",
         "numpy",
@@ -143,7 +134,7 @@ def _first_and_then_fused(name: str, backend: str, min_size: int, device: int = 
 _ON_THE_CPU = {
     "numpy": _Named("numpy", Rule(reasons.POLICY_IS_NUMPY, "numpy")),
     "fused": _Named("fused", Rule("the policy is fused", "fused")),
-    "auto": _Named("auto", *_AUTO_RULES, min_size=128),
+    "auto": _Named("auto", *_AUTO_RULES, min_size=8),
 }
 
 
