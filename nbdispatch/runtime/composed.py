@@ -37,11 +37,9 @@ def compose(
     call = forms.as_function_call(form, args, kwargs)
     if reason not in _LEFT_TO_NUMPY or not arrays or not call:
         return reason
-    size = arrays[0].size * arrays[-1].size if op.name == "outer" else arrays[0].size
-    rule = dispatcher.first_cpu_rule(
-        Site((op.name,), tuple(array.dtype for array in arrays), size)
-    )
-    if size < dispatcher.recipe_size or not rule or rule.backend != "fused":
+    site = Site((op.name,), tuple(array.dtype for array in arrays), max(array.size for array in arrays))
+    rule = dispatcher.first_cpu_rule(site)
+    if not rule or rule.backend != "fused":
         return reason
     target = args[0] if form is forms.setitem else None
     check = dispatcher.settings.verify and verification.of_call(place, "fused", op, *call, target)

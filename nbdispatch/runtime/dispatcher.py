@@ -127,6 +127,7 @@ class Dispatcher(hooks.Dispatcher):
         keywords: tuple[str, ...] | None,
         written: Any,
         reason: str,
+        has_recipe: bool,
     ) -> Outcome:
         args, kwargs = forms.split(values, keywords)
         outcome: Outcome = reason
@@ -134,7 +135,7 @@ class Dispatcher(hooks.Dispatcher):
             outcome = Offer(self, place, form, args, kwargs).answer(written, reason)
         if self.caller and type(outcome) is str:
             return hand_over(self, self.caller, place, form, args, kwargs, written, outcome)
-        if form.has_recipe and type(outcome) is str:
+        if has_recipe and type(outcome) is str:
             return compose(self, place, form, args, kwargs, written, outcome)
         return outcome
 
@@ -199,6 +200,8 @@ hooks.install(
         "adopt": forms.adopt,
         "bind": forms.bind,
         "getitem": forms.getitem,
+        "matmul": np.matmul,
+        "dot": np.dot if numpy_state.dot_is_matmul() else None,
         "setitem": forms.setitem,
         "vet_errstate": numpy_state.vet_errstate,
         "errstate": np._core.umath._extobj_contextvar,  # type: ignore[attr-defined]

@@ -14,7 +14,7 @@ from nbdispatch.ops.loops import scalar_limits
 from nbdispatch.ops.op import Kind, Op, Pairs
 from nbdispatch.runtime import reasons
 from nbdispatch.runtime.native import hooks
-from nbdispatch.runtime.records import Form, Route
+from nbdispatch.runtime.records import Form, RecipeSize, Route
 
 Bound = tuple[Form, tuple[Any, ...], Any]
 """A form with its attrs, the operands, and the array given as `out`."""
@@ -38,6 +38,19 @@ _SAME_AS_FUNCTION = tables.words("""
 _CLIP_TAKES_MIN = "min" in inspect.signature(np.clip).parameters
 
 
+def _recipe_size(op: Op) -> RecipeSize:
+    if op.name not in RECIPES:
+        return RecipeSize.NO_RECIPE
+    if op.name in ("getitem", "setitem", "take"):
+        return RecipeSize.INDEXED
+    return RecipeSize.PRODUCT if op.name.endswith("outer") else RecipeSize.LARGEST
+
+
+def _indexing(name: str, route: Route) -> Form:
+    op = registry.registry[name]
+    return Form(op.function, route, 0, -1, reasons.NO_KERNEL, op, _recipe_size(op))
+
+
 def _form(op: Op, function: Callable[..., Any] | None, number: int = -1) -> Form:
     arity = getattr(op.function, "nin", None) or _ARITIES.get(op.name, 1)
     gives_itself = function in (np.ndarray.conj, np.ndarray.conjugate)  # for real data
@@ -45,14 +58,13 @@ def _form(op: Op, function: Callable[..., Any] | None, number: int = -1) -> Form
         return Form(function, Route.FUSABLE, arity, number, reasons.ARGUMENTS, op)
     reason = reasons.EXPORTS if op.name in tables.EXPORTS else _REASONS.get(op.kind, reasons.NO_KERNEL)
     route = Route.VIEW if op.kind is Kind.VIEW else Route.NUMPY
-    return Form(function, route, 0, number, reason, op, op.name in RECIPES)
+    return Form(function, route, 0, number, reason, op, _recipe_size(op))
 
 
 operators = {
     name: _form(registry.registry[name], None, number) for number, name in enumerate(hooks.OPERATORS)
 }
-getitem = Form(operator.getitem, Route.NUMPY, 0, -1, reasons.NO_KERNEL, registry.registry["getitem"])
-setitem = Form(operator.setitem, Route.FUSABLE, 0, -1, reasons.NO_KERNEL, registry.registry["setitem"], True)
+getitem, setitem = _indexing("getitem", Route.NUMPY), _indexing("setitem", Route.FUSABLE)
 
 by_callee: dict[Any, Form | None] = {callee: _form(op, callee) for callee, op in registry.by_callee.items()}
 by_callee |= {

@@ -28,3 +28,10 @@ def reuse_of_temporaries() -> dict[str, bool]:
         "numpy_scalars_elide": id(np.float64(1) * temporary()) == made[-1],
         "squares_elide": id(temporary() ** 2) == made[-1],
     }
+
+
+def dot_is_matmul() -> bool:
+    """Whether both add up the products of two vectors in one order, with and without gaps."""
+    rows = np.sin(np.arange(4 * 134.0)).reshape(4, -1)
+    pairs = [(a[::step][:67], b[:67]) for a in rows for b in rows for step in (1, 2)]
+    return all(np.dot(a, b) == a @ b for a, b in pairs)

@@ -41,7 +41,6 @@ NUMPY_ONLY = frozenset(
         reasons.OUT_OF_MEMORY,
         reasons.NO_GPU,
         reasons.NOT_WORTH_PLANNING,
-        reasons.ONE_SMALL_OP,
     }
 )
 _FILLED = frozenset({"zeros", "ones", "full", "empty"})

@@ -8,7 +8,6 @@ ASKED_FOR = "the call asks for this backend"
 NO_RULE = "no rule of the policy applies"
 SMALL = "the arrays are under the minimum size"
 NOT_WORTH_PLANNING = "too little work to pay for planning a kernel"
-ONE_SMALL_OP = "one op on few elements gains nothing from fusion or threads"
 ELEMENTS = "one element at a time"
 PLAIN_COPY = "a plain copy or fill"
 CREATES = "NumPy creates the array"
@@ -40,7 +39,6 @@ NO_FALLBACK = frozenset(
         POLICY_IS_NUMPY,
         SMALL,
         NOT_WORTH_PLANNING,
-        ONE_SMALL_OP,
         ELEMENTS,
         PLAIN_COPY,
         CREATES,

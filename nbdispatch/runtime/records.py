@@ -16,6 +16,15 @@ class Route(IntEnum):
     VIEW = 2  # counted only when it copies
 
 
+class RecipeSize(IntEnum):
+    """What tells whether a call is large enough for the op's recipe."""
+
+    NO_RECIPE = 0
+    LARGEST = 1
+    PRODUCT = 2  # of two operands
+    INDEXED = 3  # the index, times the length of the rows that it picks from
+
+
 class Form(NamedTuple):
     """One way to spell an op: an operator, a function or a method, perhaps with its attrs bound."""
 
@@ -27,7 +36,7 @@ class Form(NamedTuple):
     """The operator's number in the hooks' table, or -1."""
     reason: str
     op: Op
-    has_recipe: bool = False
+    recipe_size: RecipeSize = RecipeSize.NO_RECIPE
     attrs: Pairs = ()
 
 

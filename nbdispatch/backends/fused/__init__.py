@@ -1,5 +1,7 @@
 """The fused engine: NumPy's own inner loops, run block by block on a pool of threads."""
 
+from typing import Any
+
 from nbdispatch.backends.base import Backend, Launch, Refusal
 from nbdispatch.backends.fused.lookups import with_lookup
 from nbdispatch.backends.fused.plan import Plan, make_plan
@@ -17,10 +19,15 @@ else:
     _MISSING = None
 
 
-def engine_launch(plan: Plan) -> Launch:
+def engine() -> Any:
     if _MISSING:
         raise Refusal("the fused engine is not built")
-    return _engine.Kernel(plan)
+    return _engine
+
+
+def engine_launch(plan: Plan) -> Launch:
+    launch: Launch = engine().Kernel(plan)
+    return launch
 
 
 def keep_results(keep: bool) -> None:

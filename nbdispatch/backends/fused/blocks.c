@@ -1,24 +1,8 @@
 /* Evaluating a kernel's steps on one block, and the elementwise kernels made of such blocks. */
 #include "engine.h"
 
-#include <fenv.h>
-
-#define FLAGS (FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID)
 /* Keeps buffers from touching, which some of NumPy's loops take for an overlap. */
 #define GAP 64
-
-/* It is asked after every step, and the library's function costs as much as a short loop. */
-static inline int raised_flags(void)
-{
-#if defined(__x86_64__) && defined(__GNUC__)
-    unsigned short x87;
-    unsigned sse;
-    __asm__ volatile("fnstsw %0; stmxcsr %1" : "=am"(x87), "=m"(sse) : : "memory");
-    return (x87 | sse) & FLAGS;
-#else
-    return fetestexcept(FLAGS);
-#endif
-}
 
 typedef struct {
     npy_uint64 low, high;
@@ -159,7 +143,7 @@ void worker_start(Worker *worker, Run *run, int number)
         }
     }
     if (raised_flags())
-        feclearexcept(FLAGS);
+        feclearexcept(FLOAT_ERRORS);
 }
 
 /* Flags are read after every step, since some loops clear them. */
@@ -173,7 +157,7 @@ void note_flags(Run *run, int step)
                     (raised & FE_INVALID ? UFUNC_FPE_INVALID : 0);
         if (flags & ~run->flags[step])
             run->flags[step] |= flags;
-        feclearexcept(FLAGS);
+        feclearexcept(FLOAT_ERRORS);
     }
 }
 
@@ -188,7 +172,7 @@ void poll_signals(void *context)
         run->outcome = INTERRUPTED;
     run->saved = PyEval_SaveThread();
     run->next_poll = pool_clock() + POLL_SECONDS;
-    feclearexcept(FLAGS);
+    feclearexcept(FLOAT_ERRORS);
 }
 
 /* The block's result, contiguous: at `into` if that is given and the last step can write there.
@@ -207,7 +191,7 @@ char *evaluate(Worker *worker, npy_intp start, npy_intp count, char *into)
         run_chain(run, start, count, out, worker->buffers + kernel->nbuffers * buffer_size(run));
         if (!raised_flags())
             return out;
-        feclearexcept(FLAGS);
+        feclearexcept(FLOAT_ERRORS);
         run->chains = 0;
     }
     for (int i = 0; i < kernel->nsteps; i++) {

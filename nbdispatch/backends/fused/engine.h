@@ -17,6 +17,7 @@
 #include <numpy/ufuncobject.h>
 #include <stdatomic.h>
 
+#include "../../native.h"
 #include "pool.h"
 
 #define MAX_DIMS 16
@@ -209,6 +210,10 @@ extern PyObject *Refusal;
 int compute(Run *run, void (*body)(Run *));
 int conclude(Run *run);
 PyObject *launch(PyObject *kernel, PyObject *const *args, size_t nargsf, PyObject *kwnames);
+
+/* gathers.c */
+PyObject *by_mask(PyObject *module, PyObject *args);
+PyObject *by_integers(PyObject *module, PyObject *args);
 
 /* stores.c */
 int store(Run *run, PyObject *const *args);

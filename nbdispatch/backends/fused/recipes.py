@@ -5,7 +5,7 @@ floating-point error that is not ignored, before it writes anything; NumPy then 
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from nbdispatch.backends.base import Launch, Refusal
 from nbdispatch.backends.flags import refuse_flags
-from nbdispatch.backends.fused import engine_launch
+from nbdispatch.backends.fused import engine, engine_launch
 from nbdispatch.backends.fused.folds import divided
 from nbdispatch.backends.fused.plan import make_plan
 from nbdispatch.ops.loops import is_supported, scalar_limits
@@ -143,6 +143,13 @@ def outer(threads: Threads, a: Any, b: Any) -> Any:
     return _run(threads, "multiply", a.reshape(-1, 1), b.reshape(1, -1))
 
 
+def _table(op: str, threads: Threads, a: Any, b: Any) -> Any:
+    """A ufunc's `outer`, of two vectors."""
+    _need(_is_plain(a) and _is_plain(b) and a.ndim == b.ndim == 1 and a.size > 1 and b.size > 1)
+    _need(a.dtype.char == b.dtype.char and a.dtype.char in "ilfd")
+    return _run(threads, op, a[:, None], b)
+
+
 def copy(threads: Threads, a: Any, order: Any = "K") -> Any:
     _need(_is_plain(a) and type(order) is str and (order == "C" or (order == "K" and a.flags.c_contiguous)))
     return _run(threads, "astype", a)
@@ -170,26 +177,41 @@ def _as_item(value: Any, array: Array) -> Any:
     return array.dtype.type(value)
 
 
+def _is_mask(index: Any, array: Array) -> bool:
+    return _is_dense(index, "?") and index.shape == array.shape[: index.ndim]
+
+
+def getitem(threads: Threads, array: Any, index: Any) -> Any:
+    _need(_is_dense(array) and min(array.shape) > 1)
+    if _is_mask(index, array):
+        return engine().by_mask(threads or 0, array, index)
+    return take(threads, array, index, 0)
+
+
+def take(threads: Threads, a: Any, indices: Any, axis: Any = None) -> Any:
+    _need(_is_dense(a) and _is_dense(indices, np.dtype(np.intp).char) and indices.ndim == 1 and indices.size > 1)
+    _need(axis is None or _axes(a, axis) == (0,))
+    return engine().by_integers(threads or 0, a.ravel() if axis is None else a, indices)
+
+
 def setitem(threads: Threads, array: Any, index: Any, value: Any) -> None:
     _need(_is_plain(array) and array.flags.writeable)
+    has_values = _is_plain(value) and value.dtype == array.dtype and not np.may_share_memory(array, value)
     if index is ...:
-        _need(
-            _is_plain(value)
-            and (value.dtype, value.shape) == (array.dtype, array.shape)
-            and not np.may_share_memory(array, value)
-        )
+        _need(has_values and value.shape == array.shape)
         _run(threads, "astype", value, into=array)
+        return
+    _need(_is_dense(array) and _is_mask(index, array) and not np.may_share_memory(array, index))
+    if has_values:
+        _need(_is_dense(value) and value.shape[1:] == array.shape[index.ndim :])
+        engine().by_mask(threads or 0, array, index, value)
     else:
-        _need(
-            _is_dense(array)
-            and _is_dense(index, "?")
-            and index.shape == array.shape
-            and not np.may_share_memory(array, index)
-        )
+        _need(index.shape == array.shape)
         _run(threads, "where", index, _as_item(value, array), array, into=array)
 
 
 RECIPES: dict[str, Callable[..., Any]] = {
     "linalg.norm": norm,
-    **{recipe.__name__: recipe for recipe in (var, std, diff, outer, copy, roll, setitem)},
+    **{recipe.__name__: recipe for recipe in (var, std, diff, outer, copy, roll, getitem, take, setitem)},
+    **{f"{op}.outer": partial(_table, op) for op in ("add", "subtract", "multiply")},
 }

@@ -1,9 +1,10 @@
-/* Memory for results. A fresh page costs more than most arithmetic on it, and a loop's new result
- * often has the size of one that has just died. So, while a cell runs, a few dead results' memory is
- * kept for the next ones. It all comes from NumPy's allocator, and goes back to it. The GIL guards this. */
+/* Memory for arrays. A fresh page costs more than most arithmetic on it, and a loop's new array often has
+ * the size of one that has just died. So, while a cell runs, a few dead arrays' memory is kept for the next
+ * ones. It all comes from NumPy's allocator, and goes back to it. The GIL guards this. */
 #include "engine.h"
 
-#define SMALLEST_KEPT (256 << 10)
+#define SMALLEST_KEPT (128 << 10)
+#define MOST_BYTES_IDLE (32 << 20) /* while other memory is being asked for */
 #define MOST_BYTES_KEPT (256 << 20)
 #define MOST_KEPT 16
 
@@ -24,21 +25,40 @@ static void *take(int index)
     return memory;
 }
 
-static size_t free_oldest(void)
+static void free_oldest(void)
 {
     size_t size = kept[0].size;
     numpys.free(numpys.ctx, take(0), size);
-    return size;
+}
+
+/* Otherwise makes room, so that keeping hardly raises the peak. */
+static void *reuse(size_t size)
+{
+    if (size < SMALLEST_KEPT)
+        return NULL;
+    for (int i = nkept - 1; i >= 0; i--)
+        if (kept[i].size == size)
+            return take(i);
+    for (size_t before = bytes_kept; bytes_kept > MOST_BYTES_IDLE && before - bytes_kept < size;)
+        free_oldest();
+    return NULL;
 }
 
 static void *allocate(void *context, size_t size)
 {
-    for (int i = nkept - 1; i >= 0; i--)
-        if (kept[i].size == size)
-            return take(i);
-    for (size_t freed = 0; nkept && freed < size;) /* so that keeping does not raise the peak */
-        freed += free_oldest();
-    return numpys.malloc(context, size);
+    void *memory = reuse(size);
+    return memory ? memory : numpys.malloc(context, size);
+}
+
+static void *allocate_zeros(void *context, size_t count, size_t itemsize)
+{
+    size_t size;
+    void *memory = __builtin_mul_overflow(count, itemsize, &size) ? NULL : reuse(size);
+    if (memory && size <= MOST_BYTES_IDLE)
+        return memset(memory, 0, size);
+    if (memory) /* most of so many zeros may never be touched */
+        numpys.free(context, memory, size);
+    return numpys.calloc(context, count, itemsize);
 }
 
 static void release(void *context, void *memory, size_t size)
@@ -64,6 +84,7 @@ PyObject *keep_results(PyObject *module, PyObject *keep)
         handler = *model;
         numpys = model->allocator;
         handler.allocator.malloc = allocate;
+        handler.allocator.calloc = allocate_zeros;
         handler.allocator.free = release;
         if (!(capsule = PyCapsule_New(&handler, "mem_handler", NULL)))
             return NULL;
@@ -71,26 +92,14 @@ PyObject *keep_results(PyObject *module, PyObject *keep)
     is_keeping = keep == Py_True;
     while (!is_keeping && nkept)
         free_oldest();
-    Py_RETURN_NONE;
+    PyObject *before = PyDataMem_GetHandler();
+    if (before == (is_keeping ? PyDataMem_DefaultHandler : capsule)) /* one of the user's own is left in charge */
+        Py_SETREF(before, PyDataMem_SetHandler(is_keeping ? capsule : PyDataMem_DefaultHandler));
+    Py_XDECREF(before);
+    return before ? Py_NewRef(Py_None) : NULL;
 }
 
 PyObject *new_result(PyArray_Descr *descr, int ndim, const npy_intp *shape, const npy_intp *strides)
 {
-    PyObject *before = NULL;
-    if (is_keeping && PyArray_MultiplyList(shape, ndim) * PyDataType_ELSIZE(descr) >= SMALLEST_KEPT) {
-        if (!(before = PyDataMem_GetHandler()))
-            return NULL;
-        if (before == PyDataMem_DefaultHandler) /* an allocator of the user's own is left in charge */
-            Py_XDECREF(PyDataMem_SetHandler(capsule));
-    }
-    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(descr), ndim, shape,
-                                           strides, NULL, 0, NULL);
-    if (before == PyDataMem_DefaultHandler) {
-        PyObject *type, *value, *traceback;
-        PyErr_Fetch(&type, &value, &traceback);
-        Py_XDECREF(PyDataMem_SetHandler(before));
-        PyErr_Restore(type, value, traceback);
-    }
-    Py_XDECREF(before);
-    return array;
+    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(descr), ndim, shape, strides, NULL, 0, NULL);
 }

@@ -2,8 +2,6 @@
  * target, results must wait: as few as will do. */
 #include "engine.h"
 
-#include "../../extent.h"
-
 /* A store cannot stop half way, so one that would take longer is finished elsewhere first. */
 #define UNINTERRUPTED_SECONDS 0.4
 #define WORTH_ESTIMATING 100000

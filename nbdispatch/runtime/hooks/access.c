@@ -1,16 +1,29 @@
 /* The hooks for operators, attributes and subscripts. The rewriter gets their arguments right. */
 #include "hooks.h"
 
-HOOK(operator_hook)
+static int is_number(PyObject *object)
+{
+    return PyLong_CheckExact(object) || PyFloat_CheckExact(object) || Py_IS_TYPE(object, &PyDoubleArrType_Type);
+}
+
+static inline PyObject *apply_operator(Hook *hook, PyObject *const *args, int count, int in_place)
 {
     thread.effort.hooks++;
-    return apply((Hook *)self, ((Hook *)self)->detail, args, (int)PyVectorcall_NARGS(nargsf), NULL, 0);
+    if (count != 2 || !is_number(args[0]) || !is_number(args[1]) || recordings)
+        return apply(hook, hook->detail, args, count, NULL, in_place);
+    int number = NUMBER(hook->detail, FORM_OPERATOR);
+    PyObject *result = scalar_arithmetic(number, args[0], args[1]);
+    return result ? result : (in_place ? operators[number].in_place : operators[number].binary)(args[0], args[1]);
+}
+
+HOOK(operator_hook)
+{
+    return apply_operator((Hook *)self, args, (int)PyVectorcall_NARGS(nargsf), 0);
 }
 
 HOOK(in_place_hook)
 {
-    thread.effort.hooks++;
-    return apply((Hook *)self, ((Hook *)self)->detail, args, 2, NULL, 1);
+    return apply_operator((Hook *)self, args, 2, 1);
 }
 
 static int must_take_care(void)
@@ -155,6 +168,24 @@ static int prepare_container(Hook *hook, PyObject *container, PyObject *key)
     return !must_take_care() || is_plain_container(container, key) ? 0 : settle(hook);
 }
 
+static PyObject *view_of(PyObject *array, PyObject *index)
+{
+    Part part;
+    return find_part(&part, array, index) ? read_part(&part, array) : PyObject_GetItem(array, index);
+}
+
+/* It is too quick to time. */
+static int count_element(Hook *hook, PyObject *form, PyObject *array)
+{
+    Dispatcher *dispatcher = dispatcher_for(form);
+    Tally *tally = dispatcher ? find_tally(hook, dispatcher, form, shared.ELEMENTS) : NULL;
+    int status = tally ? count(tally, PyArray_ITEMSIZE((PyArrayObject *)array), 0) : -1;
+    thread.effort.gains += tally && dispatcher->min_size == 0;
+    Py_XDECREF(tally);
+    Py_XDECREF(dispatcher);
+    return status;
+}
+
 /* `args` are the array, the index and, for a store, the value. */
 static PyObject *index_on_numpy(Hook *hook, PyObject *form, PyObject *const *args, int nargs,
                                 Indexing indexing)
@@ -171,20 +202,14 @@ static PyObject *index_on_numpy(Hook *hook, PyObject *form, PyObject *const *arg
         return NULL;
     }
     if (indexing == VIEW) { /* a store, which concerns the view alone */
-        call = (Call){form, NULL, args + 2, 1, NULL, PyObject_GetItem(args[0], args[1]), -1, 0, call.record};
+        call = (Call){form, NULL, args + 2, 1, NULL, view_of(args[0], args[1]), -1, 0, call.record};
         result = call.target ? run_on_numpy(hook, dispatcher, &call, shared.PLAIN_COPY) : NULL;
         Py_XDECREF(call.target);
     }
     else if (indexing == ADVANCED || thread.residency)
         result = run_on_numpy(hook, dispatcher, &call, indexing == ADVANCED ? NULL : shared.ELEMENTS);
-    else { /* too quick to time, and it touches one element of the array */
-        Tally *tally = find_tally(hook, dispatcher, form, shared.ELEMENTS);
-        thread.effort.gains += dispatcher->min_size == 0;
-        if (tally && (result = perform(&call)) &&
-            count(tally, PyArray_ITEMSIZE((PyArrayObject *)args[0]), 0) < 0)
-            Py_CLEAR(result);
-        Py_XDECREF(tally);
-    }
+    else if (count_element(hook, form, args[0]) == 0)
+        result = perform(&call);
     result = record_end(call.record, result);
     Py_DECREF(dispatcher);
     return result;
@@ -195,13 +220,16 @@ static PyObject *get_view(Hook *hook, PyObject *const *args)
     Call call = {shared.getitem, NULL, args, 2, .reused = -1};
     if (recordings && record_begin(hook, &call) < 0)
         return NULL;
-    PyObject *view = PyObject_GetItem(args[0], args[1]);
+    PyObject *view = view_of(args[0], args[1]);
     return call.record ? record_end(call.record, view) : view;
 }
 
 static PyObject *get_item(Hook *hook, PyObject *const *args)
 {
     if (sort_of(args[0]) == ARRAY) {
+        Part part;
+        if (!recordings && find_part(&part, args[0], args[1]) && (part.ndim || !thread.residency))
+            return part.ndim || count_element(hook, shared.getitem, args[0]) == 0 ? read_part(&part, args[0]) : NULL;
         Indexing indexing = indexing_of(args[0], args[1]);
         return indexing == VIEW ? get_view(hook, args)
                                 : index_on_numpy(hook, shared.getitem, args, 2, indexing);
@@ -229,6 +257,13 @@ HOOK(item_hook)
 static PyObject *set_item(Hook *hook, PyObject *container, PyObject *index, PyObject *value)
 {
     if (sort_of(container) == ARRAY) {
+        Part part;
+        if (!IS_WATCHED && find_part(&part, container, index) && can_write_element(&part, container, value)) {
+            if (count_element(hook, shared.setitem, container) < 0)
+                return NULL;
+            write_element(&part, value);
+            Py_RETURN_NONE;
+        }
         PyObject *args[] = {container, index, value};
         return index_on_numpy(hook, shared.setitem, args, 3, indexing_of(container, index));
     }
@@ -321,9 +356,8 @@ HOOK(guard_hook)
 HOOK(update_hook)
 {
     Hook *hook = (Hook *)self;
-    thread.effort.hooks++;
     PyObject *old = FIELD(args[0], 0), *owner = FIELD(args[0], 1), *operands[] = {old, args[1]};
-    PyObject *value = apply(hook, hook->detail, operands, 2, NULL, 1), *result = NULL;
+    PyObject *value = apply_operator(hook, operands, 2, 1), *result = NULL;
     if (!value)
         return NULL;
     if (hook->extra != Py_None)

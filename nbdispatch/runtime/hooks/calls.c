@@ -254,7 +254,7 @@ static PyObject *call_twin(Twin *twin, PyObject *original, Arguments *arguments)
 {
     PyObject *function = function_for(twin->code, (PyFunctionObject *)original), *result = NULL;
     if (function && flush_pending() == 0 && force_all(arguments) == 0) {
-        thread.effort.hooks += 4;
+        thread.effort.hooks += HOOKS_PER_TWIN;
         twin->depth++;
         thread.twin_depth++;
         result = PyObject_Vectorcall(function, arguments->items, arguments->positional, arguments->kwnames);
@@ -340,7 +340,7 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
     PyObject *function = self ? PyMethod_GET_FUNCTION(callee) : callee, *result = NULL;
     PyObject *form = find_form(function);
     Arguments arguments;
-    thread.effort.hooks++;
+    thread.effort.hooks += HOOKS_PER_CALL;
     if (!form && PyErr_Occurred())
         return NULL;
     if (form && !self && !kwnames && nargs > 0 && nargs == NUMBER(form, FORM_ARITY))

@@ -22,7 +22,7 @@ void remove_pending(Deferred *deferred)
 
 static long long bytes_now(PyObject *share, const Deferred *root, const Flat *flat, PyObject *result)
 {
-    long long bytes = root->size * PyLong_AsLong(FIELD(share, SHARE_ITEM_BYTES));
+    long long bytes = root->size * NUMBER(share, SHARE_ITEM_BYTES);
     PyObject *smaller = FIELD(share, SHARE_SMALLER);
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(smaller); i++) {
         PyObject *array = NUMBER(smaller, i) < 0 ? result : flat->leaves[NUMBER(smaller, i)];

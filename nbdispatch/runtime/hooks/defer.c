@@ -36,7 +36,7 @@ static int is_temporary(PyObject *argument)
 #endif
 }
 
-static Facts facts_of(PyObject *object, int temporary)
+static inline Facts facts_of(PyObject *object, int temporary)
 {
     Sort sort = sort_of(object);
     if (sort == DEFERRED) {
@@ -59,14 +59,10 @@ static Facts facts_of(PyObject *object, int temporary)
                    PyArray_DESCR(array)};
 }
 
-/* An operand's facts. One that is an array of the backend's own may turn out LAZY. */
-static void examine(Op *op, int index, int temporary)
+static Py_NO_INLINE void examine_lazy(Op *op, int index)
 {
     PyObject *object = op->operands[index];
     Facts *facts = &op->facts[index];
-    *facts = facts_of(object, temporary);
-    if (facts->sort < ODD_ARRAY || !is_lazy_array(op->dispatcher, object))
-        return;
     int ndim = lazy_shape(object, op->lazy_shapes[index]);
     PyArray_Descr *descr = ndim > 0 ? (PyArray_Descr *)PyObject_GetAttr(object, names.dtype) : NULL;
     if (descr && PyArray_DescrCheck(descr) && PyTypeNum_ISNUMBER(descr->type_num) &&
@@ -78,6 +74,14 @@ static void examine(Op *op, int index, int temporary)
     }
     Py_XDECREF(descr);
     PyErr_Clear();
+}
+
+/* An operand's facts. One that is an array of the backend's own may turn out LAZY. */
+static inline void examine(Op *op, int index, int temporary)
+{
+    op->facts[index] = facts_of(op->operands[index], temporary);
+    if (op->facts[index].sort >= ODD_ARRAY && is_lazy_array(op->dispatcher, op->operands[index]))
+        examine_lazy(op, index);
 }
 
 static int force(Op *op, int index)
@@ -121,7 +125,8 @@ static int can_reuse(const Op *op, int index)
 static int reused_operand(const Op *op)
 {
     int index = NUMBER(op->form, FORM_OPERATOR);
-    if (index < 0 || op->target || shared.elides != Py_True)
+    if (index < 0 || op->target || shared.elides != Py_True ||
+        !(is_large_temporary(&op->facts[0]) || is_large_temporary(&op->facts[op->count - 1])))
         return -1;
     switch (operators[index].reuse) {
     case LEFT_IF_SQUARED: {
@@ -152,27 +157,27 @@ static int reused_operand(const Op *op)
 static PyObject *broadcast(Op *op)
 {
     Facts target = op->target ? facts_of(op->target, 0) : (Facts){0};
-    op->ndim = target.ndim;
+    const Facts *widest = &target;
     for (int i = 0; i < op->count; i++)
-        op->ndim = op->facts[i].ndim > op->ndim ? op->facts[i].ndim : op->ndim;
-    if (op->ndim > MAX_DIMS)
+        widest = op->facts[i].ndim > widest->ndim ? &op->facts[i] : widest;
+    if ((op->ndim = widest->ndim) > MAX_DIMS)
         return shared.UNUSUAL_MEMORY;
     op->size = 1;
-    for (int back = 1; back <= op->ndim; back++) {
-        npy_intp length = 1;
-        for (int i = 0; i <= op->count; i++) {
-            const Facts *facts = i < op->count ? &op->facts[i] : &target;
-            npy_intp own = back <= facts->ndim ? facts->shape[facts->ndim - back] : 1;
-            if (own != 1 && length != 1 && own != length)
+    for (int axis = 0; axis < op->ndim; axis++) {
+        npy_intp length = widest->shape[axis];
+        for (const Facts *facts = op->facts; facts < op->facts + op->count; facts++) {
+            int own = axis - op->ndim + facts->ndim;
+            if (own < 0 || facts->shape[own] == length || facts->shape[own] == 1)
+                continue;
+            if (length != 1 || op->target)
                 return shared.NUMPY_RAISES;
-            length = own == 1 ? length : own;
+            length = facts->shape[own];
         }
-        op->shape[op->ndim - back] = length;
+        op->shape[axis] = length;
         if (__builtin_mul_overflow(op->size, length, &op->size) || op->size > NPY_MAX_INTP / 16)
             return shared.NUMPY_RAISES;
     }
-    if (op->target &&
-        (!has_shape(&target, op->ndim, op->shape) || !PyArray_ISWRITEABLE((PyArrayObject *)op->target)))
+    if (op->target && (widest != &target || !PyArray_ISWRITEABLE((PyArrayObject *)op->target)))
         return shared.NUMPY_RAISES;
     return Py_None;
 }
@@ -219,6 +224,8 @@ static int fits(PyObject *scalar, PyObject *limits)
 {
     if (limits == Py_None)
         return 1;
+    if (PyLong_CheckExact(scalar) && is_small_number(scalar) && PyFloat_CheckExact(FIELD(limits, 1)))
+        return fabs((double)small_number(scalar)) <= PyFloat_AS_DOUBLE(FIELD(limits, 1));
     if (!PyFloat_CheckExact(scalar) && !PyComplex_CheckExact(scalar))
         return PyObject_RichCompareBool(scalar, FIELD(limits, 0), Py_GE) == 1 &&
                PyObject_RichCompareBool(scalar, FIELD(limits, 1), Py_LE) == 1;
@@ -369,7 +376,7 @@ static PyObject *defer(Op *op)
     for (int i = 0; i < MAX_OPERANDS; i++)
         deferred->operands[i] = i < op->count ? op->operands[i] : NULL;
     op->count = 0;
-    thread.effort.hooks += 2;
+    thread.effort.hooks += HOOKS_PER_DEFERRAL;
     if (op->hook->lazy && op->dispatcher->fuses && !op->target && !FLAG(op->step, STEP_REDUCES)) {
         add_pending(deferred);
         return (PyObject *)deferred;

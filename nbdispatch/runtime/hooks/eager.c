@@ -29,10 +29,10 @@ const Operator operators[] = {
     {"subtract", NULL, PyNumber_Subtract, PyNumber_InPlaceSubtract, LEFT},
     {"multiply", NULL, PyNumber_Multiply, PyNumber_InPlaceMultiply, EITHER},
     {"divide", NULL, PyNumber_TrueDivide, PyNumber_InPlaceTrueDivide, LEFT_IF_INEXACT},
+    {"matmul", NULL, PyNumber_MatrixMultiply, PyNumber_InPlaceMatrixMultiply, NEVER},
     {"floor_divide", NULL, PyNumber_FloorDivide, PyNumber_InPlaceFloorDivide, LEFT},
     {"remainder", NULL, PyNumber_Remainder, PyNumber_InPlaceRemainder, NEVER},
     {"power", NULL, power, power_in_place, LEFT_IF_SQUARED},
-    {"matmul", NULL, PyNumber_MatrixMultiply, PyNumber_InPlaceMatrixMultiply, NEVER},
     {"left_shift", NULL, PyNumber_Lshift, PyNumber_InPlaceLshift, LEFT},
     {"right_shift", NULL, PyNumber_Rshift, PyNumber_InPlaceRshift, LEFT},
     {"bitwise_and", NULL, PyNumber_And, PyNumber_InPlaceAnd, EITHER},
@@ -65,6 +65,9 @@ static PyObject *call_with_out(PyObject *function, const Call *call)
 PyObject *perform(const Call *call)
 {
     PyObject *const *args = call->args;
+    PyObject *product = call->callee == shared.dot && call->nargs == 2 && !call->kwnames ? vector_product(args[0], args[1]) : NULL;
+    if (product)
+        return product;
     if (call->callee)
         return PyObject_Vectorcall(call->callee, args, call->nargs, call->kwnames);
     if (call->form == shared.setitem)
@@ -78,6 +81,8 @@ PyObject *perform(const Call *call)
     const Operator *operator = &operators[index];
     if (operator->unary)
         return operator->unary(args[0]);
+    if (index == MATMUL && !call->in_place && (product = vector_product(args[0], args[1])))
+        return product;
     if (call->reused >= 0) /* NumPy reuses temporaries only for the interpreter, so it falls to us */
         return operator->in_place(args[call->reused], args[1 - call->reused]);
     return (call->in_place ? operator->in_place : operator->binary)(args[0], args[1]);
@@ -98,15 +103,15 @@ static int is_argument(const Call *call, PyObject *object)
 
 /* The dispatcher answers with a result and the name of the backend that made it, or with the reason to run on
  * NumPy, having brought home what that needs. */
-static PyObject *offer(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason)
+static PyObject *offer(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason, int has_recipe)
 {
     PyObject *args = as_tuple(call->args, argument_count(call));
     if (!args)
         return NULL;
     int reused = thread.residency || !PyTuple_GET_SIZE(dispatcher->lazy_types) ? call->reused : -1;
     PyObject *written = reused >= 0 ? call->args[reused] : call->in_place ? call->args[0] : call->target;
-    PyObject *answer = ask((PyObject *)dispatcher, names.offer, 6, hook->place, call->form, args,
-                           call->kwnames, written, reason);
+    PyObject *answer = ask((PyObject *)dispatcher, names.offer, 7, hook->place, call->form, args,
+                           call->kwnames, written, reason, has_recipe ? Py_True : Py_False);
     Py_DECREF(args);
     return answer;
 }
@@ -163,12 +168,18 @@ static int may_be_large(Dispatcher *dispatcher, const Call *call, npy_intp large
 
 static int suits_recipe(Dispatcher *dispatcher, const Call *call, npy_intp largest)
 {
-    if (!FLAG(call->form, FORM_HAS_RECIPE) || largest < 0)
+    int measure = NUMBER(call->form, FORM_RECIPE_SIZE);
+    double size = (double)largest;
+    if (measure == NO_RECIPE || largest < 0)
         return 0;
-    int is_outer = call->nargs == 2 && PyArray_CheckExact(call->args[0]) && PyArray_CheckExact(call->args[1]);
-    double size = is_outer ? (double)size_of((PyArrayObject *)call->args[0]) *
-                                 size_of((PyArrayObject *)call->args[1])
-                           : largest;
+    if (measure != BY_LARGEST && !call->target) {
+        if (call->nargs < 2 || !PyArray_CheckExact(call->args[0]) || !PyArray_CheckExact(call->args[1]))
+            return 0;
+        PyArrayObject *first = (PyArrayObject *)call->args[0], *second = (PyArrayObject *)call->args[1];
+        size = (double)size_of(second);
+        for (int axis = measure == BY_PRODUCT ? 0 : PyArray_NDIM(second); axis < PyArray_NDIM(first); axis++)
+            size *= (double)PyArray_DIM(first, axis);
+    }
     return size >= dispatcher->recipe_size;
 }
 
@@ -177,18 +188,19 @@ PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
 {
     npy_intp largest = -1;
     long long bytes = 0;
-    thread.effort.hooks += 2;
+    thread.effort.hooks += HOOKS_PER_COUNTED_CALL;
     for (Py_ssize_t i = 0; i < argument_count(call); i++)
         bytes += bytes_of(call->args[i], &largest);
     if ((!reason || reason == shared.NOT_PLAIN) && largest >= 0 && largest < dispatcher->min_size)
         reason = shared.SMALL;
     else if (!reason)
         reason = FIELD(call->form, FORM_REASON);
-    if (!thread.residency && !suits_recipe(dispatcher, call, largest) &&
+    int has_recipe = suits_recipe(dispatcher, call, largest);
+    if (!thread.residency && !has_recipe &&
         (!dispatcher->offers || (reason == shared.SMALL && !may_be_large(dispatcher, call, largest))))
         return timed(hook, dispatcher, call, reason, bytes, largest);
     double start = now();
-    PyObject *answer = offer(hook, dispatcher, call, reason);
+    PyObject *answer = offer(hook, dispatcher, call, reason, has_recipe);
     if (answer && PyTuple_Check(answer)) {
         thread.effort.gains++;
         Py_SETREF(answer, record_ran(call->record, FIELD(answer, 1), now() - start) < 0

@@ -4,8 +4,7 @@
  * body or the original one. A cold turn then costs a countdown and nothing more. */
 #include "hooks.h"
 
-#define HOOKS_PER_VERDICT 1500
-#define SECONDS_PER_HOOK 45e-9
+#define HOOKS_PER_VERDICT 4000
 #define TOLERATED_OVERHEAD 0.04
 #define COLD_SECONDS 5e-3
 #define SECONDS_BETWEEN_CLOCKS 4e-6
@@ -93,7 +92,7 @@ static Py_NO_INLINE PyObject *next_after_check(Phase *phase)
         return NULL;
     phase->is_fresh = 0;
     if (phase->is_hot) {
-        thread.effort.hooks++;
+        thread.effort.hooks += HOOKS_PER_TURN;
         phase->hot_turns++;
     }
     phase->countdown = phase->is_hot ? 0 : phase->turns_between_clocks;
@@ -137,7 +136,7 @@ static PyObject *phases_next(Phases *phases)
 static PyObject *start(Hook *hook, PyObject *iterable, int in_comprehension)
 {
     PyObject *iterator = NULL;
-    thread.effort.hooks += 3;
+    thread.effort.hooks += HOOKS_PER_LOOP;
     if (iterable && (tell_residency(hook, names.before_next, iterable, NULL) < 0 ||
                      !(iterator = PyObject_GetIter(iterable))))
         return NULL;

@@ -16,12 +16,15 @@
 #include <numpy/arrayobject.h>
 #include <numpy/arrayscalars.h>
 
+#include "../../native.h"
+
 #define MAX_DIMS 16
 #define MAX_OPERANDS 3
 #define MAX_KERNEL_OPS 40
 
 /* The named tuples of `records.py`, by position. */
-enum { FORM_FUNCTION, FORM_ROUTE, FORM_ARITY, FORM_OPERATOR, FORM_REASON, FORM_OP, FORM_HAS_RECIPE };
+enum { FORM_FUNCTION, FORM_ROUTE, FORM_ARITY, FORM_OPERATOR, FORM_REASON, FORM_OP, FORM_RECIPE_SIZE };
+enum { NO_RECIPE, BY_LARGEST, BY_PRODUCT, BY_INDEXED };
 enum {
     STEP_REFUSAL,
     STEP_DTYPE,
@@ -36,15 +39,24 @@ enum { PLAN_LAUNCH, PLAN_REASON, PLAN_ROOT_ONLY, PLAN_SHARES, PLAN_STRETCHES };
 enum { SHARE_TALLY, SHARE_BYTES, SHARE_TIME, SHARE_ITEM_BYTES, SHARE_SMALLER };
 enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
 #define FIELD(tuple, index) PyTuple_GET_ITEM(tuple, index)
-#define NUMBER(tuple, index) ((int)PyLong_AsLong(FIELD(tuple, index)))
+#define NUMBER(tuple, index) ((int)small_number(FIELD(tuple, index)))
 #define FLAG(tuple, index) (FIELD(tuple, index) == Py_True)
+
+/* An int of one digit, without a call. */
+#if PY_VERSION_HEX >= 0x030C0000
+#define is_small_number(object) PyUnstable_Long_IsCompact((PyLongObject *)(object))
+#define small_number(object) PyUnstable_Long_CompactValue((PyLongObject *)(object))
+#else
+#define is_small_number(object) ((size_t)(Py_SIZE(object) + 1) < 3)
+#define small_number(object) (Py_SIZE(object) * (Py_ssize_t)((PyLongObject *)(object))->ob_digit[0])
+#endif
 
 /* What `install` was given, and interned names. */
 #define SHARED(X) \
-    X(adopt) X(bind) X(elides) X(errstate) X(find_twins) X(forms) X(getitem) X(numpy_scalars_elide) \
+    X(adopt) X(bind) X(dot) X(elides) X(errstate) X(find_twins) X(forms) X(getitem) X(matmul) X(numpy_scalars_elide) \
     X(own_types) X(partial) X(pins) X(recording) X(Refusal) X(scope) X(setitem) X(squares_elide) \
     X(vet_errstate) X(warnings) X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) X(NOT_WORTH_PLANNING) \
-    X(NUMPY_RAISES) X(ONE_SMALL_OP) X(PLAIN_COPY) X(REVERSED) X(SCALAR_DOES_NOT_FIT) X(SMALL) X(UNUSUAL_MEMORY) \
+    X(NUMPY_RAISES) X(PLAIN_COPY) X(REVERSED) X(SCALAR_DOES_NOT_FIT) X(SMALL) X(UNUSUAL_MEMORY) \
     X(WARNINGS_RAISE)
 #define NAMES(X) \
     X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \
@@ -113,6 +125,17 @@ typedef struct {
     int sampled;
 } Tally;
 
+/* What rewritten code costs is counted in hooks of the cheapest kind. */
+#define SECONDS_PER_HOOK 25e-9
+enum {
+    HOOKS_PER_TURN = 2,
+    HOOKS_PER_CALL = 3,
+    HOOKS_PER_DEFERRAL = 6,
+    HOOKS_PER_TWIN = 8,
+    HOOKS_PER_LOOP = 10,
+    HOOKS_PER_COUNTED_CALL = 12,
+};
+
 typedef struct {
     long long hooks, gains;
     double saved;
@@ -144,6 +167,7 @@ typedef struct {
     Reuse reuse;
 } Operator;
 extern const Operator operators[];
+enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, MATMUL }; /* the first of those */
 
 extern PyTypeObject DispatcherType, HookType, DeferredType, TallyType, TwinType, EntryType, BoundType,
     PhaseType, PhasesType;
@@ -158,6 +182,8 @@ static inline Sort sort_of(PyObject *object)
         return PyTypeNum_ISNUMBER(PyArray_TYPE((PyArrayObject *)object)) ? ARRAY : ODD_ARRAY;
     if (type == &DeferredType)
         return DEFERRED;
+    if (type == &PySlice_Type || type == &PyTuple_Type)
+        return FOREIGN;
     if (!(type->tp_flags & Py_TPFLAGS_HEAPTYPE) && type != &PyTimedeltaArrType_Type &&
         (type == &PyBoolArrType_Type || PyArray_IsScalar(object, Number)))
         return SCALAR;
@@ -175,7 +201,16 @@ static inline npy_intp size_of(PyArrayObject *array)
 
 /* support.c */
 double now(void);
-PyObject *memo_get(Memo *memo, const void *key, size_t size);
+PyObject *memo_search(Memo *memo, const void *key, size_t size);
+/* A new reference, or NULL with no error set. */
+static inline PyObject *memo_get(Memo *memo, const void *key, size_t size)
+{
+    if (!memo->key)
+        return NULL;
+    if ((size_t)PyBytes_GET_SIZE(memo->key) == size && memcmp(PyBytes_AS_STRING(memo->key), key, size) == 0)
+        return Py_NewRef(memo->value);
+    return memo_search(memo, key, size);
+}
 int memo_put(Memo *memo, const void *key, size_t size, PyObject *value);
 void memo_clear(Memo *memo);
 PyObject *ask(PyObject *owner, PyObject *name, int count, ...);
@@ -229,6 +264,19 @@ int watch(Hook *hook, PyObject *method, PyObject *first, PyObject *second);
 
 /* defer.c */
 PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, PyObject *target, int in_place);
+
+/* shortcuts.c */
+typedef struct {
+    char *data;
+    int ndim;
+    npy_intp shape[MAX_DIMS], strides[MAX_DIMS];
+} Part;
+int find_part(Part *part, PyObject *array, PyObject *index);
+PyObject *read_part(const Part *part, PyObject *array);
+int can_write_element(const Part *part, PyObject *array, PyObject *value);
+void write_element(const Part *part, PyObject *value);
+PyObject *scalar_arithmetic(int operator, PyObject *left, PyObject *right);
+PyObject *vector_product(PyObject *left, PyObject *right);
 
 /* plans.c */
 #define MAX_LEAVES (MAX_KERNEL_OPS * (MAX_OPERANDS - 1) + 2)

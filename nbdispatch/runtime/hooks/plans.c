@@ -2,12 +2,13 @@
 #include "hooks.h"
 
 /* What NumPy spends on an op before it touches an element, without its iterator and with it. */
-#define CALL_SECONDS 0.5e-6
+#define CALL_SECONDS 0.6e-6
 #define ITERATOR_SECONDS 1.5e-6
+#define LAUNCH_SECONDS 0.4e-6
 #define WORTH_A_THREAD 40e-6
 /* A frugal dispatcher plans a site once a plan would have saved this much there. That is less than planning
  * takes, since what has come often is likely to come again. A site that has had several must repay each. */
-#define WORTH_A_PLAN 40e-6
+#define WORTH_A_PLAN 80e-6
 #define FEW_PLANS 8
 #define TIMES_MORE_WHEN_CHANGING 10
 /* A plan that stretches serves all work under this, or else work within a factor of 4. */
@@ -18,7 +19,7 @@ double saving_of(const Deferred *root)
 {
     double work = (double)root->size * root->seconds;
     int gains_by_element = root->ops > 1 || root->awkward_ops || work >= WORTH_A_THREAD;
-    return (root->ops - 1) * CALL_SECONDS + root->awkward_ops * ITERATOR_SECONDS + gains_by_element * work / 2;
+    return root->ops * CALL_SECONDS - LAUNCH_SECONDS + root->awkward_ops * ITERATOR_SECONDS + gains_by_element * work / 2;
 }
 
 static int is_same_view(PyObject *a, PyArrayObject *b)
@@ -157,7 +158,7 @@ static PyObject *remembered_or_made(const Flat *flat, Deferred *root, PyObject *
     *is_new = !frugal || missed >= times * WORTH_A_PLAN || thread.residency;
     hook->plans_made += *is_new && frugal && times == 1;
     if (plan && !*is_new) { /* a plan is near, so the code around is worth keeping hot */
-        thread.effort.saved += times == 1 ? saving_of(root) : 0;
+        thread.effort.saved += times == 1 ? saving_of(root) + root->ops * HOOKS_PER_COUNTED_CALL * SECONDS_PER_HOOK : 0;
         ((PyFloatObject *)plan)->ob_fval = missed;
         return plan;
     }
@@ -170,8 +171,6 @@ static PyObject *remembered_or_made(const Flat *flat, Deferred *root, PyObject *
 /* A plan, or the reason why there is none. */
 PyObject *find_plan(Flat *flat, Deferred *root, PyObject *target)
 {
-    if (root->dispatcher->frugal && !thread.residency && saving_of(root) == 0)
-        return Py_NewRef(shared.ONE_SMALL_OP);
     flatten_site(flat, root, target, NULL);
     int nwords = flat->nwords, is_new = 0;
     PyObject *plan = NULL;

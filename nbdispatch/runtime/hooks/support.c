@@ -4,8 +4,6 @@
 #include <stdarg.h>
 #include <time.h>
 
-#include "../../extent.h"
-
 #define MEMO_ENTRIES 64
 
 struct Shared shared;
@@ -28,13 +26,8 @@ static void remember(Memo *memo, PyObject *key, PyObject *value)
     Py_XDECREF(old_value);
 }
 
-/* A new reference, or NULL with no error set. */
-PyObject *memo_get(Memo *memo, const void *key, size_t size)
+PyObject *memo_search(Memo *memo, const void *key, size_t size)
 {
-    if (!memo->key)
-        return NULL;
-    if ((size_t)PyBytes_GET_SIZE(memo->key) == size && memcmp(PyBytes_AS_STRING(memo->key), key, size) == 0)
-        return Py_NewRef(memo->value);
     PyObject *bytes = PyBytes_FromStringAndSize(key, size);
     PyObject *value = bytes ? Py_XNewRef(PyDict_GetItem(memo->entries, bytes)) : NULL;
     if (value)
@@ -185,13 +178,10 @@ int is_own(PyObject *object)
            PySet_Contains(shared.own_types, (PyObject *)Py_TYPE(object)) == 1;
 }
 
-static int warnings_raise(void)
+static int filters_raise(PyObject *filters)
 {
-    PyObject *filters = PyDict_GetItem(PyModule_GetDict(shared.warnings), names.filters);
-    if (!filters || !PyList_Check(filters))
-        return 1;
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(filters); i++) {
-        PyObject *filter = PyList_GET_ITEM(filters, i);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(filters); i++) {
+        PyObject *filter = FIELD(filters, i);
         if (!PyTuple_Check(filter) || PyTuple_GET_SIZE(filter) != 5 || !PyUnicode_Check(FIELD(filter, 0)) ||
             !PyType_Check(FIELD(filter, 2)))
             return 1;
@@ -203,6 +193,27 @@ static int warnings_raise(void)
             return 0; /* matches every message, module and line, so later filters have no say */
     }
     return 0;
+}
+
+static int warnings_raise(void)
+{
+    static PyObject *known; /* the filters that `raise` is for */
+    static int raise;
+    PyObject *filters = PyDict_GetItemWithError(PyModule_GetDict(shared.warnings), names.filters);
+    if (!filters || !PyList_Check(filters))
+        return 1;
+    Py_ssize_t count = PyList_GET_SIZE(filters);
+    if (!known || count != PyTuple_GET_SIZE(known) ||
+        (count && memcmp(&FIELD(known, 0), &PyList_GET_ITEM(filters, 0), count * sizeof filters) != 0)) {
+        PyObject *copy = PyList_AsTuple(filters);
+        if (!copy) {
+            PyErr_Clear();
+            return 1;
+        }
+        raise = filters_raise(copy);
+        Py_XSETREF(known, copy);
+    }
+    return raise;
 }
 
 /* Why a floating-point error could end an op half way, or None. A borrowed reference. */

@@ -1,4 +1,20 @@
 /* For both C extensions, after NumPy's headers. */
+#include <fenv.h>
+
+#define FLOAT_ERRORS (FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID)
+
+/* The library's function costs as much as a short loop. */
+static inline int raised_flags(void)
+{
+#if defined(__x86_64__) && defined(__GNUC__)
+    unsigned short x87;
+    unsigned sse;
+    __asm__ volatile("fnstsw %0; stmxcsr %1" : "=am"(x87), "=m"(sse) : : "memory");
+    return (x87 | sse) & FLOAT_ERRORS;
+#else
+    return fetestexcept(FLOAT_ERRORS);
+#endif
+}
 
 /* An array's lowest address, and the one after its highest. */
 typedef struct {

@@ -1,0 +1,186 @@
+/* What NumPy does for the plainest indexing, scalar arithmetic and products, without its search for the
+ * case at hand. That pays for the hooks in loops over rows and elements. Each gives NULL or 0, with no error
+ * set, for whatever it leaves to NumPy. */
+#include "hooks.h"
+
+#include <float.h>
+#include <math.h>
+#define NO_IMPORT_UFUNC
+#define PY_UFUNC_UNIQUE_SYMBOL nbdispatch_hooks_ufuncs
+#include <numpy/ufuncobject.h>
+
+/* The seconds that each saves, roughly. */
+#define VIEW_SECONDS 70e-9
+#define SCALAR_SECONDS 20e-9
+#define PRODUCT_SECONDS 1e-6
+
+#define WARNS_ON_WRITE (1u << 31)
+#define LARGEST_PRODUCT 8192 /* it runs with the GIL held */
+
+static inline int read_integer(PyObject *object, npy_intp *value)
+{
+    if (PyLong_CheckExact(object) && is_small_number(object))
+        *value = small_number(object);
+    else if (Py_IS_TYPE(object, &PyLongArrType_Type))
+        *value = PyArrayScalar_VAL(object, Long);
+    else if (Py_IS_TYPE(object, &PyIntArrType_Type))
+        *value = PyArrayScalar_VAL(object, Int);
+    else if (Py_IS_TYPE(object, &PyUIntArrType_Type))
+        *value = PyArrayScalar_VAL(object, UInt);
+    else
+        return 0;
+    return 1;
+}
+
+static inline int read_bound(PyObject *object, npy_intp length, npy_intp *bound)
+{
+    if (object == Py_None)
+        return 1;
+    if (!read_integer(object, bound))
+        return 0;
+    *bound += *bound < 0 ? length : 0;
+    *bound = *bound < 0 ? 0 : *bound > length ? length : *bound;
+    return 1;
+}
+
+/* For integers, None, and slices with no step that select something. */
+int find_part(Part *part, PyObject *object, PyObject *index)
+{
+    PyArrayObject *array = (PyArrayObject *)object;
+    int is_tuple = PyTuple_CheckExact(index), axis = 0, ndim = 0;
+    Py_ssize_t count = is_tuple ? PyTuple_GET_SIZE(index) : 1;
+    if (count == 0 || count + PyArray_NDIM(array) > MAX_DIMS)
+        return 0;
+    part->data = PyArray_BYTES(array);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *item = is_tuple ? FIELD(index, i) : index;
+        if (item == Py_None) {
+            part->shape[ndim] = 1;
+            part->strides[ndim++] = 0;
+            continue;
+        }
+        if (axis == PyArray_NDIM(array))
+            return 0;
+        npy_intp length = PyArray_DIM(array, axis), stride = PyArray_STRIDE(array, axis), start = 0, stop = length;
+        if (PySlice_Check(item)) {
+            PySliceObject *slice = (PySliceObject *)item;
+            if (slice->step != Py_None || !read_bound(slice->start, length, &start) ||
+                !read_bound(slice->stop, length, &stop) || stop <= start)
+                return 0;
+            part->shape[ndim] = stop - start;
+            part->strides[ndim++] = stride;
+        }
+        else if (!read_integer(item, &start) || (start += start < 0 ? length : 0) < 0 || start >= length)
+            return 0;
+        part->data += start * stride;
+        axis++;
+    }
+    for (; axis < PyArray_NDIM(array); axis++) {
+        part->shape[ndim] = PyArray_DIM(array, axis);
+        part->strides[ndim++] = PyArray_STRIDE(array, axis);
+    }
+    part->ndim = ndim;
+    return size_of(array) > 0;
+}
+
+static PyObject *new_double(double value)
+{
+    PyObject *scalar = PyArrayScalar_New(Double);
+    if (scalar)
+        PyArrayScalar_VAL(scalar, Double) = value;
+    return scalar;
+}
+
+static int holds_doubles(PyArrayObject *array)
+{
+    return PyArray_TYPE(array) == NPY_DOUBLE && PyArray_ISBEHAVED_RO(array);
+}
+
+/* A view, or an element. */
+PyObject *read_part(const Part *part, PyObject *object)
+{
+    PyArrayObject *array = (PyArrayObject *)object;
+    thread.effort.saved += part->ndim ? VIEW_SECONDS : 0;
+    if (part->ndim == 0)
+        return holds_doubles(array) ? new_double(*(double *)part->data)
+                                    : PyArray_Scalar(part->data, PyArray_DESCR(array), object);
+    PyObject *view = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(PyArray_DESCR(array)), part->ndim,
+                                          part->shape, part->strides, part->data, PyArray_FLAGS(array), NULL);
+    if (view && PyArray_SetBaseObject((PyArrayObject *)view, Py_NewRef(object)) < 0)
+        Py_CLEAR(view);
+    return view;
+}
+
+static int is_double(PyObject *object)
+{
+    return Py_IS_TYPE(object, &PyDoubleArrType_Type) || PyFloat_CheckExact(object);
+}
+
+int can_write_element(const Part *part, PyObject *object, PyObject *value)
+{
+    PyArrayObject *array = (PyArrayObject *)object;
+    return part->ndim == 0 && is_double(value) && holds_doubles(array) && PyArray_ISWRITEABLE(array) &&
+           !(PyArray_FLAGS(array) & WARNS_ON_WRITE);
+}
+
+void write_element(const Part *part, PyObject *value)
+{
+    *(double *)part->data = PyFloat_AS_DOUBLE(value);
+}
+
+static int read_double(PyObject *object, double *value)
+{
+    if (is_double(object))
+        *value = PyFloat_AS_DOUBLE(object);
+    else if (PyLong_CheckExact(object) && is_small_number(object))
+        *value = (double)small_number(object);
+    else
+        return 0;
+    return 1;
+}
+
+/* Of two scalars, one a float64. A result that is a normal number has raised no floating-point error. */
+PyObject *scalar_arithmetic(int operator, PyObject *left, PyObject *right)
+{
+    double a, b;
+    if (operator > DIVIDE || !(Py_IS_TYPE(left, &PyDoubleArrType_Type) || Py_IS_TYPE(right, &PyDoubleArrType_Type)) ||
+        !read_double(left, &a) || !read_double(right, &b))
+        return NULL;
+    double result = operator == ADD ? a + b : operator == SUBTRACT ? a - b : operator == MULTIPLY ? a * b : a / b;
+    if (!(isfinite(result) && fabs(result) > DBL_MIN) && !(operator <= SUBTRACT && result == 0))
+        return NULL;
+    thread.effort.saved += SCALAR_SECONDS;
+    return new_double(result);
+}
+
+static int is_short_vector(PyObject *object)
+{
+    PyArrayObject *array = (PyArrayObject *)object;
+    return PyArray_CheckExact(object) && PyArray_NDIM(array) == 1 && holds_doubles(array) &&
+           PyArray_DIM(array, 0) > 1 && PyArray_DIM(array, 0) <= LARGEST_PRODUCT && PyArray_STRIDE(array, 0) > 0;
+}
+
+/* `a @ b` or `dot(a, b)` of two short float64 vectors, by the loop that `matmul` has for it. */
+PyObject *vector_product(PyObject *left, PyObject *right)
+{
+    PyArrayObject *a = (PyArrayObject *)left, *b = (PyArrayObject *)right;
+    if (!is_short_vector(left) || !is_short_vector(right) || PyArray_DIM(a, 0) != PyArray_DIM(b, 0))
+        return NULL;
+    PyUFuncObject *matmul = (PyUFuncObject *)shared.matmul;
+    int loop = 0;
+    while (loop < matmul->ntypes && matmul->types[3 * loop] != NPY_DOUBLE)
+        loop++;
+    if (loop == matmul->ntypes || !matmul->functions[loop])
+        return NULL;
+    double result;
+    char *args[] = {PyArray_BYTES(a), PyArray_BYTES(b), (char *)&result};
+    npy_intp lengths[] = {1, 1, PyArray_DIM(a, 0), 1};
+    npy_intp strides[] = {0, 0, 0, 0, PyArray_STRIDE(a, 0), PyArray_STRIDE(b, 0), 0, 0, 0};
+    if (raised_flags())
+        feclearexcept(FLOAT_ERRORS);
+    matmul->functions[loop](args, lengths, strides, matmul->data ? matmul->data[loop] : NULL);
+    if (raised_flags())
+        return NULL;
+    thread.effort.saved += PRODUCT_SECONDS;
+    return new_double(result);
+}
