@@ -26,6 +26,7 @@
 #define MAX_SLOTS 256
 #define MAX_STEPS 768
 #define MAX_ITEMSIZE 16
+#define LINE_BYTES 64
 #define STRIP_BYTES 256
 #define POLL_SECONDS 0.05
 

@@ -7,6 +7,7 @@
 #define TASKS_PER_THREAD 4
 /* The least work that pays for handing it to another thread. */
 #define SECONDS_PER_THREAD 15e-6
+#define SECONDS_PER_BYTE 0.04e-9
 
 /* The shape that the operands broadcast to. */
 int measure(Run *run, PyObject *const *args)
@@ -101,12 +102,22 @@ static void choose_blocks(Run *run)
     run->row = row;
 }
 
+/* Elements with gaps between them each cost up to a cache line. */
+static double seconds_for_gaps(const Walk *walk)
+{
+    npy_intp stride = MAX(walk->strides[0], -walk->strides[0]);
+    return stride > walk->itemsize ? (double)MIN(stride, LINE_BYTES) * SECONDS_PER_BYTE : 0;
+}
+
 void divide_work(Run *run)
 {
     const Kernel *kernel = run->kernel;
     atomic_init(&run->chains, suits_chain(run));
     choose_blocks(run);
-    double useful = (double)run->size * kernel->seconds / SECONDS_PER_THREAD;
+    double seconds = kernel->seconds + (kernel->stores ? seconds_for_gaps(&run->output) : 0);
+    for (int i = 0; i < kernel->ninputs; i++)
+        seconds += kernel->inputs[i].slot == WALKED ? seconds_for_gaps(&run->walks[i]) : 0;
+    double useful = (double)run->size * seconds / SECONDS_PER_THREAD;
     run->threads = 1;
     run->task = run->size;
     if (useful >= 2) {

@@ -27,7 +27,8 @@ static struct {
     atomic_uint generation;
     atomic_int open_to; /* workers below this number may join */
     atomic_int inside, sleepers;
-    int started;
+    atomic_int has_room; /* a CPU for each thread */
+    int started, is_new;
     const Job *job;
     int threads;
     pthread_t ids[MAX_THREADS];
@@ -60,7 +61,11 @@ int pool_cpus(void)
 /* One pause of a spin that began at `since`. False once it is time to sleep instead. */
 static int keep_spinning(double since)
 {
-    sched_yield();
+    if (!pool.has_room) /* but a thread that yields to one of BLAS's waits milliseconds for its next turn */
+        sched_yield();
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
     return pool_clock() - since < SPIN_SECONDS;
 }
 
@@ -127,13 +132,20 @@ static void start_workers(int count)
            pthread_create(&pool.ids[pool.started], NULL, work, (void *)(intptr_t)(pool.started + 1)) == 0)
         pthread_detach(pool.ids[pool.started++]);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pool.is_new = 1;
 }
 
-static void follow_affinity(void)
+/* Workers may run wherever the caller may, but for the CPU that it is on. While BLAS's threads spin on the
+ * others, the scheduler would wake a worker right there, and the two would take turns. */
+static void place_workers(void)
 {
 #ifdef __linux__
     cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_EQUAL(&allowed, &pool.affinity))
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    if ((pool.has_room = CPU_COUNT(&allowed) > pool.started))
+        CPU_CLR(sched_getcpu(), &allowed);
+    if (!pool.is_new && CPU_EQUAL(&allowed, &pool.affinity))
         return;
     pool.affinity = allowed;
     for (int i = 0; i < pool.started; i++)
@@ -172,9 +184,11 @@ void pool_run(const Job *job, int threads)
                 break;
         return;
     }
-    follow_affinity();
     if (pool.started < threads - 1)
         start_workers(threads - 1);
+    if (pool.sleepers || pool.is_new)
+        place_workers();
+    pool.is_new = 0;
     pool.job = job;
     pool.threads = threads;
     for (int i = 0; i < threads; i++) {
