@@ -16,7 +16,13 @@ def extension(name: str, folder: str) -> Extension:
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
         ],
-        extra_compile_args=["-std=gnu11", "-O3", "-fvisibility=hidden", "-fno-math-errno", "-ffp-contract=off"],
+        extra_compile_args=[
+            "-std=gnu11",
+            "-O3",
+            "-fvisibility=hidden",
+            "-fno-math-errno",
+            "-ffp-contract=off",
+        ],
         optional=True,
     )
 

@@ -17,9 +17,9 @@ from nbdispatch.ops import registry
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.program.ir import NOWHERE
 from nbdispatch.runtime import counting, machine, offload, pins, reasons, residency, scopes
-from nbdispatch.runtime.records import Share
 from nbdispatch.runtime.native import MISSING
 from nbdispatch.runtime.policies import Site, check_backend
+from nbdispatch.runtime.records import Share
 
 F = TypeVar("F", bound=Run)
 

@@ -8,7 +8,7 @@ from nbdispatch.rewrite import sources
 from nbdispatch.rewrite.barriers import Guarded, may_record
 from nbdispatch.rewrite.expressions import changed, placed
 from nbdispatch.rewrite.limits import CannotRewrite, check_size
-from nbdispatch.rewrite.links import Spec, table
+from nbdispatch.rewrite.links import Position, Spec, table
 from nbdispatch.rewrite.statements import Statements
 from nbdispatch.runtime import residency, scopes
 from nbdispatch.runtime.counting import note
@@ -58,8 +58,8 @@ def rewrite_cell(
     table.install()
     sources.remember(statements)
 
-    def link(spec: Spec) -> ast.expr:
-        return table.link(spec._replace(line=line_of(spec.line)))
+    def link(spec: Spec, at: Position) -> ast.expr:
+        return table.link(spec._replace(line=line_of(spec.line)), at)
 
     rewriter = (
         _Cell(link)

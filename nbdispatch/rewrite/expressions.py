@@ -57,9 +57,14 @@ def changed(node: N, **fields: Any) -> N:
     return twin
 
 
+def _position(node: ast.AST) -> dict[str, Any]:
+    get = vars(node).get
+    return {name: get(name) for name in ast.expr._attributes}
+
+
 def placed(node: N, where: ast.AST) -> N:
     """Give new nodes the position of the source that they stand for."""
-    position = {name: getattr(where, name, None) for name in ast.expr._attributes}
+    position = _position(where)
     stack: list[Any] = [node]
     while stack:
         child = stack.pop()
@@ -149,7 +154,9 @@ class Expressions:
     def hook(self, kind: str, where: ast.AST, args: Sequence[ast.expr] = (), **details: Any) -> ast.Call:
         self.hooks += 1
         spec = Spec(kind, getattr(where, "lineno", 0), guarded=self.guarded, **details)
-        return placed(ast.Call(self.link(spec), list(args), []), where)
+        position = _position(where)
+        args = [arg if "lineno" in vars(arg) else placed(arg, where) for arg in args]
+        return ast.Call(self.link(spec, position), args, [], **position)
 
     def test(self, node: ast.expr) -> ast.expr:
         """An expression whose truth is asked for."""

@@ -31,7 +31,9 @@ class Spec(NamedTuple):
     guarded: bool = False
 
 
-Link = Callable[[Spec], ast.expr]
+Position = dict[str, Any]
+"""The keywords that place a node in the source."""
+Link = Callable[[Spec, Position], ast.expr]
 
 
 def make_hook(spec: Spec, file: str) -> "hooks.Hook":
@@ -58,11 +60,12 @@ class Constants:
         self.file = file
         self.hooks: dict[str, hooks.Hook] = {}
 
-    def link(self, spec: Spec) -> ast.expr:
+    def link(self, spec: Spec, at: Position) -> ast.expr:
         key = f"{TABLE_NAME}\0{len(self.hooks)}"
         self.hooks[key] = make_hook(spec, self.file)
         # The compiler folds the condition away, and would warn about calling a bare string.
-        return ast.IfExp(ast.Constant(True), ast.Constant(key), ast.Constant(None))
+        constant = ast.Constant(key, **at)
+        return ast.IfExp(constant, constant, constant, **at)
 
     def bind(self, code: CodeType) -> CodeType:
         def bound(constant: Any) -> Any:
@@ -86,9 +89,11 @@ class Table:
         self.serials = itertools.count()
         self.outlived = False
 
-    def link(self, spec: Spec) -> ast.expr:
+    def link(self, spec: Spec, at: Position) -> ast.expr:
         key = json.dumps([next(self.serials), *spec])
-        return ast.Subscript(ast.Name(TABLE_NAME, ast.Load()), ast.Constant(key), ast.Load())
+        return ast.Subscript(
+            ast.Name(TABLE_NAME, ast.Load(), **at), ast.Constant(key, **at), ast.Load(), **at
+        )
 
     def entries_node(self) -> ast.expr:
         return ast.Attribute(ast.Name(TABLE_NAME, ast.Load()), "entries", ast.Load())

@@ -58,7 +58,7 @@ def is_users(function: FunctionType) -> bool:
     )
 
 
-def _index(statements: list[ast.stmt]) -> _Index:
+def _index(statements: list[ast.stmt], may_have_lambdas: bool = True) -> _Index:
     found: list[tuple[Definition, str]] = []
     imported = set()
     stack: list[tuple[ast.AST, str, bool]] = [(statement, "", True) for statement in statements]
@@ -70,7 +70,11 @@ def _index(statements: list[ast.stmt]) -> _Index:
             found.append((node, class_name))
         is_global = is_global and not isinstance(node, Definition | ast.ClassDef)
         class_name = node.name if isinstance(node, ast.ClassDef) else class_name
-        stack += [(child, class_name, is_global) for child in ast.iter_child_nodes(node)]
+        stack += [
+            (child, class_name, is_global)
+            for child in ast.iter_child_nodes(node)
+            if may_have_lambdas or not isinstance(child, ast.expr)
+        ]
     index: _Index = {}
     for node, class_name in found:
         first = min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", ()))])
@@ -85,7 +89,7 @@ def _index_text(text: str) -> _Index:
         raise CannotRewrite("its file is too long to rewrite")
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _index(ast.parse(text).body)
+            return _index(ast.parse(text).body, "lambda" in text)
     except (SyntaxError, ValueError, MemoryError):
         return {}
 

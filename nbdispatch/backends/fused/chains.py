@@ -41,7 +41,9 @@ def chain_of(kernel: Kernel) -> Chain:
     moves: list[int] = []
     spilled: list[int] = []
     spills, held = 0, -1
-    for number, instruction in enumerate(kernel.instructions[: -1 if ends_without_arithmetic else None], count):
+    for number, instruction in enumerate(
+        kernel.instructions[: -1 if ends_without_arithmetic else None], count
+    ):
         if instruction.ufunc not in _ACTIONS:
             return Chain()
         args = instruction.args

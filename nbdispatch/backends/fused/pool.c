@@ -11,6 +11,7 @@
 
 /* Waking a sleeper costs about as much as a small kernel, so threads spin this long first. */
 #define SPIN_SECONDS 200e-6
+#define PAUSES 16
 #define WAITING_INTERVAL_NS 20000000
 
 /* Each worker starts on a share of its own, which keeps its pages and cache lines from one
@@ -64,7 +65,8 @@ static int keep_spinning(double since)
     if (!pool.has_room) /* but a thread that yields to one of BLAS's waits milliseconds for its next turn */
         sched_yield();
 #ifdef __x86_64__
-    __builtin_ia32_pause();
+    for (int i = 0; i < PAUSES; i++) /* which leaves the core to its other hardware thread */
+        __builtin_ia32_pause();
 #endif
     return pool_clock() - since < SPIN_SECONDS;
 }

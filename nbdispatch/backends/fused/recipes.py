@@ -189,7 +189,9 @@ def getitem(threads: Threads, array: Any, index: Any) -> Any:
 
 
 def take(threads: Threads, a: Any, indices: Any, axis: Any = None) -> Any:
-    _need(_is_dense(a) and _is_dense(indices, np.dtype(np.intp).char) and indices.ndim == 1 and indices.size > 1)
+    _need(
+        _is_dense(a) and _is_dense(indices, np.dtype(np.intp).char) and indices.ndim == 1 and indices.size > 1
+    )
     _need(axis is None or _axes(a, axis) == (0,))
     return engine().by_integers(threads or 0, a.ravel() if axis is None else a, indices)
 

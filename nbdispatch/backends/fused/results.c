@@ -4,7 +4,7 @@
 #include "engine.h"
 
 #define SMALLEST_KEPT (128 << 10)
-#define MOST_BYTES_IDLE (32 << 20) /* while other memory is being asked for */
+#define MOST_ZEROED (32 << 20)
 #define MOST_BYTES_KEPT (256 << 20)
 #define MOST_KEPT 16
 
@@ -31,7 +31,7 @@ static void free_oldest(void)
     numpys.free(numpys.ctx, take(0), size);
 }
 
-/* Otherwise makes room, so that keeping hardly raises the peak. */
+/* Otherwise makes room, so that keeping does not raise the peak. */
 static void *reuse(size_t size)
 {
     if (size < SMALLEST_KEPT)
@@ -39,7 +39,7 @@ static void *reuse(size_t size)
     for (int i = nkept - 1; i >= 0; i--)
         if (kept[i].size == size)
             return take(i);
-    for (size_t before = bytes_kept; bytes_kept > MOST_BYTES_IDLE && before - bytes_kept < size;)
+    for (size_t before = bytes_kept; nkept && before - bytes_kept < size;)
         free_oldest();
     return NULL;
 }
@@ -54,7 +54,7 @@ static void *allocate_zeros(void *context, size_t count, size_t itemsize)
 {
     size_t size;
     void *memory = __builtin_mul_overflow(count, itemsize, &size) ? NULL : reuse(size);
-    if (memory && size <= MOST_BYTES_IDLE)
+    if (memory && size <= MOST_ZEROED)
         return memset(memory, 0, size);
     if (memory) /* most of so many zeros may never be touched */
         numpys.free(context, memory, size);
