@@ -135,6 +135,8 @@ class Program:
             call = choose.choice([f"{value}.{name}({arguments})", f"np.{name}({value}, {arguments})"])
             return f"{result} = {call}"
         operator = choose.choice(ARITHMETIC)
+        if operator == "**" and set(self.dtypes) & set(INTEGERS):
+            operator = "*"  # after an error half way, NumPy itself may leave garbage in the target
         return choose.choice(
             [
                 f"{target}[...] = {value}",
@@ -143,5 +145,84 @@ class Program:
                 f"{target}[:-1] {operator}= {target}[1:]",
                 f"{target}[::-1] = {value}",
                 f"np.multiply({value}, {self.operand(0)}, out={target})",
+            ]
+        )
+
+
+class Resized(Program):
+    """The same statements in a loop, over arrays whose lengths and strides change at every turn."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        lines = ["whole, results = (a, b, c, d), []", f"for index, copies in {self.turns()}:"]
+        lines += ["    a, b, c, d = [x[index].copy() if copies else x[index] for x in whole]"]
+        lines += ["    r0 = r1 = r2 = None", *(f"    {line}" for line in self.source.splitlines())]
+        self.source = "\n".join([*lines, "    results.append((a, b, c, d, r0, r1, r2))"])
+
+    def turns(self):
+        def part(length):
+            stop = self.random.choice([length, self.random.randint(1, length), max(1, length - 1)])
+            return slice(None, stop, self.random.choice([None] * 5 + [2]))
+
+        return [(tuple(map(part, self.shape)), self.random.random() < 0.4) for _ in range(5)]
+
+
+class Stencil(Program):
+    """Float arithmetic on shifted views, often stored into an array that it reads."""
+
+    def __init__(self, seed):
+        self.seed, self.random = seed, random.Random(seed)
+        self.shape = self.random.choice(
+            [
+                (31,),
+                (32,),
+                (77,),
+                (1030,),
+                (150_001,),
+                (40, 33),
+                (9, 70),
+                (500, 300),
+                (60, 2100),
+                (130, 30, 40),
+            ]
+        )
+        self.dtypes, self.wild = [self.random.choice(["float64", "float32"])], self.random.random() < 0.2
+        self.source = "\n".join(self.statement(f"r{number}") for number in range(3))
+
+    def names(self):
+        rng, memory = np.random.default_rng(self.seed), tuple(length + 4 for length in self.shape)
+        return {name: values(rng, memory, self.dtypes[0], self.wild) for name in "ab"}
+
+    def view(self, broadcasts=False):
+        def part(length):
+            start = self.random.randint(0, 4)
+            return f"{start}:{start + (1 if broadcasts and self.random.random() < 0.5 else length)}"
+
+        return f"{self.random.choice('aab')}[{', '.join(map(part, self.shape))}]"
+
+    def expression(self, depth):
+        choose, kind = self.random, self.random.random()
+        if depth == 0:
+            return self.view()
+        first = self.expression(depth - 1)
+        if kind < 0.2:
+            return choose.choice(["(-{})", "abs({})", "np.sqrt(abs({}))", "({} ** 2)"]).format(first)
+        others = [
+            self.expression(choose.randrange(depth)),
+            self.view(True),
+            choose.choice(["2", "0.3", "-1e-3"]),
+        ]
+        return "({} {operator} {})".format(
+            *choose.sample([first, choose.choice(others)], 2), operator=choose.choice("++--**/")
+        )
+
+    def statement(self, result):
+        value, choose = self.expression(self.random.randint(1, 4)), self.random
+        return choose.choice(
+            [
+                f"{result} = {value}",
+                f"{result} = {value}.{choose.choice(['sum', 'max'])}(axis={choose.choice([None, 0, -1])})",
+                f"{self.view()} = {value}",
+                f"{self.view()} {choose.choice('+-*')}= {value}",
             ]
         )

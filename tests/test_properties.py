@@ -9,7 +9,7 @@ from tests import snippets
 from tests.interleavings import interleaving
 from tests.notebooks import calls
 from tests.oracle import SIMULATED, VARIANTS, assert_same
-from tests.programs import Program
+from tests.programs import Program, Resized, Stencil
 
 SETTINGS = {
     "fused": ("fused", {}),
@@ -28,6 +28,17 @@ def test_expressions_over_dtypes_shapes_and_layouts(name, batch):
         assert_same(program.source, program.names, **settings)
         work.update({backend: calls(backend=backend), "all": calls()})
     assert work[backend] > work["all"] / 2
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("kind", [Resized, Stencil])
+def test_changing_shapes_and_overlapping_stencils(kind, threads):
+    work = Counter()
+    for seed in range(1000 * threads, 1000 * threads + 100):
+        program = kind(seed)
+        assert_same(program.source, program.names, threads=threads)
+        work.update(fused=calls(backend="fused"), all=calls())
+    assert work["fused"] > work["all"] / 2
 
 
 @pytest.mark.parametrize("min_size", [0, 50])

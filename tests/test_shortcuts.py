@@ -1,10 +1,14 @@
 """The engine's ways of doing less work leave NumPy's answers as they are."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
+import nbdispatch as nd
 from nbdispatch.backends.fused import folds, lookups, self_check, steps
-from tests.notebooks import ops_on, rows
+from nbdispatch.runtime.dispatcher import Dispatcher
+from tests.notebooks import calls, ops_on, rows
 from tests.oracle import assert_same
 
 
@@ -49,20 +53,23 @@ def test_cheap_arithmetic_gets_no_table(tables):
     assert not tables()
 
 
-def test_a_result_takes_the_memory_of_a_dead_one_and_is_an_ordinary_array(notebook):
+def test_an_array_takes_the_memory_of_a_dead_one_and_is_an_ordinary_array(notebook):
     notebook.run("a = np.arange(5e6)")
     notebook.run("""%%dispatch fused
-addresses = []
-for k in range(4):
+inherited = []
+for k in range(1, 4):
     b = a * k + 1
-    addresses.append(b.ctypes.data)
-    assert b[7] == 7 * k + 1
     del b
-    spoiler = np.empty(5_000_000)
+    inherited.append(np.empty(5_000_000)[7])  # fresh pages would hold zeros
+    small = a[:100_000] + 1
+    del small
+    assert not np.zeros(100_000).any()
 kept = a + 1
 kept.resize(3, refcheck=False)""")
-    assert len(set(notebook.names["addresses"])) == 1 and ops_on("fused") == {"multiply", "add"}
+    assert notebook.names["inherited"] == [8, 15, 22] and ops_on("fused") >= {"multiply", "add"}
     assert notebook.names["kept"].tolist() == [1, 2, 3] and notebook.names["kept"].flags.owndata
+    notebook.run("b = a + 1; del b; after_the_cell = np.empty(5_000_000)[-7]")
+    assert notebook.names["after_the_cell"] == 0
 
 
 def fields():
@@ -94,6 +101,15 @@ def fields():
         ("r = a.copy(), a.T.copy(), np.copy(n), cube[::-1, ::2].copy()", "copy"),
         ("r = np.roll(a, 1, 0), np.roll(n, -7, axis=1), np.roll(v, 400), np.roll(cube, 1, -2)", "roll"),
         ("a[a < 0] = 0; f[f > 1] = 0.1; n[n > 3] = True; a[::2, 1:] = np.ones((65, 300))", "setitem"),
+        ("m = a > 0; a[m] = a[m] * 2; n[n != 3] = n[n != 3] + 1; cube[cube[:, 0, 0] > 0] *= 2", "setitem"),
+        (
+            "r = a[a > 0], f[f > -9], n[n > 999], a[a[:, 0] > 0], cube[cube[..., 0] > 0], (a * 1j)[a > 1]",
+            "getitem",
+        ),
+        ("r = v[(v * 9).astype('i1').view(bool)], a.ravel()[np.arange(a.size) % 900 < 500]", "getitem"),
+        ("i = np.arange(-130, 130, 3); r = a[i], v[i], n[i], cube[i % 10], (v > 0)[i]", "getitem"),
+        ("i = np.arange(-130, 130, 3); r = a.take(i), np.take(n, i, axis=0), v.take(i, -1)", "take"),
+        ("r = np.add.outer(v, a[:, 0]), np.add.outer(np.arange(9), np.arange(70)[::-1])", "add.outer"),
     ],
 )
 @pytest.mark.parametrize("threads", [1, 3])
@@ -111,8 +127,14 @@ def test_recipes(source, op, threads):
         "r = np.copy(a.T), a.copy('F'), np.outer(v, f[0]), np.roll(a, 130, 0)",
         "f[f > 0] = 1e300",
         "n[n > 0] = 70_000",
-        "n[n > 0] = 2.5; a[a > 0] = a[a > 0] * 2; a[1:] = a[:-1]; a[...] = f",
+        "n[n > 0] = 2.5; a[a > 0] = f[a > 0] * 2; a[a > 0] = v[:1]; a[1:] = a[:-1]; a[...] = f",
         "r = a.var(axis=2)",
+        "r = a.T[a.T > 0], a[np.array([[1, 2]])], a[np.array([1])], a.take(np.arange(3), axis=1)",
+        "r = a[np.array([1, 130])]",
+        "r = v.take(np.array([1, -302]))",
+        "r = a[a[0] > 0]",
+        "a[a > 0] = v",
+        "r = np.add.outer(n[0], n[1]), np.add.outer(a[:2], v), np.multiply.outer(v * 1e300, v * 1e300)",
         "r = np.diff(a, axis=None)",
         "a.flags.writeable = False; a[a > 0] = 0",
     ],
@@ -150,3 +172,43 @@ def test_sums_in_an_unknown_order_are_left_to_numpy(monkeypatch):
 def test_short_rows_are_summed_in_numpys_order(length):
     assert_same(f"r = [(x[:, :{length}] * k).sum(axis=1) for x in (a, f) for k in (3, -0.0)]", fields)
     assert "sum" not in ops_on("numpy")
+
+
+def test_one_plan_serves_shapes_that_change_and_counts_their_bytes(monkeypatch):
+    plans, plan = [], Dispatcher.plan
+    monkeypatch.setattr(Dispatcher, "plan", lambda *args: plans.append(None) or plan(*args))
+    assert_same("r = [(a[:k, : k + 5] * v[: k + 5]).sum(axis=1) for k in range(20, 60)]", fields)
+    assert len(plans) == 1
+    assert {row["op"]: row["bytes"] for row in rows(backend="fused")} == {
+        "multiply": sum(8 * (2 * k + 1) * (k + 5) for k in range(20, 60)),
+        "sum": sum(8 * k * (k + 6) for k in range(20, 60)),
+    }
+
+
+def test_a_policy_of_the_users_is_asked_about_each_size():
+    class EvenOnly(nd.Policy):
+        rules = (nd.Rule("even", "fused", lambda site: site.size % 2 == 0),)
+
+    assert_same("r = [v[:k] + 1 for k in range(20, 30)]", fields, policy="EvenOnly", custom=EvenOnly())
+    assert calls(op="add", backend="fused") == calls(op="add", backend="numpy") == 5
+
+
+def test_a_stencil_that_updates_its_array_holds_back_few_results():
+    @nd.dispatch("fused", threads=2)
+    def step(u):
+        u[1:-1, 1:-1] += 0.2 * (u[2:, 1:-1] + u[:-2, 1:-1] - u[1:-1, :-2]) * u[1:-1, :1]
+
+    ours = np.random.default_rng(0).random((1500, 1000))
+    plain = ours.copy()
+    step.__wrapped__(plain)
+    tracemalloc.start()
+    step(ours)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(ours, plain) and peak < ours.nbytes / 3 and not ops_on("numpy")
+
+
+@pytest.mark.parametrize("store", ["r = ", "a[:] = ", "a -= "])
+def test_an_error_in_float_arithmetic_is_put_down_to_its_op(store):
+    seen = assert_same(f"a[100, 7], a[120, 3] = 0, 1e200\nb = a.copy()\n{store}(1 / b\n    + a * b)", fields)
+    assert len(seen["the warnings"]) == 2 and {"divide", "multiply"} <= ops_on("fused")

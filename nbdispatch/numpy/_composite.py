@@ -123,7 +123,7 @@ class Composite(Primitive):
         dispatcher: Any = scopes.scope.get() or _hooks.scope_for(None)
         resident = any(array._storage.device for array in call.arrays)
         size = max((array.size for array in arrays), default=0)
-        site = Site((self._op.name,), tuple(array.dtype for array in arrays), size, resident, np.inf)
+        site = Site((self._op.name,), tuple(array.dtype for array in arrays), size, resident)
         chosen = "numpy"
         if not MISSING and (resident or size >= dispatcher.min_size):
             usable = (rule.backend for rule in dispatcher.rules if rule.applies(site))

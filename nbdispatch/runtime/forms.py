@@ -92,9 +92,10 @@ def is_fusable_method(name: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _with_attrs(form: Form, attrs: Pairs, _spelling: str = "") -> Form:
+def _with_attrs(form: Form, attrs: Pairs, spelled: Pairs | None = None, _char: str = "") -> Form:
+    """Equal dtypes can differ in their `char`."""
     assert form.function is not None
-    return form._replace(function=partial(form.function, **dict(attrs)), attrs=attrs)
+    return form._replace(function=partial(form.function, **dict(attrs)), attrs=attrs, spelled=spelled)
 
 
 @lru_cache
@@ -146,11 +147,7 @@ def _bind_astype(form: Form, args: tuple[Any, ...], kwargs: dict[str, Any]) -> B
         return None
     if dtype is None or dtype.metadata:
         return None
-    return (
-        _with_attrs(form, (("dtype", dtype),), dtype.char),
-        args[:1],
-        None,
-    )  # equal dtypes can differ in char
+    return _with_attrs(form, (("dtype", dtype),), None, dtype.char), args[:1], None
 
 
 def _bind_reduction(form: Form, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
@@ -163,7 +160,13 @@ def _bind_reduction(form: Form, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     valid = {int(a) % ndim for a in axes if type(a) in (int, np.intp) and -ndim <= a < ndim}
     if kwargs or type(keepdims) is not bool or not valid or len(valid) != len(axes):
         return None
-    return _with_attrs(form, (("axis", tuple(sorted(valid))), ("keepdims", keepdims))), args[:1], None
+    given = None if axis is None else tuple(map(int, axis)) if type(axis) is tuple else int(axis)
+    spelled = (("axis", given),) * (axis is not None) + (("keepdims", True),) * keepdims
+    return (
+        _with_attrs(form, (("axis", tuple(sorted(valid))), ("keepdims", keepdims)), spelled),
+        args[:1],
+        None,
+    )
 
 
 def _has_dtype(operand: object) -> bool:

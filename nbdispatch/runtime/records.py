@@ -38,6 +38,8 @@ class Form(NamedTuple):
     op: Op
     recipe_size: RecipeSize = RecipeSize.NO_RECIPE
     attrs: Pairs = ()
+    spelled: Pairs | None = None
+    """The attrs as the user gave them, where that differs."""
 
 
 class Step(NamedTuple):

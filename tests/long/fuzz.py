@@ -8,7 +8,7 @@ from collections import Counter
 import nbdispatch as nd
 from tests.interleavings import interleaving
 from tests.oracle import SIMULATED, assert_same
-from tests.programs import Program
+from tests.programs import Program, Resized, Stencil
 
 
 def main(first, seconds):
@@ -18,7 +18,8 @@ def main(first, seconds):
         try:
             assert_same(interleaving(seed), **SIMULATED, min_size=seed % 2 * 50)
             assert_same(program.source, program.names, **SIMULATED)
-            assert_same(program.source, program.names, threads=seed % 3 + 1)
+            for program in (kind(seed) for kind in (Program, Resized, Stencil)):
+                assert_same(program.source, program.names, threads=seed % 3 + 1)
         except AssertionError as error:
             failures += 1
             print(f"seed {seed}, {program.shape}, {program.dtypes}: {error}\n", flush=True)

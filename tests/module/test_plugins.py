@@ -49,6 +49,8 @@ def package(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     catalogue.plugins.cache_clear()
     yield
+    nd.set_policy("auto")
+    monkeypatch.undo()
     sys.modules.pop("toys", None)
     for cached in catalogue.plugins, plugins.load, machine._loaded:
         cached.cache_clear()

@@ -119,7 +119,8 @@ VECTORISED static int in_range(const char *data, npy_intp count, const Step *ste
 
 static npy_intp buffer_size(const Run *run)
 {
-    return ROUND_UP(run->block, 64) * MAX_ITEMSIZE + GAP * 5; /* an odd number of lines spreads them over the cache */
+    return ROUND_UP(run->block, 64) * MAX_ITEMSIZE +
+           GAP * 5; /* an odd number of lines spreads them over the cache */
 }
 
 /* A worker's buffers, and then a chain's strips. */

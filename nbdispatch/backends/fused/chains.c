@@ -79,8 +79,9 @@ int suits_chain(const Run *run)
     int suits = kernel->nmoves > 0;
     for (int i = 0; suits && i < kernel->ninputs; i++) {
         const Walk *walk = &run->walks[i];
-        suits = kernel->inputs[i].slot != WALKED || (walk->shape[0] * walk->itemsize >= STRIP_BYTES &&
-                                                     (walk->strides[0] == walk->itemsize || !walk->strides[0]));
+        suits =
+            kernel->inputs[i].slot != WALKED || (walk->shape[0] * walk->itemsize >= STRIP_BYTES &&
+                                                 (walk->strides[0] == walk->itemsize || !walk->strides[0]));
     }
     return suits;
 }
@@ -89,7 +90,8 @@ int suits_chain(const Run *run)
 VECTORISED void run_chain(const Run *run, npy_intp start, npy_intp count, char *out, char *strips)
 {
     const Kernel *kernel = run->kernel;
-    int itemsize = (int)PyDataType_ELSIZE(kernel->descr), operands = kernel->ninputs + kernel->nspills, narrays = 0;
+    int itemsize = (int)PyDataType_ELSIZE(kernel->descr), operands = kernel->ninputs + kernel->nspills,
+        narrays = 0;
     Source sources[MAX_INPUTS];
     struct Cursor {
         int input;
@@ -115,7 +117,8 @@ VECTORISED void run_chain(const Run *run, npy_intp start, npy_intp count, char *
             length = MIN(length, walk->shape[0] - cursor->index[0]);
         }
         size_t bytes = length * itemsize;
-        int is_short = bytes < STRIP_BYTES; /* then it is padded with its first element, which raises no new flag */
+        int is_short =
+            bytes < STRIP_BYTES; /* then it is padded with its first element, which raises no new flag */
         for (struct Cursor *cursor = cursors; cursor < cursors + narrays; cursor++) {
             npy_intp stride = run->walks[cursor->input].strides[0];
             char *strip = strips + cursor->input * STRIP_BYTES;
@@ -123,7 +126,8 @@ VECTORISED void run_chain(const Run *run, npy_intp start, npy_intp count, char *
                 repeat(strip, cursor->at, itemsize);
             if (stride && is_short)
                 memcpy(strip, cursor->at, bytes);
-            sources[cursor->input] = !stride || is_short ? (Source){strip, 0} : (Source){cursor->at, SIZE_MAX};
+            sources[cursor->input] =
+                !stride || is_short ? (Source){strip, 0} : (Source){cursor->at, SIZE_MAX};
             cursor->at += length * stride;
             cursor->index[0] += length;
         }

@@ -134,8 +134,8 @@ PyObject *by_mask(PyObject *module, PyObject *args)
 {
     PyArrayObject *array, *mask, *values = NULL;
     int threads;
-    if (!PyArg_ParseTuple(args, "iO!O!|O!", &threads, &PyArray_Type, &array, &PyArray_Type, &mask, &PyArray_Type,
-                          &values))
+    if (!PyArg_ParseTuple(args, "iO!O!|O!", &threads, &PyArray_Type, &array, &PyArray_Type, &mask,
+                          &PyArray_Type, &values))
         return NULL;
     Gather gather = gather_of(array, mask, PyArray_NDIM(mask));
     npy_intp tasks = CEIL_DIV(gather.count, ROWS_PER_TASK), words = CEIL_DIV(gather.count, 64);

@@ -21,7 +21,8 @@ int measure(Run *run, PyObject *const *args)
         PyArrayObject *array = (PyArrayObject *)args[i];
         fits = slot >= 0 || (PyArray_Check(args[i]) && PyArray_NDIM(array) <= kernel->ndim);
         for (int axis = 0; fits && slot == WALKED && axis < PyArray_NDIM(array); axis++) {
-            npy_intp own = PyArray_DIM(array, axis), *length = &run->shape[kernel->ndim - PyArray_NDIM(array) + axis];
+            npy_intp own = PyArray_DIM(array, axis),
+                     *length = &run->shape[kernel->ndim - PyArray_NDIM(array) + axis];
             fits = own == 1 || (own > 1 && (*length == 1 || *length == own));
             *length = MAX(*length, own);
         }
@@ -33,14 +34,17 @@ int measure(Run *run, PyObject *const *args)
     run->outer = run->length = run->inner = 1;
     for (int i = 0; i < kernel->ndim; i++) {
         npy_intp axis = kernel->order[i];
-        *(kernel->fold.axes >> axis & 1 ? &run->length : run->length > 1 ? &run->inner : &run->outer) *= run->shape[axis];
+        *(kernel->fold.axes >> axis & 1 ? &run->length
+          : run->length > 1             ? &run->inner
+                                        : &run->outer) *= run->shape[axis];
     }
     run->size = run->outer * run->length * run->inner;
     return 0;
 }
 
 /* Merges axes wherever one stride serves both. */
-void walk_over(const Run *run, Walk *walk, int itemsize, int ndim, const npy_intp *shape, const npy_intp *strides)
+void walk_over(const Run *run, Walk *walk, int itemsize, int ndim, const npy_intp *shape,
+               const npy_intp *strides)
 {
     const Kernel *kernel = run->kernel;
     int last = -1;
@@ -81,7 +85,8 @@ PyObject *result_for(Run *run)
     run->out = PyArray_BYTES((PyArrayObject *)result);
     run->output.itemsize = (int)PyDataType_ELSIZE(kernel->descr);
     if (!kernel->folds)
-        walk_over(run, &run->output, run->output.itemsize, ndim, shape, PyArray_STRIDES((PyArrayObject *)result));
+        walk_over(run, &run->output, run->output.itemsize, ndim, shape,
+                  PyArray_STRIDES((PyArrayObject *)result));
     return result;
 }
 

@@ -63,8 +63,9 @@ static int read_fold(PyObject *spec, Kernel *kernel)
     Py_ssize_t size;
     if (!(kernel->folds = spec != Py_None))
         return 1;
-    if (!PyArg_ParseTuple(spec, "O&iniy#y#pp", read_loop, &fold->loop, &fold->axes, &fold->chunk, &fold->half_multiple, &identity, &size, &neutral, &size,
-                          &fold->watch_zeros, &fold->sums_floats))
+    if (!PyArg_ParseTuple(spec, "O&iniy#y#pp", read_loop, &fold->loop, &fold->axes, &fold->chunk,
+                          &fold->half_multiple, &identity, &size, &neutral, &size, &fold->watch_zeros,
+                          &fold->sums_floats))
         return 0;
     fold->has_identity = size > 0;
     memcpy(fold->identity.bytes, identity, MIN(size, MAX_ITEMSIZE));

@@ -1,7 +1,7 @@
 """Turn a kernel into what the engine runs.
 
-The engine reads lengths and strides at each launch. So the plan of a kernel whose arrays are all in C order, with
-no axis of length 1 in its shape, also serves arrays that differ only in those.
+The engine reads lengths and strides at each launch. So where all arrays are in C order and no axis of the
+kernel has length 1, the plan also serves arrays that differ only in those.
 """
 
 from collections.abc import Callable

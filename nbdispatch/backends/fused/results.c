@@ -93,7 +93,8 @@ PyObject *keep_results(PyObject *module, PyObject *keep)
     while (!is_keeping && nkept)
         free_oldest();
     PyObject *before = PyDataMem_GetHandler();
-    if (before == (is_keeping ? PyDataMem_DefaultHandler : capsule)) /* one of the user's own is left in charge */
+    if (before ==
+        (is_keeping ? PyDataMem_DefaultHandler : capsule)) /* one of the user's own is left in charge */
         Py_SETREF(before, PyDataMem_SetHandler(is_keeping ? capsule : PyDataMem_DefaultHandler));
     Py_XDECREF(before);
     return before ? Py_NewRef(Py_None) : NULL;
@@ -101,5 +102,6 @@ PyObject *keep_results(PyObject *module, PyObject *keep)
 
 PyObject *new_result(PyArray_Descr *descr, int ndim, const npy_intp *shape, const npy_intp *strides)
 {
-    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(descr), ndim, shape, strides, NULL, 0, NULL);
+    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(descr), ndim, shape, strides, NULL,
+                                0, NULL);
 }

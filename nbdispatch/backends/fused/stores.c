@@ -19,7 +19,8 @@ static npy_intp reach_of(const Run *run, int input)
     int is_alike = walk->ndim == target->ndim && walk->itemsize == target->itemsize, rises = 1;
     for (int axis = 0; is_alike && axis < walk->ndim; axis++) {
         is_alike = walk->shape[axis] == target->shape[axis] && walk->strides[axis] == target->strides[axis];
-        rises &= walk->strides[axis] >= (axis ? walk->shape[axis - 1] * walk->strides[axis - 1] : walk->itemsize);
+        rises &=
+            walk->strides[axis] >= (axis ? walk->shape[axis - 1] * walk->strides[axis - 1] : walk->itemsize);
     }
     npy_intp bytes = run->bases[input] - run->out;
     if (!is_alike || (bytes && !rises))
@@ -27,7 +28,8 @@ static npy_intp reach_of(const Run *run, int input)
     return bytes ? MAX(bytes, -bytes) / walk->strides[0] + 1 : 0;
 }
 
-/* Sets the run's reach. Small operands that overlap the target are replaced by copies, which `copies` owns. */
+/* Sets the run's reach. Small operands that overlap the target are replaced by copies, which `copies` owns.
+ */
 static int find_reach(Run *run, PyObject *const *args, PyObject **copies, int *ncopies)
 {
     const Kernel *kernel = run->kernel;
@@ -77,7 +79,8 @@ static int staging_task(void *context, int number, ptrdiff_t task)
     npy_intp itemsize = run->output.itemsize;
     int has_middle = reach && count > 2 * reach;
     char *ends = ends_of(run, task);
-    char *results = has_middle ? ends_of(run, CEIL_DIV(run->size, run->task)) + number * run->task * itemsize : ends;
+    char *results =
+        has_middle ? ends_of(run, CEIL_DIV(run->size, run->task)) + number * run->task * itemsize : ends;
     Walk walk = flat(run);
     Worker worker;
     worker_start(&worker, run, number);
@@ -99,7 +102,8 @@ static int copy_back_task(void *context, int number, ptrdiff_t task)
     char *ends = ends_of(run, task);
     transfer(&run->output, run->out, start, has_middle ? reach : count, ends, 1);
     if (has_middle)
-        transfer(&run->output, run->out, start + count - reach, reach, ends + reach * run->output.itemsize, 1);
+        transfer(&run->output, run->out, start + count - reach, reach, ends + reach * run->output.itemsize,
+                 1);
     return 0;
 }
 
@@ -132,7 +136,8 @@ static int stage(Run *run)
 {
     npy_intp task = run->reach > run->size / (2 * TIMES_REACH) || run->interruptible || run->kernel->may_stop
                         ? run->size
-                        : ROUND_UP(MAX(SHORTEST_TASK, TIMES_REACH * run->reach), run->row && run->row <= run->block ? run->row : run->block);
+                        : ROUND_UP(MAX(SHORTEST_TASK, TIMES_REACH * run->reach),
+                                   run->row && run->row <= run->block ? run->row : run->block);
     npy_intp items = CEIL_DIV(run->size, task) * 2 * MIN(run->reach, run->size) + run->threads * task;
     if (2 * items > run->size) {
         items = run->size;
@@ -163,7 +168,8 @@ int store(Run *run, PyObject *const *args)
     int status = find_reach(run, args, copies, &ncopies);
     if (status == 0) {
         divide_work(run);
-        int is_copy = kernel->steps[kernel->nsteps - 1].code == PACK; /* whose block may be the operand itself */
+        int is_copy =
+            kernel->steps[kernel->nsteps - 1].code == PACK; /* whose block may be the operand itself */
         if (run->size >= WORTH_ESTIMATING)
             compute(run, check_duration);
         if (!run->reach && !kernel->may_stop && !run->interruptible)

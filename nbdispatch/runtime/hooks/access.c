@@ -3,7 +3,8 @@
 
 static int is_number(PyObject *object)
 {
-    return PyLong_CheckExact(object) || PyFloat_CheckExact(object) || Py_IS_TYPE(object, &PyDoubleArrType_Type);
+    return PyLong_CheckExact(object) || PyFloat_CheckExact(object) ||
+           Py_IS_TYPE(object, &PyDoubleArrType_Type);
 }
 
 static inline PyObject *apply_operator(Hook *hook, PyObject *const *args, int count, int in_place)
@@ -13,7 +14,8 @@ static inline PyObject *apply_operator(Hook *hook, PyObject *const *args, int co
         return apply(hook, hook->detail, args, count, NULL, in_place);
     int number = NUMBER(hook->detail, FORM_OPERATOR);
     PyObject *result = scalar_arithmetic(number, args[0], args[1]);
-    return result ? result : (in_place ? operators[number].in_place : operators[number].binary)(args[0], args[1]);
+    return result ? result
+                  : (in_place ? operators[number].in_place : operators[number].binary)(args[0], args[1]);
 }
 
 HOOK(operator_hook)
@@ -229,7 +231,8 @@ static PyObject *get_item(Hook *hook, PyObject *const *args)
     if (sort_of(args[0]) == ARRAY) {
         Part part;
         if (!recordings && find_part(&part, args[0], args[1]) && (part.ndim || !thread.residency))
-            return part.ndim || count_element(hook, shared.getitem, args[0]) == 0 ? read_part(&part, args[0]) : NULL;
+            return part.ndim || count_element(hook, shared.getitem, args[0]) == 0 ? read_part(&part, args[0])
+                                                                                  : NULL;
         Indexing indexing = indexing_of(args[0], args[1]);
         return indexing == VIEW ? get_view(hook, args)
                                 : index_on_numpy(hook, shared.getitem, args, 2, indexing);
@@ -265,7 +268,8 @@ static PyObject *set_item(Hook *hook, PyObject *container, PyObject *index, PyOb
             Py_RETURN_NONE;
         }
         PyObject *args[] = {container, index, value};
-        return index_on_numpy(hook, shared.setitem, args, 3, indexing_of(container, index));
+        return index_on_numpy(hook, shared.setitem, args, 3,
+                              is_writable(container) ? indexing_of(container, index) : ADVANCED);
     }
     if (is_lazy_array(NULL, container)) {
         PyObject *args[] = {container, index, value};
@@ -285,7 +289,8 @@ static PyObject *set_item(Hook *hook, PyObject *container, PyObject *index, PyOb
 /* The view that a deferred value can be computed straight into, or NULL. */
 static PyObject *view_for(Hook *hook, Deferred *value, PyObject *container, PyObject *index)
 {
-    if (value->value || sort_of(container) != ARRAY || indexing_of(container, index) != VIEW)
+    if (value->value || sort_of(container) != ARRAY || !is_writable(container) ||
+        indexing_of(container, index) != VIEW)
         return NULL;
     PyObject *args[] = {container, index};
     PyArrayObject *view = (PyArrayObject *)get_view(hook, args);
@@ -365,7 +370,8 @@ HOOK(update_hook)
                          PyObject_SetAttr(owner, hook->extra, value) < 0
                      ? NULL
                      : Py_NewRef(Py_None);
-    else if (value == old && sort_of(owner) == ARRAY && indexing_of(owner, FIELD(args[0], 2)) == VIEW)
+    else if (value == old && sort_of(owner) == ARRAY && is_writable(owner) &&
+             indexing_of(owner, FIELD(args[0], 2)) == VIEW)
         result = Py_NewRef(Py_None); /* storing a view into itself changes nothing */
     else
         result = set_item(hook, owner, FIELD(args[0], 2), value);

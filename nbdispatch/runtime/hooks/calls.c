@@ -149,8 +149,8 @@ static int is_immutable(PyObject *object)
     for (Py_ssize_t i = 0; PyTuple_CheckExact(object) && i < PyTuple_GET_SIZE(object); i++)
         if (!PyLong_CheckExact(FIELD(object, i)))
             return 0;
-    return PyTuple_CheckExact(object) || PyLong_CheckExact(object) || PyBool_Check(object) || object == Py_None ||
-           PyUnicode_CheckExact(object) ||
+    return PyTuple_CheckExact(object) || PyLong_CheckExact(object) || PyBool_Check(object) ||
+           object == Py_None || PyUnicode_CheckExact(object) ||
            (PyType_CheckExact(object) && !(((PyTypeObject *)object)->tp_flags & Py_TPFLAGS_HEAPTYPE));
 }
 
@@ -174,8 +174,10 @@ static PyObject *bind(Hook *hook, PyObject *form, const Arguments *arguments, Di
         return kept;
     }
     PyObject *args = as_tuple(arguments->items, arguments->total);
-    PyObject *bound = args ? ask(shared.bind, NULL, 4, form, args, arguments->kwnames, dispatcher->lazy_types) : NULL;
-    if (may_keep && bound && PyTuple_Check(bound) && PyTuple_GET_SIZE(FIELD(bound, 1)) == 1 && FIELD(bound, 2) == Py_None) {
+    PyObject *bound =
+        args ? ask(shared.bind, NULL, 4, form, args, arguments->kwnames, dispatcher->lazy_types) : NULL;
+    if (may_keep && bound && PyTuple_Check(bound) && PyTuple_GET_SIZE(FIELD(bound, 1)) == 1 &&
+        FIELD(bound, 2) == Py_None) {
         kept = Py_BuildValue("OOON", FIELD(bound, 0), form, arguments->kwnames ? arguments->kwnames : Py_None,
                              PyTuple_GetSlice(args, 1, arguments->total));
         if (!kept || memo_put(&hook->bindings, key, sizeof key, kept) < 0)

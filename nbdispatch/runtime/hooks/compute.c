@@ -26,8 +26,9 @@ static long long bytes_now(PyObject *share, const Deferred *root, const Flat *fl
     PyObject *smaller = FIELD(share, SHARE_SMALLER);
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(smaller); i++) {
         PyObject *array = NUMBER(smaller, i) < 0 ? result : flat->leaves[NUMBER(smaller, i)];
-        bytes += PyArray_Check(array) ? size_of((PyArrayObject *)array) * PyArray_ITEMSIZE((PyArrayObject *)array)
-                                      : PyDataType_ELSIZE((PyArray_Descr *)FIELD(root->step, STEP_DTYPE));
+        bytes += PyArray_Check(array)
+                     ? size_of((PyArrayObject *)array) * PyArray_ITEMSIZE((PyArrayObject *)array)
+                     : PyDataType_ELSIZE((PyArray_Descr *)FIELD(root->step, STEP_DTYPE));
     }
     return bytes;
 }
@@ -48,7 +49,8 @@ static int account(Deferred *root, const Flat *flat, PyObject *plan, PyObject *r
         PyObject *share = FIELD(shares, i);
         long long bytes = FLAG(plan, PLAN_STRETCHES) ? bytes_now(share, root, flat, result)
                                                      : PyLong_AsLongLong(FIELD(share, SHARE_BYTES));
-        if (count((Tally *)FIELD(share, SHARE_TALLY), bytes, seconds * PyFloat_AS_DOUBLE(FIELD(share, SHARE_TIME))) < 0)
+        if (count((Tally *)FIELD(share, SHARE_TALLY), bytes,
+                  seconds * PyFloat_AS_DOUBLE(FIELD(share, SHARE_TIME))) < 0)
             return -1;
     }
     if (!root->record)

@@ -177,7 +177,7 @@ static PyObject *broadcast(Op *op)
         if (__builtin_mul_overflow(op->size, length, &op->size) || op->size > NPY_MAX_INTP / 16)
             return shared.NUMPY_RAISES;
     }
-    if (op->target && (widest != &target || !PyArray_ISWRITEABLE((PyArrayObject *)op->target)))
+    if (op->target && (widest != &target || !is_writable(op->target)))
         return shared.NUMPY_RAISES;
     return Py_None;
 }

@@ -65,7 +65,9 @@ static PyObject *call_with_out(PyObject *function, const Call *call)
 PyObject *perform(const Call *call)
 {
     PyObject *const *args = call->args;
-    PyObject *product = call->callee == shared.dot && call->nargs == 2 && !call->kwnames ? vector_product(args[0], args[1]) : NULL;
+    PyObject *product = call->callee == shared.dot && call->nargs == 2 && !call->kwnames
+                            ? vector_product(args[0], args[1])
+                            : NULL;
     if (product)
         return product;
     if (call->callee)
@@ -174,6 +176,8 @@ static int suits_recipe(Dispatcher *dispatcher, const Call *call, npy_intp large
         return 0;
     if (measure != BY_LARGEST && !call->target) {
         if (call->nargs < 2 || !PyArray_CheckExact(call->args[0]) || !PyArray_CheckExact(call->args[1]))
+            return 0;
+        if (call->form == shared.setitem && !is_writable(call->args[0]))
             return 0;
         PyArrayObject *first = (PyArrayObject *)call->args[0], *second = (PyArrayObject *)call->args[1];
         size = (double)size_of(second);

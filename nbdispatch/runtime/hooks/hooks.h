@@ -53,11 +53,12 @@ enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
 
 /* What `install` was given, and interned names. */
 #define SHARED(X) \
-    X(adopt) X(bind) X(dot) X(elides) X(errstate) X(find_twins) X(forms) X(getitem) X(matmul) X(numpy_scalars_elide) \
-    X(own_types) X(partial) X(pins) X(recording) X(Refusal) X(scope) X(setitem) X(squares_elide) \
-    X(vet_errstate) X(warnings) X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) X(NOT_WORTH_PLANNING) \
-    X(NUMPY_RAISES) X(PLAIN_COPY) X(REVERSED) X(SCALAR_DOES_NOT_FIT) X(SMALL) X(UNUSUAL_MEMORY) \
-    X(WARNINGS_RAISE)
+    X(adopt) \
+    X(bind) X(dot) X(elides) X(errstate) X(find_twins) X(forms) X(getitem) X(matmul) X(numpy_scalars_elide) \
+        X(own_types) X(partial) X(pins) X(recording) X(Refusal) X(scope) X(setitem) X(squares_elide) \
+            X(vet_errstate) X(warnings) X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) \
+                X(NOT_WORTH_PLANNING) X(NUMPY_RAISES) X(PLAIN_COPY) X(REVERSED) X(SCALAR_DOES_NOT_FIT) \
+                    X(SMALL) X(UNUSUAL_MEMORY) X(WARNINGS_RAISE)
 #define NAMES(X) \
     X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \
     X(before_use) X(begin) X(confirm) X(dtype) X(end) X(error) X(fget) X(filters) X(func) X(holds) \
@@ -197,6 +198,13 @@ static inline npy_intp size_of(PyArrayObject *array)
     for (int axis = 0; axis < PyArray_NDIM(array); axis++)
         size *= PyArray_DIM(array, axis);
     return size;
+}
+
+/* With no error and no warning. A result of `broadcast_arrays` has a private flag that warns. */
+static inline int is_writable(PyObject *array)
+{
+    unsigned flags = (unsigned)PyArray_FLAGS((PyArrayObject *)array);
+    return flags & NPY_ARRAY_WRITEABLE && !(flags >> 31);
 }
 
 /* support.c */

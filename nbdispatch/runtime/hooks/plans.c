@@ -19,7 +19,8 @@ double saving_of(const Deferred *root)
 {
     double work = (double)root->size * root->seconds;
     int gains_by_element = root->ops > 1 || root->awkward_ops || work >= WORTH_A_THREAD;
-    return root->ops * CALL_SECONDS - LAUNCH_SECONDS + root->awkward_ops * ITERATOR_SECONDS + gains_by_element * work / 2;
+    return root->ops * CALL_SECONDS - LAUNCH_SECONDS + root->awkward_ops * ITERATOR_SECONDS +
+           gains_by_element * work / 2;
 }
 
 static int is_same_view(PyObject *a, PyArrayObject *b)
@@ -153,12 +154,14 @@ static PyObject *remembered_or_made(const Flat *flat, Deferred *root, PyObject *
     PyObject *plan = memo_get(&hook->plans, flat->words, size);
     if (plan && PyTuple_Check(plan))
         return plan;
-    int times = hook->plans_made < FEW_PLANS ? 1 : TIMES_MORE_WHEN_CHANGING, frugal = root->dispatcher->frugal;
+    int times = hook->plans_made < FEW_PLANS ? 1 : TIMES_MORE_WHEN_CHANGING,
+        frugal = root->dispatcher->frugal;
     double missed = (plan ? PyFloat_AS_DOUBLE(plan) : 0) + saving_of(root);
     *is_new = !frugal || missed >= times * WORTH_A_PLAN || thread.residency;
     hook->plans_made += *is_new && frugal && times == 1;
     if (plan && !*is_new) { /* a plan is near, so the code around is worth keeping hot */
-        thread.effort.saved += times == 1 ? saving_of(root) + root->ops * HOOKS_PER_COUNTED_CALL * SECONDS_PER_HOOK : 0;
+        thread.effort.saved +=
+            times == 1 ? saving_of(root) + root->ops * HOOKS_PER_COUNTED_CALL * SECONDS_PER_HOOK : 0;
         ((PyFloatObject *)plan)->ob_fval = missed;
         return plan;
     }

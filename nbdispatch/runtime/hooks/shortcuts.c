@@ -14,7 +14,6 @@
 #define SCALAR_SECONDS 20e-9
 #define PRODUCT_SECONDS 1e-6
 
-#define WARNS_ON_WRITE (1u << 31)
 #define LARGEST_PRODUCT 8192 /* it runs with the GIL held */
 
 static inline int read_integer(PyObject *object, npy_intp *value)
@@ -61,7 +60,8 @@ int find_part(Part *part, PyObject *object, PyObject *index)
         }
         if (axis == PyArray_NDIM(array))
             return 0;
-        npy_intp length = PyArray_DIM(array, axis), stride = PyArray_STRIDE(array, axis), start = 0, stop = length;
+        npy_intp length = PyArray_DIM(array, axis), stride = PyArray_STRIDE(array, axis), start = 0,
+                 stop = length;
         if (PySlice_Check(item)) {
             PySliceObject *slice = (PySliceObject *)item;
             if (slice->step != Py_None || !read_bound(slice->start, length, &start) ||
@@ -104,8 +104,9 @@ PyObject *read_part(const Part *part, PyObject *object)
     if (part->ndim == 0)
         return holds_doubles(array) ? new_double(*(double *)part->data)
                                     : PyArray_Scalar(part->data, PyArray_DESCR(array), object);
-    PyObject *view = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(PyArray_DESCR(array)), part->ndim,
-                                          part->shape, part->strides, part->data, PyArray_FLAGS(array), NULL);
+    PyObject *view =
+        PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(PyArray_DESCR(array)), part->ndim,
+                             part->shape, part->strides, part->data, PyArray_FLAGS(array), NULL);
     if (view && PyArray_SetBaseObject((PyArrayObject *)view, Py_NewRef(object)) < 0)
         Py_CLEAR(view);
     return view;
@@ -118,9 +119,8 @@ static int is_double(PyObject *object)
 
 int can_write_element(const Part *part, PyObject *object, PyObject *value)
 {
-    PyArrayObject *array = (PyArrayObject *)object;
-    return part->ndim == 0 && is_double(value) && holds_doubles(array) && PyArray_ISWRITEABLE(array) &&
-           !(PyArray_FLAGS(array) & WARNS_ON_WRITE);
+    return part->ndim == 0 && is_double(value) && holds_doubles((PyArrayObject *)object) &&
+           is_writable(object);
 }
 
 void write_element(const Part *part, PyObject *value)
@@ -143,10 +143,14 @@ static int read_double(PyObject *object, double *value)
 PyObject *scalar_arithmetic(int operator, PyObject *left, PyObject *right)
 {
     double a, b;
-    if (operator > DIVIDE || !(Py_IS_TYPE(left, &PyDoubleArrType_Type) || Py_IS_TYPE(right, &PyDoubleArrType_Type)) ||
+    if (operator > DIVIDE ||
+        !(Py_IS_TYPE(left, &PyDoubleArrType_Type) || Py_IS_TYPE(right, &PyDoubleArrType_Type)) ||
         !read_double(left, &a) || !read_double(right, &b))
         return NULL;
-    double result = operator == ADD ? a + b : operator == SUBTRACT ? a - b : operator == MULTIPLY ? a * b : a / b;
+    double result = operator == ADD        ? a + b
+                    : operator == SUBTRACT ? a - b
+                    : operator == MULTIPLY ? a * b
+                                           : a / b;
     if (!(isfinite(result) && fabs(result) > DBL_MIN) && !(operator <= SUBTRACT && result == 0))
         return NULL;
     thread.effort.saved += SCALAR_SECONDS;
@@ -157,7 +161,8 @@ static int is_short_vector(PyObject *object)
 {
     PyArrayObject *array = (PyArrayObject *)object;
     return PyArray_CheckExact(object) && PyArray_NDIM(array) == 1 && holds_doubles(array) &&
-           PyArray_DIM(array, 0) > 1 && PyArray_DIM(array, 0) <= LARGEST_PRODUCT && PyArray_STRIDE(array, 0) > 0;
+           PyArray_DIM(array, 0) > 1 && PyArray_DIM(array, 0) <= LARGEST_PRODUCT &&
+           PyArray_STRIDE(array, 0) > 0;
 }
 
 /* `a @ b` or `dot(a, b)` of two short float64 vectors, by the loop that `matmul` has for it. */

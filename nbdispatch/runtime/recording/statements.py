@@ -77,7 +77,7 @@ class Instructions(Dependence):
     def spelled(
         self, form: Form, args: tuple[Any, ...], kwargs: dict[str, Any], written: Any, swapped: bool
     ) -> tuple[str, Spelling, tuple[Any, ...], dict[str, Any]]:
-        name, kwargs = form.op.name, {**kwargs, **dict(form.attrs)}
+        name, kwargs = form.op.name, {**kwargs, **dict(form.attrs if form.spelled is None else form.spelled)}
         if form is forms.setitem or form is forms.getitem:
             return name, Spelling.OPERATOR, args if written is None else (written, ..., *args), {}
         if form.operator >= 0 and type(written) is np.ndarray:

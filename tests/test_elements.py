@@ -1,0 +1,85 @@
+"""The hooks' own indexing, scalar arithmetic and vector products, against NumPy's."""
+
+import itertools
+import random
+
+import numpy as np
+import pytest
+
+from tests.notebooks import calls
+from tests.oracle import assert_same
+
+ITEMS = [
+    "0", "2", "-1", "-6", "6", "True", "None", "...", ":", "1:", ":-1", "-9:9", "3:3", "4:2", "::2",
+    "::-1", "2**40", ":2**70", "np.int64(1)", "np.int32(-2):", "np.uint32(3)", "np.uint64(1)", "1.0", "1.0:",
+]  # fmt: skip
+ARRAYS = [
+    "x",
+    "x.T",
+    "x[::-1, 1]",
+    "x[0, 0]",
+    "x[:, :0]",
+    "np.array(2.0)",
+    "x.astype('>f8')",
+    "x.astype('f4')",
+    "x > 50",
+    "np.broadcast_to(x[0], x.shape)",
+    "np.broadcast_arrays(x[0], x)[0]",
+    "np.frombuffer(bytearray(49), offset=1)",
+]
+SCALARS = [
+    *(f"np.float64({text!r})" for text in ["1.5", "-0.0", "0", "inf", "nan", "1e308", "1e-308", "5e-324"]),
+    *("0.1", "0.0", "3", "0", "2**60 + 1", "10**400", "True", "np.float32(3)"),
+]
+
+
+def attempts(statements):
+    return "r = []\n" + "".join(
+        f"try:\n    {statement}\nexcept Exception as error:\n    r.append(repr(error))\n"
+        for statement in statements
+    )
+
+
+def cube():
+    return {"x": np.arange(120.0).reshape(5, 6, 4).copy()}
+
+
+@pytest.mark.filterwarnings("ignore:future versions will not create a writeable")
+@pytest.mark.parametrize("array", ARRAYS)
+def test_views_and_elements(array):
+    choose = random.Random(array)
+    indices = [*ITEMS, "()", "1, 2, 3", "-1, -1", "4, 3"]
+    indices += [", ".join(choose.choices(ITEMS, k=choose.randint(2, 4))) for _ in range(150)]
+    reads = (
+        f"v = a[{index}]; r.append((v, v.copy(), v.base is a, v.base is x, v.flags.num))" for index in indices
+    )
+    stores = (f"a[{index}] = {number}.5; a[{index}] += 1" for number, index in enumerate(indices))
+    assert_same(f"a = {array}\n{attempts([*reads, *stores])}", cube)
+    assert calls(op="setitem") or "broadcast_to" in array
+
+
+@pytest.mark.parametrize("errors", ["warn", "raise"])
+@pytest.mark.parametrize("operator", ["+", "-", "*", "/", "//", "<"])
+def test_scalar_arithmetic(operator, errors):
+    pairs = itertools.product(SCALARS, repeat=2)
+    body = attempts(f"p, q = {left}, {right}; r.append(p {operator} q)" for left, right in pairs)
+    seen = assert_same(f"with np.errstate(all={errors!r}):\n " + body.replace("\n", "\n "))
+    assert len(seen["r"][1]) == len(SCALARS) ** 2
+
+
+@pytest.mark.parametrize("product", ["{} @ {}", "np.dot({}, {})"])
+def test_products_of_vectors(product):
+    vectors = [
+        "m[0]",
+        "m[1]",
+        "m[:, 2]",
+        "m[3, ::-1]",
+        "m[4] * 1e300",
+        "m[5] * 1e200",
+        "m[0, :9]",
+        "m[6] * -0.0",
+    ]
+    vectors += ["m[0].astype('f4')", "np.broadcast_to(m[0, 0], 301)", "m[0, :1]", "m[0, :0]", "m"]
+    source = attempts(f"r.append({product.format(f'({a})', f'({b})')})" for a in vectors for b in vectors)
+    assert_same(source, lambda: {"m": np.random.default_rng(0).normal(size=(301, 301))})
+    assert calls(op="matmul" if "@" in product else "dot", backend="numpy") > len(vectors)
