@@ -65,19 +65,50 @@ void transfer(const Walk *walk, char *base, npy_intp start, npy_intp count, char
     }
 }
 
-/* The condition is contiguous; each choice is contiguous or one scalar. Choosing by address, or by
- * mask where that vectorises, spares a mispredicted branch per element. */
-static void select_items(char *out, char **args, const npy_intp *strides, npy_intp count, int itemsize)
+/* The condition is contiguous. Choosing by a mask of bits spares a mispredicted branch per element, and
+ * vectorises. An item is `parts` of T. */
+#define SELECT_WITH(T, parts, first_moves, second_moves) \
+    for (npy_intp i = 0; i < count; i++) \
+        for (int part = 0; part < parts; part++) { \
+            T first, second, mask = -(T)(condition[i] != 0); \
+            memcpy(&first, firsts + (i * first_moves * parts + part) * sizeof(T), sizeof(T)); \
+            memcpy(&second, seconds + (i * second_moves * parts + part) * sizeof(T), sizeof(T)); \
+            first = (first & mask) | (second & ~mask); \
+            memcpy(out + (i * parts + part) * sizeof(T), &first, sizeof(T)); \
+        }
+#define SELECT(T, parts) \
+    if (first_step == itemsize && second_step == itemsize) \
+        SELECT_WITH(T, parts, 1, 1) \
+    else if (first_step == itemsize && !second_step) \
+        SELECT_WITH(T, parts, 1, 0) \
+    else if (!first_step && second_step == itemsize) \
+        SELECT_WITH(T, parts, 0, 1) \
+    else if (!first_step && !second_step) \
+        SELECT_WITH(T, parts, 0, 0) \
+    else \
+        for (npy_intp i = 0; i < count; i++) \
+            memcpy(out + i * itemsize, condition[i] ? firsts + i * first_step : seconds + i * second_step, \
+                   parts * sizeof(T)); \
+    break;
+
+VECTORISED static void select_items(char *out, char **args, const npy_intp *strides, npy_intp count,
+                                    int itemsize)
 {
     const npy_bool *condition = (const npy_bool *)args[0];
-    const char *choices[2] = {args[2], args[1]};
-    const npy_intp steps[2] = {strides[2], strides[1]};
-#define SELECT(T) \
-    for (npy_intp i = 0; i < count; i++) { \
-        int which = condition[i] != 0; \
-        memcpy(out + i * sizeof(T), choices[which] + i * steps[which], sizeof(T)); \
+    const char *firsts = args[1], *seconds = args[2];
+    npy_intp first_step = strides[1], second_step = strides[2];
+    switch (itemsize) {
+    case 1:
+        SELECT(npy_uint8, 1)
+    case 2:
+        SELECT(npy_uint16, 1)
+    case 4:
+        SELECT(npy_uint32, 1)
+    case 8:
+        SELECT(npy_uint64, 1)
+    default:
+        SELECT(npy_uint64, 2)
     }
-    FOR_ITEMSIZE(itemsize, SELECT)
 }
 
 static void look_up(char *out, const char *indices, npy_intp stride, const char *table, npy_intp count,
@@ -123,11 +154,11 @@ static npy_intp buffer_size(const Run *run)
            GAP * 5; /* an odd number of lines spreads them over the cache */
 }
 
-/* A worker's buffers, and then a chain's strips. */
+/* For one worker. */
 npy_intp scratch_size(const Run *run)
 {
     const Kernel *kernel = run->kernel;
-    return kernel->nbuffers * buffer_size(run) + (kernel->ninputs + kernel->nspills + 1) * STRIP_BYTES;
+    return (kernel->nbuffers + 1) * buffer_size(run) + (kernel->ninputs + kernel->nspills + 1) * STRIP_BYTES;
 }
 
 void worker_start(Worker *worker, Run *run, int number)
@@ -136,6 +167,8 @@ void worker_start(Worker *worker, Run *run, int number)
     worker->run = run;
     worker->number = number;
     worker->buffers = run->scratch + number * scratch_size(run);
+    worker->spare = worker->buffers + kernel->nbuffers * buffer_size(run);
+    worker->strips = worker->spare + buffer_size(run);
     for (int i = 0; i < kernel->ninputs; i++) {
         int slot = kernel->inputs[i].slot;
         if (slot >= 0) {
@@ -189,7 +222,7 @@ char *evaluate(Worker *worker, npy_intp start, npy_intp count, char *into)
 
     char *out = into && !run->reads_target ? into : worker->buffers;
     if (atomic_load_explicit(&run->chains, memory_order_relaxed)) {
-        run_chain(run, start, count, out, worker->buffers + kernel->nbuffers * buffer_size(run));
+        run_chain(run, start, count, out, worker->strips);
         if (!raised_flags())
             return out;
         feclearexcept(FLOAT_ERRORS);

@@ -147,7 +147,7 @@ typedef struct {
 typedef struct {
     Run *run;
     int number;
-    char *buffers;
+    char *buffers, *spare, *strips; /* `spare` is one more buffer, which no step uses */
     char *data[MAX_SLOTS];
     npy_intp strides[MAX_SLOTS];
 } Worker;

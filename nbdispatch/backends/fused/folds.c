@@ -3,6 +3,12 @@
 
 #include <math.h>
 
+/* Narrow bands of columns are read at half the speed of whole rows, which only heavy arithmetic makes up for.
+ */
+#define NARROWEST_BAND 64
+#define NARROWEST_LIGHT_BAND 512
+#define HEAVY_SECONDS 1.5e-9
+
 static void fold_into(const Run *run, char *total, char *items, npy_intp count)
 {
     char *args[] = {total, items, total};
@@ -164,6 +170,23 @@ static int short_rows_task(void *context, int number, ptrdiff_t task)
     return 0;
 }
 
+#define DEFINE_COLUMN_SUMS(name, T) \
+    VECTORISED static void name(char *out, const char *data, npy_intp rows, npy_intp width) \
+    { \
+        T *restrict totals = (T *)out; \
+        const T *restrict items = (const T *)data; \
+        if (width < 8) /* then each total stays in a register */ \
+            for (npy_intp i = 0; i < width; i++) \
+                for (npy_intp row = 0; row < rows; row++) \
+                    totals[i] += items[row * width + i]; \
+        else \
+            for (npy_intp row = 0; row < rows; row++) \
+                for (npy_intp i = 0; i < width; i++) \
+                    totals[i] += items[row * width + i]; \
+    }
+DEFINE_COLUMN_SUMS(float_column_sums, float)
+DEFINE_COLUMN_SUMS(double_column_sums, double)
+
 /* A band of columns, to which NumPy adds one row after another. */
 static int columns_task(void *context, int number, ptrdiff_t task)
 {
@@ -174,17 +197,22 @@ static int columns_task(void *context, int number, ptrdiff_t task)
     npy_intp bands = CEIL_DIV(run->inner, run->pieces), sheet = task / bands,
              column = task % bands * run->pieces;
     npy_intp width = MIN(run->pieces, run->inner - column), at_once = bands == 1 ? run->block / width : 1;
-    char *totals = run->out + (sheet * run->inner + column) * itemsize;
-    for (npy_intp i = 0; fold->has_identity && i < width; i++)
-        memcpy(totals + i * itemsize, fold->identity.bytes, itemsize);
     Worker worker;
     worker_start(&worker, run, number);
+    char *totals = worker.spare; /* in the result, neighbouring bands would share a cache line */
+    for (npy_intp i = 0; fold->has_identity && i < width; i++)
+        memcpy(totals + i * itemsize, fold->identity.bytes, itemsize);
     for (npy_intp row = 0; row < run->length;) {
         npy_intp rows = MIN(at_once, run->length - row);
-        char *items =
-            evaluate(&worker, (sheet * run->length + row) * run->inner + column, rows * width, NULL);
+        npy_intp start = (sheet * run->length + row) * run->inner + column;
+        char *items = evaluate(&worker, start, rows * width, NULL);
         if (!items)
             return 1;
+        if (fold->sums_floats) {
+            (itemsize == sizeof(float) ? float_column_sums : double_column_sums)(totals, items, rows, width);
+            row += rows;
+            rows = 0;
+        }
         for (; rows > 0; rows--, row++, items += width * itemsize) {
             char *args[] = {totals, items, totals};
             if (row == 0 && !fold->has_identity)
@@ -194,6 +222,7 @@ static int columns_task(void *context, int number, ptrdiff_t task)
         }
         note_flags(run, kernel->nsteps);
     }
+    memcpy(run->out + (sheet * run->inner + column) * itemsize, totals, width * itemsize);
     return 0;
 }
 
@@ -203,7 +232,9 @@ void run_fold(Run *run)
     Job job = {NULL, poll_signals, run, 0};
     if (run->inner > 1) {
         npy_intp share = CEIL_DIV(run->inner, CEIL_DIV(run->threads, run->outer));
-        run->pieces = MIN(run->inner, MIN(run->block, CEIL_DIV(share, 64) * 64));
+        npy_intp narrowest = run->kernel->seconds < HEAVY_SECONDS ? NARROWEST_LIGHT_BAND : NARROWEST_BAND;
+        share = CEIL_DIV(share, CEIL_DIV(share, run->block));
+        run->pieces = MIN(run->inner, MIN(run->block, ROUND_UP(MAX(share, narrowest), 16)));
         job.task = columns_task;
         job.tasks = run->outer * CEIL_DIV(run->inner, run->pieces);
     }
