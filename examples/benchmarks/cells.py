@@ -8,7 +8,7 @@ WORKLOADS = Path(__file__).parent / "workloads"
 
 def read_cells(path: Path) -> list[tuple[str, bool]]:
     """Each cell's source, and whether it is marked."""
-    _, *parts = re.split(r"^# %%(.*)\n", path.read_text(encoding="utf-8"), flags=re.MULTILINE)
+    _, *parts = re.split(r"^# ?%%(.*)\n", path.read_text(encoding="utf-8-sig"), flags=re.MULTILINE)
     return [(source, "dispatch" in mark) for mark, source in zip(parts[::2], parts[1::2], strict=True)]
 
 

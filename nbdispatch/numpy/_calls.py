@@ -7,9 +7,10 @@ import numpy as np
 
 from nbdispatch.numpy import _storage
 from nbdispatch.numpy._hooks import Run
-from nbdispatch.numpy._storage import PUBLIC, Held, Storage, owner_of
+from nbdispatch.numpy._storage import PUBLIC, Held, Storage
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.runtime import residency
+from nbdispatch.runtime.residency import owner_of
 from nbdispatch.runtime.scopes import recording
 
 Args = tuple[Any, ...]

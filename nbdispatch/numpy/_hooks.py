@@ -63,7 +63,7 @@ def for_body(function: Run) -> Run | None:
     if MISSING or not isinstance(function, FunctionType):
         return None
     try:
-        code = twins._twin_code(function, guarded=True)
+        code = twins.twin_code(function, guarded=True)
     except (limits.CannotRewrite, RecursionError, SyntaxError):
         return None
     if code is None:

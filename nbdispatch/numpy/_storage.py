@@ -15,8 +15,6 @@ from nbdispatch.program.ir import NOWHERE
 from nbdispatch.runtime import residency
 from nbdispatch.runtime.errors import DataLostError
 
-owner_of = residency._owner
-
 
 class Storage:
     is_private = True
@@ -40,7 +38,7 @@ def lend(held: Iterable[Held]) -> None:
     for storage, array in held:
         if storage.lost:
             raise DataLostError(storage.lost)
-        if storage.device is not None and (owner := owner_of(array)) is not None:
+        if storage.device is not None and (owner := residency.owner_of(array)) is not None:
             table.use(storage.device, NOWHERE)
             if not table.holds(owner):
                 entry = table._add(owner, storage.entry.buffer)
@@ -55,7 +53,7 @@ def take_back(held: Iterable[Held]) -> None:
     arrays, kept = dict(held), []
     try:
         for storage, array in arrays.items():
-            owner = owner_of(array)
+            owner = residency.owner_of(array)
             if storage.is_private and owner is not None and (entry := table.find(owner)):
                 storage.entry, storage.device = replace(entry, owner=None), table.device
                 kept.append(entry)

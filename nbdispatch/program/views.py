@@ -72,3 +72,10 @@ def window(
     if base.strides != base_strides or np.dtype(dtype).hasobject or base.dtype.hasobject or offset < 0:
         raise ValueError(f"the program takes a view of an array that must have the strides {base_strides}")
     return np.ndarray(shape, dtype, base.ravel("K"), offset, strides)
+
+
+def base_of(array: NDArray[Any]) -> NDArray[Any]:
+    """The last array along `.base`. It owns the memory, unless something that is no array does."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array

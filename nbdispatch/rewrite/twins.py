@@ -30,6 +30,7 @@ MOST_TWINS = 2048
 _CALL_NOTHING_LARGE = words("builtins cloudpickle dill inspect jax nbdispatch numba pickle _pickle")
 _MOST_RECENT = 64
 _recent: dict[tuple[CodeType, str, str, bool], CodeType | None] = {}
+"""By equal code, so that running a cell again costs no rewriting. A finder goes by identity."""
 _ADVICE = "Decorate it with @nd.dispatch."
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -143,7 +144,7 @@ _compiling = (
 os.register_at_fork(after_in_child=_renew_lock)
 
 
-def _twin_code(function: FunctionType, guarded: bool) -> CodeType | None:
+def twin_code(function: FunctionType, guarded: bool) -> CodeType | None:
     """None for a function in which nothing could be dispatched."""
     live = function.__code__
     with _compiling:
@@ -193,7 +194,7 @@ class Finder:
         live = function.__code__
         try:
             return hooks.Twin(
-                live, _twin_code(function, self.guarded) if sources.is_users(function) else None, None
+                live, twin_code(function, self.guarded) if sources.is_users(function) else None, None
             )
         except (CannotRewrite, RecursionError, SyntaxError, SystemError) as error:
             why = error if isinstance(error, CannotRewrite) else "it is nested too deeply to rewrite"

@@ -25,15 +25,16 @@ from nbdispatch.runtime import (
     sites,
     verification,
 )
-from nbdispatch.runtime.composed import compose
 from nbdispatch.runtime.counting import kernel_shares, new_tally
 from nbdispatch.runtime.errors import FallbackError
 from nbdispatch.runtime.forecast import Forecast
 from nbdispatch.runtime.handovers import hand_over
 from nbdispatch.runtime.native import hooks
-from nbdispatch.runtime.offers import Offer, Outcome
+from nbdispatch.runtime.offers import Offer
 from nbdispatch.runtime.policies import CHOICES, Rule, Site, is_users, site_of
+from nbdispatch.runtime.recipes import run_recipe
 from nbdispatch.runtime.records import Form, Node, Plan
+from nbdispatch.runtime.requests import Outcome, Request
 from nbdispatch.runtime.routes import DeviceRoute
 from nbdispatch.runtime.settings import Settings, for_backend
 
@@ -65,14 +66,14 @@ class Dispatcher(hooks.Dispatcher):
         others = [
             machine.backend(name, settings) for name in self.policy.backends if name not in _KERNELS_ONLY
         ]
-        self.caller = next((backend for backend in others if not backend.missing()), None)
+        self.host_backend = next((backend for backend in others if not backend.missing()), None)
         """The backend, other than a device, that is offered the ops that are no kernels."""
         self.stretches = not (others or settings.verify or is_users(self.policy))
         """Whether its choices on the CPU hold for any size, and only the fused engine's launches are used."""
-        self.offers = self.has_device or self.caller is not None
+        self.offers = self.has_device or self.host_backend is not None
         plain_size = _RECIPE_SIZE if settings.min_size is None else self.min_size
         self.recipe_size = plain_size if "fused" in self.policy.backends else sys.maxsize
-        self.lazy_types = self.caller.lazy_types if self.caller else ()
+        self.lazy_types = self.host_backend.lazy_types if self.host_backend else ()
         self.backend_tally = lru_cache(1024)(new_tally)
         self.forecast = lru_cache(256)(lambda kernel: Forecast(self.device, kernel))
         """One for a site, though it has a plan with data on the device and another without."""
@@ -100,7 +101,7 @@ class Dispatcher(hooks.Dispatcher):
     def wants_device(self, site: Site) -> bool:
         return (rule := self.first_rule(site)) is not None and rule.backend == "cupy"
 
-    step = staticmethod(sites.make_step)
+    typed = staticmethod(sites.make_typed)
 
     @property
     def device(self) -> Device:
@@ -129,14 +130,14 @@ class Dispatcher(hooks.Dispatcher):
         reason: str,
         has_recipe: bool,
     ) -> Outcome:
-        args, kwargs = forms.split(values, keywords)
+        request = Request(self, place, form, *forms.split(values, keywords), written)
         outcome: Outcome = reason
         if self.has_device or residency.of_thread().is_active:
-            outcome = Offer(self, place, form, args, kwargs).answer(written, reason)
-        if self.caller and type(outcome) is str:
-            return hand_over(self, self.caller, place, form, args, kwargs, written, outcome)
+            outcome = Offer(request).answer(reason)
+        if self.host_backend and type(outcome) is str:
+            return hand_over(request, self.host_backend, outcome)
         if has_recipe and type(outcome) is str:
-            return compose(self, place, form, args, kwargs, written, outcome)
+            return run_recipe(request, outcome)
         return outcome
 
     def plan(self, fields: list[tuple[Any, ...]], leaves: Sequence[Any], target: Any) -> Plan:
@@ -145,8 +146,8 @@ class Dispatcher(hooks.Dispatcher):
         is_lazy = any(isinstance(leaf, self.lazy_types) for leaf in leaves)
         plan = self.plan_on_cpu(kernel, None, has_lazy_inputs=True) if is_lazy else self._plan(kernel)
         if plan.launch and self.settings.verify:
-            exact = not self.caller and (not self.has_device or self.settings.simulate)
-            is_beyond_numpy = is_lazy or (self.caller and kernel.domain.nbytes > _LARGEST_VERIFIED)
+            exact = not self.host_backend and (not self.has_device or self.settings.simulate)
+            is_beyond_numpy = is_lazy or (self.host_backend and kernel.domain.nbytes > _LARGEST_VERIFIED)
             verified: Any = (
                 verification.skipped if is_beyond_numpy else partial(verification.of_kernel, exact=exact)
             )

@@ -4,22 +4,19 @@ import math
 import sys
 import time
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nbdispatch.backends.base import Backend, Call, Refusal
 from nbdispatch.backends.dask import events, memory
-from nbdispatch.backends.dask.spelling import Spelling
+from nbdispatch.backends.dask.as_written import AsWritten
 from nbdispatch.program.ir import Place
 from nbdispatch.runtime import counting, forms, reasons, verification
 from nbdispatch.runtime.native import hooks
-from nbdispatch.runtime.offers import NUMPY_ONLY, Outcome
+from nbdispatch.runtime.offers import NUMPY_ONLY
 from nbdispatch.runtime.policies import Site
-from nbdispatch.runtime.records import Form
-
-if TYPE_CHECKING:
-    from nbdispatch.runtime.dispatcher import Dispatcher
+from nbdispatch.runtime.requests import Outcome, Request
 
 
 def _note_lazy_result(place: Place) -> None:
@@ -46,23 +43,16 @@ def _verify(place: Place, call: Call, arrays: list[Any], result: Any) -> None:
     """Afterwards, so only a call that wrote nothing, and whose arrays NumPy has room for."""
     fit = all(isinstance(array, np.ndarray) and array.nbytes <= memory.largest_result() for array in arrays)
     if fit and call.written is None and result is not None:
-        verification._checker(place, call.op.name, call.as_written, exact=False)(result)
+        verification.checker(place, call.op.name, call.as_written, exact=False)(result)
     else:
         counting.note(place, "Not verified: the op writes in place, or an array is too large for NumPy.")
 
 
-def hand_over(
-    dispatcher: "Dispatcher",
-    backend: Backend,
-    place: Place,
-    form: Form,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    written: Any,
-    reason: str,
-) -> Outcome:
-    spelling = Spelling(partial(forms.perform, form), args, kwargs, written, forms.is_method(form))
-    arrays = _arrays(backend, spelling.operands)
+def hand_over(request: Request, backend: Backend, reason: str) -> Outcome:
+    dispatcher, place, form = request.dispatcher, request.place, request.form
+    args, kwargs, written = request.args, request.kwargs, request.written
+    as_written = AsWritten(partial(forms.perform, form), args, kwargs, written, forms.is_method(form))
+    arrays = _arrays(backend, as_written.operands)
     site = Site((form.op.name,), tuple(array.dtype for array in arrays), max(map(_size, arrays), default=0))
     rule = dispatcher.first_rule(site)
     is_chosen = rule is not None and rule.backend == backend.name
@@ -73,7 +63,7 @@ def hand_over(
             return reason
         if obstacle := hooks.vet_warnings():
             return reason if reason in reasons.NO_FALLBACK else obstacle
-    call = Call(form.op, forms.as_function_call(form, args, kwargs), written, spelling, dispatcher.min_size)
+    call = Call(form.op, forms.as_function_call(form, args, kwargs), written, as_written, dispatcher.min_size)
     started = time.perf_counter()
     try:
         result = backend.run(call)
@@ -84,8 +74,7 @@ def hand_over(
         _note_lazy_result(place)
     nbytes = sum(_size(array) * array.dtype.itemsize for array in (*arrays, *made))
     why = rule.reason if rule and is_chosen else "an operand is its array"
-    tally = dispatcher.backend_tally(place, form.op.name, backend.name, why)
-    tally.count(nbytes, time.perf_counter() - started)
+    request.count(backend.name, why, nbytes, started)
     if dispatcher.settings.verify:
         _verify(place, call, arrays + made, result)
     return result, backend.name

@@ -3,25 +3,19 @@
 import math
 import operator
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nbdispatch.ops.loops import REJECTED
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.ops.registry import registry
-from nbdispatch.program.ir import Place
 from nbdispatch.runtime import counting, forms, harmless, offload, reasons, residency, verification
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.policies import Site
-from nbdispatch.runtime.records import Form, Route, Share
+from nbdispatch.runtime.records import Route, Share
+from nbdispatch.runtime.requests import Outcome, Request
 from nbdispatch.runtime.residency import Array
-
-if TYPE_CHECKING:
-    from nbdispatch.runtime.dispatcher import Dispatcher
-
-Outcome = tuple[Any, str] | str
-"""A result with the backend that made it, or the reason to run on NumPy."""
 
 # With these reasons only NumPy behaves as NumPy does.
 NUMPY_ONLY = frozenset(
@@ -49,19 +43,13 @@ _READ_NO_VALUES = frozenset({"zeros_like", "ones_like", "full_like", "empty_like
 
 
 class Offer:
-    def __init__(
-        self,
-        dispatcher: "Dispatcher",
-        place: Place,
-        form: Form,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-    ) -> None:
-        self.dispatcher, self.place, self.form, self.args, self.kwargs = dispatcher, place, form, args, kwargs
+    def __init__(self, request: Request) -> None:
+        self.dispatcher, self.place, self.form = request.dispatcher, request.place, request.form
+        self.args, self.kwargs, self.written = request.args, request.kwargs, request.written
         self.table = residency.of_thread()
 
-    def answer(self, written: Any, reason: str) -> Outcome:
-        """`written` is the array that an operator or an `out` is known to store into."""
+    def answer(self, reason: str) -> Outcome:
+        written = self.written
         if self.form is forms.setitem and written is not None:
             self.args, written = (written, ..., *self.args), None
         arrays = harmless.arrays_in((*self.args, *self.kwargs.values(), written))

@@ -42,7 +42,7 @@ class Form(NamedTuple):
     """The attrs as the user gave them, where that differs."""
 
 
-class Step(NamedTuple):
+class TypedOp(NamedTuple):
     """A form at one place in the source, for one combination of operand types."""
 
     refusal: str | None
@@ -64,7 +64,7 @@ class Step(NamedTuple):
 class Node(NamedTuple):
     """One op of a site. An operand is the number of a leaf, or ~n for node n."""
 
-    step: Step
+    typed: TypedOp
     operands: tuple[int, ...]
     reused: int
     shape: Shape
@@ -96,4 +96,4 @@ class Plan(NamedTuple):
     """Its name, or an object whose `backend` tells it after each launch."""
     kernel: Kernel | None = None
     nodes: object = None
-    """Keeps alive the steps whose addresses are the plan's key."""
+    """Keeps alive the typed ops whose addresses are the plan's key."""

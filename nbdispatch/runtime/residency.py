@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 
 from nbdispatch.backends.device import POISON, Device, DeviceArray, DeviceLost
 from nbdispatch.program.ir import Place
+from nbdispatch.program.views import base_of
 from nbdispatch.runtime import counting, harmless, machine, reasons
 from nbdispatch.runtime.errors import DataLostError
 from nbdispatch.runtime.native import hooks
@@ -54,10 +55,9 @@ def _memory(start: int, end: int) -> NDArray[np.uint8]:
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
-def _owner(array: Array) -> Array | None:
-    while type(array.base) is np.ndarray:
-        array = array.base
-    return array if array.flags.owndata else None
+def owner_of(array: Array) -> Array | None:
+    base = base_of(array)
+    return base if type(base) is np.ndarray and base.flags.owndata else None
 
 
 def _where(place: Place | None) -> str:
@@ -145,7 +145,7 @@ class Residency:
     def place(self, arrays: Sequence[Array], where: Place) -> list[Entry]:
         """An entry for each array, uploading what is not there."""
         for array in arrays:
-            owner = _owner(array)
+            owner = owner_of(array)
             if owner is not None and not self.holds(array):
                 _, low, high = hooks.extent(array)
                 _, start, end = hooks.extent(owner)

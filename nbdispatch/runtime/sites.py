@@ -12,7 +12,7 @@ from nbdispatch.ops.op import Kind, Pairs
 from nbdispatch.program import layout
 from nbdispatch.program.ir import Instruction, Kernel, Place, Value
 from nbdispatch.runtime import reasons
-from nbdispatch.runtime.records import Form, Node, Step
+from nbdispatch.runtime.records import Form, Node, TypedOp
 
 
 def _operand(value: Any) -> loops.Operand:
@@ -27,7 +27,7 @@ def _vet_special() -> str | None:
     return None if quiet else reasons.SPECIAL_ERRSTATE
 
 
-def make_step(place: Place, form: Form, values: Sequence[Any], target: Any, exponent: object) -> Step:
+def make_typed(place: Place, form: Form, values: Sequence[Any], target: Any, exponent: object) -> TypedOp:
     operands = tuple(map(_operand, values))
     if operands[0].is_scalar:
         exponent = None
@@ -36,7 +36,7 @@ def make_step(place: Place, form: Form, values: Sequence[Any], target: Any, expo
             form.op, form.attrs, operands, None if target is None else target.dtype, exponent
         )
     except loops.Unsupported as refusal:
-        return Step(sys.intern(str(refusal)), form=form)
+        return TypedOp(sys.intern(str(refusal)), form=form)
     limits = [
         loops.scalar_limits(dtype, operand.type)
         for dtype, operand in zip(loop.dtypes, operands, strict=False)
@@ -44,7 +44,7 @@ def make_step(place: Place, form: Form, values: Sequence[Any], target: Any, expo
     if loop.ufunc is np.power and loop.result.kind == "i":
         limits[1] = (0, np.iinfo(loop.result).max)
     has_shortcuts = loop.ufunc in (np.power, loops.CLIP) and loop.result.kind in "fc"
-    return Step(
+    return TypedOp(
         refusal=None,
         dtype=loop.result,
         limits=tuple(limits),
@@ -67,8 +67,8 @@ def type_of(array: Any) -> Value:
 
 
 def _result(node: Node, loop: loops.Loop, operands: list[Value]) -> tuple[Value, Pairs]:
-    form: Form = node.step.form
-    if node.step.reduces:
+    form: Form = node.typed.form
+    if node.typed.reduces:
         attrs = form.attrs or (("axis", tuple(range(len(node.shape)))), ("keepdims", False))
         return layout.reduction_layout(loop.result, operands[0], attrs[0][1], attrs[1][1]), attrs
     if node.reused >= 0:
@@ -84,7 +84,7 @@ def make_kernel(nodes: Iterable[Node], leaves: Sequence[Any], has_target: bool) 
     values: dict[int, Value] = {}
     instructions = []
     for number, node in enumerate(nodes, count):
-        loop = node.step.loop
+        loop = node.typed.loop
         assert loop is not None
         args = [ref if ref >= 0 else count + ~ref for ref in node.operands]
         for arg, dtype in zip(args, loop.dtypes, strict=True):
@@ -93,7 +93,7 @@ def make_kernel(nodes: Iterable[Node], leaves: Sequence[Any], has_target: bool) 
         values[number], attrs = _result(node, loop, [values[arg] for arg in args])
         if node.reused == 1:
             args.reverse()
-        op, place = node.step.form.op, node.step.place
+        op, place = node.typed.form.op, node.typed.place
         instructions.append(
             Instruction(op, loop.ufunc, tuple(args), loop.dtypes, values[number], attrs, place)
         )

@@ -31,7 +31,7 @@ def difference(ours: Any, numpys: Any, exact: bool) -> str | None:
     return f"{ours[first]} at index {list(first)} where NumPy gives {numpys[first]} ({extent})"
 
 
-def _checker(place: Place, what: str, compute: Callable[[], Any], exact: bool) -> Callable[[Any], None]:
+def checker(place: Place, what: str, compute: Callable[[], Any], exact: bool) -> Callable[[Any], None]:
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         try:
             expected = compute()
@@ -60,7 +60,7 @@ def of_kernel(kernel: Kernel, launch: Launch, exact: bool) -> Launch:
     def verified(*operands: Any) -> Any:
         residency.of_thread().bring_home(filter(offload.is_host_array, operands), place, reasons.IS_VERIFIED)
         target = np.empty_like(operands[-1]) if kernel.target else None
-        check = _checker(place, what, lambda: evaluate(kernel, operands[:count], target), exact)
+        check = checker(place, what, lambda: evaluate(kernel, operands[:count], target), exact)
         result = launch(*operands)
         check(result)
         return result
@@ -94,4 +94,4 @@ def of_call(
         op.function(copy := target.copy(), *args[1:], **kwargs)
         return copy
 
-    return _checker(place, op.name, compute, backend != "cupy")
+    return checker(place, op.name, compute, backend != "cupy")

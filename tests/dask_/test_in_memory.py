@@ -79,9 +79,9 @@ def test_each_chunk_is_one_fused_kernel(monkeypatch):
     launched = []
     prepare = chunks._prepare
 
-    def counting(recipe, shape, inputs):
-        launched.append([step.op for step in recipe.steps] + [recipe.fold.op])
-        return prepare(recipe, shape, inputs)
+    def counting(work, shape, inputs):
+        launched.append([step.op for step in work.steps] + [work.fold.op])
+        return prepare(work, shape, inputs)
 
     monkeypatch.setattr(chunks, "_prepare", counting)
     monkeypatch.setattr(interpret, "evaluate", None)

@@ -19,6 +19,8 @@ SAMPLE = np.random.default_rng(0).normal(size=(400, 501))
 def work(a):
     b = np.exp(a * 0.5) + a[0]
     b[1:] += b[:-1] * 0.25
+    b[b > 2] = b[b > 2] * 0.5
+    b[2:-2, 1:] -= 0.1 * (b[:-4, 1:] + b[4:, :-1])
     return (b * b).sum(), np.sin(b).max(axis=0).tobytes(), b.var(axis=1).tobytes()
 
 

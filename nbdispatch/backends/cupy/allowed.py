@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nbdispatch.backends.cupy import formulas, guards, indexing, lowerings, recipes
+from nbdispatch.backends.cupy import formulas, guards, indexing, lowerings, routines
 from nbdispatch.backends.cupy.expressions import Store, fold
 from nbdispatch.backends.cupy.guards import Guard, Need, arrays, axes, one_of, scalars
 from nbdispatch.backends.cupy.indexing import Given
@@ -34,7 +34,7 @@ class Row:
     checks: tuple[Need | Guard, ...] = ()
     lower: lowerings.Lowering | None = None
     """Tried first. CuPy runs the op if there is none, or if it returns None."""
-    recipe: recipes.Recipe | None = None
+    routine: routines.Routine | None = None
     common: Callable[..., DType] | None = None
     """From the operands' dtypes, the one to which they are all cast for CuPy."""
     lengths: str = ""
@@ -109,7 +109,7 @@ _ROUNDABLE = Need(
 )
 ELEMENTWISE = {
     "where": Row(
-        "condition x y", lower=lowerings.choice, recipe=lambda cupy, condition: cupy.nonzero(condition)
+        "condition x y", lower=lowerings.choice, routine=lambda cupy, condition: cupy.nonzero(condition)
     ),
     "select": Row(
         "condlist choicelist default",
@@ -138,7 +138,7 @@ ELEMENTWISE = {
         "varargs axis edge_order",
         NUMBER,
         (Need("the GPU takes only even spacing", lambda g: all(map(np.isscalar, g.get("varargs", ())))),),
-        recipe=recipes.gradient,
+        routine=routines.gradient,
     ),
 }
 
@@ -158,7 +158,7 @@ CREATION = {
         "xi",
         "indexing sparse",
         checks=(Need("a coordinate is not a flat array", lambda g: all(np.ndim(x) == 1 for x in g["xi"])),),
-        recipe=lambda cupy, xi, **rest: cupy.meshgrid(*xi, **rest),
+        routine=lambda cupy, xi, **rest: cupy.meshgrid(*xi, **rest),
     ),
     "copy": Row("a", "order", lower=lowerings.copy),
     "astype": Row("x", "dtype copy", lower=lowerings.copy),
@@ -168,7 +168,7 @@ CREATION = {
         "dtype order",
         checks=(guards.STACKABLE,),
         lower=lowerings.copy,
-        recipe=lambda cupy, object: cupy.stack(object),
+        routine=lambda cupy, object: cupy.stack(object),
     ),
 }
 
@@ -205,37 +205,39 @@ REDUCTIONS = {
     "median": Row("a", "axis keepdims", ORDERED, (guards.NO_NAN,), common=_inexact),
     # NumPy has another method for long axes, which lays a result with several axes out differently.
     "nanmedian": Row("a", "axis", ORDERED, (axes("a", 1, 2), *_ONLY_NUMBERS), common=_inexact),
-    "quantile": replace(_QUANTILE, recipe=recipes.quantile(1)),
-    "percentile": replace(_QUANTILE, recipe=recipes.quantile(100)),
+    "quantile": replace(_QUANTILE, routine=routines.quantile(1)),
+    "percentile": replace(_QUANTILE, routine=routines.quantile(100)),
     "average": Row("a weights=", "axis keepdims", NOT_HALF, (scalars("axis"), guards.LAID_ALIKE)),
     "trapezoid": Row("y x=", "dx axis", FLOAT + "FD", (scalars("dx"), guards.LAID_ALIKE)),
     "cov": Row("m y=", "rowvar bias ddof", NOT_HALF, (_OBSERVED, guards.FULL_PRECISION)),
     "corrcoef": Row("x y=", "rowvar", ORDERED, (_OBSERVED, guards.FINITE, guards.FULL_PRECISION)),
     "bincount": Row("x weights=", "minlength", ORDERED),
-    "histogram": Row("a", "bins range", ORDERED, (_COUNTED_BINS, guards.FINITE), recipe=recipes.histogram),
+    "histogram": Row("a", "bins range", ORDERED, (_COUNTED_BINS, guards.FINITE), routine=routines.histogram),
     **_each("cumsum cumprod", _SCAN),
     **_each("nancumsum nancumprod", replace(_SCAN, dtypes=ORDERED)),
     **_each("cumulative_sum cumulative_prod", Row("x", "axis include_initial", NOT_HALF)),
-    "add.accumulate": replace(_FIRST_AXIS, recipe=lambda cupy, array, axis=0: cupy.cumsum(array, axis)),
-    "multiply.accumulate": replace(_FIRST_AXIS, recipe=lambda cupy, array, axis=0: cupy.cumprod(array, axis)),
+    "add.accumulate": replace(_FIRST_AXIS, routine=lambda cupy, array, axis=0: cupy.cumsum(array, axis)),
+    "multiply.accumulate": replace(
+        _FIRST_AXIS, routine=lambda cupy, array, axis=0: cupy.cumprod(array, axis)
+    ),
 }
 
 _SEARCH = Row("", dtypes=ORDERED, checks=(guards.EXACT_INTEGERS, guards.NO_NAN), common=np.result_type)
 _UNIQUE = Row("x", dtypes=ORDERED, checks=(guards.NO_NAN,))
 SORTING = {
-    "sort": Row("a", "axis kind stable", ORDERED, recipe=lambda cupy, a, axis=-1, **_: cupy.sort(a, axis)),
+    "sort": Row("a", "axis kind stable", ORDERED, routine=lambda cupy, a, axis=-1, **_: cupy.sort(a, axis)),
     "argsort": Row(
         "a",
         "axis kind stable",
         ORDERED,
         (guards.FREE_OF_TIES,),
-        recipe=lambda cupy, a, axis=-1, **_: cupy.argsort(a, axis),
+        routine=lambda cupy, a, axis=-1, **_: cupy.argsort(a, axis),
     ),
     "lexsort": Row(
         "keys",
         dtypes=ORDERED,
         checks=(guards.UNIFORM_KEYS,),
-        recipe=recipes.lexsort,
+        routine=routines.lexsort,
     ),
     "searchsorted": replace(
         _SEARCH, operands="a v", options="side", checks=(*_SEARCH.checks, guards.ascending("a"))
@@ -248,16 +250,16 @@ SORTING = {
         "left right",
         ORDERED,
         (arrays("x"), guards.FINITE, guards.ascending("xp", strictly=True)),
-        recipe=recipes.interp,
+        routine=routines.interp,
         common=_double,
     ),
     "isin": replace(_SEARCH, operands="element test_elements", options="invert"),
     **_each("intersect1d union1d setdiff1d setxor1d", replace(_SEARCH, operands="ar1 ar2")),
     "unique": replace(_UNIQUE, operands="ar", options="return_index return_inverse return_counts"),
-    "unique_counts": replace(_UNIQUE, recipe=recipes.unique(return_counts=True)),
-    "unique_inverse": replace(_UNIQUE, recipe=recipes.unique(return_inverse=True)),
+    "unique_counts": replace(_UNIQUE, routine=routines.unique(return_counts=True)),
+    "unique_inverse": replace(_UNIQUE, routine=routines.unique(return_inverse=True)),
     "unique_all": replace(
-        _UNIQUE, recipe=recipes.unique(return_index=True, return_inverse=True, return_counts=True)
+        _UNIQUE, routine=routines.unique(return_index=True, return_inverse=True, return_counts=True)
     ),
     **_each("nonzero flatnonzero argwhere", Row("a")),
 }
@@ -266,8 +268,8 @@ SHAPES = {
     **_each("concatenate stack", Row("arrays", "axis", checks=(guards.sequence("arrays"),))),
     **_each("vstack hstack dstack column_stack", Row("tup", checks=(guards.sequence("tup"),))),
     "append": Row("arr values", "axis"),
-    "flatten": Row("self", recipe=lambda cupy, self: self.flatten()),
-    "ravel": Row("a", recipe=lambda cupy, a: a.flatten()),
+    "flatten": Row("self", routine=lambda cupy, self: self.flatten()),
+    "ravel": Row("a", routine=lambda cupy, a: a.flatten()),
     "roll": Row("a", "shift axis"),
     "tile": Row("A", "reps"),
     "repeat": Row("a", "repeats axis", checks=(scalars("repeats"),)),
@@ -275,7 +277,7 @@ SHAPES = {
         "array",
         "pad_width mode constant_values",
         checks=(one_of("mode", "constant", "edge", "reflect", "symmetric", "wrap"), guards.PLAIN_PADDING),
-        recipe=recipes.pad,
+        routine=routines.pad,
     ),
     **_each("tril triu", Row("m", "k", checks=(axes("m", 2, 3, 4),))),
     **_each("diag diagflat", Row("v", "k")),
@@ -286,7 +288,7 @@ INDEXING = {
     "getitem": Row(
         "array index",
         checks=(guards.MASK_ALONE, guards.IN_RANGE),
-        recipe=lambda cupy, array, index: array[index],
+        routine=lambda cupy, array, index: array[index],
         rehearse=indexing.for_rehearsal,
     ),
     "take": Row("a indices", "axis", checks=(guards.INTEGER_INDICES, guards.indices_within("a", None))),
@@ -294,7 +296,7 @@ INDEXING = {
         "arr indices",
         "axis",
         checks=(guards.INTEGER_INDICES, guards.indices_within("arr", -1)),
-        recipe=lambda cupy, arr, indices, axis=-1: cupy.take_along_axis(arr, indices, axis),
+        routine=lambda cupy, arr, indices, axis=-1: cupy.take_along_axis(arr, indices, axis),
     ),
     "compress": Row("condition a", "axis", checks=(axes("condition", 1), guards.FULL_CONDITION)),
     "extract": Row("condition arr", checks=(guards.same_shape("condition", "arr"),)),
@@ -302,7 +304,7 @@ INDEXING = {
         "array index value",
         checks=(*_SCATTER, guards.SAFE_STORE, guards.NEVER_REPEATS, guards.FILLS_MASK),
         lower=lowerings.setitem,
-        recipe=recipes.setitem,
+        routine=routines.setitem,
         common=_first,
         rehearse=indexing.for_rehearsal,
         writes=True,
@@ -311,7 +313,7 @@ INDEXING = {
         "array index value",
         dtypes="iIlLfd",
         checks=(guards.PLAIN_SCATTER, *_SCATTER),
-        recipe=recipes.add_at,
+        routine=routines.add_at,
         common=_first,
         rehearse=indexing.for_rehearsal,
         writes=True,
@@ -332,7 +334,7 @@ INDEXING = {
 }
 
 _PRODUCT = Row("a b", dtypes=NUMBER, checks=(guards.FULL_PRECISION,), common=np.result_type)
-_MATMUL = replace(_PRODUCT, operands="x1 x2", recipe=lambda cupy, x1, x2: cupy.matmul(x1, x2))
+_MATMUL = replace(_PRODUCT, operands="x1 x2", routine=lambda cupy, x1, x2: cupy.matmul(x1, x2))
 _OUTER = lowerings.outer(np.multiply)
 # NumPy solves in double precision whatever it is given.
 _SOLVER = Row("a", dtypes=NUMBER, checks=(guards.FINITE,), common=_double)
@@ -345,7 +347,7 @@ LINEAR_ALGEBRA = {
         _PRODUCT,
         operands="x1 x2",
         options="axes",
-        recipe=lambda cupy, x1, x2, axes=2: cupy.tensordot(x1, x2, axes),
+        routine=lambda cupy, x1, x2, axes=2: cupy.tensordot(x1, x2, axes),
     ),
     "matvec": Row("x1 x2", dtypes=NUMBER, lower=lambda x1, x2: fold(np.add, x1 * x2[..., None, :], -1)),
     "vecmat": Row("x1 x2", dtypes=ORDERED, lower=lambda x1, x2: fold(np.add, x1[..., None] * x2, -2)),
@@ -353,7 +355,7 @@ LINEAR_ALGEBRA = {
         "x", "offset", checks=(axes("x", 2),), lower=lambda x, offset=0: lowerings.trace(x, offset)
     ),
     "linalg.matrix_norm": Row(
-        "x", "keepdims", NUMBER, recipe=lambda cupy, x, **rest: cupy.linalg.norm(x, axis=(-2, -1), **rest)
+        "x", "keepdims", NUMBER, routine=lambda cupy, x, **rest: cupy.linalg.norm(x, axis=(-2, -1), **rest)
     ),
     "kron": replace(_PRODUCT, checks=(arrays("a b"),)),
     "cross": replace(_PRODUCT, checks=(guards.THREE_VECTORS,)),
@@ -361,7 +363,7 @@ LINEAR_ALGEBRA = {
         _PRODUCT,
         operands="operands",
         checks=(guards.SUBSCRIPTS_FIRST, guards.FULL_PRECISION),
-        recipe=lambda cupy, operands: cupy.einsum(*operands),
+        routine=lambda cupy, operands: cupy.einsum(*operands),
     ),
     "outer": Row("a b", checks=(axes("a b", 1),), lower=_OUTER),
     "linalg.outer": Row("x1 x2", checks=(axes("x1 x2", 1),), lower=_OUTER),
@@ -379,7 +381,7 @@ LINEAR_ALGEBRA = {
         ),
     ),
     "linalg.svdvals": replace(
-        _SOLVER, operands="x", recipe=lambda cupy, x: cupy.linalg.svd(x, compute_uv=False)
+        _SOLVER, operands="x", routine=lambda cupy, x: cupy.linalg.svd(x, compute_uv=False)
     ),
     "linalg.pinv": replace(_RANKED, options="rcond", checks=(scalars("rcond"), guards.FINITE)),
     "linalg.lstsq": replace(_RANKED, operands="a b", options="rcond"),
@@ -392,7 +394,7 @@ LINEAR_ALGEBRA = {
         "n",
         NUMBER,
         (Need("the power is negative", lambda g: g["n"] >= 0), guards.FULL_PRECISION),
-        recipe=lambda cupy, a, n: cupy.linalg.matrix_power(a, int(n)),
+        routine=lambda cupy, a, n: cupy.linalg.matrix_power(a, int(n)),
     ),
 }
 
@@ -401,9 +403,9 @@ _FFTN = replace(_FFT, options="s axes norm", checks=(guards.PLAIN_TRANSFORM,))
 FOURIER = {
     **_each("fft ifft rfft ihfft", _FFT, "fft."),
     **_each("fft2 ifft2 rfft2 fftn ifftn rfftn", _FFTN, "fft."),
-    **{f"fft.{name}": replace(_FFT, recipe=recipes.real_inverse(name)) for name in ("irfft", "hfft")},
-    "fft.irfft2": replace(_FFTN, recipe=recipes.irfft2),
-    "fft.irfftn": replace(_FFTN, recipe=recipes.irfftn),
+    **{f"fft.{name}": replace(_FFT, routine=routines.real_inverse(name)) for name in ("irfft", "hfft")},
+    "fft.irfft2": replace(_FFTN, routine=routines.irfft2),
+    "fft.irfftn": replace(_FFTN, routine=routines.irfftn),
     **_each("fftshift ifftshift", Row("x", "axes"), "fft."),
 }
 

@@ -88,8 +88,8 @@ def perform(device: Device, context: Context, name: str, plan: plans.Plan, array
         with (
             importlib.import_module("cupyx").errstate(linalg="raise") if solves else contextlib.nullcontext()
         ):
-            if row.recipe:
-                result = row.recipe(context.cupy, **given)
+            if row.routine:
+                result = row.routine(context.cupy, **given)
             else:
                 args, kwargs = split(row, given)
                 result = routine(name)(*args, **kwargs)

@@ -194,7 +194,7 @@ def _rehearse(op: Op, row: Row, bound: inspect.BoundArguments, given: Given) -> 
 def _lower(row: Row, given: Given, outcomes: Any) -> list[Lowered]:
     trees = row.lower(**given) if row.lower else None
     if trees is None:
-        if row.lower and not row.recipe:
+        if row.lower and not row.routine:
             raise Refusal("no operand is an array")
         return []
     if isinstance(trees, Store):

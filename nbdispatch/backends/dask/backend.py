@@ -9,17 +9,17 @@ import numpy as np
 
 from nbdispatch.backends.base import Backend, Call, Launch, Refusal
 from nbdispatch.backends.dask import calls, events, formulas, graphs, grids, results, schedulers
-from nbdispatch.backends.dask.chunks import Fold, Step
+from nbdispatch.backends.dask.chunks import Fold, Term
 from nbdispatch.backends.dask.formulas import Formula
 from nbdispatch.backends.dask.schedulers import Scheduler
 from nbdispatch.program.ir import Kernel
 from nbdispatch.program.layout import may_overlap_itself
 
 
-def _steps(kernel: Kernel) -> list[Step]:
+def _terms(kernel: Kernel) -> list[Term]:
     count = len(kernel.inputs)
     return [
-        Step(
+        Term(
             instruction.op.name,
             instruction.ufunc,
             tuple(arg if arg < count else ~(arg - count) for arg in instruction.args),
@@ -59,9 +59,9 @@ class DaskBackend(Backend):
     def prepare(self, kernel: Kernel) -> Launch:
         if kernel.target and may_overlap_itself(kernel.target):
             raise Refusal("elements of the target share memory")
-        return partial(self._launch, kernel, _steps(kernel))
+        return partial(self._launch, kernel, _terms(kernel))
 
-    def _launch(self, kernel: Kernel, steps: list[Step], *given: Any) -> Any:
+    def _launch(self, kernel: Kernel, terms: list[Term], *given: Any) -> Any:
         if not all(map(formulas.is_dense, given)):
             raise Refusal("the chunks of a Dask array are not plain NumPy arrays")
         operands = [
@@ -70,7 +70,7 @@ class DaskBackend(Backend):
         ]
         scheduler = schedulers.current(self.threads)
         results.shorten(scheduler, operands)
-        formula = formulas.compose(kernel.shape, operands, steps)
+        formula = formulas.compose(kernel.shape, operands, terms)
         if kernel.target:
             results.store(scheduler, formula, given[-1])
             return given[-1]

@@ -20,11 +20,11 @@ from nbdispatch.backends.dask import (
     results,
     tables,
 )
-from nbdispatch.backends.dask.chunks import Step
+from nbdispatch.backends.dask.as_written import AsWritten
+from nbdispatch.backends.dask.chunks import Term
 from nbdispatch.backends.dask.formulas import Formula, is_lazy
 from nbdispatch.backends.dask.rehearsals import is_array
 from nbdispatch.backends.dask.schedulers import Scheduler
-from nbdispatch.backends.dask.spelling import Spelling
 from nbdispatch.ops import loops, registry
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.ops.tables import words
@@ -92,11 +92,11 @@ def _ufunc(op: Op, shape: Shape, operands: tuple[Any, ...], written: Any) -> Wor
     is_own = any(map(is_lazy, values)) or isinstance(written, np.memmap)
     if not is_own and (written is not None or results.fits(Value(loop.result, shape))):
         return None
-    step = Step(op.name, loop.ufunc, tuple(range(len(values))), loop.dtypes, loop.result)
-    return lambda scheduler: _deliver(written, formulas.compose(shape, values, [step]), scheduler)
+    term = Term(op.name, loop.ufunc, tuple(range(len(values))), loop.dtypes, loop.result)
+    return lambda scheduler: _deliver(written, formulas.compose(shape, values, [term]), scheduler)
 
 
-def _elementwise(call: Call, spelling: Spelling) -> Work | None:
+def _elementwise(call: Call, as_written: AsWritten) -> Work | None:
     """Those that no site takes: an update of a Dask array or a memory map, or too large a result."""
     operands, options = call.arguments or ((), {})
     if options or len(operands) != getattr(call.op.function, "nin", -1):
@@ -105,7 +105,7 @@ def _elementwise(call: Call, spelling: Spelling) -> Work | None:
         return None
     if call.written is not None and not _is_numeric_array(call.written):
         return None
-    return _ufunc(call.op, rehearsals.broadcast_shape(spelling), operands, call.written)
+    return _ufunc(call.op, rehearsals.broadcast_shape(as_written), operands, call.written)
 
 
 def _two_arrays(call: Call) -> tuple[Any, ...] | None:
@@ -114,17 +114,17 @@ def _two_arrays(call: Call) -> tuple[Any, ...] | None:
     return operands if is_plain and all(map(_is_numeric_array, operands)) else None
 
 
-def _outer(call: Call, spelling: Spelling) -> Work | None:
+def _outer(call: Call, as_written: AsWritten) -> Work | None:
     operands = _two_arrays(call)
     op = registry.find(call.op.name.rpartition(".")[0] or "multiply")
     if not operands or op.kind is not Kind.ELEMENTWISE or any(x.ndim != 1 for x in operands):
         return None
-    rehearsals.in_miniature(spelling)
+    rehearsals.in_miniature(as_written)
     left, right = operands
     return _ufunc(op, (len(left), len(right)), (left[:, None], right), None)
 
 
-def _product(call: Call, spelling: Spelling) -> Work | None:
+def _product(call: Call, as_written: AsWritten) -> Work | None:
     operands = _two_arrays(call)
     if not operands:
         return None
@@ -134,7 +134,7 @@ def _product(call: Call, spelling: Spelling) -> Work | None:
     if max(left.ndim, right.ndim) > 2 and (call.op.name == "dot" or not in_c_order):
         return None
     if (result := products.result_of(left, right)) is None:
-        rehearsals.at_full_size(spelling)
+        rehearsals.at_full_size(as_written)
         return None
     is_small = max(left.size, right.size, result.size) < call.min_size and results.fits(result)
     if is_small and not any(map(is_lazy, operands)):
@@ -142,8 +142,8 @@ def _product(call: Call, spelling: Spelling) -> Work | None:
     return lambda scheduler: products.matmul(scheduler, left, right, result)
 
 
-def _slice(call: Call, spelling: Spelling) -> Work | None:
-    array, index = spelling.args
+def _slice(call: Call, as_written: AsWritten) -> Work | None:
+    array, index = as_written.args
     if not is_lazy(array) or not _is_numeric_array(array) or not _is_view_index(index):
         return None
     shape = rehearsals.hollow(array)[index].shape
@@ -163,10 +163,10 @@ def _patch(container: Any, picked: patches.Selection, value: Any, scheduler: Sch
     results.become(container, array)
 
 
-def _store(call: Call, spelling: Spelling) -> Work | None:
+def _store(call: Call, as_written: AsWritten) -> Work | None:
     """Of a Dask array, into a view of an array in memory, a memory map or a large result."""
-    value = spelling.args[-1]
-    container, index = (call.written, ...) if call.written is not None else spelling.args[:2]
+    value = as_written.args[-1]
+    container, index = (call.written, ...) if call.written is not None else as_written.args[:2]
     if not is_lazy(value) or not _is_numeric_array(value) or not _is_view_index(index):
         return None
     if is_lazy(container) and not (formulas.origin_of(container) and _is_numeric_array(container)):
@@ -176,7 +176,7 @@ def _store(call: Call, spelling: Spelling) -> Work | None:
         return None
     lengths = zip(reversed(value.shape), reversed(target.shape), strict=False)
     if not target.flags.writeable or any(given not in (1, needed) for given, needed in lengths):
-        rehearsals.at_full_size(spelling)
+        rehearsals.at_full_size(as_written)
     if value.ndim > target.ndim or (value.dtype.kind == "c" and target.dtype.kind not in "cb"):
         return None
     if is_lazy(container):
@@ -187,9 +187,9 @@ def _store(call: Call, spelling: Spelling) -> Work | None:
     )
 
 
-def _store_into_lazy(spelling: Spelling, scheduler: Scheduler) -> None:
-    depth, container = formulas.depth_of(spelling.operands), spelling.args[0]
-    index, value = spelling.args[1:]
+def _store_into_lazy(as_written: AsWritten, scheduler: Scheduler) -> None:
+    depth, container = formulas.depth_of(as_written.operands), as_written.args[0]
+    index, value = as_written.args[1:]
     if _is_numeric_array(index) and index.dtype == bool and index.shape == container.shape:
         index = graphs.build(
             formulas.frozen(formulas.formula_of(index)), container.chunks
@@ -205,35 +205,35 @@ def _with_maps_chunked(scheduler: Scheduler, operand: Any) -> Any:
     return results.chunked(scheduler, formulas.formula_of(operand)) if is_map else operand
 
 
-def _settled(scheduler: Scheduler, result: Any, spelling: Spelling) -> Any:
+def _settled(scheduler: Scheduler, result: Any, as_written: AsWritten) -> Any:
     if type(result) in (list, tuple):
-        return type(result)(_settled(scheduler, item, spelling) for item in result)
-    if not is_lazy(result) or result is spelling.kwargs.get("out"):
+        return type(result)(_settled(scheduler, item, as_written) for item in result)
+    if not is_lazy(result) or result is as_written.kwargs.get("out"):
         return result
-    if formulas.origin_of(spelling.written):
-        formula = formulas.formula_of(result)._replace(depth=formulas.depth_of(spelling.operands))
-        return _deliver(spelling.written, formula, scheduler)
-    return results.of_array(scheduler, result, formulas.depth_of(spelling.operands))
+    if formulas.origin_of(as_written.written):
+        formula = formulas.formula_of(result)._replace(depth=formulas.depth_of(as_written.operands))
+        return _deliver(as_written.written, formula, scheduler)
+    return results.of_array(scheduler, result, formulas.depth_of(as_written.operands))
 
 
-def _as_dask_does(call: Call, spelling: Spelling, scheduler: Scheduler) -> Any:
+def _as_dask_does(call: Call, as_written: AsWritten, scheduler: Scheduler) -> Any:
     is_store = call.op.name == "setitem"
-    if is_store and (call.written is not None or not is_lazy(spelling.args[0])):
-        return spelling()
+    if is_store and (call.written is not None or not is_lazy(as_written.args[0])):
+        return as_written()
     try:
         if is_store:
-            return _store_into_lazy(spelling, scheduler)
-        result = spelling.on(partial(_with_maps_chunked, scheduler))
+            return _store_into_lazy(as_written, scheduler)
+        result = as_written.on(partial(_with_maps_chunked, scheduler))
     except (ValueError, IndexError) as error:
         failure = error
     else:
-        return _settled(scheduler, result, spelling)
-    if (call.op.name in _FAIL_ALIKE or call.op.kind is Kind.VIEW) and rehearsals.has_known_shapes(spelling):
-        rehearsals.at_full_size(spelling)
+        return _settled(scheduler, result, as_written)
+    if (call.op.name in _FAIL_ALIKE or call.op.kind is Kind.VIEW) and rehearsals.has_known_shapes(as_written):
+        rehearsals.at_full_size(as_written)
     raise failure
 
 
-def _statistic(call: Call, spelling: Spelling) -> Work | None:
+def _statistic(call: Call, as_written: AsWritten) -> Work | None:
     """Of an array in memory or a memory map, for which NumPy might make temporaries of its size."""
     args, options = call.arguments or ((None,), {})
     if not args or not _is_numeric_array(args[0]) or is_lazy(args[0]) or results.fits(args[0]):
@@ -242,7 +242,7 @@ def _statistic(call: Call, spelling: Spelling) -> Work | None:
         return None
     if call.op.name == "count_nonzero" and "keepdims" in options:
         return None
-    sample = rehearsals.in_miniature(spelling)
+    sample = rehearsals.in_miniature(as_written)
     if np.ndim(sample) > 1 and not args[0].flags.c_contiguous:  # NumPy's result has its operand's order
         return None
 
@@ -254,7 +254,7 @@ def _statistic(call: Call, spelling: Spelling) -> Work | None:
     return work
 
 
-_PLANNERS: dict[str, Callable[[Call, Spelling], Work | None]] = {
+_PLANNERS: dict[str, Callable[[Call, AsWritten], Work | None]] = {
     "getitem": _slice,
     "setitem": _store,
     "matmul": _product,
@@ -272,31 +272,31 @@ def _dask_has(op: Op) -> bool:
     return True
 
 
-def _plan(call: Call, spelling: Spelling) -> Work:
+def _plan(call: Call, as_written: AsWritten) -> Work:
     op = call.op
     if op.name in tables.CREATIONS:
         return creation.plan(call)
     planner = _PLANNERS.get(op.name) or (_outer if op.name.endswith(".outer") else _elementwise)
-    if (planner is not _elementwise or op.kind is Kind.ELEMENTWISE) and (work := planner(call, spelling)):
+    if (planner is not _elementwise or op.kind is Kind.ELEMENTWISE) and (work := planner(call, as_written)):
         return work
-    if not any(map(is_lazy, spelling.operands)):
+    if not any(map(is_lazy, as_written.operands)):
         raise Refusal(_NOT_TAKEN)
-    if not spelling.is_method and not _dask_has(op):
+    if not as_written.is_method and not _dask_has(op):
         raise Refusal(_NOT_IN_DASK)
-    if rehearsals.has_known_shapes(spelling) and all(map(formulas.is_dense, spelling.operands)):
-        is_plain = all(is_array(arg) or _is_number(arg) for arg in spelling.args)
+    if rehearsals.has_known_shapes(as_written) and all(map(formulas.is_dense, as_written.operands)):
+        is_plain = all(is_array(arg) or _is_number(arg) for arg in as_written.args)
         if op.kind is Kind.ELEMENTWISE and op.name != "setitem" and is_plain:
-            rehearsals.broadcast_shape(spelling)
+            rehearsals.broadcast_shape(as_written)
         elif op.kind is Kind.REDUCTION or op.name in tables.STATISTICS:
-            rehearsals.in_miniature(spelling)
-    return partial(_as_dask_does, call, spelling)
+            rehearsals.in_miniature(as_written)
+    return partial(_as_dask_does, call, as_written)
 
 
 def run(find_scheduler: Callable[[], Scheduler], call: Call) -> Any:
     """The scheduler is sought only once the call is taken, since that asks the cluster."""
-    spelling = call.as_written
-    assert isinstance(spelling, Spelling)
-    work = _plan(call, spelling)
+    as_written = call.as_written
+    assert isinstance(as_written, AsWritten)
+    work = _plan(call, as_written)
     scheduler = find_scheduler()
-    results.shorten(scheduler, spelling.operands)
+    results.shorten(scheduler, as_written.operands)
     return work(scheduler)

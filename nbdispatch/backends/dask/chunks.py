@@ -14,8 +14,8 @@ from nbdispatch.program import layout
 from nbdispatch.program.ir import DType, Instruction, Kernel, Shape, Value
 
 
-class Step(NamedTuple):
-    """An elementwise instruction without a shape. An argument is a leaf's number, or ~n for step n."""
+class Term(NamedTuple):
+    """An elementwise instruction without a shape. An argument is a leaf's number, or ~n for term n."""
 
     op: str
     ufunc: np.ufunc | None
@@ -33,25 +33,25 @@ class Fold(NamedTuple):
     dtype: DType
 
 
-class Recipe(NamedTuple):
+class ChunkWork(NamedTuple):
     leaves: tuple[DType, ...]
-    steps: tuple[Step, ...]
+    terms: tuple[Term, ...]
     fold: Fold | None
 
 
-def _kernel(recipe: Recipe, shape: Shape, inputs: tuple[Value, ...]) -> Kernel:
+def _kernel(work: ChunkWork, shape: Shape, inputs: tuple[Value, ...]) -> Kernel:
     order = layout.axis_order(shape, inputs)
     instructions = [
         Instruction(
-            registry.find(step.op),
-            step.ufunc,
-            tuple(arg if arg >= 0 else len(inputs) + ~arg for arg in step.args),
-            step.dtypes,
-            layout.dense(step.dtype, shape, order),
+            registry.find(term.op),
+            term.ufunc,
+            tuple(arg if arg >= 0 else len(inputs) + ~arg for arg in term.args),
+            term.dtypes,
+            layout.dense(term.dtype, shape, order),
         )
-        for step in recipe.steps
+        for term in work.terms
     ]
-    if fold := recipe.fold:
+    if fold := work.fold:
         source = instructions[-1].result if instructions else inputs[0]
         result = layout.reduction_layout(fold.dtype, source, fold.axes, keepdims=True)
         args, attrs = (len(inputs) + len(instructions) - 1,), (("axis", fold.axes), ("keepdims", True))
@@ -62,26 +62,26 @@ def _kernel(recipe: Recipe, shape: Shape, inputs: tuple[Value, ...]) -> Kernel:
 
 
 @lru_cache(maxsize=256)
-def _prepare(recipe: Recipe, shape: Shape, inputs: tuple[Value, ...]) -> Launch | None:
+def _prepare(work: ChunkWork, shape: Shape, inputs: tuple[Value, ...]) -> Launch | None:
     try:
-        return FusedBackend(threads=1).prepare(_kernel(recipe, shape, inputs))
+        return FusedBackend(threads=1).prepare(_kernel(work, shape, inputs))
     except Refusal:
         return None
 
 
-def _evaluate(recipe: Recipe, shape: Shape, operands: Sequence[Any]) -> Any:
-    if not recipe.steps and not recipe.fold:
+def _evaluate(work: ChunkWork, shape: Shape, operands: Sequence[Any]) -> Any:
+    if not work.terms and not work.fold:
         return np.array(operands[0])
     inputs = tuple(Value(operand.dtype, operand.shape, operand.strides) for operand in operands)
     try:
-        if launch := _prepare(recipe, shape, inputs):
+        if launch := _prepare(work, shape, inputs):
             return launch(*operands)
     except Refusal:
         pass
-    if fold := recipe.fold:
-        source = _evaluate(recipe._replace(fold=None), shape, operands) if recipe.steps else operands[0]
+    if fold := work.fold:
+        source = _evaluate(work._replace(fold=None), shape, operands) if work.terms else operands[0]
         return fold.ufunc.reduce(source, axis=fold.axes, dtype=fold.dtype, keepdims=True)
-    return interpret.evaluate(_kernel(recipe, shape, inputs), operands)
+    return interpret.evaluate(_kernel(work, shape, inputs), operands)
 
 
 def _operand(shape: Shape, piece: Any, dtype: DType) -> Any:
@@ -91,7 +91,7 @@ def _operand(shape: Shape, piece: Any, dtype: DType) -> Any:
     return np.broadcast_to(array if array.flags.aligned else array.copy(), shape)
 
 
-def run_chunk(recipe: Recipe, shape: Shape, *pieces: Any) -> Any:
+def run_chunk(work: ChunkWork, shape: Shape, *pieces: Any) -> Any:
     """`pieces` has each leaf's part in the chunk."""
     with np.errstate(all="ignore"):
-        return _evaluate(recipe, shape, list(map(partial(_operand, shape), pieces, recipe.leaves)))
+        return _evaluate(work, shape, list(map(partial(_operand, shape), pieces, work.leaves)))

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nbdispatch.backends.dask import maps
-from nbdispatch.backends.dask.chunks import Step
+from nbdispatch.backends.dask.chunks import Term
 from nbdispatch.program.ir import DType, Shape, Value
 
-MOST_STEPS = 48
+MOST_TERMS = 48
 MOST_LEAVES = 48
 KERNEL_LAYER = "nbdispatch-kernel"
 
@@ -23,12 +23,12 @@ class Snapshot(np.ndarray[Any, Any]):
 
 
 class Formula(NamedTuple):
-    """The value of the last step, or of the only leaf. Leaves are scalars, or arrays that broadcast."""
+    """The value of the last term, or of the only leaf. Leaves are scalars, or arrays that broadcast."""
 
     shape: Shape
     dtype: DType
     leaves: tuple[Any, ...]
-    steps: tuple[Step, ...] = ()
+    terms: tuple[Term, ...] = ()
     depth: int = 0
     """How many rounds of our tasks its leaves are waiting for."""
 
@@ -95,53 +95,53 @@ def _key(leaf: Any) -> object:
     return maps.identity(leaf) if leaf.ndim else (leaf.dtype, leaf.tobytes())
 
 
-def _renumbered(step: Step, number_of: Callable[[int], int]) -> Step:
-    return step._replace(args=tuple(map(number_of, step.args)))
+def _renumbered(term: Term, number_of: Callable[[int], int]) -> Term:
+    return term._replace(args=tuple(map(number_of, term.args)))
 
 
-def _joined(shape: Shape, parts: Sequence[Formula], steps: Sequence[Step]) -> Formula:
+def _joined(shape: Shape, parts: Sequence[Formula], terms: Sequence[Term]) -> Formula:
     """What parts have in common is computed once."""
     leaves: dict[object, tuple[int, Any]] = {}
-    merged: dict[Step, int] = {}
+    merged: dict[Term, int] = {}
 
-    def add_steps(new: Sequence[Step], operands: list[int]) -> int:
+    def add_terms(new: Sequence[Term], operands: list[int]) -> int:
         numbers: list[int] = []
-        for step in new:
-            step = _renumbered(step, lambda arg: operands[arg] if arg >= 0 else numbers[~arg])
-            numbers.append(merged.setdefault(step, ~len(merged)))
+        for term in new:
+            term = _renumbered(term, lambda arg: operands[arg] if arg >= 0 else numbers[~arg])
+            numbers.append(merged.setdefault(term, ~len(merged)))
         return numbers[-1] if numbers else operands[0]
 
     results = [
-        add_steps(part.steps, [leaves.setdefault(_key(leaf), (len(leaves), leaf))[0] for leaf in part.leaves])
+        add_terms(part.terms, [leaves.setdefault(_key(leaf), (len(leaves), leaf))[0] for leaf in part.leaves])
         for part in parts
     ]
-    add_steps(steps, results)
-    dtype, depth = steps[-1].dtype if steps else parts[0].dtype, max(part.depth for part in parts)
+    add_terms(terms, results)
+    dtype, depth = terms[-1].dtype if terms else parts[0].dtype, max(part.depth for part in parts)
     return Formula(shape, dtype, tuple(leaf for _, leaf in leaves.values()), tuple(merged), depth)
 
 
-def compose(shape: Shape, operands: Sequence[Any], steps: Sequence[Step]) -> Formula:
-    """The steps over the operands, with the operands' own formulas in their place while those are short."""
+def compose(shape: Shape, operands: Sequence[Any], terms: Sequence[Term]) -> Formula:
+    """The terms over the operands, with the operands' own formulas in their place while those are short."""
     size = Value(np.dtype(bool), shape).size
     plain = [_as_leaf(x) if x.ndim else Formula((), x.dtype, (x,)) for x in operands]
     inlined = [
         formula_of(operand) if is_lazy(operand) and operand.size == size else leaf
         for operand, leaf in zip(operands, plain, strict=True)
     ]
-    formula = _joined(shape, inlined, steps)
-    is_short = len(formula.steps) <= MOST_STEPS and len(formula.leaves) <= MOST_LEAVES
-    return formula if is_short else _joined(shape, plain, steps)
+    formula = _joined(shape, inlined, terms)
+    is_short = len(formula.terms) <= MOST_TERMS and len(formula.leaves) <= MOST_LEAVES
+    return formula if is_short else _joined(shape, plain, terms)
 
 
 def cast(formula: Formula, dtype: DType) -> Formula:
     if formula.dtype == dtype:
         return formula
-    step = Step("astype", None, (-len(formula.steps),), (dtype,), dtype)
-    return formula._replace(dtype=dtype, steps=(*formula.steps, step))
+    term = Term("astype", None, (-len(formula.terms),), (dtype,), dtype)
+    return formula._replace(dtype=dtype, terms=(*formula.terms, term))
 
 
 def viewed(formula: Formula, view: Callable[[Any], Any], shape: Shape) -> Formula | None:
-    """The formula of a slice, which is the same steps on slices of the leaves. `shape` is the slice's."""
+    """The formula of a slice, which is the same terms on slices of the leaves. `shape` is the slice's."""
     if any(is_lazy(leaf) and leaf.shape != formula.shape for leaf in formula.leaves):
         return None
 

@@ -10,7 +10,7 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
 from nbdispatch.backends.dask import maps
-from nbdispatch.backends.dask.chunks import Fold, Recipe, run_chunk
+from nbdispatch.backends.dask.chunks import ChunkWork, Fold, run_chunk
 from nbdispatch.backends.dask.formulas import KERNEL_LAYER, Formula, is_lazy
 from nbdispatch.backends.dask.grids import Grid, regions
 from nbdispatch.program.ir import DType, Shape
@@ -54,13 +54,13 @@ def _piece(source: Any) -> Callable[[Shape], Any]:
 def build(formula: Formula, grid: Grid, fold: Fold | None = None) -> Any:
     """With a `fold`, each chunk is reduced by itself, and has the length 1 along the fold's axes."""
     sources = [_chunked(leaf, grid) if leaf.ndim else leaf for leaf in formula.leaves]
-    if not formula.steps and not fold and is_lazy(formula.leaves[0]) and sources[0].shape == formula.shape:
+    if not formula.terms and not fold and is_lazy(formula.leaves[0]) and sources[0].shape == formula.shape:
         return sources[0].copy()
-    recipe = Recipe(tuple(leaf.dtype for leaf in formula.leaves), formula.steps, fold)
+    work = ChunkWork(tuple(leaf.dtype for leaf in formula.leaves), formula.terms, fold)
     name, pieces = new_name(KERNEL_LAYER), list(map(_piece, sources))
     tasks = {
         (name, *position): (
-            partial(run_chunk, recipe, tuple(cut.stop - cut.start for cut in slices)),
+            partial(run_chunk, work, tuple(cut.stop - cut.start for cut in slices)),
             *(piece(position) for piece in pieces),
         )
         for position, slices in regions(grid)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from nbdispatch.backends.dask.as_written import AsWritten
 from nbdispatch.backends.dask.formulas import is_lazy
-from nbdispatch.backends.dask.spelling import Spelling
 
 
 def is_array(operand: object) -> bool:
@@ -30,30 +30,30 @@ def _tiny(operand: Any) -> Any:
     return tiny
 
 
-def has_known_shapes(spelling: Spelling) -> bool:
-    return not any(math.isnan(operand.size) for operand in spelling.operands if is_lazy(operand))
+def has_known_shapes(as_written: AsWritten) -> bool:
+    return not any(math.isnan(operand.size) for operand in as_written.operands if is_lazy(operand))
 
 
-def in_miniature(spelling: Spelling) -> Any:
+def in_miniature(as_written: AsWritten) -> Any:
     """Finds errors of dtype and axis, at no cost."""
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        return spelling.on(_tiny)
+        return as_written.on(_tiny)
 
 
-def at_full_size(spelling: Spelling) -> None:
+def at_full_size(as_written: AsWritten) -> None:
     """Only for a call that is known to fail or gives a view: one that succeeded would fill the memory."""
-    spelling.on(hollow)
+    as_written.on(hollow)
 
 
-def broadcast_shape(spelling: Spelling) -> tuple[int, ...]:
+def broadcast_shape(as_written: AsWritten) -> tuple[int, ...]:
     """Of an elementwise call."""
-    written = spelling.written
-    shapes = [array.shape for array in (*spelling.operands, written) if is_array(array)]
+    written = as_written.written
+    shapes = [array.shape for array in (*as_written.operands, written) if is_array(array)]
     try:
         shape = np.broadcast_shapes(*shapes)
     except ValueError:
         shape = None
     if shape is None or (written is not None and shape != written.shape):
-        at_full_size(spelling)
-    in_miniature(spelling)
+        at_full_size(as_written)
+    in_miniature(as_written)
     return np.broadcast_shapes(*shapes)

@@ -29,7 +29,7 @@ static struct {
     atomic_int open_to; /* workers below this number may join */
     atomic_int inside, sleepers;
     atomic_int has_room; /* a CPU for each thread */
-    int started, is_new;
+    int started, must_place;
     const Job *job;
     int threads;
     pthread_t ids[MAX_THREADS];
@@ -134,20 +134,20 @@ static void start_workers(int count)
            pthread_create(&pool.ids[pool.started], NULL, work, (void *)(intptr_t)(pool.started + 1)) == 0)
         pthread_detach(pool.ids[pool.started++]);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pool.is_new = 1;
+    pool.must_place = 1;
 }
 
 /* Workers may run wherever the caller may, but for the CPU that it is on. While BLAS's threads spin on the
  * others, the scheduler would wake a worker right there, and the two would take turns. */
-static void place_workers(void)
+static void place_workers(int caller_sleeps)
 {
 #ifdef __linux__
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         return;
-    if ((pool.has_room = CPU_COUNT(&allowed) > pool.started))
+    if ((pool.has_room = CPU_COUNT(&allowed) > pool.started) && !caller_sleeps)
         CPU_CLR(sched_getcpu(), &allowed);
-    if (!pool.is_new && CPU_EQUAL(&allowed, &pool.affinity))
+    if (!pool.must_place && CPU_EQUAL(&allowed, &pool.affinity))
         return;
     pool.affinity = allowed;
     for (int i = 0; i < pool.started; i++)
@@ -159,6 +159,10 @@ static void wait_for_workers(const Job *job)
 {
     double since = pool_clock();
     while (pool.inside && keep_spinning(since)) {
+    }
+    if (pool.inside) { /* a worker may be waiting for a CPU, and the caller's is about to be free */
+        place_workers(1);
+        pool.must_place = 1;
     }
     while (pool.inside) {
         struct timespec until;
@@ -188,9 +192,9 @@ void pool_run(const Job *job, int threads)
     }
     if (pool.started < threads - 1)
         start_workers(threads - 1);
-    if (pool.sleepers || pool.is_new)
-        place_workers();
-    pool.is_new = 0;
+    if (pool.sleepers || pool.must_place)
+        place_workers(0);
+    pool.must_place = 0;
     pool.job = job;
     pool.threads = threads;
     for (int i = 0; i < threads; i++) {

@@ -39,6 +39,11 @@ static void *reuse(size_t size)
     for (int i = nkept - 1; i >= 0; i--)
         if (kept[i].size == size)
             return take(i);
+    for (int i = nkept - 1; i >= 0; i--)
+        if (kept[i].size > size && kept[i].size - size <= size / 4) { /* as where a loop's arrays shrink */
+            void *memory = take(i), *shrunk = numpys.realloc(numpys.ctx, memory, size);
+            return shrunk ? shrunk : memory;
+        }
     for (size_t before = bytes_kept; nkept && before - bytes_kept < size;)
         free_oldest();
     return NULL;

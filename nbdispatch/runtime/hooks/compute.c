@@ -28,7 +28,7 @@ static long long bytes_now(PyObject *share, const Deferred *root, const Flat *fl
         PyObject *array = NUMBER(smaller, i) < 0 ? result : flat->leaves[NUMBER(smaller, i)];
         bytes += PyArray_Check(array)
                      ? size_of((PyArrayObject *)array) * PyArray_ITEMSIZE((PyArrayObject *)array)
-                     : PyDataType_ELSIZE((PyArray_Descr *)FIELD(root->step, STEP_DTYPE));
+                     : PyDataType_ELSIZE((PyArray_Descr *)FIELD(root->typed, TYPED_DTYPE));
     }
     return bytes;
 }
@@ -185,7 +185,7 @@ static void deferred_dealloc(Deferred *deferred)
     release_operands(deferred);
     Py_XDECREF(deferred->value);
     Py_XDECREF(deferred->record);
-    Py_DECREF(deferred->step);
+    Py_DECREF(deferred->typed);
     Py_DECREF(deferred->form);
     Py_DECREF(deferred->dispatcher);
     Py_DECREF(deferred->hook);
@@ -194,7 +194,7 @@ static void deferred_dealloc(Deferred *deferred)
 
 static PyObject *get_dtype(Deferred *deferred, void *unused)
 {
-    return Py_NewRef(FIELD(deferred->step, STEP_DTYPE));
+    return Py_NewRef(FIELD(deferred->typed, TYPED_DTYPE));
 }
 
 static PyObject *get_shape(Deferred *deferred, void *unused)

@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     Hook *hook;
     Dispatcher *dispatcher;
-    PyObject *form, *target, *step;
+    PyObject *form, *target, *typed;
     PyObject *operands[MAX_OPERANDS]; /* owned */
     Facts facts[MAX_OPERANDS];
     int count, reused, ndim;
@@ -46,7 +46,7 @@ static inline Facts facts_of(PyObject *object, int temporary)
                        deferred->ndim,
                        deferred->size,
                        deferred->shape,
-                       (PyArray_Descr *)FIELD(deferred->step, STEP_DTYPE)};
+                       (PyArray_Descr *)FIELD(deferred->typed, TYPED_DTYPE)};
     }
     if (sort != ARRAY)
         return (Facts){sort, 0, 0, 1};
@@ -200,7 +200,7 @@ static npy_intp exponent_class(const Op *op)
     return twice >= -2 && twice <= 4 && twice == floor(twice) ? 3 + (npy_intp)twice : 0;
 }
 
-static int find_step(Op *op)
+static int find_typed(Op *op)
 {
     npy_intp key[4 + MAX_OPERANDS] = {op->dispatcher->serial, (npy_intp)op->form, exponent_class(op),
                                       op->target ? PyArray_TYPE((PyArrayObject *)op->target) : -1};
@@ -209,15 +209,15 @@ static int find_step(Op *op)
         key[4 + i] =
             facts->descr ? 2 * facts->descr->type_num + !facts->ndim : (npy_intp)Py_TYPE(op->operands[i]);
     }
-    if ((op->step = memo_get(&op->hook->steps, key, sizeof key)))
+    if ((op->typed = memo_get(&op->hook->typed_ops, key, sizeof key)))
         return 0;
     PyObject *operands = as_tuple(op->operands, op->count);
     if (!operands)
         return -1;
-    op->step = ask((PyObject *)op->dispatcher, names.step, 5, op->hook->place, op->form, operands, op->target,
-                   key[2] ? op->operands[1] : NULL);
+    op->typed = ask((PyObject *)op->dispatcher, names.typed, 5, op->hook->place, op->form, operands,
+                    op->target, key[2] ? op->operands[1] : NULL);
     Py_DECREF(operands);
-    return op->step ? memo_put(&op->hook->steps, key, sizeof key, op->step) : -1;
+    return op->typed ? memo_put(&op->hook->typed_ops, key, sizeof key, op->typed) : -1;
 }
 
 static int fits(PyObject *scalar, PyObject *limits)
@@ -257,10 +257,10 @@ static int is_well_behaved(PyObject *object)
 
 static PyObject *vet_operands(const Op *op)
 {
-    PyObject *limits = FIELD(op->step, STEP_LIMITS);
-    int sensitive = FLAG(op->step, STEP_STRIDE_SENSITIVE), whole_from = NUMBER(op->step, STEP_WHOLE_FROM);
+    PyObject *limits = FIELD(op->typed, TYPED_LIMITS);
+    int sensitive = FLAG(op->typed, TYPED_STRIDE_SENSITIVE), whole_from = NUMBER(op->typed, TYPED_WHOLE_FROM);
     if (op->reused >= 0 &&
-        op->facts[op->reused].descr->type_num != ((PyArray_Descr *)FIELD(op->step, STEP_DTYPE))->type_num)
+        op->facts[op->reused].descr->type_num != ((PyArray_Descr *)FIELD(op->typed, TYPED_DTYPE))->type_num)
         return shared.NUMPY_RAISES;
     if (sensitive && has_stride(op->target, 0))
         return shared.REVERSED;
@@ -274,7 +274,8 @@ static PyObject *vet_operands(const Op *op)
             (facts->size != op->size || op->size == 1 || has_stride(op->operands[i], 1)))
             return shared.BROADCAST_PARAMETER;
     }
-    PyObject *vet = FIELD(op->step, STEP_VET), *reason = vet == Py_None ? Py_NewRef(vet) : ask(vet, NULL, 0);
+    PyObject *vet = FIELD(op->typed, TYPED_VET),
+             *reason = vet == Py_None ? Py_NewRef(vet) : ask(vet, NULL, 0);
     Py_XDECREF(reason); /* reasons are constants */
     return reason;
 }
@@ -322,9 +323,9 @@ static PyObject *vet(Op *op)
             return shared.UNUSUAL_MEMORY;
     if (!thread.pending && (reason = vet_warnings()) != Py_None)
         return reason;
-    if (find_step(op) < 0)
+    if (find_typed(op) < 0)
         return NULL;
-    reason = FIELD(op->step, STEP_REFUSAL);
+    reason = FIELD(op->typed, TYPED_REFUSAL);
     return reason != Py_None ? reason : vet_operands(op);
 }
 
@@ -339,7 +340,7 @@ static int is_awkward_for(const Op *op, PyObject *operand)
 static PyObject *defer(Op *op)
 {
     int ops = 1, awkward_ops = 0, is_awkward = is_awkward_for(op, op->target);
-    double seconds = PyFloat_AS_DOUBLE(FIELD(op->step, STEP_SECONDS));
+    double seconds = PyFloat_AS_DOUBLE(FIELD(op->typed, TYPED_SECONDS));
     for (int i = 0; i < op->count; i++) {
         /* A smaller operand is computed once, and not again for each element that it is broadcast to. */
         Deferred *operand = op->facts[i].sort == DEFERRED ? (Deferred *)op->operands[i] : NULL;
@@ -360,12 +361,12 @@ static PyObject *defer(Op *op)
     deferred->hook = (Hook *)Py_NewRef(op->hook);
     deferred->dispatcher = (Dispatcher *)Py_NewRef(op->dispatcher);
     deferred->form = Py_NewRef(op->form);
-    deferred->step = Py_NewRef(op->step);
+    deferred->typed = Py_NewRef(op->typed);
     deferred->value = NULL;
     deferred->record = Py_XNewRef(op->record);
     deferred->count = op->count;
     deferred->ops = ops;
-    deferred->awkward_ops = awkward_ops + (is_awkward || FLAG(op->step, STEP_REDUCES));
+    deferred->awkward_ops = awkward_ops + (is_awkward || FLAG(op->typed, TYPED_REDUCES));
     deferred->seconds = seconds;
     deferred->reused = op->reused;
     deferred->ndim = op->ndim;
@@ -377,7 +378,7 @@ static PyObject *defer(Op *op)
         deferred->operands[i] = i < op->count ? op->operands[i] : NULL;
     op->count = 0;
     thread.effort.hooks += HOOKS_PER_DEFERRAL;
-    if (op->hook->lazy && op->dispatcher->fuses && !op->target && !FLAG(op->step, STEP_REDUCES)) {
+    if (op->hook->lazy && op->dispatcher->fuses && !op->target && !FLAG(op->typed, TYPED_REDUCES)) {
         add_pending(deferred);
         return (PyObject *)deferred;
     }
@@ -425,7 +426,7 @@ PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, Py
 
     PyObject *result = NULL;
     Op op; /* large, so only what is read gets set */
-    op.hook = hook, op.form = form, op.target = target, op.step = op.record = NULL, op.reused = -1;
+    op.hook = hook, op.form = form, op.target = target, op.typed = op.record = NULL, op.reused = -1;
     if (!(op.dispatcher = dispatcher_for(form)))
         return NULL;
     int is_plain = !target || sort_of(target) == ARRAY;
@@ -470,7 +471,7 @@ PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, Py
 done:
     for (int i = 0; i < op.count; i++)
         Py_XDECREF(op.operands[i]);
-    Py_XDECREF(op.step);
+    Py_XDECREF(op.typed);
     Py_DECREF(op.dispatcher);
     return result;
 }

@@ -26,14 +26,14 @@
 enum { FORM_FUNCTION, FORM_ROUTE, FORM_ARITY, FORM_OPERATOR, FORM_REASON, FORM_OP, FORM_RECIPE_SIZE };
 enum { NO_RECIPE, BY_LARGEST, BY_PRODUCT, BY_INDEXED };
 enum {
-    STEP_REFUSAL,
-    STEP_DTYPE,
-    STEP_LIMITS,
-    STEP_STRIDE_SENSITIVE,
-    STEP_WHOLE_FROM,
-    STEP_REDUCES,
-    STEP_VET,
-    STEP_SECONDS
+    TYPED_REFUSAL,
+    TYPED_DTYPE,
+    TYPED_LIMITS,
+    TYPED_STRIDE_SENSITIVE,
+    TYPED_WHOLE_FROM,
+    TYPED_REDUCES,
+    TYPED_VET,
+    TYPED_SECONDS
 };
 enum { PLAN_LAUNCH, PLAN_REASON, PLAN_ROOT_ONLY, PLAN_SHARES, PLAN_STRETCHES };
 enum { SHARE_TALLY, SHARE_BYTES, SHARE_TIME, SHARE_ITEM_BYTES, SHARE_SMALLER };
@@ -63,7 +63,7 @@ enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
     X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \
     X(before_use) X(begin) X(confirm) X(dtype) X(end) X(error) X(fget) X(filters) X(func) X(holds) \
     X(keywords) X(note_callback) X(note_operator) X(numpy) X(offer) X(out) X(pinned) X(plan) X(ran) \
-    X(read) X(scoped) X(shape) X(step) X(tally) X(took)
+    X(read) X(scoped) X(shape) X(typed) X(tally) X(took)
 #define DECLARE(name) PyObject *name;
 extern struct Shared {
     SHARED(DECLARE)
@@ -98,7 +98,7 @@ typedef struct {
     int lazy;         /* its consumer is a hook, which takes a Deferred */
     int guarded;      /* the code around it has barriers, so data may stay on a device */
     int plans_made;
-    Memo steps, plans, tallies, twins, bindings;
+    Memo typed_ops, plans, tallies, twins, bindings;
 } Hook;
 
 /* An op that is checked and typed but waits, on the interpreter's stack, for the rest of its site. */
@@ -106,7 +106,7 @@ typedef struct Deferred {
     PyObject_HEAD
     Hook *hook;
     Dispatcher *dispatcher;
-    PyObject *form, *step, *operands[MAX_OPERANDS];
+    PyObject *form, *typed, *operands[MAX_OPERANDS];
     PyObject *record; /* the recorder's instruction, or NULL */
     PyObject *value;  /* set if it was computed before its consumer came */
     int count, ops, ndim;

@@ -37,7 +37,7 @@ static PyObject *hook_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 
 static void hook_dealloc(Hook *hook)
 {
-    memo_clear(&hook->steps);
+    memo_clear(&hook->typed_ops);
     memo_clear(&hook->plans);
     memo_clear(&hook->tallies);
     memo_clear(&hook->twins);

@@ -47,7 +47,7 @@ static int add_leaf(Flat *flat, PyObject *leaf)
 static int flatten(Flat *flat, Deferred *deferred, PyObject *nodes)
 {
     npy_intp refs[MAX_OPERANDS];
-    int used = (int)PyTuple_GET_SIZE(FIELD(deferred->step, STEP_LIMITS));
+    int used = (int)PyTuple_GET_SIZE(FIELD(deferred->typed, TYPED_LIMITS));
     for (int i = 0; i < used; i++) {
         PyObject *operand = deferred->operands[i];
         if (!Py_IS_TYPE(operand, &DeferredType))
@@ -57,14 +57,14 @@ static int flatten(Flat *flat, Deferred *deferred, PyObject *nodes)
         else
             refs[i] = nodes ? -PyList_GET_SIZE(nodes) : -1;
     }
-    flat->words[flat->nwords++] = (npy_intp)deferred->step;
+    flat->words[flat->nwords++] = (npy_intp)deferred->typed;
     flat->words[flat->nwords++] = deferred->reused;
     for (int i = 0; i < used; i++)
         flat->words[flat->nwords++] = refs[i] < 0 ? -1 : refs[i];
     if (!nodes)
         return 0;
     PyObject *node =
-        Py_BuildValue("ONiN", deferred->step, PyArray_IntTupleFromIntp(used, refs), deferred->reused,
+        Py_BuildValue("ONiN", deferred->typed, PyArray_IntTupleFromIntp(used, refs), deferred->reused,
                       PyArray_IntTupleFromIntp(deferred->ndim, deferred->shape));
     int status = node ? PyList_Append(nodes, node) : -1;
     Py_XDECREF(node);

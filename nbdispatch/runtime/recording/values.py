@@ -15,6 +15,7 @@ from nbdispatch.backends.flags import is_ours, user_frame
 from nbdispatch.program import views
 from nbdispatch.program.ir import Place, Value
 from nbdispatch.program.listing import Listing, Ref, Spelling, Statement, as_name
+from nbdispatch.program.views import base_of
 from nbdispatch.runtime import forms
 
 Array = NDArray[Any]
@@ -63,12 +64,6 @@ def _callers_variables(origin: int) -> list[tuple[str, Any]]:
     frames = frames[::-1] if id(frames[-1]) == origin else frames[:1]
     scopes: list[Any] = [frames[0].f_globals, *(frame for frame in frames if not is_ours(frame))]
     return [pair for scope in scopes for pair in variables(scope)]
-
-
-def _owner(array: Array) -> Array:
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return array
 
 
 class Values:
@@ -141,7 +136,7 @@ class Values:
         """An array that the program did not make is an input, or a view of something that it has."""
         if ref := self.known(array):
             return ref
-        owner = _owner(array)
+        owner = base_of(array)
         relatives = [(owner, ref)] if (ref := self.known(owner)) else []
         if not relatives and (owner is not array or not array.flags.owndata or id(owner) in self.views_given):
             relatives = [
@@ -156,7 +151,7 @@ class Values:
         named = [
             (name, v)
             for name, v in _callers_variables(self.origin)
-            if type(v) is np.ndarray and _owner(v) is owner
+            if type(v) is np.ndarray and base_of(v) is owner
         ]
         if relatives:
             self.merge_inputs(owner, next((name for name, v in named if v is owner), "x"), place)
@@ -175,7 +170,7 @@ class Values:
 
     def add_given(self, array: Array, name: str) -> Ref:
         ref = self.add_input(array, name)
-        if (owner := _owner(array)) is not array:
+        if (owner := base_of(array)) is not array:
             self.views_given.setdefault(id(owner), []).append((weakref.ref(array), ref))
         return ref
 

@@ -2,39 +2,25 @@
 
 import sys
 import time
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.fused.recipes import NOT_TAKEN, RECIPES
-from nbdispatch.program.ir import Place
 from nbdispatch.runtime import forms, reasons, verification
 from nbdispatch.runtime.native import hooks
-from nbdispatch.runtime.offers import Outcome
 from nbdispatch.runtime.policies import Site
-from nbdispatch.runtime.records import Form
-
-if TYPE_CHECKING:
-    from nbdispatch.runtime.dispatcher import Dispatcher
+from nbdispatch.runtime.requests import Outcome, Request
 
 _LEFT_TO_NUMPY = (reasons.NO_KERNEL, reasons.CREATES, reasons.PLAIN_COPY, reasons.SMALL)
 
 
-def compose(
-    dispatcher: "Dispatcher",
-    place: Place,
-    form: Form,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    written: Any,
-    reason: str,
-) -> Outcome:
-    op = form.op
-    if form is forms.setitem and written is not None:
-        args = (written, ..., *args)
+def run_recipe(request: Request, reason: str) -> Outcome:
+    dispatcher, form, op, args = request.dispatcher, request.form, request.form.op, request.args
+    if form is forms.setitem and request.written is not None:
+        args = (request.written, ..., *args)
     arrays = [arg for arg in args if type(arg) is np.ndarray]
-    call = forms.as_function_call(form, args, kwargs)
+    call = forms.as_function_call(form, args, request.kwargs)
     if reason not in _LEFT_TO_NUMPY or not arrays or not call:
         return reason
     site = Site((op.name,), tuple(array.dtype for array in arrays), max(array.size for array in arrays))
@@ -42,7 +28,7 @@ def compose(
     if not rule or rule.backend != "fused":
         return reason
     target = args[0] if form is forms.setitem else None
-    check = dispatcher.settings.verify and verification.of_call(place, "fused", op, *call, target)
+    check = dispatcher.settings.verify and verification.of_call(request.place, "fused", op, *call, target)
     started = time.perf_counter()
     try:
         if obstacle := hooks.vet_warnings():
@@ -52,9 +38,7 @@ def compose(
         why = str(error) if isinstance(error, Refusal) else NOT_TAKEN
         return reason if reason in reasons.NO_FALLBACK else sys.intern(why)
     nbytes = sum(array.nbytes for array in arrays) + getattr(result, "nbytes", 0)
-    dispatcher.backend_tally(place, op.name, "fused", rule.reason).count(
-        nbytes, time.perf_counter() - started
-    )
+    request.count("fused", rule.reason, nbytes, started)
     if check:
         check(result if target is None else target)
     return result if target is None else target, "fused"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-Recipe = Callable[..., Any]
+Routine = Callable[..., Any]
 
 
 def _zero_imaginary_ends(cupy: Any, a: Any, n: int | None, axis: int) -> Any:
@@ -19,7 +19,7 @@ def _zero_imaginary_ends(cupy: Any, a: Any, n: int | None, axis: int) -> Any:
     return a
 
 
-def real_inverse(name: str) -> Recipe:
+def real_inverse(name: str) -> Routine:
     def transform(cupy: Any, a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Any:
         return getattr(cupy.fft, name)(_zero_imaginary_ends(cupy, a, n, axis), n, axis, norm)
 
@@ -48,7 +48,7 @@ def histogram(cupy: Any, a: Any, bins: Any = 10, range: Any = None) -> tuple[Any
     return cupy.bincount(positions, minlength=len(edges))[1 : len(edges)], cupy.asarray(edges)
 
 
-def quantile(whole: int) -> Recipe:
+def quantile(whole: int) -> Routine:
     def find(cupy: Any, a: Any, q: Any, axis: Any = None) -> Any:
         return cupy.quantile(a, cupy.asarray(np.asarray(q, np.float64) / whole), axis=axis)
 
@@ -63,7 +63,7 @@ def lexsort(cupy: Any, keys: Any) -> Any:
     return cupy.lexsort(cupy.stack(keys) if isinstance(keys, list | tuple) else keys)
 
 
-def unique(**wanted: bool) -> Recipe:
+def unique(**wanted: bool) -> Routine:
     return lambda cupy, x: cupy.unique(x, **wanted)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Spelling:
+class AsWritten:
     """Serves as a `Call`'s `as_written`."""
 
     perform: Callable[[tuple[Any, ...], dict[str, Any], Any], Any]
