@@ -13,7 +13,7 @@ from nbdispatch.ops.registry import registry
 from tests.device.calls import Call
 from tests.doubles import installed, memory, modules, routines, runtime
 
-DIRECT = [name for name, row in ROWS.items() if not row.lower and not row.recipe and Call(name).exists]
+DIRECT = [name for name, row in ROWS.items() if not row.lower and not row.routine and Call(name).exists]
 
 
 @pytest.fixture
