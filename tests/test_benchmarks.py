@@ -17,6 +17,17 @@ def test_the_speed_benchmark(notebook, capsys):
     assert heads.startswith("fast") and row.startswith("great_circle") and row.split()[3] in mean
 
 
+def test_the_speed_benchmark_takes_a_folder_as_editors_save_it(notebook, capsys, tmp_path):
+    cells = "#%%\nimport numpy as np\n# %% dispatch\nx = np.ones(9) + 1\n"
+    (tmp_path / "mine.py").write_text(cells, encoding="utf-8-sig", newline="\r\n")
+    speed.main(["--folder", str(tmp_path), "--rounds", "1"])
+    assert capsys.readouterr().out.splitlines()[-2].startswith("mine")
+    (tmp_path / "mine.py").write_text("x = 1")
+    with pytest.raises(SystemExit):
+        speed.main(["--folder", str(tmp_path)])
+    assert "mine.py has no cell" in capsys.readouterr().err
+
+
 def with_port_on_numpy(name, is_tiny):
     """The double has only what the backend calls, which is too little for a port."""
     cells, [setup, (port, _)] = ports.versions(name, is_tiny)

@@ -103,3 +103,8 @@ def test_a_scope_reaches_across_await(run):
     cell = "with nd.policy('numpy'):\n    await asyncio.sleep(0)\n    y = x * 2\nz = x + 1"
     [summary] = run(f"%%dispatch fused\n{cell}").contents("display_data")
     assert summary["data"]["text/plain"].count("(1 op)") == 2
+
+
+def test_a_dead_arrays_memory_is_kept_while_the_cell_runs(run):
+    reply = run("%%dispatch\nnp.full(5_000_000, 3.0).size\nfloat(np.empty(5_000_000)[-9])")
+    assert reply.value == "3.0"  # fresh pages would hold zeros

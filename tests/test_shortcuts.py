@@ -107,6 +107,8 @@ def fields():
             "getitem",
         ),
         ("r = v[(v * 9).astype('i1').view(bool)], a.ravel()[np.arange(a.size) % 900 < 500]", "getitem"),
+        ("r = [x[np.arange(len(x)) < k] for x in (v, a, cube) for k in (0, 1, 2, 999)]", "getitem"),
+        ("r = [cube[np.arange(130).reshape(10, 13) < k] for k in (0, 1, 2, 999)]", "getitem"),
         ("i = np.arange(-130, 130, 3); r = a[i], v[i], n[i], cube[i % 10], (v > 0)[i]", "getitem"),
         ("i = np.arange(-130, 130, 3); r = a.take(i), np.take(n, i, axis=0), v.take(i, -1)", "take"),
         ("r = np.add.outer(v, a[:, 0]), np.add.outer(np.arange(9), np.arange(70)[::-1])", "add.outer"),

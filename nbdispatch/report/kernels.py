@@ -2,6 +2,7 @@
 
 from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.cupy import CupyDevice, codegen
+from nbdispatch.backends.fused.chains import chain_of
 from nbdispatch.backends.fused.steps import Code, lower
 from nbdispatch.program.ir import Kernel
 
@@ -21,7 +22,10 @@ def fused_steps(kernel: Kernel) -> str:
         name = step.detail[0].__name__ if step.code is Code.UFUNC else step.code.name.lower()
         args = [f"in{arg}" for arg in step.args] if step.code is Code.LOAD else map(slot, step.args)
         lines.append(f"{slot(step.out)} = {name}({', '.join(args)})")
-    return "\n".join([*lines, f"{kernel.root.op.name if kernel.reduces else 'store'} the block"])
+    lines.append(f"{kernel.root.op.name if kernel.reduces else 'store'} the block")
+    if chain_of(kernel).moves:
+        lines.append("# Where rows are long enough and have no gaps, this arithmetic stays in registers.")
+    return "\n".join(lines)
 
 
 def cuda_source(kernel: Kernel) -> str:

@@ -31,7 +31,7 @@ def engine_launch(plan: Plan) -> Launch:
 
 
 def keep_results(keep: bool) -> None:
-    """While on, up to 256 MB of dead results' memory is kept for new results."""
+    """While on, up to 256 MB of dead arrays' memory is kept for new arrays."""
     if not _MISSING:
         _engine.keep_results(keep)
 

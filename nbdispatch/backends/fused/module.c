@@ -156,7 +156,7 @@ static PyMethodDef functions[] = {
     {"cpus", cpus, METH_NOARGS, "How many CPUs this thread may use."},
     {"by_mask", by_mask, METH_VARARGS, "Read or write the rows that a mask picks."},
     {"by_integers", by_integers, METH_VARARGS, "Read the rows with these numbers."},
-    {"keep_results", keep_results, METH_O, "Start or stop keeping dead results' memory for new ones."},
+    {"keep_results", keep_results, METH_O, "Start or stop keeping dead arrays' memory for new ones."},
     {NULL},
 };
 

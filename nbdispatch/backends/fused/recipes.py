@@ -1,4 +1,4 @@
-"""Ops that are no kernel themselves, written as the kernels that NumPy's own code amounts to.
+"""Ops that are no kernel themselves, as the kernels that NumPy's own code amounts to, or as gathers.
 
 A recipe takes the arguments of the NumPy function. It refuses whatever it was not written for, and any
 floating-point error that is not ignored, before it writes anything; NumPy then runs the op.
