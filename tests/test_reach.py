@@ -101,7 +101,10 @@ def test_a_function_keeps_its_own_code(arrays):
     arrays.run("%%dispatch fused\ndef f(v):\n    return v * 2 + 1\nf(x)")
     f = arrays.names["f"]
     assert inspect.getsource(f) == "def f(v):\n    return v * 2 + 1\n"
-    assert f.__code__.co_consts == (None, 2, 1) and pickle.loads(pickle.dumps(f)) is f
+    assert (
+        f.__code__.co_consts == (lambda v: v * 2 + 1).__code__.co_consts
+        and pickle.loads(pickle.dumps(f)) is f
+    )
     arrays.run("f(x)")
     assert calls(op="add") == 1
 

@@ -1,12 +1,16 @@
 """The engine's ways of doing less work leave NumPy's answers as they are."""
 
+import random
 import tracemalloc
 
 import numpy as np
 import pytest
 
 import nbdispatch as nd
-from nbdispatch.backends.fused import folds, lookups, self_check, steps
+from nbdispatch.backends.fused import FusedBackend, folds, lookups, self_check, steps
+from nbdispatch.backends.fused.chains import chain_of
+from nbdispatch.ops.registry import registry
+from nbdispatch.program.ir import Instruction, Kernel, Value
 from nbdispatch.runtime.dispatcher import Dispatcher
 from tests.notebooks import calls, ops_on, rows
 from tests.oracle import assert_same
@@ -214,3 +218,19 @@ def test_a_stencil_that_updates_its_array_holds_back_few_results():
 def test_an_error_in_float_arithmetic_is_put_down_to_its_op(store):
     seen = assert_same(f"a[100, 7], a[120, 3] = 0, 1e200\nb = a.copy()\n{store}(1 / b\n    + a * b)", fields)
     assert len(seen["the warnings"]) == 2 and {"divide", "multiply"} <= ops_on("fused")
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_chain_may_use_a_result_several_times_and_in_any_order(seed):
+    """Kernels from Dask do, where a formula repeats a term."""
+    choose, values = random.Random(seed), list(np.random.default_rng(seed).uniform(1, 2, (3, 100)))
+    whole, instructions = Value(values[0].dtype, (100,), (8,)), []
+    for _ in range(12):
+        ufunc = choose.choice([np.add, np.subtract, np.multiply, np.negative])
+        args = tuple(choose.choices(range(len(values)), k=ufunc.nin))
+        values.append(ufunc(*(values[arg] for arg in args)))
+        instructions.append(
+            Instruction(registry[ufunc.__name__], ufunc, args, (whole.dtype,) * ufunc.nin, whole)
+        )
+    kernel = Kernel((whole,) * 3, tuple(instructions))
+    assert chain_of(kernel).moves and np.array_equal(FusedBackend().prepare(kernel)(*values[:3]), values[-1])

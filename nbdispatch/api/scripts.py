@@ -35,6 +35,10 @@ def _search_first(folder: str, *, always: bool = False) -> None:
         sys.path.insert(0, folder)
 
 
+def _cached(file: str | None) -> dict[str, str | None]:
+    return {"__cached__": file} if sys.version_info < (3, 15) else {}
+
+
 def _from_spec(spec: ModuleSpec) -> Script:
     loader: Any = spec.loader
     code = loader.get_code(spec.name) if hasattr(loader, "get_code") else None
@@ -42,7 +46,7 @@ def _from_spec(spec: ModuleSpec) -> Script:
         raise NotRunnable(f"the module {spec.name!r} has no Python code")
     attributes = {
         "__file__": spec.origin,
-        "__cached__": spec.cached,
+        **_cached(spec.cached),
         "__loader__": loader,
         "__package__": spec.parent,
         "__spec__": spec,
@@ -86,7 +90,7 @@ def find_script(path: str, args: list[str]) -> Script:
         source = importlib.util.decode_source(data)
     except UnicodeDecodeError as error:
         raise SyntaxError(f"{file} is not {error.encoding} text, and names no other encoding") from None
-    attributes = {"__file__": file, "__cached__": None, "__loader__": SourceFileLoader("__main__", file)}
+    attributes = {"__file__": file, **_cached(None), "__loader__": SourceFileLoader("__main__", file)}
     return Script(code, source, attributes)
 
 

@@ -4,11 +4,14 @@ The bodies of nested functions and classes stay as written. A function is rewrit
 """
 
 import ast
+import sys
 from typing import Any
 
 from nbdispatch.rewrite.expressions import OPS, Expressions, N, changed, placed
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_RESIZE_WANTS_ONE_REFERENCE = sys.version_info >= (3, 14)
+"""Then NumPy refuses to resize an array that a hook holds too."""
 _BLOCKS = ("body", "orelse", "finalbody")
 
 
@@ -57,6 +60,10 @@ class Statements(Expressions):
                     "store_item", node.targets[0], [stored, self.expr(container), self.expr(index)]
                 )
                 return placed(ast.Expr(store), node)
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(), "resize")) as call) if (
+                _RESIZE_WANTS_ONE_REFERENCE
+            ):
+                return changed(node, value=self.as_written(call))
             case ast.AugAssign():
                 return self.update(node)
             case ast.AnnAssign(value=ast.expr() as value):

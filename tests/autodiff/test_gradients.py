@@ -249,6 +249,7 @@ def test_narrow_integer_constants_neither_wrap_nor_round():
     np.testing.assert_allclose(nd.grad(lambda x: xlogy(x, narrow).sum())(x), np.log([100, 200]))
 
 
+@pytest.mark.skipif(np.__version__.startswith(("2.0.", "2.1.")), reason="old NumPy rejects such a shift")
 def test_a_roll_by_an_unsigned_shift():
     assert nd.grad(lambda x: np.sum(np.roll(x, np.uint8(1)) * np.arange(3)))(X).tolist() == [1, 2, 0]
 

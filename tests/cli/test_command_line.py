@@ -19,7 +19,7 @@ import sys, pickle, helper
 import numpy as np
 size: Undefined = 5000
 def defined_here(): ...
-print(sys.argv, sys.path, __name__, __doc__, __file__, __package__, __cached__, __annotations__)
+print(sys.argv, sys.path, __name__, __doc__, __file__, __package__, vars().get('__cached__'), __annotations__)
 print(__spec__ and __spec__.name, type(__loader__), type(__builtins__), sorted(globals()))
 print(pickle.loads(pickle.dumps(defined_here)) is defined_here, "IPython" in sys.modules)
 print(helper.total(np.arange(size)), input())

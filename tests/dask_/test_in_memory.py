@@ -80,7 +80,7 @@ def test_each_chunk_is_one_fused_kernel(monkeypatch):
     prepare = chunks._prepare
 
     def counting(work, shape, inputs):
-        launched.append([step.op for step in work.steps] + [work.fold.op])
+        launched.append([term.op for term in work.terms] + [work.fold.op])
         return prepare(work, shape, inputs)
 
     monkeypatch.setattr(chunks, "_prepare", counting)

@@ -201,7 +201,10 @@ def test_an_error_in_a_task_is_raised_when_it_is_computed():
         "b[:] = d",
         "np.zeros((-50, 4000))",
         "np.arange(0, 9000, 0)",
-        "np.full((50, 40), 300, np.int8)",
+        pytest.param(
+            "np.full((50, 40), 300, np.int8)",
+            marks=pytest.mark.skipif(np.__version__.startswith("2.0."), reason="this NumPy wraps round"),
+        ),
     ],
 )
 def test_errors_are_numpys_at_the_users_line(statement):

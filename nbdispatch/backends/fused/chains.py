@@ -1,5 +1,6 @@
 """A kernel of nothing but float arithmetic, as the moves that `chains.c` makes on a strip in registers."""
 
+from collections import Counter
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ Action = IntEnum(
     start=0,
 )
 
+_MOST_OPERANDS = 99
 _ACTIONS = {
     np.add: (Action.ADD, Action.ADD),
     np.subtract: (Action.SUBTRACT, Action.SUBTRACT_FROM),
@@ -38,26 +40,26 @@ def chain_of(kernel: Kernel) -> Chain:
     if dtype.char not in "fd" or any(value.dtype != dtype for value in values):
         return Chain()
     ends_without_arithmetic = kernel.reduces or kernel.root.op.name == "setitem"
+    body = kernel.instructions[: -1 if ends_without_arithmetic else None]
+    if ends_without_arithmetic and kernel.root.args != (count + len(body) - 1,):
+        return Chain()
+    uses = Counter(arg for instruction in body for arg in instruction.args)
     moves: list[int] = []
-    spilled: list[int] = []
-    spills, held = 0, -1
-    for number, instruction in enumerate(
-        kernel.instructions[: -1 if ends_without_arithmetic else None], count
-    ):
+    operands = list(range(count))  # the value that each holds: the inputs, and then the spills
+    held = -1
+    for number, instruction in enumerate(body, count):
         if instruction.ufunc not in _ACTIONS:
             return Chain()
         args = instruction.args
+        if held >= count and uses[held] > (held in args):
+            free = next((n for n in range(count, len(operands)) if not uses[operands[n]]), len(operands))
+            operands[free : free + 1] = [held]
+            moves += Action.SPILL, free
         if held not in args:
-            if held >= count:
-                moves += Action.SPILL, count + len(spilled)
-                spilled.append(held)
-                spills = max(spills, len(spilled))
             held = args[0]
-            moves += Action.TAKE, held
-        operand = args[-1 - args.index(held)] if len(args) == 2 else 0
-        if operand >= count:  # a kernel is a tree, so this is the latest spill
-            spilled.pop()
-            operand = count + len(spilled)
-        moves += _ACTIONS[instruction.ufunc][args.index(held)], operand
+            moves += Action.TAKE, operands.index(held)
+        position = args.index(held)
+        moves += _ACTIONS[instruction.ufunc][position], operands.index(args[1 - position]) if args[1:] else 0
+        uses.subtract(args)
         held = number
-    return Chain(bytes(moves), spills)
+    return Chain(bytes(moves), len(operands) - count) if len(operands) <= _MOST_OPERANDS else Chain()

@@ -34,6 +34,8 @@ int measure(Run *run, PyObject *const *args)
     run->outer = run->length = run->inner = 1;
     for (int i = 0; i < kernel->ndim; i++) {
         npy_intp axis = kernel->order[i];
+        if (run->shape[axis] == 1) /* then no operand varies along it */
+            run->shape[axis] = kernel->shape[axis];
         *(kernel->fold.axes >> axis & 1 ? &run->length
           : run->length > 1             ? &run->inner
                                         : &run->outer) *= run->shape[axis];
