@@ -182,6 +182,7 @@ int measure(Run *run, PyObject *const *args);
 void walk_over(const Run *run, Walk *walk, int itemsize, int ndim, const npy_intp *shape,
                const npy_intp *strides);
 PyObject *result_for(Run *run);
+npy_intp whole_blocks(const Run *run, npy_intp count);
 void divide_work(Run *run);
 
 /* blocks.c */

@@ -116,6 +116,11 @@ static double seconds_for_gaps(const Walk *walk)
     return stride > walk->itemsize ? (double)MIN(stride, LINE_BYTES) * SECONDS_PER_BYTE : 0;
 }
 
+npy_intp whole_blocks(const Run *run, npy_intp count)
+{
+    return ROUND_UP(MAX(count, run->block), run->row && run->row <= run->block ? run->row : run->block);
+}
+
 void divide_work(Run *run)
 {
     const Kernel *kernel = run->kernel;
@@ -129,9 +134,7 @@ void divide_work(Run *run)
     run->task = run->size;
     if (useful >= 2) {
         int allowed = kernel->threads ? kernel->threads : pool_cpus();
-        npy_intp unit = run->row && run->row <= run->block ? run->row : run->block;
         run->threads = (int)MIN(useful, allowed);
-        run->task = MIN(LONGEST_TASK, run->size / (TASKS_PER_THREAD * run->threads));
-        run->task = ROUND_UP(MAX(run->task, run->block), unit);
+        run->task = whole_blocks(run, MIN(LONGEST_TASK, run->size / (TASKS_PER_THREAD * run->threads)));
     }
 }

@@ -134,12 +134,15 @@ static void check_duration(Run *run)
 
 static int stage(Run *run)
 {
-    npy_intp task = run->reach > run->size / (2 * TIMES_REACH) || run->interruptible || run->kernel->may_stop
-                        ? run->size
-                        : ROUND_UP(MAX(SHORTEST_TASK, TIMES_REACH * run->reach),
-                                   run->row && run->row <= run->block ? run->row : run->block);
-    npy_intp items = CEIL_DIV(run->size, task) * 2 * MIN(run->reach, run->size) + run->threads * task;
-    if (2 * items > run->size) {
+    int may_write_early =
+        !run->interruptible && !run->kernel->may_stop && run->reach < run->size / TIMES_REACH;
+    npy_intp task = 0, items = run->size;
+    if (may_write_early) {
+        task = whole_blocks(run, MAX(SHORTEST_TASK, TIMES_REACH * run->reach));
+        items = CEIL_DIV(run->size, task) * 2 * run->reach + run->threads * task;
+    }
+    if (2 * items >
+        run->size) { /* then all results wait, and the launch can be stopped until they are whole */
         items = run->size;
         run->reach = 0;
         run->interruptible = 1;
@@ -168,8 +171,8 @@ int store(Run *run, PyObject *const *args)
     int status = find_reach(run, args, copies, &ncopies);
     if (status == 0) {
         divide_work(run);
-        int is_copy =
-            kernel->steps[kernel->nsteps - 1].code == PACK; /* whose block may be the operand itself */
+        /* A plain copy's block may be the operand itself. */
+        int is_copy = kernel->steps[kernel->nsteps - 1].code == PACK;
         if (run->size >= WORTH_ESTIMATING)
             compute(run, check_duration);
         if (!run->reach && !kernel->may_stop && !run->interruptible)
