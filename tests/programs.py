@@ -104,6 +104,8 @@ class Program:
         if depth == 0 or kind < 0.1:
             return self.leaf()
         first, second = self.expression(depth - 1), self.operand(depth - 1)
+        if kind < 0.15:
+            return f"(({first}) {choose.choice(ARITHMETIC)} (({first}) * ({second})))"
         if kind < 0.6:
             pair = choose.sample([first, second], 2)
             operator = choose.choice(ARITHMETIC if choose.random() < 0.8 else OPERATORS)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import nbdispatch as nd
+from nbdispatch.backends import fused
 from nbdispatch.backends.fused import FusedBackend, folds, lookups, self_check, steps
 from nbdispatch.backends.fused.chains import chain_of
 from nbdispatch.ops.registry import registry
@@ -234,3 +235,20 @@ def test_a_chain_may_use_a_result_several_times_and_in_any_order(seed):
         )
     kernel = Kernel((whole,) * 3, tuple(instructions))
     assert chain_of(kernel).moves and np.array_equal(FusedBackend().prepare(kernel)(*values[:3]), values[-1])
+
+
+@pytest.mark.parametrize(
+    ("source", "repeated"),
+    [
+        ("r = np.exp(-a) / (1 + np.exp(-a))", np.exp),
+        ("r = (np.log(a)\n  * np.log(a)).max(axis=1)", np.log),
+        ("a[:] = np.where(np.sin(a * n) > f, np.sin(a * n), np.cos(np.sin(a * n)) + a * n)", np.sin),
+        ("r = np.tanh(a).astype('f4') + np.tanh(a).astype('i2') + np.tanh(a)", np.tanh),
+    ],
+)
+def test_a_repeated_subexpression_is_computed_once(source, repeated, monkeypatch):
+    plans, launch = [], fused.engine_launch
+    monkeypatch.setattr(fused, "engine_launch", lambda plan: plans.append(plan) or launch(plan))
+    assert_same(source, fields)
+    ufuncs = [step.detail[0] for step in plans[-1].steps if step.code is steps.Code.UFUNC]
+    assert ufuncs.count(repeated) == 1 < calls(op=repeated.__name__, backend="fused")

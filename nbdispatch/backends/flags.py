@@ -48,13 +48,14 @@ def refuse_flags(flags_by_step: bytes) -> None:
         raise Refusal("the op met a floating-point error, which NumPy reports")
 
 
-def flag_reporter(kernel: Kernel, owners: Sequence[int]) -> Callable[[bytes], None]:
-    """The reporter takes NumPy's flags for each step; `owners` has each step's instruction."""
+def flag_reporter(kernel: Kernel, owners: Sequence[Sequence[int]]) -> Callable[[bytes], None]:
+    """The reporter takes NumPy's flags for each step; `owners` has each step's instructions."""
 
     def report(flags_by_step: bytes) -> None:
         flags = [0] * len(kernel.instructions)
-        for owner, raised in zip(owners, flags_by_step, strict=True):
-            flags[owner] |= raised
+        for numbers, raised in zip(owners, flags_by_step, strict=True):
+            for number in numbers:
+                flags[number] |= raised
         modes: dict[str, object] = dict(np.geterr())
         errors = [
             [text for bit, key, text in _ERRORS if raised & bit and modes[key] == "warn"] for raised in flags

@@ -72,6 +72,6 @@ def make_plan(kernel: Kernel, threads: int | None) -> Plan:
         may_stop=any(step.code is Code.CHECK_RANGE for step in steps),
         refuses_overlap=root.ufunc is not None and depends_on_strides(root.ufunc, root.dtypes[0]),
         fold=fold,
-        report_flags=flag_reporter(kernel, (*owners, len(kernel.instructions) - 1)),
+        report_flags=flag_reporter(kernel, (*owners, [len(kernel.instructions) - 1])),
         finish=divided if fold and root.op.name == "mean" else None,
     )

@@ -37,8 +37,8 @@ class Step(NamedTuple):
 
 class Lowered(NamedTuple):
     steps: tuple[Step, ...]
-    owners: tuple[int, ...]
-    """For each step, the instruction that its floating-point flags belong to."""
+    owners: tuple[list[int], ...]
+    """For each step, the instructions that its floating-point flags belong to."""
     buffers: int
     """Slots below this number have a buffer. Scalar input `i` has the slot `buffers + i`."""
 
@@ -58,13 +58,18 @@ class _Builder:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.steps: list[Step] = []
-        self.owners: list[int] = []
+        self.owners: list[list[int]] = []
         self.owner = 0
         self.dtypes = [value.dtype for value in kernel.inputs]
-        self.made: dict[tuple[Any, ...], int] = {}
+        self.made: dict[tuple[Any, ...], int] = {}  # the number of the step that does each thing
         self.packed: set[int] = set()
 
     def emit(self, code: Code, args: tuple[int, ...], dtype: DType, detail: Any = None) -> int:
+        """What the kernel repeats is computed once, and warns for each of its instructions."""
+        number = self.made.setdefault((code, args, dtype.char, detail), len(self.steps))
+        if number < len(self.steps):
+            self.owners[number].append(self.owner)
+            return self.steps[number].out
         self.dtypes.append(dtype)
         self.append(Step(code, args, len(self.dtypes) - 1, dtype.itemsize, detail))
         if code is not Code.LOAD:
@@ -73,14 +78,11 @@ class _Builder:
 
     def append(self, step: Step) -> None:
         self.steps.append(step)
-        self.owners.append(self.owner)
+        self.owners.append([self.owner])
 
     def load(self, number: int) -> int:
-        if not self.kernel.inputs[number].shape:
-            return number
-        if (Code.LOAD, number) not in self.made:
-            self.made[Code.LOAD, number] = self.emit(Code.LOAD, (number,), self.dtypes[number])
-        return self.made[Code.LOAD, number]
+        is_array = self.kernel.inputs[number].shape
+        return self.emit(Code.LOAD, (number,), self.dtypes[number]) if is_array else number
 
     def pack(self, value: int) -> int:
         if value not in self.packed:
