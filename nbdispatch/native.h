@@ -9,7 +9,8 @@ static inline int raised_flags(void)
 #if defined(__x86_64__) && defined(__GNUC__)
     unsigned short x87;
     unsigned sse;
-    __asm__ volatile("fnstsw %0; stmxcsr %1" : "=am"(x87), "=m"(sse) : : "memory");
+    __asm__ volatile("fnstsw %0" : "=m"(x87) : : "memory");
+    __asm__ volatile("stmxcsr %0" : "=m"(sse) : : "memory");
     return (x87 | sse) & FLOAT_ERRORS;
 #else
     return fetestexcept(FLOAT_ERRORS);

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.notebooks import calls
-from tests.oracle import assert_same
+from tests.oracle import VARIANTS, assert_same
 
 ITEMS = [
     "0", "2", "-1", "-6", "6", "True", "None", "...", ":", "1:", ":-1", "-9:9", "3:3", "4:2", "::2",
@@ -83,3 +83,9 @@ def test_products_of_vectors(product):
     source = attempts(f"r.append({product.format(f'({a})', f'({b})')})" for a in vectors for b in vectors)
     assert_same(source, lambda: {"m": np.random.default_rng(0).normal(size=(301, 301))})
     assert calls(op="matmul" if "@" in product else "dot", backend="numpy") > len(vectors)
+
+
+@pytest.mark.parametrize("backend", VARIANTS)
+def test_a_store_that_numpy_warns_about_warns_as_often(backend):
+    source = "a = np.broadcast_arrays(x[0] + 1, x)[0]\na[1, 1, 1] = 2.0\na[2] = 3\ndel a"
+    assert len(assert_same(source, cube, **VARIANTS[backend])["the warnings"]) == 1

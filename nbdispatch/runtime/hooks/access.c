@@ -132,7 +132,7 @@ static int is_plain_slice(PyObject *object)
            (slice->step == Py_None || is_integer(slice->step));
 }
 
-typedef enum { VIEW, ELEMENT, ADVANCED } Indexing;
+typedef enum { VIEW, ELEMENT, ADVANCED, NOT_WRITABLE } Indexing;
 
 static Indexing indexing_of(PyObject *array, PyObject *index)
 {
@@ -208,6 +208,8 @@ static PyObject *index_on_numpy(Hook *hook, PyObject *form, PyObject *const *arg
         result = call.target ? run_on_numpy(hook, dispatcher, &call, shared.PLAIN_COPY) : NULL;
         Py_XDECREF(call.target);
     }
+    else if (indexing == NOT_WRITABLE)
+        result = run_on_numpy(hook, dispatcher, &call, shared.NUMPY_RAISES);
     else if (indexing == ADVANCED || thread.residency)
         result = run_on_numpy(hook, dispatcher, &call, indexing == ADVANCED ? NULL : shared.ELEMENTS);
     else if (count_element(hook, form, args[0]) == 0)
@@ -269,7 +271,7 @@ static PyObject *set_item(Hook *hook, PyObject *container, PyObject *index, PyOb
         }
         PyObject *args[] = {container, index, value};
         return index_on_numpy(hook, shared.setitem, args, 3,
-                              is_writable(container) ? indexing_of(container, index) : ADVANCED);
+                              is_writable(container) ? indexing_of(container, index) : NOT_WRITABLE);
     }
     if (is_lazy_array(NULL, container)) {
         PyObject *args[] = {container, index, value};
