@@ -8,7 +8,7 @@
 #define WORTH_A_THREAD 40e-6
 /* A frugal dispatcher plans a site once a plan would have saved this much there. That is less than planning
  * takes, since what has come often is likely to come again. A site that has had several must repay each. */
-#define WORTH_A_PLAN 80e-6
+#define WORTH_A_PLAN 45e-6
 #define FEW_PLANS 8
 #define TIMES_MORE_WHEN_CHANGING 10
 /* A plan that stretches serves all work under this, or else work within a factor of 4. */
