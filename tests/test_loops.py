@@ -8,7 +8,7 @@ import scipy.special
 
 from nbdispatch.ops.tables import SPECIAL
 from tests.notebooks import ops_on, rows
-from tests.oracle import assert_same
+from tests.oracle import VARIANTS, assert_same
 from tests.programs import UFUNCS, values
 
 DTYPES = "?bBhHiIlLqQefdFD"
@@ -96,3 +96,18 @@ def test_what_cannot_be_exact_runs_on_numpy_with_its_reason(source, op, words):
     assert_same(source, lambda: operands("d", wild=False))
     [row] = rows(op=op)
     assert row["backend"] == "numpy" and words in row["reason"]
+
+
+@pytest.mark.parametrize("backend", VARIANTS)
+@pytest.mark.parametrize("dtype", "ldD")
+def test_scalars_alone_can_fill_an_out(dtype, backend):
+    source = "np.multiply(a[0], 3, out=b); np.subtract(2, a[1], out=c[::2])"
+    source += "; np.exp(a[2], out=a)" * (dtype != "l")
+    assert_same(source, lambda: operands(dtype, wild=False), **VARIANTS[backend])
+    assert {"multiply", "subtract"} <= ops_on(backend)
+
+
+def test_one_complex_element_is_multiplied_in_place_as_numpy_does():
+    source = "for k in range(50):\n    a[k : k + 1] *= b[k : k + 1]\nc *= b"
+    assert_same(source, lambda: operands("D", wild=False))
+    assert ops_on("fused") == {"multiply"}

@@ -264,6 +264,8 @@ static PyObject *vet_operands(const Op *op)
         return shared.NUMPY_RAISES;
     if (sensitive && has_stride(op->target, 0))
         return shared.REVERSED;
+    if (sensitive && op->target && op->size == 1) /* NumPy's loop takes that for a reduction */
+        return shared.SMALL;
     for (int i = 0; i < PyTuple_GET_SIZE(limits); i++) {
         const Facts *facts = &op->facts[i];
         if (!facts->ndim && !fits(op->operands[i], FIELD(limits, i)))
