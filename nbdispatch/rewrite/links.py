@@ -63,8 +63,12 @@ class Constants:
     def link(self, spec: Spec, at: Position) -> ast.expr:
         key = f"{TABLE_NAME}\0{len(self.hooks)}"
         self.hooks[key] = make_hook(spec, self.file)
-        # The compiler folds the condition away, and would warn about calling a bare string.
+        # The compiler folds the wrapping away, and would warn about calling a bare string.
         constant = ast.Constant(key, **at)
+        if sys.version_info >= (3, 14):  # after a folded condition, it stops borrowing references
+            return ast.Subscript(
+                ast.Tuple([constant], ast.Load(), **at), ast.Constant(0, **at), ast.Load(), **at
+            )
         return ast.IfExp(constant, constant, constant, **at)
 
     def bind(self, code: CodeType) -> CodeType:
