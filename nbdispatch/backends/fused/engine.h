@@ -179,8 +179,7 @@ static inline char *next_row(const Walk *walk, char *at, npy_intp *index)
 
 /* geometry.c */
 int measure(Run *run, PyObject *const *args);
-void walk_over(const Run *run, Walk *walk, int itemsize, int ndim, const npy_intp *shape,
-               const npy_intp *strides);
+void walk_over(const Run *run, Walk *walk, PyArrayObject *array);
 PyObject *result_for(Run *run);
 npy_intp whole_blocks(const Run *run, npy_intp count);
 void divide_work(Run *run);

@@ -208,18 +208,17 @@ static int columns_task(void *context, int number, ptrdiff_t task)
         char *items = evaluate(&worker, start, rows * width, NULL);
         if (!items)
             return 1;
-        if (fold->sums_floats) {
+        if (fold->sums_floats)
             (itemsize == sizeof(float) ? float_column_sums : double_column_sums)(totals, items, rows, width);
-            row += rows;
-            rows = 0;
-        }
-        for (; rows > 0; rows--, row++, items += width * itemsize) {
-            char *args[] = {totals, items, totals};
-            if (row == 0 && !fold->has_identity)
-                memcpy(totals, items, width * itemsize);
-            else
-                fold->loop.function(args, &width, strides, fold->loop.data);
-        }
+        else
+            for (npy_intp i = 0; i < rows; i++, items += width * itemsize) {
+                char *args[] = {totals, items, totals};
+                if (row + i == 0 && !fold->has_identity)
+                    memcpy(totals, items, width * itemsize);
+                else
+                    fold->loop.function(args, &width, strides, fold->loop.data);
+            }
+        row += rows;
         note_flags(run, kernel->nsteps);
     }
     memcpy(run->out + (sheet * run->inner + column) * itemsize, totals, width * itemsize);

@@ -45,11 +45,11 @@ int measure(Run *run, PyObject *const *args)
 }
 
 /* Merges axes wherever one stride serves both. */
-void walk_over(const Run *run, Walk *walk, int itemsize, int ndim, const npy_intp *shape,
-               const npy_intp *strides)
+void walk_over(const Run *run, Walk *walk, PyArrayObject *array)
 {
     const Kernel *kernel = run->kernel;
-    int last = -1;
+    const npy_intp *shape = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
+    int itemsize = (int)PyArray_ITEMSIZE(array), ndim = PyArray_NDIM(array), last = -1;
     walk->itemsize = itemsize;
     walk->shape[0] = 1;
     walk->strides[0] = itemsize;
@@ -87,8 +87,7 @@ PyObject *result_for(Run *run)
     run->out = PyArray_BYTES((PyArrayObject *)result);
     run->output.itemsize = (int)PyDataType_ELSIZE(kernel->descr);
     if (!kernel->folds)
-        walk_over(run, &run->output, run->output.itemsize, ndim, shape,
-                  PyArray_STRIDES((PyArrayObject *)result));
+        walk_over(run, &run->output, (PyArrayObject *)result);
     return result;
 }
 

@@ -14,8 +14,7 @@ static int bind_inputs(Run *run, PyObject *const *args)
         const Input *input = &kernel->inputs[i];
         PyArrayObject *array = (PyArrayObject *)args[i];
         if (input->slot == WALKED)
-            walk_over(run, &run->walks[i], (int)PyArray_ITEMSIZE(array), PyArray_NDIM(array),
-                      PyArray_DIMS(array), PyArray_STRIDES(array));
+            walk_over(run, &run->walks[i], array);
         if (input->slot < 0)
             run->bases[i] = PyArray_BYTES(array);
         else if (input->descr->type_num == NPY_DOUBLE && PyFloat_Check(args[i]))

@@ -28,8 +28,10 @@ def with_lookup(
     """`direct` itself where a table would not pay."""
     arrays = [number for number, value in enumerate(kernel.inputs) if value.shape]
     body = kernel.instructions[:-1] if kernel.reduces else kernel.instructions
-    source = kernel.inputs[arrays[0] if arrays else 0]
-    if len(arrays) != 1 or source.dtype.kind not in "iu" or source.dtype.itemsize not in _LOOKUP_SECONDS:
+    if len(arrays) != 1:
+        return direct
+    source = kernel.inputs[arrays[0]]
+    if source.dtype.kind not in "iu" or source.dtype.itemsize not in _LOOKUP_SECONDS:
         return direct
     entries, position = 256**source.dtype.itemsize, arrays[0]
     is_cheap = sum(map(element_seconds, body)) < 2 * _LOOKUP_SECONDS[source.dtype.itemsize]

@@ -50,8 +50,7 @@ static int find_reach(Run *run, PyObject *const *args, PyObject **copies, int *n
                 return -1;
             copies[(*ncopies)++] = (PyObject *)input;
             run->bases[i] = PyArray_BYTES(input);
-            walk_over(run, &run->walks[i], run->walks[i].itemsize, PyArray_NDIM(input), PyArray_DIMS(input),
-                      PyArray_STRIDES(input));
+            walk_over(run, &run->walks[i], input);
             continue;
         }
         run->reach = MAX(run->reach, reach);
@@ -166,8 +165,7 @@ int store(Run *run, PyObject *const *args)
     PyObject *copies[MAX_INPUTS];
     int ncopies = 0;
     run->out = PyArray_BYTES(target);
-    walk_over(run, &run->output, (int)PyArray_ITEMSIZE(target), PyArray_NDIM(target), PyArray_DIMS(target),
-              PyArray_STRIDES(target));
+    walk_over(run, &run->output, target);
     int status = find_reach(run, args, copies, &ncopies);
     if (status == 0) {
         divide_work(run);
