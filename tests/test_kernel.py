@@ -1,5 +1,6 @@
 """Through a real ipykernel, as a front end sees it."""
 
+import re
 import sys
 from dataclasses import dataclass
 
@@ -65,7 +66,8 @@ def test_an_error_is_reported_once_without_our_frames(run, header):
     reply = run(f"%%dispatch {header}\ny = x * 5\nz = y * 2 + x[:3]")
     [error] = reply.contents("error")
     assert reply.status == "error" and "could not be broadcast" in error["evalue"]
-    assert "nbdispatch" not in "".join(error["traceback"]) and "line 3" in "".join(error["traceback"])
+    text = re.sub(r"\x1b\[[\d;]*m", "", "".join(error["traceback"]))
+    assert "nbdispatch" not in text and "----> 3 z = y * 2" in text
     assert run("float(y.min())").value == "5.0"
 
 
