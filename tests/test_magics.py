@@ -1,12 +1,16 @@
 """`%%dispatch` and `%dispatch`, as a user types them."""
 
 import builtins
+import inspect
 import traceback
 
+import IPython
 import nbformat
 import pytest
 from IPython.core.completer import provisionalcompleter
 from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magics.execution import ExecutionMagics
 
 import nbdispatch as nd
 from tests.notebooks import Notebook, calls, ops_on, rows
@@ -318,6 +322,8 @@ def test_help(notebook, question):
     ],
 )
 def test_completion(notebook, typed, completed):
+    # Before 8.6, IPython adds Jedi's names to the words of any magic, its own included.
+    notebook.shell.Completer.use_jedi = IPython.version_info >= (8, 6)
     with provisionalcompleter():
         found = notebook.shell.Completer.completions(typed, len(typed))
         assert [typed[: item.start] + item.text for item in found] == [completed]
@@ -327,7 +333,7 @@ def footprint(shell):
     return (
         len(shell.ast_transformers),
         len(shell.input_transformer_manager.cleanup_transforms),
-        len(shell.Completer.custom_matchers),
+        len(shell.Completer.custom_completers.regexs),
         {event: len(callbacks) for event, callbacks in shell.events.callbacks.items()},
         [set(table) for table in shell.magics_manager.magics.values()],
     )
@@ -343,7 +349,7 @@ def test_reloading_doubles_nothing(arrays):
 def test_unloading_leaves_nothing(monkeypatch):
     monkeypatch.setattr("nbdispatch.rewrite.links.table.outlived", False)
     with Notebook(load=False) as notebook:
-        notebook.run("import numpy as np; x = np.ones(9)\n%load_ext autoreload")
+        notebook.run("import numpy as np; x = np.ones(9)\n%load_ext storemagic")
         before = footprint(notebook.shell)
         for cell in ("%load_ext nbdispatch", "%dispatch on", WORK, "%unload_ext nbdispatch"):
             notebook.run(cell)
@@ -365,3 +371,26 @@ def test_a_notebook_file_runs_under_on(arrays, tmp_path):
     nbformat.write(nbformat.v4.new_notebook(cells=cells), script)
     arrays.shell.safe_execfile_ipy(str(script), raise_exceptions=True)
     assert ops_on("fused") == {"multiply", "add"}
+
+
+@pytest.mark.parametrize(
+    ("function", "name"),
+    [
+        (InteractiveShell.transform_ast, "transform_ast"),
+        (InteractiveShell.transform_ast, "node"),
+        (InteractiveShell.run_cell_magic, "run_cell_magic"),
+        (InteractiveShell.safe_execfile_ipy, "safe_execfile_ipy"),
+        (InteractiveShell.safe_execfile_ipy, "cell"),
+        (ExecutionMagics.timeit, "timeit"),
+        (ExecutionMagics.timeit, "ast_setup"),
+    ],
+)
+def test_ipython_may_rename_a_frame_or_a_local(arrays, monkeypatch, tmp_path, function, name):
+    function = inspect.unwrap(function)
+    code = function.__code__
+    own, *variables = ["renamed" if old == name else old for old in (code.co_name, *code.co_varnames)]
+    assert "renamed" in (own, *variables)
+    monkeypatch.setattr(function, "__code__", code.replace(co_name=own, co_varnames=tuple(variables)))
+    (tmp_path / "cell.ipy").write_text(f"%%dispatch fused\n%%timeit -n1 -r1 k = x - 1\n{WORK}")
+    ran = arrays.run(f"%run {tmp_path / 'cell.ipy'}")
+    assert "Error" not in ran.printed and ops_on("fused") == {"subtract", "multiply", "add"}

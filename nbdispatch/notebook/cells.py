@@ -100,7 +100,8 @@ class Cells:
 def _cell_of_a_file() -> str | None:
     """`%run` and `ipython notebook.ipynb` run cells silently, and no event tells of those."""
     frames = (frame for frame, _ in islice(traceback.walk_stack(sys._getframe()), 12))
-    return next((f.f_locals["cell"] for f in frames if f.f_code.co_name == "safe_execfile_ipy"), None)
+    cell = next((f.f_locals.get("cell") for f in frames if f.f_code.co_name == "safe_execfile_ipy"), None)
+    return cell if isinstance(cell, str) else None  # both names are IPython's own, and may change
 
 
 def _only_configures(statements: list[ast.stmt]) -> bool:

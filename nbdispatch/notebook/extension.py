@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from nbdispatch.notebook import completion
 from nbdispatch.notebook.cells import Cells
-from nbdispatch.notebook.completion import complete
 from nbdispatch.notebook.header import HeaderTransformer
 from nbdispatch.notebook.magics import DispatchMagics
 from nbdispatch.runtime import scopes
@@ -49,7 +49,8 @@ def load(shell: Any) -> None:
     _join(undo, scopes.observers, magics.follow_settings)
     _join(undo, shell.input_transformer_manager.cleanup_transforms, HeaderTransformer(shell))
     _join(undo, shell.ast_transformers, cells)
-    _join(undo, shell.Completer.custom_matchers, complete)
+    shell.set_hook("complete_command", completion.complete, re_key=completion.LINE)
+    undo.callback(shell.Completer.custom_completers.regexs.pop, completion.LINE)
     for event in ("pre_execute", "pre_run_cell", "post_execute"):
         shell.events.register(event, getattr(cells, event))
         undo.callback(shell.events.unregister, event, getattr(cells, event))

@@ -3,6 +3,7 @@
 `%time` and its kin compile their code apart, so its line numbers start again from 1.
 """
 
+import inspect
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -30,18 +31,30 @@ def _head(cell: Sequence[str]) -> tuple[list[int], int]:
     return magics, length if magics else 0
 
 
+def _is_top_level(frame: FrameType, namespace: dict[str, Any]) -> bool:
+    """`%timeit` puts its code into a function."""
+    is_function = frame.f_code.co_flags & inspect.CO_NEWLOCALS
+    return frame.f_globals is namespace and (not is_function or frame.f_code.co_name == "inner")
+
+
 def line_finder(cell: Sequence[str], namespace: dict[str, Any]) -> Callable[[int], int]:
-    """For the code that the magic now on the stack is about to run."""
+    """For the code that the magic now on the stack is about to run.
+
+    The names of IPython's frames and locals are private. Without one, work is only shown on another line.
+    """
     magics, skipped = _head(cell)
     callers: dict[str, FrameType] = {}
     frame: FrameType | None = sys._getframe()
-    while frame and not (frame.f_globals is namespace and frame.f_code.co_name in ("<module>", "inner")):
+    while frame and not _is_top_level(frame, namespace):
         callers.setdefault(frame.f_code.co_name, frame)
         frame = frame.f_back
     if not (magics and "run_cell_magic" in callers):
         line = frame.f_lineno + skipped if frame else 0
         return lambda _: line
-    setup = "timeit" in callers and callers["timeit"].f_locals.get("ast_setup")
-    if setup is callers["transform_ast"].f_locals.get("node"):  # it stands on the magic's own line
+    setup, node = (
+        callers[function].f_locals.get(name) if function in callers else None
+        for function, name in (("timeit", "ast_setup"), ("transform_ast", "node"))
+    )
+    if setup and setup is node:  # it stands on the magic's own line
         return lambda _: magics[-1]
     return lambda own: own + skipped

@@ -71,5 +71,5 @@ def text_of(widget):
 
 def tab(panel, title):
     [tabs] = [widget for widget in walk(panel) if isinstance(widget, ipywidgets.Tab)]
-    tabs.selected_index = tabs.titles.index(title)
+    tabs.selected_index = [tabs.get_title(index) for index in range(len(tabs.children))].index(title)
     return tabs.children[tabs.selected_index]

@@ -2,7 +2,6 @@ import base64
 import re
 import threading
 
-import ipywidgets
 import pytest
 
 import nbdispatch as nd
@@ -11,6 +10,8 @@ from nbdispatch.runtime.rules import LearnedRule
 from tests.devices import double
 from tests.notebooks import calls, ops_on
 from tests.panel.reading import HOSTILE, Page, find, html_of, pick, tab, text_of, walk
+
+VIEW = "application/vnd.jupyter.widget-view+json"
 
 
 def test_panels_magics_and_code_stay_in_step(notebook, panel):
@@ -116,8 +117,8 @@ def test_a_closed_panel_stops_its_thread_and_frees_its_widgets(notebook):
 
 def test_the_magic_reuses_its_panel_and_has_a_text_form(notebook):
     notebook.run("%%dispatch fused\nb = np.exp(a)")
-    notebook.run("%dispatch panel")
-    widgets = len(ipywidgets.widgets.widget._instances)
-    assert notebook.run("%dispatch panel").displayed[0]["text/plain"].endswith(repr(nd.stats()))
-    assert len(ipywidgets.widgets.widget._instances) == widgets
+    notebook.shell.display_formatter.active_types = notebook.shell.display_formatter.format_types
+    [first], [second] = (notebook.run("%dispatch panel").displayed for _ in range(2))
+    assert second["text/plain"].endswith(repr(nd.stats()))
+    assert first[VIEW] == second[VIEW] and first[VIEW]["model_id"]
     notebook.run("from nbdispatch.notebook.panel import shared_panel; shared_panel().close()")

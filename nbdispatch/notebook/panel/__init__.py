@@ -17,12 +17,13 @@ from nbdispatch.runtime import scopes, stats
 
 class Panel(ipywidgets.VBox):  # type: ignore[misc]
     _is_open = False
+    _ipython_display_ = None  # ipywidgets 7 has one, which IPython would prefer to `_repr_mimebundle_`
 
     def __init__(self) -> None:
         self._settings, self._pages = Settings(), (Live(), Registry(), Programs(), Rules())
-        self._tabs = ipywidgets.Tab(
-            [page.widget for page in self._pages], titles=[page.title for page in self._pages]
-        )
+        self._tabs = ipywidgets.Tab([page.widget for page in self._pages])
+        for index, page in enumerate(self._pages):
+            self._tabs.set_title(index, page.title)
         sheet = ipywidgets.HTML(SHEET).add_class("sheet")
         super().__init__(
             [sheet, self._settings.widget, self._tabs], _dom_classes=[*style.CLASSES, "nbdispatch-panel"]
@@ -53,7 +54,7 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
 
     def _repr_mimebundle_(self, **options: object) -> dict[str, object]:
         """ipywidgets would cut the text, which is all that a terminal shows."""
-        return {**super()._repr_mimebundle_(**options), "text/plain": repr(self)}
+        return {"application/vnd.jupyter.widget-view+json": self.get_view_spec(), "text/plain": repr(self)}
 
     def __repr__(self) -> str:
         return f"policy: {scopes.current().policy}\n{tables.stats_text(stats.total_rows())}"

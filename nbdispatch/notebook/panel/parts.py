@@ -23,8 +23,20 @@ def button(label: str, action: Callable[[], object], tooltip: str = "") -> Any:
     return widget
 
 
+def with_tooltip(widget: Any, text: str) -> Any:
+    """ipywidgets 8 renamed the trait."""
+    widget.set_trait("tooltip" if widget.has_trait("tooltip") else "description_tooltip", text)
+    return widget
+
+
 def switch(label: str, tooltip: str) -> Any:
-    return ipywidgets.Checkbox(description=label, tooltip=tooltip, indent=False, layout={"width": "auto"})
+    return with_tooltip(
+        ipywidgets.Checkbox(description=label, indent=False, layout={"width": "auto"}), tooltip
+    )
+
+
+def text_box(placeholder: str, width: str, value: str = "") -> Any:
+    return with_tooltip(ipywidgets.Text(value, placeholder=placeholder, layout={"width": width}), placeholder)
 
 
 def choice(options: Any, **more: Any) -> Any:

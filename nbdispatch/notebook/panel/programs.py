@@ -19,6 +19,7 @@ from nbdispatch.notebook.panel.parts import (
     row,
     show,
     switch,
+    text_box,
 )
 from nbdispatch.program.text import inputs_text
 from nbdispatch.report import dataflow, kernels
@@ -81,9 +82,7 @@ class Programs(Page):
         self._programs, self._view = dropdown("Program"), choice(_VIEWS)
         self._kernel, self._library = dropdown("Kernel"), dropdown("For", options=("numpy", "cupy"))
         self._heading, self._body, self._saved = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
-        self._path = ipywidgets.Text(
-            "program.json", placeholder="File name", tooltip="File name", layout={"width": "12em"}
-        )
+        self._path = text_box("File name", "12em", "program.json")
         self._explorer = ipywidgets.VBox(
             [
                 row(self._view, self._kernel, self._library),

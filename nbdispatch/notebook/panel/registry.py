@@ -12,7 +12,17 @@ import ipywidgets
 from nbdispatch.api.registry import Op, registry
 from nbdispatch.api.settings import pin
 from nbdispatch.backends import catalogue
-from nbdispatch.notebook.panel.parts import Control, Page, close_all, code, dropdown, hint, row
+from nbdispatch.notebook.panel.parts import (
+    Control,
+    Page,
+    close_all,
+    code,
+    dropdown,
+    hint,
+    row,
+    text_box,
+    with_tooltip,
+)
 from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.report.colours import chip
 from nbdispatch.report.tables import bare_table
@@ -90,11 +100,9 @@ class Registry(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self._search = ipywidgets.Text(
-            placeholder="Search ops", tooltip="Search ops by name", layout={"width": "14em"}
-        )
+        self._search = text_box("Search ops", "14em")
         self._filter = dropdown("Show", options=list(_FILTERS))
-        self._list = ipywidgets.Select(rows=9, tooltip="Ops", layout={"width": "auto"})
+        self._list = with_tooltip(ipywidgets.Select(rows=9, layout={"width": "auto"}), "Ops")
         self._count, self._details, self._remark = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
         self._pin_row = row()
         self._pin: Control | None = None

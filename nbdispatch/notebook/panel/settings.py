@@ -12,7 +12,7 @@ from nbdispatch.backends.dask import dashboard_link
 from nbdispatch.backends.device import DeviceLost
 from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.extension import cells_of
-from nbdispatch.notebook.panel.parts import Control, choice, dropdown, row, switch
+from nbdispatch.notebook.panel.parts import Control, choice, dropdown, row, switch, with_tooltip
 from nbdispatch.notebook.progress import progress_html
 from nbdispatch.report.colours import chip
 from nbdispatch.report.style import link
@@ -86,7 +86,7 @@ def _status() -> str:
 class Settings:
     def __init__(self) -> None:
         self._policy = choice(NAMES).add_class("policies")
-        self._size = dropdown("Minimum size", tooltip="Sites with fewer elements stay on NumPy")
+        self._size = with_tooltip(dropdown("Minimum size"), "Sites with fewer elements stay on NumPy")
         self._machine, self._status = ipywidgets.HTML(), ipywidgets.HTML()
         self._offer_sizes()
         self._controls = [
