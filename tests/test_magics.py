@@ -4,7 +4,6 @@ import builtins
 import inspect
 import traceback
 
-import IPython
 import nbformat
 import pytest
 from IPython.core.completer import provisionalcompleter
@@ -319,11 +318,10 @@ def test_help(notebook, question):
         ("%%dispatch gpu --min-", "%%dispatch gpu --min-size"),
         ("%dispatch inf", "%dispatch info"),
         ("%dispatch on --q", "%dispatch on --quiet"),
+        ("isinstanc", "isinstance"),
     ],
 )
 def test_completion(notebook, typed, completed):
-    # Before 8.6, IPython adds Jedi's names to the words of any magic, its own included.
-    notebook.shell.Completer.use_jedi = IPython.version_info >= (8, 6)
     with provisionalcompleter():
         found = notebook.shell.Completer.completions(typed, len(typed))
         assert [typed[: item.start] + item.text for item in found] == [completed]
@@ -333,7 +331,7 @@ def footprint(shell):
     return (
         len(shell.ast_transformers),
         len(shell.input_transformer_manager.cleanup_transforms),
-        len(shell.Completer.custom_completers.regexs),
+        len(shell.Completer.magic_arg_matchers),
         {event: len(callbacks) for event, callbacks in shell.events.callbacks.items()},
         [set(table) for table in shell.magics_manager.magics.values()],
     )

@@ -1,19 +1,22 @@
 """Tab completion for the words after `%dispatch` and `%%dispatch`."""
 
 import re
+from collections.abc import Callable
 from typing import Any
+
+from IPython.core import completer
 
 from nbdispatch.notebook.magics import COMMANDS
 from nbdispatch.notebook.options import OPTIONS
 from nbdispatch.runtime.policies import NAMES
 
-LINE = re.compile(r"\s*(%%?)dispatch\s+((?:\S+\s+)*)(\S*)$", re.IGNORECASE)
+_LINE = re.compile(r"\s*(%%?)dispatch\s+((?:\S+\s+)*)(\S*)", re.IGNORECASE)
 
 
-def complete(shell: object, event: Any) -> list[str]:
-    """IPython's hook `complete_command`, for the lines that match `LINE`."""
-    if not (match := LINE.match(event.text_until_cursor)):
-        return []
+def _completions(line: str, token: str) -> list[str] | None:
+    """None on a line that is not ours."""
+    if not (match := _LINE.fullmatch(line)):
+        return None
     before, fragment = match[2].lower().split(), match[3]
     if match[1] == "%" and before[:1] != ["on"]:
         words: tuple[str, ...] = () if before else (*NAMES, *COMMANDS)
@@ -24,6 +27,20 @@ def complete(shell: object, event: Any) -> list[str]:
             *(() if set(before) & set(NAMES) else NAMES),
             *(option for option in OPTIONS if option not in before),
         )
-    # IPython replaces only the symbol, which may start after the last dash.
-    kept = len(fragment) - len(event.symbol)
-    return [word[kept:] for word in words if word.startswith(fragment.lower())]
+    # IPython replaces only the token, which starts after the last dash.
+    return [word[len(fragment) - len(token) :] for word in words if word.startswith(fragment.lower())]
+
+
+def matcher_for(shell: Any) -> Callable[[Any], Any]:
+    """For `magic_arg_matchers`, which alone can keep Python's names out of the list on every IPython."""
+
+    def matcher(context: Any) -> Any:
+        line = shell.Completer.text_until_cursor
+        found = _completions(line, shell.Completer.splitter.split_line(line))
+        if isinstance(context, str):  # before IPython 8.6
+            return found or []
+        completions = [completer.SimpleCompletion(word, type="param") for word in found or []]
+        return {"completions": completions, "suppress": found is not None}
+
+    vars(matcher).update(matcher_api_version=2, matcher_identifier="nbdispatch")
+    return matcher

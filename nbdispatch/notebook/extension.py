@@ -49,8 +49,7 @@ def load(shell: Any) -> None:
     _join(undo, scopes.observers, magics.follow_settings)
     _join(undo, shell.input_transformer_manager.cleanup_transforms, HeaderTransformer(shell))
     _join(undo, shell.ast_transformers, cells)
-    shell.set_hook("complete_command", completion.complete, re_key=completion.LINE)
-    undo.callback(shell.Completer.custom_completers.regexs.pop, completion.LINE)
+    _join(undo, shell.Completer.magic_arg_matchers, completion.matcher_for(shell))
     for event in ("pre_execute", "pre_run_cell", "post_execute"):
         shell.events.register(event, getattr(cells, event))
         undo.callback(shell.events.unregister, event, getattr(cells, event))

@@ -20,15 +20,15 @@ _RULES = """
 .nbdispatch-panel .widget-checkbox label{display:flex;align-items:center;margin-right:8px}
 .nbdispatch-panel .widget-checkbox input{margin-top:0}
 @container (max-width:420px){.nbdispatch-panel .row .widget-toggle-button{padding:0 5px;font-size:12px}
- .nbdispatch-panel.nbd .jupyter-widget-tab>.lm-TabBar .lm-TabBar-tab{padding:0 7px}
+ .nbdispatch-panel.nbd .widget-tab>.lm-TabBar .lm-TabBar-tab{padding:0 7px}
  .nbdispatch-panel.nbd .row{gap:2px 6px}}
 .nbdispatch-panel .widget-toggle-button i:not(.fa-ban){display:none}
 .nbdispatch-panel :is(button,a,summary,.lm-TabBar-tab):focus-visible{
  outline:2px solid var(--jp-ui-font-color1);outline-offset:-2px}
 .nbdispatch-panel .facts{display:flex;flex-wrap:wrap;gap:0 1.4em}
-.nbdispatch-panel .jupyter-widget-tab>.lm-TabBar .lm-TabBar-tab{flex:0 1 auto;padding:0 12px}
-.nbdispatch-panel .jupyter-widget-tab>.lm-TabBar .lm-TabBar-tabCloseIcon{display:none}
-.nbdispatch-panel .jupyter-widget-tab>.widget-tab-contents{padding:8px;overflow:visible}
+.nbdispatch-panel .widget-tab>.lm-TabBar .lm-TabBar-tab{flex:0 1 auto;padding:0 12px}
+.nbdispatch-panel .widget-tab>.lm-TabBar .lm-TabBar-tabCloseIcon{display:none}
+.nbdispatch-panel .widget-tab>.widget-tab-contents{padding:8px;overflow:visible}
 .nbdispatch-panel a{color:var(--jp-content-link-color);text-decoration:underline}
 .nbdispatch-panel pre{margin:4px 0;padding:6px 8px;background:#8881;overflow:auto;max-height:340px;
  white-space:pre;font:12px/1.4 var(--jp-code-font-family,monospace)}
