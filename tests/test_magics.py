@@ -50,6 +50,10 @@ def test_a_header_as_people_type_it(arrays, cell):
     [
         ("fusd", "did you mean 'fused'"),
         ("cuda", "did you mean 'gpu'"),
+        ("cpu", "did you mean 'fused'"),
+        ("--cpu", "did you mean 'fused'"),
+        ("-q", "did you mean '--quiet'"),
+        ("--colour", "'--colour'. The options are"),
         ("gpu:x", "did you mean 'gpu'"),
         ("gpu:-1", "did you mean 'gpu'"),
         ("quiet", "did you mean '--quiet'"),
@@ -82,6 +86,9 @@ def test_a_bad_header_stops_the_cell(arrays, header, words):
     [
         ("stat", "did you mean 'stats'"),
         ("fuse", "did you mean 'fused'"),
+        ("CPU", "did you mean 'fused'"),
+        ("cuda", "did you mean 'gpu'"),
+        ("zebra", "'zebra'. `%dispatch help` lists them"),
         ("off now", "takes nothing"),
         ("fused --quiet", "%dispatch on fused --quiet"),
         ("on fusd", "did you mean 'fused'"),
@@ -304,10 +311,46 @@ def test_a_profile_sets_the_policy():
         assert nd.get_policy() == "fused" and "1 thread" in notebook.run("%dispatch info").printed
 
 
-@pytest.mark.parametrize("question", ["%dispatch?", "%%dispatch?", "?%%dispatch"])
+@pytest.mark.parametrize(
+    "question",
+    [
+        "%dispatch?",
+        "%%dispatch?",
+        "?%%dispatch",
+        "%dispatch help",
+        "%dispatch --help",
+        "%dispatch on -h",
+        "%dispatch ops --help",
+        "%%dispatch --help",
+        "%%dispatch help\n",
+    ],
+)
 def test_help(notebook, question):
     printed = notebook.run(question).printed
     assert "--min-size" in printed and "%dispatch on" in printed
+
+
+def test_a_cell_that_asks_for_help_says_that_it_did_not_run(notebook):
+    ran = notebook.run("%%dispatch gpu --help\nran = True")
+    assert ran.printed.endswith("The cell did not run.\n") and "ran" not in notebook.names
+
+
+@pytest.mark.parametrize(
+    ("cell", "is_told"),
+    [
+        (f"%dispatch fused\n{WORK}", True),
+        (f"import os\n%dispatch on fused\n{WORK}", True),
+        (f"%dispatch fused\n%time {WORK}", True),
+        (f"%%time\n%dispatch fused\n{WORK}", True),
+        (f"%time 1\n%dispatch fused\n{WORK}", True),
+        (f"{WORK}\n%dispatch fused", False),
+        ("%dispatch fused\nimport os\n%dispatch stats\ndef f(): ...", False),
+        (f"%%dispatch\n%dispatch fused\n{WORK}", False),
+    ],
+)
+def test_one_percent_sign_above_code_gets_a_word(arrays, cell, is_told):
+    assert arrays.run(cell).printed.count("This cell was not dispatched") == is_told
+    assert nd.get_policy() == "fused"
 
 
 @pytest.mark.parametrize(

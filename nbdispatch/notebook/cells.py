@@ -5,7 +5,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -38,6 +38,11 @@ class Cells:
         depth: int = getattr(self.local, "depth", 0)
         return depth
 
+    @property
+    def leaves_code_out(self) -> bool:
+        """Whether the running cell has code below a `%dispatch` line, and is not dispatched."""
+        return not self.runs and getattr(self.local, "has_code_below", False)
+
     def pre_execute(self) -> None:
         self.local.depth = self.depth + 1
         self.local.cell = _cell_of_a_file()
@@ -50,7 +55,7 @@ class Cells:
             result = self.shell.last_execution_result
             self.end(result.error_before_exec or result.error_in_exec if result else None)
         self.local.depth = max(0, self.depth - 1)
-        self.local.cell = None
+        self.local.cell, self.local.has_code_below = None, False
 
     def begin(self, line: str, cell: str, has_header: bool = True) -> None:
         chosen = options.parse(line)
@@ -74,6 +79,8 @@ class Cells:
         starts_cell = cell is not None
         line = header.take_markers(tree.body)
         has_header = line is not None
+        if _has_code_below_the_magic(tree.body):
+            self.local.has_code_below = True
         if not has_header and starts_cell and not self.runs and not _only_configures(tree.body):
             line = self.every_cell
         if line is not None:
@@ -104,20 +111,23 @@ def _cell_of_a_file() -> str | None:
     return cell if isinstance(cell, str) else None  # both names are IPython's own, and may change
 
 
+def _magic_of(statement: ast.stmt) -> object:
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(attr="run_line_magic"), [ast.Constant(name), _])):
+            return name
+    return None
+
+
 def _only_configures(statements: list[ast.stmt]) -> bool:
     """So that `%dispatch off` works even where the options of `%dispatch on` no longer do."""
-    match statements:
-        case [
-            ast.Expr(
-                ast.Call(
-                    ast.Attribute(attr="run_line_magic"),
-                    [ast.Constant("dispatch" | "config" | "unload_ext" | "reload_ext"), _],
-                )
-            ),
-            *_,
-        ]:
-            return all(
-                isinstance(statement, ast.Expr) and _only_configures([statement])
-                for statement in statements[1:]
-            )
-    return False
+    magics = set(map(_magic_of, statements))
+    return bool(magics) and magics <= {"dispatch", "config", "unload_ext", "reload_ext"}
+
+
+def _has_code_below_the_magic(statements: list[ast.stmt]) -> bool:
+    """Imports and other set-up are no such code."""
+    return any(
+        _magic_of(statement) in (None, "time", "timeit")
+        and not isinstance(statement, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef)
+        for statement in dropwhile(lambda statement: _magic_of(statement) != "dispatch", statements)
+    )

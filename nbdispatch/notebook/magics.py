@@ -1,6 +1,7 @@
 """`%dispatch`, `%%dispatch` and their configuration."""
 
 import ast
+import inspect
 import sys
 from dataclasses import replace
 from itertools import pairwise
@@ -17,14 +18,14 @@ from nbdispatch.backends.dask.memory import set_largest_result
 from nbdispatch.notebook import options
 from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.cells import Cells
-from nbdispatch.ops.guesses import nearest
+from nbdispatch.ops.guesses import did_you_mean, nearest
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.machine import shortfall
 from nbdispatch.runtime.policies import NAMES
 from nbdispatch.runtime.settings import Settings
 from nbdispatch.runtime.stats import reset
 
-COMMANDS = ("on", "off", "info", "stats", "reset", "panel", "ops", "program")
+COMMANDS = ("on", "off", "info", "stats", "reset", "panel", "ops", "program", "help")
 _CONFIGURABLE = ("policy", "threads", "min_size", "fuse")
 
 
@@ -116,16 +117,27 @@ class DispatchMagics(Magics):
             %dispatch ops [PATTERN]           the ops, and what each backend takes of them
             %dispatch program [NAME]          a recorded program; with no NAME, the latest
             %dispatch panel                   settings, live charts, ops, programs and rules
+            %dispatch help                    this text
 
         `%config DispatchMagics` lists the settings.
         """
-        if cell is not None:
-            return self._run(line, cell)
+        __tracebackhide__ = True
+        try:
+            return self._command(line) if cell is None else self._run(line, cell)
+        except options.HelpWanted:
+            print(inspect.getdoc(self.dispatch))
+            if cell is not None:
+                print("\nThe cell did not run.")
+            return None
+
+    def _command(self, line: str) -> None:
         command, *rest = options.words_of(line) or ["info"]
         command = command.lower()
+        if command in options.HELP or set(rest) & {"--help", "-h"}:
+            raise options.HelpWanted
         if command == "on":
-            return self._switch_on(" ".join(rest))
-        if command not in COMMANDS:
+            self._switch_on(" ".join(rest))
+        elif command not in COMMANDS:
             self._set_policy(command, rest)
         elif command in ("ops", "program"):
             if rest[1:]:
@@ -149,7 +161,6 @@ class DispatchMagics(Magics):
             from nbdispatch.notebook.panel import shared_panel
 
             display(shared_panel())
-        return None
 
     def _show_ops(self, pattern: str) -> None:
         from nbdispatch.report.ops import ops_table
@@ -163,7 +174,7 @@ class DispatchMagics(Magics):
         if not (programs := activity.programs | variables if name else activity.programs):
             raise UsageError("no program has been recorded; run a cell with `%%dispatch --record NAME`")
         if name and name not in programs:
-            raise UsageError(f"{name[:40]!r} is no program; did you mean {nearest(name, programs)!r}?")
+            raise UsageError(f"{name[:40]!r} is no program{did_you_mean(name, programs)}")
         display(programs[name or next(reversed(programs))])
 
     def _set_policy(self, word: str, rest: list[str]) -> None:
@@ -171,8 +182,9 @@ class DispatchMagics(Magics):
             options.policy_named(word)
         except UsageError:
             guess = nearest(word, (*NAMES, *COMMANDS))
-            if guess in COMMANDS and not word.startswith(("-", "cuda", "cupy")):
-                raise UsageError(f"unknown command {word[:40]!r}; did you mean {guess!r}?") from None
+            if guess not in NAMES and not word.startswith("-") and f"--{word}" not in options.OPTIONS:
+                hint = did_you_mean(word, COMMANDS, ". `%dispatch help` lists them")
+                raise UsageError(f"unknown command or policy {word[:40]!r}{hint}") from None
         if rest or word.startswith("-"):
             words = " ".join([word, *rest])
             options.parse(words)
@@ -182,6 +194,8 @@ class DispatchMagics(Magics):
         scopes.change_current({"policy": options.policy_named(word)})
         if why := shortfall(scopes.current()):
             print(f"{why} Cells will run on the CPU.")
+        if self.cells.leaves_code_out:
+            print(f"This cell was not dispatched. For that, begin it with two % signs: `%%dispatch {word}`.")
 
     def _switch_on(self, line: str) -> None:
         """The policy becomes the current one, so that the panel can change it."""
@@ -196,6 +210,8 @@ class DispatchMagics(Magics):
             for before, word in pairwise(["", *options.words_of(line)])
             if before.lower() == "--record" or word.lower().strip("\"'") != str(policy).lower()
         )
+        if self.cells.leaves_code_out:
+            print("This cell was not dispatched: `%dispatch on` starts with the next one.")
         activity.tell()
 
     def _run(self, line: str, cell: str) -> Any:

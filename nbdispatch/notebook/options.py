@@ -19,6 +19,11 @@ _SWITCHES = {
     "--verify": ("verify", True),
 }
 OPTIONS = ("--quiet", "--min-size", *_SWITCHES, "--record", "--compare")
+HELP = ("help", "--help", "-h")
+
+
+class HelpWanted(UsageError):
+    """Like a wrong word, a request for help keeps the cell from running."""
 
 
 @dataclass
@@ -63,6 +68,13 @@ def _variable(word: str) -> str:
     return unicodedata.normalize("NFKC", word)  # as Python does
 
 
+def _unknown_option(word: str) -> UsageError:
+    spellings = {name.lstrip("-"): name for name in (*NAMES, *OPTIONS, "--help")} | {"q": "--quiet"}
+    guess = spellings.get(nearest(word.lstrip("-"), spellings))
+    hint = f"; did you mean {guess!r}?" if guess else "."
+    return UsageError(f"unknown option {word[:40]!r}{hint} The options are {', '.join(OPTIONS)}")
+
+
 def parse(line: str) -> Options:
     options = Options()
     words = iter(words_of(line))
@@ -78,12 +90,10 @@ def parse(line: str) -> Options:
             options.compare = True
         elif lowered in _SWITCHES:
             options.overrides.update([_SWITCHES[lowered]])
+        elif lowered in HELP:
+            raise HelpWanted
         elif word.startswith("-"):
-            guess = nearest(lowered.lstrip("-"), [*NAMES, *(option[2:] for option in OPTIONS)])
-            guess = "--quiet" if lowered == "-q" else guess if guess in NAMES else f"--{guess}"
-            raise UsageError(
-                f"unknown option {word[:40]!r}; did you mean {guess!r}? The options are {', '.join(OPTIONS)}"
-            )
+            raise _unknown_option(word)
         elif (policy := policy_named(word)) != options.overrides.setdefault("policy", policy):
             raise UsageError(
                 f"two policies are given, {options.overrides['policy']!r} and {policy!r}; keep one"
