@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nbdispatch.ops.guesses import nearest
+from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.program import export, storage
 from nbdispatch.program.ir import Kernel, Place
 from nbdispatch.program.listing import Listing, Ref, Statement
@@ -97,8 +97,8 @@ class Program:
         given = dict(zip(inputs, args, strict=False))
         for name, value in kwargs.items():
             if name not in inputs:
-                guess = f"did you mean {nearest(name, inputs)!r}?" if inputs else expected
-                raise TypeError(f"the program has no input {name!r}; {guess}")
+                hint = did_you_mean(name, inputs, f"; {expected}")
+                raise TypeError(f"the program has no input {name!r}{hint}")
             if given.setdefault(name, value) is not value:
                 raise TypeError(f"the program got two values for {name!r}")
         if missing := [name for name in inputs if name not in given]:

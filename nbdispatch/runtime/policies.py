@@ -7,7 +7,7 @@ from functools import cache
 from weakref import WeakValueDictionary
 
 from nbdispatch.backends import catalogue
-from nbdispatch.ops.guesses import nearest
+from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.program.ir import DType, Kernel
 from nbdispatch.runtime import reasons
 
@@ -103,9 +103,8 @@ def check_backend(name: object) -> str:
     if not isinstance(name, str):
         raise TypeError(f"a backend is named by a string, not by {type(name).__name__}")
     if not catalogue.exists(name):
-        guess = "cupy" if name.lower() in ("gpu", "cuda") else nearest(name.lower(), catalogue.names())
-        known = ", ".join(catalogue.names())
-        raise ValueError(f"unknown backend {name[:40]!r}; did you mean {guess!r}? The backends are {known}")
+        hint, known = did_you_mean(name, catalogue.names(), "."), ", ".join(catalogue.names())
+        raise ValueError(f"unknown backend {name[:40]!r}{hint} The backends are {known}")
     return name
 
 
@@ -156,7 +155,5 @@ def find_policy(name: str) -> Policy:
         return policy
     if name in catalogue.plugins():
         return _first_and_then_fused(name, name, Policy.min_size)
-    guess = "gpu" if name.startswith(("cuda", "cupy", "gpu")) else nearest(name, NAMES)
-    raise ValueError(
-        f"unknown policy {name[:40]!r}; did you mean {guess!r}? The policies are {', '.join(NAMES)}"
-    )
+    hint = did_you_mean(name, NAMES, ".")
+    raise ValueError(f"unknown policy {name[:40]!r}{hint} The policies are {', '.join(NAMES)}")

@@ -110,7 +110,7 @@ def test_bad_names_get_the_nearest_one():
         (lambda: xp.float_, AttributeError, "float64"),
         (lambda: xp.exp(X, backend="fuse"), ValueError, "did you mean 'fused'"),
         (lambda: xp.exp(X, backend=["numpy"]), TypeError, "named by a string"),
-        (lambda: xp.set_policy("fast"), ValueError, "did you mean"),
+        (lambda: xp.set_policy("fast"), ValueError, "'fast'. The policies are"),
         (lambda: nd.pin("epx", "numpy"), KeyError, "did you mean 'exp'"),
         (lambda: nd.pin("exp", "gpu"), ValueError, "did you mean 'cupy'"),
         (lambda: nd.Module("numpy"), TypeError, "wraps a module"),
