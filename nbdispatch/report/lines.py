@@ -89,6 +89,7 @@ def lines_table(sources: Sources, seconds: float, rest: tuple[str, float] | None
     if sources.length("") <= min(most, _WHOLE_CELL):
         shown |= {Place("", line + 1) for line in range(sources.length(""))}
     shown |= {Place(file, line + 1) for file, line in shown if line and (file, line + 2) in shown}
+    shown = {place for place in shown if place in sources.work or place.file not in sources.private}
     body = []
     for file, places in groupby(
         sorted(shown, key=lambda p: (p.file, not p.line, p.line)), attrgetter("file")

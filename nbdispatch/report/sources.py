@@ -7,18 +7,24 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from nbdispatch.program.ir import NOWHERE, Place
+from nbdispatch.report.redaction import redacted
 from nbdispatch.runtime.stats import Ledger, Row
 
 _FUNCTION = re.compile(r"\s*(?:async\s+)?def\s+(\w+)")
 _LOOP = re.compile(r"\s*(?:async\s+)?(for|while)\b")
 _MADE_BY_IPYTHON = re.compile(r"'%%dispatch |.*get_ipython\(\)")
-_FILE_OF_A_CELL = re.compile(r"<|.*ipykernel_\d+")
+_FILE_OF_A_CELL = re.compile(r"<|.*(ipykernel_\d+|ipython-input-)")
 _FARTHEST_HEADER = 500
 
 
 class Sources:
-    def __init__(self, ledger: Ledger, cell: Sequence[str]) -> None:
-        self._files: dict[str, Sequence[str]] = {"": cell}
+    """Source that is not in `history`, the notebook's cells, is private: a summary is saved and passed on."""
+
+    def __init__(self, ledger: Ledger, cell: Sequence[str], history: Sequence[str]) -> None:
+        self._cell, self._history = cell, history
+        self._files: dict[str, Sequence[str]] = {}
+        self.private: set[str] = set()
+        self._add("", cell)
         self._headers: dict[Place, list[Place]] = {}
         self.work: dict[Place, list[Row]] = defaultdict(list)
         self.notes: list[tuple[Place, str]] = []
@@ -30,16 +36,29 @@ class Sources:
                 self.notes.append((homes[key.place], key.reason))
         self.rows = [(place, row) for place, rows in self.work.items() for row in rows]
 
+    def _add(self, file: str, lines: Sequence[str]) -> None:
+        source = "\n".join(lines)
+        words = source.split()
+        may_be_cell = not file or _FILE_OF_A_CELL.match(file)
+        if may_be_cell and any(cell.split() == words for cell in reversed(self._history)):
+            self._files[file] = lines
+        else:
+            self._files[file] = list(redacted(source))
+            self.private.add(file)
+
     def _at_home(self, place: Place) -> Place:
         """A function that this cell defines has a file of its own, with the same text."""
         if place.file not in self._files:
-            cell = self._files[""]
+            cell = self._cell
             lines = "".join(linecache.getlines(place.file)).rstrip().split("\n")
             is_cell = len(lines) == len(cell) and all(
                 theirs.strip() == ours.strip() or _MADE_BY_IPYTHON.match(theirs)
                 for theirs, ours in zip(lines, cell, strict=True)
             )
-            self._files[place.file] = cell if is_cell else lines
+            if is_cell:
+                self._files[place.file] = self._files[""]
+            else:
+                self._add(place.file, lines)
         return Place("", place.line) if self._files[place.file] is self._files[""] else place
 
     def length(self, file: str) -> int:

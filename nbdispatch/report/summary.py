@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
+from urllib.parse import urlsplit, urlunsplit
 
 from nbdispatch.report import tables
 from nbdispatch.report.advice import advice
@@ -47,6 +48,13 @@ class Summary:
     dashboard: str | None = None
     """The address of Dask's."""
     is_recorded: bool = False
+    history: Sequence[str] = ()
+    """The notebook's cells. Of any other source, only lines with work are shown, without their strings."""
+
+    def __post_init__(self) -> None:
+        if self.dashboard:  # a hosted cluster's address may hold a password or a token
+            parts = urlsplit(self.dashboard)
+            self.dashboard = urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
 
     @cached_property
     def _rows(self) -> list[Row]:
@@ -62,7 +70,7 @@ class Summary:
 
     @cached_property
     def _sources(self) -> Sources:
-        return Sources(self.ledger, self.source)
+        return Sources(self.ledger, self.source, self.history)
 
     @cached_property
     def _advice(self) -> list[str]:
