@@ -84,8 +84,9 @@ class Run:
         backends = {key.backend for key in self.ledger.rows if key.op}
         dashboard = dask.dashboard_link() if "dask" in backends else None
         title = policy + " (simulated)" * self.settings.simulate
+        history = self.shell.history_manager.input_hist_parsed + self.shell.history_manager.input_hist_raw
         summary = Summary(
-            title, seconds, self.ledger, self.notices, self.source, dashboard, bool(self.recording)
+            title, seconds, self.ledger, self.notices, self.source, dashboard, bool(self.recording), history
         )
         if summary.is_alarming or (not self.chosen.quiet and (self.has_header or backends)):
             self._show(summary)
