@@ -50,7 +50,8 @@ def _parse(parameters: str) -> inspect.Signature:
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     """Before NumPy 2.4, what is written in C has its signature only in its docstring."""
     try:
-        return inspect.signature(function)
+        if (signature := inspect.signature(function)) != _ANYTHING or not isinstance(function, np.ufunc):
+            return signature
     except (ValueError, TypeError):
         pass
     try:

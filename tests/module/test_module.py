@@ -50,6 +50,8 @@ def test_ops_have_numpys_signatures_and_docstrings():
         assert ours.__doc__ == theirs.__doc__
         try:
             wanted = inspect.signature(theirs)
+            if isinstance(theirs, np.ufunc) and list(wanted.parameters) == ["args", "kwargs"]:
+                raise ValueError("Python 3.13 gives this for a ufunc that has no signature")
         except ValueError:  # in C, and then the docstring begins with it
             names = list(inspect.signature(ours).parameters)
             heading = theirs.__doc__[:400] + " keepdims" * isinstance(theirs, np.ufunc)
