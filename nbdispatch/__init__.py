@@ -3,10 +3,14 @@
 In a notebook: `%load_ext nbdispatch`, then `%%dispatch` above a slow cell.
 """
 
+import sys as _sys
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+from importlib import machinery as _machinery
+from importlib import util as _util
 
-if _TYPE_CHECKING:
+# Not from `typing`: under `python -m nbdispatch`, modules of the user's could still hide what that imports.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from nbdispatch.api.decorator import dispatch
@@ -78,11 +82,9 @@ _HOMES = {
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
-        hint = "" if name.startswith("_") else _import_module("difflib").get_close_matches(name, __all__, n=1)
-        raise AttributeError(
-            f"module 'nbdispatch' has no attribute {name!r}"
-            + (f"; did you mean {hint[0]!r}?" if hint else "")
-        )
+        from nbdispatch.ops.guesses import did_you_mean
+
+        raise AttributeError(f"module 'nbdispatch' has no attribute {name!r}{did_you_mean(name, __all__)}")
     value = getattr(_import_module(f"nbdispatch.{_HOMES.get(name, 'api.settings')}"), name)
     return globals().setdefault(name, value)
 
@@ -97,3 +99,20 @@ def load_ipython_extension(shell: "InteractiveShell") -> None:
 
 def unload_ipython_extension(shell: "InteractiveShell") -> None:
     _import_module("nbdispatch.notebook.extension").unload(shell)
+
+
+def _is_built(package: str) -> bool:
+    return _machinery.PathFinder.find_spec("_hooks", [f"{package}/runtime"]) is not None
+
+
+def _give_way_to_an_install() -> None:
+    """In the root of a clone, Python finds the source folder first, and that may have no C extensions."""
+    for entry in _sys.path:
+        spec = _machinery.PathFinder.find_spec(__name__, [entry])
+        if spec and spec.loader and any(map(_is_built, spec.submodule_search_locations or ())):
+            _sys.modules[__name__] = installed = _util.module_from_spec(spec)
+            return spec.loader.exec_module(installed)
+
+
+if not _is_built(__path__[0]):
+    _give_way_to_an_install()

@@ -1,7 +1,9 @@
 """The package as a whole: its C extensions, its layers and its tour."""
 
 import ast
+import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -33,11 +35,22 @@ def python(*arguments):
 
 
 def test_the_c_extensions_have_loaded():
-    """The checkout shadows any installed copy, and without them everything would quietly run on NumPy."""
+    """Without them in the checkout, the tests would run on NumPy alone, or on an installed copy."""
     from nbdispatch.backends.fused import _engine
     from nbdispatch.runtime import _hooks
 
-    assert all(Path(module.__file__).is_relative_to(PACKAGE) for module in (_engine, _hooks))
+    assert all(Path(module.__file__).is_relative_to(ROOT / "nbdispatch") for module in (_engine, _hooks))
+
+
+def test_an_unbuilt_clone_does_not_hide_the_install(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "nbdispatch", ignore=shutil.ignore_patterns("*.so", "__pycache__"))
+    script = "import nbdispatch as nd, nbdispatch.numpy as xp; xp.exp(xp.ones(9), backend='fused')\n"
+    script += "print(nd.__file__, *[row['backend'] for row in nd.stats().to_records() if row['op'] == 'exp'])"
+    environment = os.environ | {"PYTHONPATH": str(PACKAGE.parent)}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True
+    )
+    assert printed == f"{nd.__file__} fused\n"
 
 
 def imports(node, in_function=False):
