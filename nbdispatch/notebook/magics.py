@@ -125,7 +125,7 @@ class DispatchMagics(Magics):
         try:
             return self._command(line) if cell is None else self._run(line, cell)
         except options.HelpWanted:
-            print(inspect.getdoc(self.dispatch))
+            print(inspect.getdoc(DispatchMagics.dispatch))
             if cell is not None:
                 print("\nThe cell did not run.")
             return None

@@ -11,7 +11,7 @@ _CODE = (tokenize.NAME, tokenize.NUMBER, tokenize.OP)
 
 @lru_cache(maxsize=16)
 def redacted(source: str) -> list[str]:
-    """Its lines, which keep their numbers. They are built from tokens, so any that are no Python stay empty."""
+    """The lines keep their numbers. They are built from tokens, so any that are not Python stay empty."""
     written = source.split("\n")
     lines = [""] * len(written)
     depth, end = 0, (0, 0)

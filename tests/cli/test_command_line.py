@@ -1,17 +1,13 @@
 """Python itself is the oracle: a script must see and give the same under both."""
 
-import os
 import re
-import subprocess
-import sys
-import textwrap
-from pathlib import Path
 
 import pytest
 
 import nbdispatch as nd
+from nbdispatch import command
+from nbdispatch.runtime.policies import NAMES
 
-ROOT = Path(nd.__file__).parents[1]
 WORK = "import numpy as np\nx = np.arange(5000.0)\nprint((np.sin(x) * 2 + 1).sum())\n"
 SURROUNDINGS = '''"""Its docstring."""
 from __future__ import annotations
@@ -24,35 +20,6 @@ print(__spec__ and __spec__.name, type(__loader__), type(__builtins__), sorted(g
 print(pickle.loads(pickle.dumps(defined_here)) is defined_here, "IPython" in sys.modules)
 print(helper.total(np.arange(size)), input())
 '''
-
-
-@pytest.fixture
-def run(tmp_path):
-    def run(*words, files=None, dispatched=True):
-        for name, text in (files or {}).items():
-            (tmp_path / name).parent.mkdir(exist_ok=True)
-            (tmp_path / name).write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).encode())
-        return subprocess.run(
-            [sys.executable, *["-m", "nbdispatch"] * dispatched, *words],
-            cwd=tmp_path,
-            env={**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"},
-            input="typed\n",
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
-
-    return run
-
-
-@pytest.fixture
-def same(run):
-    def same(*words, files, options=("--policy", "fused", "--min-size", "0")):
-        plain, ours = run(*words, files=files, dispatched=False), run(*options, *words)
-        assert (ours.stdout, ours.returncode) == (plain.stdout, plain.returncode), ours.stderr
-        return ours, plain
-
-    return same
 
 
 @pytest.mark.parametrize("start", [["app/script.py"], ["-m", "app.script"], ["-m", "app"], ["app"]])
@@ -85,10 +52,10 @@ def test_a_failure_is_pythons_and_the_report_is_written(same, tmp_path, ending):
 
 
 def test_the_report_is_one_file_and_text_stays_text(run, tmp_path):
-    script = WORK + "y = x * 2  # <script src=x>\n"
-    assert run("--quiet", "--report", "r.html", "s.py", "<img>", files={"s.py": script}).stderr == ""
+    script = WORK + "script = img = 1\ny = (x <script) > (x <img)\n"
+    assert run("--quiet", "--report", "r.html", "<img>.py", files={"<img>.py": script}).stderr == ""
     page = (tmp_path / "r.html").read_text()
-    assert page.startswith("<!DOCTYPE html>") and "&lt;img&gt;" in page and "&lt;script src=x&gt;" in page
+    assert page.startswith("<!DOCTYPE html>") and "&lt;img&gt;" in page and "(x &lt;script) &gt;" in page
     assert not re.search("<(script|img|link)|url\\(", page)
 
 
@@ -140,11 +107,16 @@ def test_odd_scripts(same, script):
         ([], 2, "name a script"),
         (["absent.py"], 2, "cannot open the script 'absent.py'"),
         (["-m", "absent"], 1, "no module named 'absent'"),
-        (["--report", "old.html", "broken.py"], 1, 'broken.py", line 2\n    return\n'),
+        (["--report", "new.html", "broken.py"], 1, 'broken.py", line 2\n    return\n'),
         (["latin.py"], 1, "SyntaxError"),
         (["book.ipynb"], 2, "is a notebook"),
         (["--report", "absent/r.html", "script.py"], 2, "cannot write the report 'absent/r.html'"),
-        (["--report", "script.py", "script.py"], 2, "would overwrite"),
+        (["--report", "script.py", "script.py"], 2, "is not an earlier report"),
+        (["--report", "old.html", "script.py"], 2, "is not an earlier report"),
+        (["--report", "book.ipynb", "script.py"], 2, "is not an earlier report"),
+        (["--report", ".", "script.py"], 2, "is not an earlier report"),
+        (["--policy", "cpu", "script.py"], 2, "did you mean 'fused'"),
+        (["--threads", "0", "script.py"], 2, "threads must be"),
         (["--policy", "dsk", "script.py"], 2, "did you mean 'dask'"),
         (["--min-size", "-1", "script.py"], 2, "takes a whole number"),
         (["--strict", "script.py"], 2, "--strict needs"),
@@ -158,6 +130,35 @@ def test_bad_input_is_refused_before_the_script_runs(run, tmp_path, words, statu
     assert (ran.returncode, ran.stdout) == (status, "")
     assert message in ran.stderr and "Traceback" not in ran.stderr
     assert (tmp_path / "script.py").read_text() + (tmp_path / "old.html").read_text() == "print(1)kept"
+    assert not (tmp_path / "new.html").exists()
+
+
+def test_the_policies_are_the_runtimes():
+    assert command.POLICIES == NAMES
+
+
+FIRST_RELEASE = (
+    '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
+    "<title>s.py &#x27;a\nb&#x27;</title></head>\n"
+    '<body style="font-family:system-ui,sans-serif;max-width:70em;margin:2em auto;padding:0 1em">'
+    '<h2>s.py &#x27;a\nb&#x27;</h2>\n<div class="nbd tex2jax_ignore mathjax_ignore nbdispatch-summary">'
+    "</div>\n</body></html>\n"
+)
+
+
+def test_a_report_replaces_an_earlier_one_and_is_safe_to_share(run, tmp_path):
+    script = f"key = 'SECRET'\n{WORK}pin = 1  # SECRET\ny = x * len(f'SECRET{{key}}')  # SECRET\n"
+    files = {"SECRET/a.py": script, "SECRET/b.py": script, "r.html": FIRST_RELEASE}
+    for name in ("a.py", "b.py"):
+        ran = run("--report", "r.html", f"SECRET/{name}", "--token", "SECRET", files=files)
+        page, files = (tmp_path / "r.html").read_text(), None
+        assert f"<h2>{name}</h2>" in page and 'y = x * len("…")' in page and ran.returncode == 0
+        assert "SECRET" not in page + ran.stderr and "pin" not in page
+
+
+def test_a_report_spares_a_file_that_the_script_has_made(run, tmp_path):
+    ran = run("--report", "out", "s.py", files={"s.py": "file = open('out', 'w')\nfile.write('data')"})
+    assert (tmp_path / "out").read_text() == "data" and "is not an earlier report" in ran.stderr
 
 
 def test_version_and_info(run):
