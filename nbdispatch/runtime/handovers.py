@@ -1,6 +1,5 @@
 """Ops that are no kernel, under a policy whose first backend works on host or lazy arrays."""
 
-import math
 import sys
 import time
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.backends.base import Backend, Call, Refusal
-from nbdispatch.backends.dask import events, memory
+from nbdispatch.backends.dask import events, memory, writes_to_view
 from nbdispatch.backends.dask.as_written import AsWritten
 from nbdispatch.program.ir import Place
 from nbdispatch.runtime import counting, forms, reasons, verification
@@ -34,11 +33,6 @@ def _arrays(backend: Backend, values: list[Any]) -> list[Any]:
     return [value for value in values if isinstance(value, (np.ndarray, *backend.lazy_types))]
 
 
-def _size(array: Any) -> int:
-    """A lazy array may not know its own yet."""
-    return 0 if math.isnan(array.size) else int(array.size)
-
-
 def _verify(place: Place, call: Call, arrays: list[Any], result: Any) -> None:
     """Afterwards, so only a call that wrote nothing, and whose arrays NumPy has room for."""
     fit = all(isinstance(array, np.ndarray) and array.nbytes <= memory.largest_result() for array in arrays)
@@ -48,15 +42,29 @@ def _verify(place: Place, call: Call, arrays: list[Any], result: Any) -> None:
         counting.note(place, "Not verified: the op writes in place, or an array is too large for NumPy.")
 
 
+def _on_numpy(request: Request, as_written: AsWritten, arrays: list[Any], reason: str) -> Outcome:
+    """The hooks cannot run it, since they call ndarray's methods. A lazy array loads itself, or raises."""
+    request.dispatcher.insist(request.form.op.name, reason)
+    started = time.perf_counter()
+    result = as_written()
+    request.count("numpy", reason, sum(array.nbytes for array in arrays), started)
+    return result, "numpy"
+
+
 def hand_over(request: Request, backend: Backend, reason: str) -> Outcome:
     dispatcher, place, form = request.dispatcher, request.place, request.form
     args, kwargs, written = request.args, request.kwargs, request.written
     as_written = AsWritten(partial(forms.perform, form), args, kwargs, written, forms.is_method(form))
     arrays = _arrays(backend, as_written.operands)
-    site = Site((form.op.name,), tuple(array.dtype for array in arrays), max(map(_size, arrays), default=0))
+    site = Site(
+        (form.op.name,),
+        tuple(array.dtype for array in arrays),
+        max((array.size for array in arrays), default=0),
+    )
     rule = dispatcher.first_rule(site)
     is_chosen = rule is not None and rule.backend == backend.name
-    if all(isinstance(array, np.ndarray) for array in arrays):  # so NumPy can run it
+    has_lazy = not all(isinstance(array, np.ndarray) for array in arrays)
+    if not has_lazy and not (backend.name == "dask" and writes_to_view(form.op.name, as_written)):
         if form is forms.setitem and type(args[0]) is np.memmap:
             reason = reasons.PLAIN_COPY
         if not is_chosen or reason in NUMPY_ONLY or reason == reasons.ELEMENTS:
@@ -68,11 +76,17 @@ def hand_over(request: Request, backend: Backend, reason: str) -> Outcome:
     try:
         result = backend.run(call)
     except Refusal as refusal:
-        return reason if reason in reasons.NO_FALLBACK else sys.intern(str(refusal))
+        reason = reason if reason in reasons.NO_FALLBACK else sys.intern(str(refusal))
+        if not has_lazy:
+            return reason
+    else:
+        reason = ""
+    if reason:
+        return _on_numpy(request, as_written, arrays, reason)
     made = _arrays(backend, [result])
     if backend.name == "dask" and any(not isinstance(array, np.ndarray) for array in made):
         _note_lazy_result(place)
-    nbytes = sum(_size(array) * array.dtype.itemsize for array in (*arrays, *made))
+    nbytes = sum(array.nbytes for array in (*arrays, *made))
     why = rule.reason if rule and is_chosen else "an operand is its array"
     request.count(backend.name, why, nbytes, started)
     if dispatcher.settings.verify:

@@ -27,3 +27,11 @@ def progress(monkeypatch):
     monkeypatch.setattr(events, "SECONDS_BETWEEN_REPORTS", 0)
     monkeypatch.setattr(events, "progress_observers", [reports.append])
     return reports
+
+
+@pytest.fixture
+def no_loading(monkeypatch):
+    """As when a large result really is too large to load."""
+    from nbdispatch.backends.dask import protocols
+
+    monkeypatch.setattr(protocols, "_on_numpy", lambda name, call: pytest.fail(f"{name} was loaded"))

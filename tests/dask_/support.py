@@ -32,14 +32,14 @@ def on_dask(source, names, **settings):
 
 
 def is_lazy(value):
-    return type(value).__module__.startswith("dask.")
+    return hasattr(value, "__dask_graph__")
 
 
-def assert_close(ours, plain, name=""):
+def assert_close(ours, plain, name="", largest=LARGEST):
     """A Dask array may stand only for an array over the largest result."""
     if is_lazy(ours):
-        assert plain.nbytes > LARGEST, name
-        assert ours.dtype == plain.dtype, name
+        assert plain.nbytes > largest, name
+        assert (ours.dtype, ours.shape) == (plain.dtype, plain.shape), name
         ours = ours.compute()
     else:
         assert type(ours) is type(plain), name

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nbdispatch.backends.dask import events
 from tests.dask_.support import assert_agrees, assert_close, inputs, is_lazy, on_dask
 from tests.notebooks import ops_on
 
@@ -56,6 +57,8 @@ def gated(folder, chunks):
     """Ones. After a few chunks, each task leaves its process's id and waits for the file `open`."""
     import dask.array as da
 
+    from nbdispatch.backends.dask import large
+
     def wait(block, block_id):
         if block_id[0] % 4 == 1:
             (folder / f"{os.getpid()}.pid").touch()
@@ -65,7 +68,7 @@ def gated(folder, chunks):
         (folder / f"{block_id[0]}.ran").touch()
         return block
 
-    return da.ones(500 * chunks, chunks=500).map_blocks(wait, meta=np.ones(0))
+    return large.of_dask(da.ones(500 * chunks, chunks=500).map_blocks(wait, meta=np.ones(0)))
 
 
 def when_waiting(folder, action):
@@ -84,6 +87,7 @@ def when_waiting(folder, action):
         "d = np.abs(a[:, None] - b); m = np.exp(-d).mean(); s = (d * d).sum(axis=0); g = d.T @ d",
         "view = a[2:]; a[1:-1] += 0.2 * (a[2:] + a[:-2]); y = np.clip(a, 0, 1) ** k",
         "d = a[:, None] * b\nfor _ in range(8):\n d[1:-1] += 0.1 * (d[2:] - d[:-2])\nm = d.sum()",
+        "d = a[:, None] - b; d[d > 0] += 1; d[[1, 2]] = 0; d.T[3] *= 2; p = np.median(d); c = d.cumsum()",
     ],
 )
 def test_the_workers_do_the_work(source, client, cluster):
@@ -112,6 +116,35 @@ def test_an_input_is_sent_once_until_it_changes(client, monkeypatch):
     names["x"][-1] = -1
     assert on_dask("m = x.max()", names)["m"] == 1998
     assert sum(sent) == 2500
+
+
+def test_workers_in_this_process_do_not_share_the_users_memory():
+    options = {"processes": False, "n_workers": 1, "dashboard_address": "127.0.0.1:0"}
+    source = "m = (x + 1).sum(); x[:] = 5; n = (y + 1).sum()\nfor _ in range(3):\n y += x\n x -= y"
+    with distributed.Client(**options):
+        assert_agrees(source, lambda: {"x": np.zeros(700), "y": np.zeros(700)})
+
+
+def test_a_map_whose_file_was_replaced_keeps_its_data(client, tmp_path):
+    for name, value in (("old", 1.0), ("new", 2.0)):
+        np.save(tmp_path / name, np.full(3000, value))
+    x = np.load(tmp_path / "old.npy", mmap_mode="r")
+    os.replace(tmp_path / "new.npy", tmp_path / "old.npy")
+    assert on_dask("m = x.sum()", {"x": x})["m"] == 3000 and ops_on("dask") == {"sum"}
+
+
+@pytest.mark.parametrize("statement", ["out[:] = d", "out = np.array(d)"])
+def test_an_interrupt_spares_a_persisted_array(client, progress, statement):
+    def interrupt(report):
+        events.progress_observers.remove(interrupt)
+        raise KeyboardInterrupt
+
+    names = on_dask("d = (np.arange(3000) * 2).persist()", {"out": np.zeros(3000)})
+    events.progress_observers.append(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        on_dask(statement, names)
+    assert not names["out"].any()
+    assert on_dask("m = d.sum()", names)["m"] == 2999 * 3000
 
 
 def test_the_answer_survives_a_killed_worker(client, tmp_path):

@@ -1,5 +1,6 @@
 """Results over the largest size stay Dask arrays, and are inputs in their turn."""
 
+import copy
 import os
 import pickle
 import tracemalloc
@@ -9,7 +10,6 @@ import pytest
 
 from nbdispatch.backends.dask import memory
 from tests.dask_.support import LARGEST, assert_agrees, assert_close, inputs, is_lazy, on_dask
-from tests.notebooks import ops_on
 
 LARGE = "d = np.abs(a[:, None] - b)\n"
 
@@ -69,6 +69,88 @@ def test_creation(call):
     assert is_lazy(ours["x"])
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "linspace(0, 1, 5000)",
+        "linspace(-0.3, 77, 4001, endpoint=False)",
+        "linspace(np.float32(0.1), 3, 4001)",
+        "linspace(0, 5e-324, 4001)",
+        "arange(0.1, 700, 0.3)",
+        "arange(0.1, 700, 0.3, dtype=np.float32)",
+        "arange(2**60, 2**60 + 9000, 7)",
+        "arange(5000, dtype=np.float16)",
+        "arange(9000, dtype=np.uint8)",
+    ],
+)
+def test_a_ramp_has_numpys_bits(call):
+    ours, plain = assert_agrees(f"x = np.{call}")
+    np.testing.assert_array_equal(ours["x"].compute(), plain["x"])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "t = np.tensordot(d > 0.3, d > 0.2, (0, 0))",
+        "u = (d * 255).astype('u1'); s = np.einsum('ij,ik', u, u)",
+        "w = (d * 1e12).astype(int); s = w.std(); p = np.percentile(w, [1, 90])",
+        "h = np.nanmean(d.astype('f2')); s = d.astype('f2').std(); m = np.median(d.astype('f2'))",
+        "z = np.zeros((48, 40)); z[0, 39] = z[47, 0] = 1; first = z.argmax(), z.T.argmax(); i, j = first",
+    ],
+)
+def test_dtypes_and_ties_are_numpys(source, no_loading):
+    assert_agrees(LARGE + source)
+
+
+def test_columns_of_an_array_beyond_memory_are_read_from_a_file(monkeypatch):
+    names = on_dask("d = np.cumsum(np.ones((400, 100)), axis=0)", {})
+    monkeypatch.setattr(memory, "allowance", lambda: 100_000)
+    names = on_dask("s = np.sort(-d, axis=0)", names)
+    assert not any("scan" in name for name in names["s"].dask.layers)
+    assert_close(names["s"], np.broadcast_to(np.arange(-400.0, 0)[:, None], (400, 100)))
+
+
+@pytest.mark.parametrize("run", [on_dask, exec])
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "r = np.linalg.svd(d)[1]",
+        "d.partition(3); r = d[:, 3]",
+        "r = np.sum(d, 0, None, None, True)",
+        "r = np.kron(d, 2)",
+    ],
+)
+def test_an_op_off_the_list_runs_on_numpy_if_there_is_room(run, statement, monkeypatch):
+    exec(LARGE + statement, plain := {"np": np, **inputs()})
+    run(statement, ours := on_dask(LARGE, inputs()))
+    assert_close(np.array(ours["r"]), plain["r"])
+    monkeypatch.setattr(memory, "room", lambda: LARGEST)
+    with pytest.raises(MemoryError, match=r"does not run in chunks.*np\.array\(x\)"):
+        run(statement, ours)
+
+
+@pytest.mark.parametrize(
+    "statement", ["np.log(d - 0.5)", "d /= 0", "(d * 1e308).sum()", "(d * 1e300).astype('f4')"]
+)
+def test_an_errstate_that_raises_is_honoured(statement):
+    names = on_dask(LARGE + "bad = np.sqrt(-d)", inputs())
+    with np.errstate(all="raise"):
+        assert on_dask("m = (d + 1).sum(); n = np.isnan(bad).sum()", names)["n"] == 48 * 40
+        with pytest.raises(FloatingPointError):
+            on_dask(statement, names)
+
+
+@pytest.mark.parametrize(
+    "statement", ["np.nanmax(d * np.nan)", "np.nanmean(d * np.nan, 0)", "d.var(0, ddof=50)"]
+)
+def test_warnings_of_too_few_values_are_numpys(statement):
+    with pytest.warns(RuntimeWarning) as plain:
+        exec(LARGE + statement, {"np": np, **inputs()})
+    with pytest.warns(RuntimeWarning) as ours:
+        on_dask(LARGE + statement, inputs())
+    assert [(str(w.message), w.filename) for w in ours] == [(str(plain[0].message), "<source>")]
+
+
 def test_the_limit_is_inclusive():
     names = on_dask(f"x = np.ones({LARGEST // 8}) + 1; y = np.ones({LARGEST // 8 + 1}) + 1", {})
     assert type(names["x"]) is np.ndarray and is_lazy(names["y"])
@@ -116,12 +198,21 @@ def test_inputs_too_large_to_copy_are_read_at_once(monkeypatch):
     assert not any("input" in name for name in ours["d"].dask.layers)
 
 
-def test_a_large_result_is_a_plain_dask_array():
+def test_a_large_result_is_a_dask_array():
+    import dask
     import dask.array as da
 
     ours, plain = assert_agrees(LARGE)
-    assert type(ours["d"]) is da.Array
-    assert_close(pickle.loads(pickle.dumps(ours["d"])) * 2, plain["d"] * 2)
+    d, expected = ours["d"], plain["d"]
+    assert isinstance(d, da.Array) and d.sum().compute() == pytest.approx(expected.sum())
+    copies = [pickle.loads(pickle.dumps(d)), copy.deepcopy(d), d.persist(), *dask.persist(d), d.rechunk(7)]
+    for each in copies:
+        assert type(each) is type(d)
+        assert_close(each * 2, expected * 2)
+        each[0] = 5
+    assert_close(d.map_blocks(np.sqrt) + da.sin(d), np.sqrt(expected) + np.sin(expected))
+    assert_close(da.concatenate([d, d]).reshape(-1), np.tile(expected, (2, 1)).ravel())
+    assert_close(da.std(d, axis=0).compute(), expected.std(axis=0))
 
 
 @pytest.mark.parametrize(
@@ -130,7 +221,7 @@ def test_a_large_result_is_a_plain_dask_array():
         ("d = np.sqrt(d * d + b) - 0.1", 240),
         ("d[1:-1] += 0.1 * (d[2:] + d[:-2] - 2 * d[1:-1])", 24),
         ("d = np.roll(d, 1, axis=0)", 60),
-        ("d = d.T + 1", 60),
+        ("d = d.T.cumsum(axis=0) / 20", 60),
     ],
 )
 def test_graphs_stay_bounded_in_a_loop(body, turns):
@@ -142,37 +233,54 @@ def test_graphs_stay_bounded_in_a_loop(body, turns):
     assert sizes != sorted(sizes)
 
 
-def test_the_users_own_dask_arrays():
+@pytest.mark.parametrize(
+    "source",
+    [
+        "y = x.sum().compute()",
+        "y = (np.sin(x) * b + b).max(axis=0).compute()",
+        "y = (b * x[:2]).compute()",
+        "y = np.zeros_like(x).rechunk(5).compute()",
+        "y = np.percentile(x.ravel(), [50]).compute()",
+        "kept = x; x += 1; x[0] = 2; y = (x - kept).compute()",
+        "y = np.ones((48, 40))[:5]; y = np.array(y); y[:] = x[:5]; y += x[:5].compute()",
+        "y = (x + (a[:, None] - b)).sum(axis=0).compute()",
+    ],
+)
+def test_the_users_own_dask_arrays_behave_as_in_a_plain_cell(source):
     import dask.array as da
 
-    x = np.random.default_rng(2).random((48, 40))
-    own = da.from_array(x, chunks=((5, 0, 43), (17, 23)))
-    source = "y = np.sin(x) * z + b; m = (x * z).max(axis=0); few = x[:2] + 1; kept = x; x += 1"
-    ours = on_dask(source, {**inputs(), "x": own, "z": da.from_array(x, chunks=11)})
-    assert_close(ours["y"], np.sin(x) * x + ours["b"])
-    assert_close(ours["m"], (x * x).max(axis=0))
-    assert_close(ours["few"], x[:2] + 1)
-    assert_close(ours["x"], x + 1)
-    assert_close(own, x)
-    assert ops_on("dask") >= {"sin", "max"} and not ops_on("numpy")
+    def make():
+        own = da.from_array(np.random.default_rng(2).random((48, 40)), chunks=((5, 43), (17, 23)))
+        return {**inputs(), "x": own, "np": np}
+
+    exec(source, plain := make())
+    ours = on_dask(source, make())
+    assert type(ours["x"]) is da.Array
+    assert_close(ours["y"], plain["y"])
+
+
+def test_the_users_own_dask_array_is_read_when_it_is_stored_or_indexes():
+    import dask.array as da
+
+    source = np.ones((48, 40))
+    x = da.zeros((48, 40), chunks=11).map_blocks(lambda block: block + source[0, 0])
+    names = on_dask(LARGE + "d[:] = x; d += x; d[x > 0] += 1", {**inputs(), "x": x})
+    source[:] = 0
+    assert_close(names["d"], np.full((48, 40), 3.0))
 
 
 def test_masked_chunks_keep_their_masks():
     import dask.array as da
 
     x = da.ma.masked_less(da.arange(10, chunks=3), 5)
-    names = on_dask("y = x * 2; m = y.sum()", {"x": x})
+    names = on_dask("y = x * 2; m = y.sum().compute()", {"x": x})
     assert names["y"].compute().tolist() == [None] * 5 + [10, 12, 14, 16, 18]
     assert names["m"] == 70
 
 
 def test_an_error_in_a_task_is_raised_when_it_is_computed():
-    import dask.array as da
-
-    names = on_dask(
-        "y = x + 1", {"x": da.ones(2000, chunks=500).map_blocks(lambda _: 1 / 0, meta=np.ones(0))}
-    )
-    with pytest.raises(ZeroDivisionError):
+    names = on_dask("y = np.abs(k[:, None] - k) ** k", inputs())
+    with pytest.raises(ValueError, match="negative integer powers"):
         on_dask("m = y.sum()", names)
 
 
@@ -199,6 +307,24 @@ def test_an_error_in_a_task_is_raised_when_it_is_computed():
         "d[0] = a",
         "d[1:] = d",
         "b[:] = d",
+        "d[d > 0.5] = a",
+        "d[d > 0.5] = d",
+        "d[d[1:] > 0.5]",
+        "d[[1, 2], [1, 2, 3]]",
+        "d[[1, 2]] = a",
+        "d[1.5]",
+        "d[..., 0, ...]",
+        "d[0, 0] = b",
+        "np.put(d, 5000, 1)",
+        "np.copyto(d, a)",
+        "np.copyto(d, 1j)",
+        "np.add(d, 1, out=a)",
+        "np.stack([d, d[1:]])",
+        "np.tensordot(d, d, 1)",
+        "np.einsum('ij,jk', d, d)",
+        "np.percentile(d, 101)",
+        "np.broadcast_to(d, (2, 48, 40))[0] = 1",
+        "np.histogram(d / 0)",
         "np.zeros((-50, 4000))",
         "np.arange(0, 9000, 0)",
         pytest.param(
@@ -207,7 +333,8 @@ def test_an_error_in_a_task_is_raised_when_it_is_computed():
         ),
     ],
 )
-def test_errors_are_numpys_at_the_users_line(statement):
+@pytest.mark.filterwarnings("ignore:divide by zero")
+def test_errors_are_numpys_at_the_users_line(statement, no_loading):
     with pytest.raises(Exception) as plain:
         exec(LARGE + statement, {"np": np, **inputs()})
     with pytest.raises(plain.type) as ours:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.dask_.support import assert_agrees, assert_close, inputs, is_lazy, on_dask
+from tests.notebooks import ops_on
 
 
 @pytest.fixture
@@ -43,10 +44,33 @@ def test_memory_maps(source, with_maps):
     assert_close(np.fromfile(ours["out"].filename, np.float32, offset=3), np.array(plain["out"]).ravel())
 
 
-def test_a_map_is_read_when_the_result_is_computed(with_maps):
-    names = on_dask("y = x + 1", with_maps())
-    names["x"][:] = 0
-    assert on_dask("m = y.max()", names)["m"] == 1
+@pytest.mark.parametrize(
+    "expression", ["x + 1", "again[::-1].T * 2", "np.concatenate([x * 1, again])", "x @ x.T"]
+)
+@pytest.mark.parametrize("write", ["x[40, 3] = 9", "x *= 2"])
+def test_a_later_write_to_a_large_map_is_an_error(with_maps, expression, write):
+    names = on_dask(f"y = {expression}; kept = y.persist(); before = y.sum()", with_maps())
+    on_dask(write, names)
+    with pytest.raises(RuntimeError, match=r"x\.npy was written to .* persist\(\)"):
+        on_dask("m = y.sum()", names)
+    assert on_dask("m = kept.sum()", names)["m"] == pytest.approx(names["before"])
+
+
+def test_a_later_write_to_a_small_map_is_not_seen(with_maps):
+    ours, _ = assert_agrees("y = x[0] + a[:, None]; x[0] = 0", with_maps)
+    assert is_lazy(ours["y"])
+
+
+def test_a_cast_of_a_map_keeps_its_class(with_maps):
+    ours, _ = assert_agrees("y = x[:5].astype(np.float32); z = x[:5].astype(np.float32) * 2", with_maps)
+    assert type(ours["y"]) is np.memmap
+
+
+def test_the_users_own_dask_array_is_stored_in_chunks(with_maps):
+    import dask.array as da
+
+    names = on_dask("out[:] = own", {**with_maps(), "own": da.ones((48, 40), chunks=7)})
+    assert (names["out"] == 1).all() and ops_on("dask") == {"setitem"}
 
 
 def test_a_copy_of_a_map_is_in_memory(with_maps):
@@ -66,7 +90,7 @@ def test_a_map_travels_by_its_name(with_maps):
     assert len(packed) < names["x"].nbytes / 3
     assert_close(pickle.loads(packed), names["x"][::-1, 3:] * 2)
     shutil.move(names["x"].filename, f"{names['x'].filename}.moved")
-    with pytest.raises(FileNotFoundError, match="every worker finds it under the same path"):
+    with pytest.raises(OSError, match="every worker finds it under the same path"):
         pickle.loads(packed).compute()
     assert_close(pickle.loads(pickle.dumps(names["y"])), names["x"][::-1, 3:] * 2)
 

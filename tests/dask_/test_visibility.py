@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 import threading
@@ -23,12 +24,13 @@ def test_the_summary_has_dasks_work_and_tells_of_a_large_result(notebook):
 
 
 def test_an_op_that_dask_lacks_is_not_counted_as_its_work():
-    with pytest.warns(FutureWarning, match="not implemented by Dask"):
-        names = on_dask("s = np.sort(a[:, None] - b)", inputs())
-    np.testing.assert_array_equal(names["s"], np.sort(names["a"][:, None] - names["b"]))
-    assert [(row["backend"], row["reason"]) for row in rows(op="sort")] == [
-        ("numpy", "Dask does not have this op")
+    names = on_dask("s = np.partition(a[:, None] - b, 3)", inputs())
+    np.testing.assert_array_equal(names["s"], np.partition(names["a"][:, None] - names["b"], 3))
+    assert [(row["backend"], row["reason"]) for row in rows(op="partition")] == [
+        ("numpy", "the op is not on Dask's list")
     ]
+    with pytest.raises(nd.FallbackError):
+        on_dask("s = np.partition(a[:, None] - b, 3)", inputs(), strict=True)
 
 
 def test_progress_rises_to_the_total(progress):
@@ -38,17 +40,32 @@ def test_progress_rises_to_the_total(progress):
     assert [report.ended for report in progress] == [False] * (len(progress) - 1) + [True]
 
 
-def test_an_interrupt_leaves_nothing_writing(progress):
+@pytest.mark.parametrize(("source", "expected"), [("x += 1", 1), ("x[1:] += x[:-1] + 1", 0)])
+def test_an_interrupted_store_is_finished_or_not_begun(progress, source, expected):
     def interrupt(report):
-        if not report.ended and (x != 0).any():
-            raise KeyboardInterrupt
+        if report.done == report.total // 2:
+            events.progress_observers.remove(interrupt)
+            signal.raise_signal(signal.SIGINT)
 
     x, threads = np.zeros(50_000), threading.active_count()
     events.progress_observers.append(interrupt)
     with pytest.raises(KeyboardInterrupt):
+        on_dask(source, {"x": x}, threads=2)
+    assert threading.active_count() <= threads
+    assert (x == expected).all() and progress[-1].ended
+
+
+def test_a_second_interrupt_stops_a_store_and_says_so(progress):
+    def interrupt(report):
+        if not report.ended and (x != 0).any():
+            signal.raise_signal(signal.SIGINT)
+
+    x, threads = np.zeros(50_000), threading.active_count()
+    events.progress_observers.append(interrupt)
+    with pytest.raises(KeyboardInterrupt) as raised:
         on_dask("x += 1", {"x": x}, threads=2)
     assert threading.active_count() <= threads
-    assert 0 < x.sum() < x.size and progress[-1].ended
+    assert 0 < x.sum() < x.size and "partly written" in raised.value.__notes__[0]
 
 
 def test_the_benchmark_runs():
@@ -59,7 +76,7 @@ def test_the_benchmark_runs():
 
 
 def test_verify_checks_the_calls_that_numpy_has_room_for(notebook, monkeypatch):
-    from nbdispatch.backends.dask import products
+    from nbdispatch.backends.dask.routines import products
 
     notebook.names.update(inputs())
     header = "%%dispatch dask --min-size 0 --verify\n"

@@ -3,6 +3,7 @@
 import sys
 
 from nbdispatch.backends.base import Backend, Missing
+from nbdispatch.backends.dask.as_written import AsWritten
 
 OUT_OF_MEMORY_HINT = (
     "The arrays did not fit in memory. The policy dask works on them in chunks, "
@@ -16,6 +17,13 @@ def load(threads: int | None) -> Backend:
     except ImportError as error:
         return Missing("dask", f"{error}. Install it with: pip install 'dask[array,distributed]'")
     return DaskBackend(threads)
+
+
+def writes_to_view(op: str, as_written: AsWritten) -> bool:
+    """Whether a call on ndarrays alone stores into a view of a large result."""
+    from nbdispatch.backends.dask import calls
+
+    return calls.mirror_written_to(op, as_written) is not None
 
 
 def dashboard_link() -> str | None:

@@ -1,8 +1,24 @@
 """A call as the user spelled it, which can be run again on other arrays."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
+
+_SEQUENCES = (list, tuple, deque)
+
+
+def _items(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, _SEQUENCES):
+            yield from _items(value)
+        else:
+            yield value
+
+
+def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], written: Any) -> Any:
+    return function(*args, **kwargs)
 
 
 @dataclass(frozen=True)
@@ -13,28 +29,31 @@ class AsWritten:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     written: Any
-    is_method: bool
+    is_method: bool = False
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "AsWritten":
+        return cls(partial(_call, function), args, kwargs, None)
 
     def __call__(self) -> Any:
         return self.perform(self.args, self.kwargs, self.written)
 
     @property
     def operands(self) -> list[Any]:
-        """The arguments, with the items of a list or a tuple in its place."""
-        values = (*self.args, *self.kwargs.values())
-        return [item for value in values for item in (value if type(value) in (list, tuple) else [value])]
+        """The arguments, with the items of a sequence in its place, and the array that is written to."""
+        is_given = self.written is None or any(self.written is arg for arg in self.args)
+        return [*_items((*self.args, *self.kwargs.values())), *[self.written] * (not is_given)]
 
-    def on(self, convert: Callable[[Any], Any]) -> Any:
-        """Runs with each operand converted."""
+    def converted(self, convert: Callable[[Any], Any]) -> "AsWritten":
+        """The same call with each operand converted."""
         done: dict[int, Any] = {}
 
-        def once(item: Any) -> Any:  # an augmented assignment is told by its target being its first operand
-            if id(item) not in done:
-                done[id(item)] = convert(item)
-            return done[id(item)]
+        def once(value: Any) -> Any:  # an augmented assignment is told by its target being its first operand
+            if isinstance(value, _SEQUENCES):
+                return (tuple if isinstance(value, tuple) else list)(map(once, value))
+            if id(value) not in done:
+                done[id(value)] = convert(value)
+            return done[id(value)]
 
-        def converted(value: Any) -> Any:
-            return type(value)(map(once, value)) if type(value) in (list, tuple) else once(value)
-
-        kwargs = {name: converted(value) for name, value in self.kwargs.items()}
-        return self.perform(tuple(map(converted, self.args)), kwargs, once(self.written))
+        kwargs = {name: once(value) for name, value in self.kwargs.items()}
+        return replace(self, args=once(self.args), kwargs=kwargs, written=once(self.written))

@@ -4,14 +4,12 @@ from functools import partial
 from typing import Any
 
 import dask
-import dask.array as da
 import numpy as np
 
 from nbdispatch.backends.base import Backend, Call, Launch, Refusal
-from nbdispatch.backends.dask import calls, events, formulas, graphs, grids, results, schedulers
+from nbdispatch.backends.dask import calls, events, formulas, graphs, large, results, schedulers
 from nbdispatch.backends.dask.chunks import Fold, Term
 from nbdispatch.backends.dask.formulas import Formula
-from nbdispatch.backends.dask.schedulers import Scheduler
 from nbdispatch.program.ir import Kernel
 from nbdispatch.program.layout import may_overlap_itself
 
@@ -30,19 +28,32 @@ def _terms(kernel: Kernel) -> list[Term]:
     ]
 
 
-def _reduce(scheduler: Scheduler, kernel: Kernel, formula: Formula) -> Any:
+def _reduce(kernel: Kernel, formula: Formula, in_c_order: bool) -> Any:
     root, attrs = kernel.root, dict(kernel.root.attrs)
     assert root.ufunc is not None
     fold = Fold(root.op.name, root.ufunc, attrs["axis"], root.dtypes[0])
-    if not results.fits(root.result):
-        formula = formulas.frozen(formula)
-    array = graphs.reduce(formula, grids.grid_for(formula, scheduler.threads), fold, attrs["keepdims"])
-    return results.of_array(scheduler, array, formula.depth, root.result)
+    is_computed_now = not root.result.shape or results.fits(root.result)
+    formula = formula if is_computed_now else results.frozen(formula)
+    array = graphs.reduce(formula, results.grid_for(formula), fold, attrs["keepdims"])
+    if is_computed_now:
+        return results.in_memory(array, root.result)
+    return large.of_formula(formulas.leaf(array, formula.depth + 1), in_c_order)
+
+
+def _result(kernel: Kernel, formula: Formula, operands: list[Any]) -> Any:
+    in_c_order = all(map(large.in_c_order, operands))
+    if kernel.reduces:
+        return _reduce(kernel, formula, in_c_order)
+    if not results.fits(formula.value):
+        return large.of_formula(formula, in_c_order)
+    result = results.in_memory(results.chunked(formula), kernel.root.result)
+    keeps_class = type(operands[0]) is np.memmap and all(term.op == "astype" for term in formula.terms)
+    return result.view(np.memmap) if keeps_class else result
 
 
 class DaskBackend(Backend):
     name = "dask"
-    lazy_types = (da.Array, np.memmap)
+    lazy_types = (large.Array, np.memmap)
 
     def __init__(self, threads: int | None) -> None:
         self.threads = threads
@@ -53,7 +64,7 @@ class DaskBackend(Backend):
     def describe(self) -> str:
         if client := schedulers.current_client():
             return f"Dask {dask.__version__}, the cluster at {client.scheduler.address}"
-        count = schedulers.current(self.threads).threads
+        count = schedulers.find(self.threads).threads
         return f"Dask {dask.__version__}, {count} local thread{'s' * (count != 1)}"
 
     def prepare(self, kernel: Kernel) -> Launch:
@@ -62,25 +73,20 @@ class DaskBackend(Backend):
         return partial(self._launch, kernel, _terms(kernel))
 
     def _launch(self, kernel: Kernel, terms: list[Term], *given: Any) -> Any:
-        if not all(map(formulas.is_dense, given)):
-            raise Refusal("the chunks of a Dask array are not plain NumPy arrays")
         operands = [
             operand if value.shape else np.asarray(operand, value.dtype)[()]
             for operand, value in zip(given, kernel.inputs, strict=False)
         ]
-        scheduler = schedulers.current(self.threads)
-        results.shorten(scheduler, operands)
-        formula = formulas.compose(kernel.shape, operands, terms)
-        if kernel.target:
-            results.store(scheduler, formula, given[-1])
-            return given[-1]
-        if kernel.reduces:
-            result = _reduce(scheduler, kernel, formula)
-        else:
-            result = results.of_formula(scheduler, formula, kernel.root.result)
-        for observer in events.lazy_observers if formulas.is_lazy(result) else ():
+        with schedulers.for_op(self.threads):
+            large.shorten(operands)
+            formula = formulas.compose(kernel.shape, list(map(large.unwrapped, operands)), terms)
+            if kernel.target:
+                results.store(formula, given[-1])
+                return given[-1]
+            result = _result(kernel, formula, operands)
+        for observer in events.lazy_observers if large.is_large(result) else ():
             observer(kernel.root.place)
         return result
 
     def run(self, call: Call) -> Any:
-        return calls.run(partial(schedulers.current, self.threads), call)
+        return calls.run(self.threads, call)

@@ -27,7 +27,8 @@ class Term(NamedTuple):
 class Fold(NamedTuple):
     """A chunk's share of a reduction. It keeps its axes."""
 
-    op: str
+    op: str | None
+    """None for one that the fused engine does not have."""
     ufunc: np.ufunc
     axes: Shape
     dtype: DType
@@ -52,6 +53,8 @@ def _kernel(work: ChunkWork, shape: Shape, inputs: tuple[Value, ...]) -> Kernel:
         for term in work.terms
     ]
     if fold := work.fold:
+        if fold.op is None:
+            raise Refusal("kernels do not have this reduction")
         source = instructions[-1].result if instructions else inputs[0]
         result = layout.reduction_layout(fold.dtype, source, fold.axes, keepdims=True)
         args, attrs = (len(inputs) + len(instructions) - 1,), (("axis", fold.axes), ("keepdims", True))

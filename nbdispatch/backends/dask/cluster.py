@@ -88,7 +88,8 @@ def _send(client: Any, session: _Session, piece: NDArray[Any]) -> Any:
     digest = contents.hexdigest()
     known = session.sent.pop(place, None)
     if known is None or known[0] != digest or known[1].cancelled():
-        future = client.submit(np.asarray, dense, key=f"nbdispatch-input-{digest[:32]}")
+        # A copy, since workers in this process would share the user's memory.
+        future = client.submit(np.asarray, dense.copy(), key=graphs.new_name("nbdispatch-input"))
         known = digest, future, piece.nbytes
     session.sent[place] = known
     return known[1]
@@ -150,6 +151,13 @@ def _compute(client: Any, array: Any, keys: list[Any], finish: Callable[[int, An
     return futures
 
 
+def _under_new_keys(array: Any) -> tuple[Any, list[Any]]:
+    """To cancel a key is to cancel it for everyone, so we ask for none that a persisted array may have."""
+    name, positions = graphs.new_name("nbdispatch-result"), [at for at, _ in grids.regions(array.chunks)]
+    tasks = {(name, *at): (np.asarray, (array.name, *at)) for at in positions}
+    return graphs.new_array(name, tasks, array.chunks, array.dtype, [array]), list(tasks)
+
+
 def deliver(client: Any, array: Any, receive: Callable[[tuple[slice, ...], Any], None]) -> None:
     regions = list(grids.regions(array.chunks))
 
@@ -157,11 +165,11 @@ def deliver(client: Any, array: Any, receive: Callable[[tuple[slice, ...], Any],
         receive(regions[number][1], future.result())
         future.release()
 
-    _compute(client, array, [(array.name, *position) for position, _ in regions], finish)
+    _compute(client, *_under_new_keys(array), finish)
 
 
 def keep(client: Any, array: Any) -> Any:
     """The array, computed and held by the workers."""
-    keys = [(array.name, *position) for position, _ in grids.regions(array.chunks)]
+    array, keys = _under_new_keys(array)
     futures = _compute(client, array, keys, lambda number, future: None)
     return da.Array(dict(zip(keys, futures, strict=True)), array.name, array.chunks, meta=array)

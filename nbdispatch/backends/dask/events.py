@@ -1,6 +1,8 @@
 """What the backend tells the layers above it."""
 
+import inspect
 import time
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,6 +24,14 @@ progress_observers: list[Callable[[Progress], None]] = []
 """Called on the computing thread: while a long computation runs, and once when it ends in any way."""
 lazy_observers: list[Callable[[Place], None]] = []
 """Called when a kernel's result stays a Dask array."""
+
+
+def warn(message: str, category: type[Warning] = RuntimeWarning) -> None:
+    """One of NumPy's warnings, at the line that called for the op."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("nbdispatch."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 class Meter:

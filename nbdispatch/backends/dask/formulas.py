@@ -1,6 +1,6 @@
 """Elementwise work that has not run yet. A large result carries its formula, and later sites fuse with it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -13,9 +13,6 @@ from nbdispatch.program.ir import DType, Shape, Value
 
 MOST_TERMS = 48
 MOST_LEAVES = 48
-KERNEL_LAYER = "nbdispatch-kernel"
-
-_ORIGIN = "_nbdispatch_origin"
 
 
 class Snapshot(np.ndarray[Any, Any]):
@@ -37,51 +34,22 @@ class Formula(NamedTuple):
         return Value(self.dtype, self.shape)
 
 
-class Origin(NamedTuple):
-    name: str
-    """Of the Dask array when it was made. Dask renames an array that is stored into."""
-    formula: Formula | None
+class Lazy(NamedTuple):
+    """A plain Dask array that nothing changes, with the formula that it computes."""
+
+    array: Any
+    formula: Formula
     depth: int
-
-
-def mark(array: Any, formula: Formula | None, depth: int) -> None:
-    vars(array)[_ORIGIN] = Origin(array.name, formula, depth)
-
-
-def origin_of(operand: Any) -> Origin | None:
-    """None for all but the Dask arrays that we made."""
-    return vars(operand).get(_ORIGIN) if is_lazy(operand) else None
-
-
-def _depth(array: Any) -> int:
-    """Dask derives some arrays from ours unseen, as for `.T`. Our kernels in their graphs stand in then."""
-    origin = origin_of(array)
-    return origin.depth if origin else sum(name.startswith(KERNEL_LAYER) for name in array.dask.layers)
-
-
-def depth_of(operands: Iterable[Any]) -> int:
-    return max(map(_depth, filter(is_lazy, operands)), default=0)
 
 
 def is_lazy(operand: object) -> bool:
     return isinstance(operand, da.Array)
 
 
-def is_dense(array: Any) -> bool:
-    """Not so a Dask array of masked, sparse or device chunks."""
-    return not is_lazy(array) or type(array._meta) in (np.ndarray, np.memmap)
-
-
-def formula_of(array: Any) -> Formula:
-    origin = origin_of(array)
-    if origin and origin.formula and origin.name == array.name:
-        return origin.formula
-    return _as_leaf(array)
-
-
-def _as_leaf(array: Any) -> Formula:
-    leaf = array.copy() if is_lazy(array) else compact(array)  # Dask arrays can be changed in place
-    return Formula(tuple(array.shape), array.dtype, (leaf,), depth=depth_of([array]))
+def leaf(array: Any, depth: int = 0) -> Formula:
+    """Of a scalar, an ndarray or a plain Dask array."""
+    kept = compact(array) if isinstance(array, np.ndarray) and array.ndim else array
+    return Formula(tuple(array.shape), array.dtype, (kept,), depth=depth)
 
 
 def compact(array: NDArray[Any]) -> NDArray[Any]:
@@ -121,12 +89,12 @@ def _joined(shape: Shape, parts: Sequence[Formula], terms: Sequence[Term]) -> Fo
 
 
 def compose(shape: Shape, operands: Sequence[Any], terms: Sequence[Term]) -> Formula:
-    """The terms over the operands, with the operands' own formulas in their place while those are short."""
+    """The terms over the operands, with a `Lazy` operand's own formula in its place while that is short."""
     size = Value(np.dtype(bool), shape).size
-    plain = [_as_leaf(x) if x.ndim else Formula((), x.dtype, (x,)) for x in operands]
+    plain = [leaf(x.array, x.depth) if isinstance(x, Lazy) else leaf(x) for x in operands]
     inlined = [
-        formula_of(operand) if is_lazy(operand) and operand.size == size else leaf
-        for operand, leaf in zip(operands, plain, strict=True)
+        operand.formula if isinstance(operand, Lazy) and operand.array.size == size else whole
+        for operand, whole in zip(operands, plain, strict=True)
     ]
     formula = _joined(shape, inlined, terms)
     is_short = len(formula.terms) <= MOST_TERMS and len(formula.leaves) <= MOST_LEAVES
@@ -141,7 +109,7 @@ def cast(formula: Formula, dtype: DType) -> Formula:
 
 
 def viewed(formula: Formula, view: Callable[[Any], Any], shape: Shape) -> Formula | None:
-    """The formula of a slice, which is the same terms on slices of the leaves. `shape` is the slice's."""
+    """The formula of a slice or a transpose: the same terms on views of the leaves. `shape` is the view's."""
     if any(is_lazy(leaf) and leaf.shape != formula.shape for leaf in formula.leaves):
         return None
 
@@ -154,10 +122,5 @@ def viewed(formula: Formula, view: Callable[[Any], Any], shape: Shape) -> Formul
 
 
 def is_writable_by_user(leaf: Any) -> bool:
-    """An input in memory, whose later changes a lazy result must not see."""
-    return isinstance(leaf, np.ndarray) and type(leaf) is not Snapshot and maps.map_of(leaf) is None
-
-
-def frozen(formula: Formula) -> Formula:
-    leaves = (np.array(leaf).view(Snapshot) if is_writable_by_user(leaf) else leaf for leaf in formula.leaves)
-    return formula._replace(leaves=tuple(leaves))
+    """An input in memory or in a file, whose later changes a large result must not see."""
+    return isinstance(leaf, np.ndarray) and type(leaf) is not Snapshot

@@ -1,7 +1,8 @@
 """From a formula to a Dask array, with one task for each chunk."""
 
+import math
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,13 +10,15 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from nbdispatch.backends.dask import maps
+from nbdispatch.backends.dask import grids, maps
 from nbdispatch.backends.dask.chunks import ChunkWork, Fold, run_chunk
-from nbdispatch.backends.dask.formulas import KERNEL_LAYER, Formula, is_lazy
+from nbdispatch.backends.dask.formulas import Formula, is_lazy
 from nbdispatch.backends.dask.grids import Grid, regions
 from nbdispatch.program.ir import DType, Shape
 
 _INPUT = "nbdispatch-input"
+_MOST_PARTS = 16
+"""That one task combines."""
 
 
 def new_name(prefix: str) -> str:
@@ -27,11 +30,9 @@ def new_array(name: str, tasks: dict[Any, Any], grid: Grid, dtype: DType, source
     return da.Array(graph, name, grid, meta=np.empty((0,) * len(grid), dtype))
 
 
-def _chunked(leaf: Any, grid: Grid) -> Any:
+def cut(leaf: Any, grid: Grid) -> Any:
     """The leaf as a Dask array that is cut like `grid` along the axes that it does not repeat along."""
-    own = tuple(
-        (1,) if length == 1 else cuts for length, cuts in zip(leaf.shape, grid[-leaf.ndim :], strict=True)
-    )
+    own = grids.of_operand(leaf.shape, grid)
     if is_lazy(leaf):
         return leaf.rechunk(own, method="tasks")
     is_mapped = maps.map_of(leaf) is not None
@@ -51,23 +52,92 @@ def _piece(source: Any) -> Callable[[Shape], Any]:
     return lambda position: (name, *(at % n for at, n in zip(position[-len(counts) :], counts, strict=True)))
 
 
-def build(formula: Formula, grid: Grid, fold: Fold | None = None) -> Any:
-    """With a `fold`, each chunk is reduced by itself, and has the length 1 along the fold's axes."""
-    sources = [_chunked(leaf, grid) if leaf.ndim else leaf for leaf in formula.leaves]
-    if not formula.terms and not fold and is_lazy(formula.leaves[0]) and sources[0].shape == formula.shape:
-        return sources[0].copy()
-    work = ChunkWork(tuple(leaf.dtype for leaf in formula.leaves), formula.terms, fold)
-    name, pieces = new_name(KERNEL_LAYER), list(map(_piece, sources))
+def _quietly(function: Callable[..., Any], *args: Any) -> Any:
+    with np.errstate(all="ignore"):
+        return function(*args)
+
+
+def task(function: Callable[..., Any], *constants: Any) -> Callable[..., Any]:
+    """A task's function, with arguments that Dask must not take for keys."""
+    return partial(_quietly, function, *constants)
+
+
+def map_chunks(
+    function: Callable[..., Any],
+    sources: Sequence[Any],
+    grid: Grid,
+    dtype: DType,
+    result_grid: Grid | None = None,
+    prefix: str = "nbdispatch-chunk",
+) -> Any:
+    """`function` takes a chunk's slices and each source's piece. Sources are scalars, or cut for `grid`."""
+    name, pieces = new_name(prefix), list(map(_piece, sources))
     tasks = {
-        (name, *position): (
-            partial(run_chunk, work, tuple(cut.stop - cut.start for cut in slices)),
-            *(piece(position) for piece in pieces),
-        )
+        (name, *position): (task(function, slices), *(piece(position) for piece in pieces))
         for position, slices in regions(grid)
     }
-    if fold:
-        grid = tuple((1,) * len(cuts) if axis in fold.axes else cuts for axis, cuts in enumerate(grid))
-    return new_array(name, tasks, grid, fold.dtype if fold else formula.dtype, list(filter(is_lazy, sources)))
+    return new_array(name, tasks, result_grid or grid, dtype, list(filter(is_lazy, sources)))
+
+
+def _run_kernel(work: ChunkWork, slices: tuple[slice, ...], *pieces: Any) -> Any:
+    return run_chunk(work, grids.shape_of(slices), *pieces)
+
+
+def build(formula: Formula, grid: Grid, fold: Fold | None = None) -> Any:
+    """With a `fold`, each chunk is reduced by itself, and has the length 1 along the fold's axes."""
+    sources = [cut(leaf, grid) if leaf.ndim else leaf for leaf in formula.leaves]
+    if not formula.terms and not fold and is_lazy(formula.leaves[0]) and sources[0].shape == formula.shape:
+        return sources[0]
+    work = ChunkWork(tuple(leaf.dtype for leaf in formula.leaves), formula.terms, fold)
+    folded = tuple((1,) * len(cuts) if fold and axis in fold.axes else cuts for axis, cuts in enumerate(grid))
+    dtype = fold.dtype if fold else formula.dtype
+    return map_chunks(partial(_run_kernel, work), sources, grid, dtype, folded, "nbdispatch-kernel")
+
+
+def _reshape(shape: Shape, block: Any) -> Any:
+    return np.reshape(block, shape)
+
+
+def _chunk_by_chunk(array: Any, grid: Grid) -> Any:
+    """The nth chunk of `grid` is the array's nth chunk in another shape."""
+    name = new_name("nbdispatch-reshape")
+    tasks = {
+        (name, *position): (task(_reshape, grids.shape_of(slices)), (array.name, *source))
+        for (position, slices), (source, _) in zip(regions(grid), regions(array.chunks), strict=True)
+    }
+    return new_array(name, tasks, grid, array.dtype, [array])
+
+
+def reshape(array: Any, grid: Grid) -> Any:
+    """Both its grid and the new one must be in C order, so that each chunk is one run of elements."""
+
+    def runs(of: Grid) -> Grid:
+        return (tuple(math.prod(grids.shape_of(slices)) for _, slices in regions(of)),)
+
+    flat = _chunk_by_chunk(array, runs(array.chunks))
+    return _chunk_by_chunk(flat.rechunk(runs(grid), method="tasks"), grid)
+
+
+def _boxed(value: Any) -> Any:
+    box = np.empty(1, object)
+    box[0] = value
+    return box
+
+
+def summary(summarise: Callable[..., Any], combine: Callable[..., Any], sources: Sequence[Any]) -> Any:
+    """An array of one object: the summaries of the sources' chunks, combined a few at a time."""
+    name = new_name("nbdispatch-summary")
+    tasks: dict[Any, Any] = {
+        (f"{name}-part", number): (task(summarise), *((source.name, *position) for source in sources))
+        for number, (position, _) in enumerate(regions(sources[0].chunks))
+    }
+    keys = list(tasks)
+    while len(keys) > 1:
+        groups, keys = [keys[at : at + _MOST_PARTS] for at in range(0, len(keys), _MOST_PARTS)], []
+        for group in groups:
+            keys.append((f"{name}-part", len(tasks)))
+            tasks[keys[-1]] = (task(combine), *group)
+    return new_array(name, tasks | {(name, 0): (_boxed, keys[0])}, ((1,),), np.dtype(object), list(sources))
 
 
 def _fold(ufunc: np.ufunc, wide: DType, block: Any, axis: Shape, keepdims: bool) -> Any:
@@ -81,18 +151,17 @@ def _divide(count: int, dtype: DType, block: Any) -> Any:
 
 
 def reduce(formula: Formula, grid: Grid, fold: Fold, keepdims: bool) -> Any:
-    # Partial sums in half precision would overflow, or stop growing.
-    is_half = fold.ufunc is np.add and fold.dtype == np.float16
+    # Partial results in half precision would overflow, or stop growing.
+    is_half = fold.ufunc in (np.add, np.multiply) and fold.dtype == np.float16
     wide = np.dtype(np.float32) if is_half else fold.dtype
     parts = build(formula, grid, fold._replace(op="sum" if fold.op == "mean" else fold.op, dtype=wide))
     combine = partial(_fold, fold.ufunc, wide)
     meta = np.empty((0,) * (parts.ndim if keepdims else parts.ndim - len(fold.axes)), wide)
-    total = da.reduction(
-        parts, combine, combine, fold.axes, keepdims, wide, split_every=16, name="nbdispatch-fold", meta=meta
-    )
-    if fold.op != "mean":
-        return total.astype(fold.dtype)
-    count = formula.value.size // total.size
+    options = {"split_every": _MOST_PARTS, "name": "nbdispatch-fold", "meta": meta}
+    total = da.reduction(parts, combine, combine, fold.axes, keepdims, wide, **options)
+    if fold.op != "mean" and wide == fold.dtype:
+        return total
+    count = formula.value.size // total.size if fold.op == "mean" else 1
     divide = partial(_divide, count, fold.dtype)
     return total.map_blocks(divide, token="nbdispatch-mean", meta=meta.astype(fold.dtype))
 

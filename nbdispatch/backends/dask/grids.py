@@ -59,6 +59,26 @@ def grid_for(formula: Formula, threads: int) -> Grid:
     return tiled(shape, tile(shape, order, chunk_elements(formula.value.size, itemsize, threads)))
 
 
+def in_c_order(value: Value, threads: int, whole: int | None = None) -> Grid:
+    """Each chunk is one run of elements in C order, or would be if the axis `whole` were the last."""
+    order = sorted(range(len(value.shape)), key=lambda axis: axis == whole)
+    elements = chunk_elements(value.size, value.dtype.itemsize, threads)
+    return tiled(
+        value.shape, tile(value.shape, order, max(elements, 0 if whole is None else value.shape[whole]))
+    )
+
+
+def of_operand(shape: Shape, grid: Grid) -> Grid:
+    """For an array that is broadcast to the grid's shape."""
+    return tuple(
+        (1,) if length == 1 else cuts for length, cuts in zip(shape, grid[-len(shape) :], strict=True)
+    )
+
+
+def shape_of(slices: Sequence[slice]) -> Shape:
+    return tuple(cut.stop - cut.start for cut in slices)
+
+
 def product_grids(left: Shape, right: Shape, itemsize: int, threads: int) -> tuple[Grid, Grid]:
     """For two matrices, or stacks of them, such that the chunks of their product are no larger."""
     (rows, inner), columns = left[-2:], right[-1]

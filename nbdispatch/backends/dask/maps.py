@@ -5,6 +5,8 @@ import os
 import shutil
 import socket
 import tempfile
+import zlib
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import dask
@@ -31,13 +33,24 @@ def shared_file(array: NDArray[Any]) -> str | None:
 
 
 def may_share_storage(first: NDArray[Any], second: NDArray[Any]) -> bool:
-    files = shared_file(first), shared_file(second)
-    return np.may_share_memory(first, second) or bool(files[0] and files[1] and os.path.samefile(*files))  # type: ignore[arg-type]
+    """Two maps count as one file's, unless their names show otherwise."""
+    maps = map_of(first), map_of(second)
+    are_two_maps = maps[0] is not maps[1] and all(whole is not None for whole in maps)
+    return np.may_share_memory(first, second) or (are_two_maps and not _are_other_files(first, second))
+
+
+def _are_other_files(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    files = [file for file in map(shared_file, (first, second)) if file]
+    return len(files) == 2 and not os.path.samefile(*files)
 
 
 def identity(array: NDArray[Any]) -> tuple[Any, ...]:
     """Equal for views that have the same elements in the same places."""
     return address(array), array.dtype, array.shape, array.strides
+
+
+def checksum(array: NDArray[Any]) -> int:
+    return zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
 class _Region(NamedTuple):
@@ -46,33 +59,50 @@ class _Region(NamedTuple):
     dtype: DType
     shape: Shape
     strides: Shape
+    checksum: int
 
     def __call__(self) -> NDArray[Any]:
-        try:
-            contents = np.memmap(self.file, mode="r")
-        except FileNotFoundError:
-            raise FileNotFoundError(
-                f"the Dask worker on {socket.gethostname()} has no file {self.file}. "
-                "Keep a memory map where every worker finds it under the same path"
-            ) from None
-        return np.ndarray(self.shape, self.dtype, contents, self.offset, self.strides)
+        with suppress(OSError, ValueError, TypeError):  # the file is missing, empty or too short
+            view = np.ndarray(
+                self.shape, self.dtype, np.memmap(self.file, mode="r"), self.offset, self.strides
+            )
+            if checksum(piece := view.copy()) == self.checksum:
+                return piece
+        raise OSError(
+            f"the file {self.file} on {socket.gethostname()} is missing, or differs from the memory map. "
+            "Flush the map, and keep it where every worker finds it under the same path"
+        )
 
 
 class Window:
-    """A task that gives a view of a memory map. It travels as the file's name, not as the data."""
+    """A task that gives a view of a memory map. It travels as the file's name, if that still has the data."""
 
     def __init__(self, view: NDArray[Any]) -> None:
         self.view = view
 
     def __call__(self) -> NDArray[Any]:
-        return self.view
+        return np.asarray(self.view)
 
     def __reduce__(self) -> tuple[Any, ...]:
         view, whole, file = self.view, map_of(self.view), shared_file(self.view)
-        if whole is None or file is None:
-            return Window, (np.asarray(view),)
-        offset = whole.offset + address(view) - address(whole)
-        return _Region, (file, offset, view.dtype, view.shape, view.strides)
+        if whole is not None and file is not None:
+            offset = whole.offset + address(view) - address(whole)
+            region = _Region(file, offset, view.dtype, view.shape, view.strides, checksum(view))
+            with suppress(OSError):
+                region()
+                return _Region, tuple(region)
+        return Window, (np.array(view),)
+
+
+def unchanged(file: str, expected: int, piece: NDArray[Any]) -> NDArray[Any]:
+    """A copy of a piece of a memory map, which must be as it was when a large result was made from it."""
+    piece = piece.copy()
+    if checksum(piece) != expected:
+        raise RuntimeError(
+            f"the memory map {file} was written to after a large result was made from it. Make the result "
+            "again, or call its persist() or store it into another file before you write to the map"
+        )
+    return piece
 
 
 def scratch(shape: Shape, dtype: DType, nbytes: int) -> NDArray[Any]:

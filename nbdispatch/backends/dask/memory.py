@@ -27,8 +27,8 @@ def group_limits(membership: Path, root: Path) -> list[int]:
 
 
 @cache
-def allowance() -> int:
-    """A quarter of the memory that the process may use, and at most 4 GB."""
+def room() -> int:
+    """A quarter of the memory that the process may use."""
     import resource  # Windows lacks it, and imports this module though it dispatches nothing
 
     limits = [
@@ -36,7 +36,11 @@ def allowance() -> int:
         *(resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)),
         *group_limits(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")),
     ]
-    return min(_MOST_BYTES, *(limit // 4 for limit in limits if limit > 0))
+    return min(limit // 4 for limit in limits if limit > 0)
+
+
+def allowance() -> int:
+    return min(_MOST_BYTES, room())
 
 
 def largest_result() -> int:

@@ -1,14 +1,23 @@
-"""NumPy's own errors of shape and dtype, from stand-ins for arrays that are too large to try."""
+"""NumPy's own dtypes and errors, from stand-ins for arrays that are too large to try."""
 
-import math
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.dask.as_written import AsWritten
 from nbdispatch.backends.dask.formulas import is_lazy
+from nbdispatch.program.ir import Shape
+
+UNUSUAL = "Dask does not take the op in this form"
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise Refusal(UNUSUAL)
 
 
 def is_array(operand: object) -> bool:
@@ -30,30 +39,24 @@ def _tiny(operand: Any) -> Any:
     return tiny
 
 
-def has_known_shapes(as_written: AsWritten) -> bool:
-    return not any(math.isnan(operand.size) for operand in as_written.operands if is_lazy(operand))
+def _as_call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> AsWritten:
+    return function if isinstance(function, AsWritten) else AsWritten.of(function, *args, **kwargs)
 
 
-def in_miniature(as_written: AsWritten) -> Any:
-    """Finds errors of dtype and axis, at no cost."""
+def in_miniature(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Finds the result's dtype, and errors of dtype and axis, at no cost."""
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        return as_written.on(_tiny)
+        return _as_call(function, args, kwargs).converted(_tiny)()
 
 
-def at_full_size(as_written: AsWritten) -> None:
-    """Only for a call that is known to fail or gives a view: one that succeeded would fill the memory."""
-    as_written.on(hollow)
+def fail(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> NoReturn:
+    """Only for a call that NumPy is known to reject: one that succeeded would fill the memory."""
+    _as_call(function, args, kwargs).converted(hollow)()
+    raise Refusal(UNUSUAL)
 
 
-def broadcast_shape(as_written: AsWritten) -> tuple[int, ...]:
-    """Of an elementwise call."""
-    written = as_written.written
-    shapes = [array.shape for array in (*as_written.operands, written) if is_array(array)]
+def broadcast_shape(*operands: Any) -> Shape | None:
     try:
-        shape = np.broadcast_shapes(*shapes)
+        return np.broadcast_shapes(*(operand.shape for operand in operands if is_array(operand)))
     except ValueError:
-        shape = None
-    if shape is None or (written is not None and shape != written.shape):
-        at_full_size(as_written)
-    in_miniature(as_written)
-    return np.broadcast_shapes(*shapes)
+        return None

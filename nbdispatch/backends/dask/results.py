@@ -1,85 +1,147 @@
-"""What becomes of a computation: an ndarray, a store, or a Dask array for later."""
+"""What becomes of a formula: an ndarray, a store into one, or a Dask array for later."""
 
 import math
-from collections.abc import Iterable
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from dask.array.core import handle_out
 from numpy.typing import NDArray
 
-from nbdispatch.backends.dask import formulas, graphs, grids, maps, memory
-from nbdispatch.backends.dask.formulas import Formula, is_lazy
-from nbdispatch.backends.dask.schedulers import Scheduler
-from nbdispatch.program.ir import Value
+from nbdispatch.backends.dask import formulas, graphs, grids, maps, memory, schedulers
+from nbdispatch.backends.dask.formulas import Formula, Lazy, Snapshot, is_lazy
+from nbdispatch.backends.dask.grids import Grid
+from nbdispatch.program.ir import Shape, Value
 
 DEEPEST_GRAPH = 12
 """In rounds of tasks."""
 MOST_LAYERS = 256
+MOST_CHUNKS_CROSSED = 16
 
 
 def fits(array: Any) -> bool:
     return bool(array.nbytes <= memory.largest_result())
 
 
-def chunked(scheduler: Scheduler, formula: Formula) -> Any:
-    return graphs.build(formula, grids.grid_for(formula, scheduler.threads))
+def grid_for(formula: Formula) -> Grid:
+    return grids.grid_for(formula, schedulers.current().threads)
 
 
-def in_memory(scheduler: Scheduler, array: Any, layout: Value | None = None) -> Any:
+def chunked(formula: Formula) -> Any:
+    return graphs.build(formula, grid_for(formula))
+
+
+def as_leaf(formula: Formula) -> Formula:
+    is_leaf = not formula.terms and is_lazy(formula.leaves[0]) and formula.leaves[0].shape == formula.shape
+    return formulas.leaf(chunked(formula), formula.depth + (not is_leaf))
+
+
+def lazy(formula: Formula) -> Lazy:
+    """The formula must be frozen."""
+    whole = as_leaf(formula) if formula.shape and formula.value.size else formula
+    return Lazy(whole.leaves[0], formula, whole.depth)
+
+
+def viewed(formula: Formula, view: Callable[[Any], Any], shape: Shape) -> Formula:
+    """Where it can, it computes no more than the view."""
+    return formulas.viewed(formula, view, shape) or formulas.leaf(view(chunked(formula)), formula.depth + 1)
+
+
+def on_grid(formula: Formula, grid: Grid) -> Any:
+    """To cut rows into columns Dask holds them all at once, so such a formula is computed and kept first."""
+
+    def chunks_crossed(leaf: Any) -> int:
+        pairs = zip(grids.of_operand(leaf.shape, grid), leaf.chunks, strict=True)
+        return math.prod(-(-max(new) // max(old)) for new, old in pairs)
+
+    leaves = [leaf for leaf in formula.leaves if is_lazy(leaf) and leaf.nbytes > memory.allowance()]
+    is_crosswise = max(map(chunks_crossed, leaves), default=0) > MOST_CHUNKS_CROSSED
+    return graphs.build(kept(chunked(formula)) if is_crosswise else formula, grid)
+
+
+def in_memory(array: Any, layout: Value | None = None) -> Any:
     """Without a `layout`, in C order. A result without axes is a scalar."""
     layout = layout or Value(array.dtype, array.shape)
     result: NDArray[Any] = np.ndarray(layout.shape, layout.dtype, strides=layout.strides or None)
     if result.size:
-        scheduler.write(array, result)
+        schedulers.current().write(array, result)
     return result if result.ndim else result[()]
 
 
-def _marked(array: Any, formula: Formula | None, depth: int) -> Any:
-    formulas.mark(array, formula, depth)
-    return array
+def kept(array: Any) -> Formula:
+    """A Dask array, computed now."""
+    if fits(array):
+        return formulas.leaf(in_memory(array).view(Snapshot))
+    return formulas.leaf(schedulers.current().keep(array))
 
 
-def _kept(scheduler: Scheduler, array: Any) -> Any:
-    kept = scheduler.keep(array)
-    return _marked(kept, None, 0) if is_lazy(kept) else for_later(scheduler, formulas.formula_of(kept))
+def is_too_long(value: Lazy) -> bool:
+    """Whether we have built so much work on it that it should be kept, so that graphs stay bounded."""
+    return (
+        value.formula.depth > DEEPEST_GRAPH
+        or len(value.array.dask.layers) > MOST_LAYERS
+        or sum(piece.nbytes for _, piece in graphs.inputs(value.array)) > memory.allowance()
+    )
 
 
-def shorten(scheduler: Scheduler, operands: Iterable[Any]) -> None:
-    """Computes and keeps each operand that we have built too much work on, so that graphs stay bounded."""
-    for array in filter(is_lazy, operands):
-        if not formulas.depth_of([array]) or not formulas.is_dense(array) or math.isnan(array.size):
-            continue
-        if (
-            formulas.formula_of(array).depth > DEEPEST_GRAPH
-            or len(array.dask.layers) > MOST_LAYERS
-            or sum(piece.nbytes for _, piece in graphs.inputs(array)) > memory.allowance()
-        ):
-            become(array, _kept(scheduler, array))
+def _checksum(slices: tuple[slice, ...], piece: Any) -> Any:
+    return np.full((1,) * piece.ndim, maps.checksum(piece), np.uint32)
 
 
-def for_later(scheduler: Scheduler, formula: Formula) -> Any:
-    if sum(leaf.nbytes for leaf in formula.leaves if formulas.is_writable_by_user(leaf)) > memory.allowance():
-        return _kept(scheduler, chunked(scheduler, formula))  # copies of its inputs would not fit
-    formula = formulas.frozen(formula)
-    return _marked(chunked(scheduler, formula), formula, formula.depth + 1)
+def _checked(leaf: NDArray[Any], grid: Grid) -> Any:
+    """A memory map that is too large to copy, as a Dask array whose tasks fail if it has changed."""
+    pieces, name = graphs.cut(leaf, grid), graphs.new_name("nbdispatch-checked")
+    ones = tuple((1,) * count for count in pieces.numblocks)
+    sums = in_memory(graphs.map_chunks(_checksum, [pieces], pieces.chunks, np.dtype(np.uint32), ones))
+    file = str(getattr(maps.map_of(leaf), "filename", ""))
+    tasks = {
+        (name, *at): (graphs.task(maps.unchanged, file, int(sums[at])), (pieces.name, *at))
+        for at in np.ndindex(sums.shape)
+    }
+    return graphs.new_array(name, tasks, pieces.chunks, leaf.dtype, [pieces])
 
 
-def of_formula(scheduler: Scheduler, formula: Formula, layout: Value | None = None) -> Any:
-    if fits(formula.value):
-        return in_memory(scheduler, chunked(scheduler, formula), layout)
-    return for_later(scheduler, formula)
+def _is_copied(leaf: Any) -> bool:
+    return formulas.is_writable_by_user(leaf) and (maps.map_of(leaf) is None or fits(leaf))
 
 
-def of_array(scheduler: Scheduler, array: Any, depth: int, layout: Value | None = None) -> Any:
-    """If it is too large for memory, its graph must hold no array that the user can write to."""
-    if not formulas.is_dense(array):
-        return array
-    if math.isnan(array.size):  # as after a mask
-        array = array.copy().compute_chunk_sizes()
-    if not array.ndim or fits(array):
-        return in_memory(scheduler, array, layout)
-    return _marked(array.copy(), None, depth + 1)
+def frozen(formula: Formula) -> Formula:
+    """The same values, which no later write to an input can change."""
+    if sum(leaf.nbytes for leaf in filter(_is_copied, formula.leaves)) > memory.allowance():
+        return kept(chunked(formula))
+
+    def freeze(leaf: Any) -> Any:
+        if _is_copied(leaf):
+            return np.array(leaf).view(Snapshot)
+        return _checked(leaf, grid_for(formula)) if formulas.is_writable_by_user(leaf) else leaf
+
+    return formula._replace(leaves=tuple(map(freeze, formula.leaves)))
+
+
+@contextmanager
+def all_or_nothing() -> Iterator[None]:
+    """As in NumPy, Ctrl-C waits for a store that has begun. A second one does not."""
+    handler, held = signal.getsignal(signal.SIGINT), []
+
+    def hold(*args: Any) -> None:
+        held.append(args)
+        signal.signal(signal.SIGINT, handler)
+
+    can_hold = callable(handler) and threading.current_thread() is threading.main_thread()
+    if can_hold:
+        signal.signal(signal.SIGINT, hold)
+    try:
+        yield
+    except BaseException as error:
+        error.add_note("The store did not finish, so its target may be partly written.")
+        raise
+    finally:
+        if can_hold:
+            signal.signal(signal.SIGINT, handler)
+    if held:
+        signal.raise_signal(signal.SIGINT)
 
 
 def _may_read(formula: Formula, target: NDArray[Any]) -> bool:
@@ -87,7 +149,7 @@ def _may_read(formula: Formula, target: NDArray[Any]) -> bool:
     return any(
         is_lazy(leaf)
         or (
-            leaf.ndim
+            formulas.is_writable_by_user(leaf)
             and maps.identity(leaf) != maps.identity(target)
             and maps.may_share_storage(leaf, target)
         )
@@ -95,22 +157,13 @@ def _may_read(formula: Formula, target: NDArray[Any]) -> bool:
     )
 
 
-def store(scheduler: Scheduler, formula: Formula, target: NDArray[Any]) -> None:
-    array = chunked(scheduler, formula)
-    if not _may_read(formula, target):
-        scheduler.write(array, target)
-        return
-    staged = in_memory(scheduler, array) if fits(array) else scheduler.keep(array)
-    if is_lazy(staged):
-        scheduler.write(staged, target)
-    else:
-        with np.errstate(all="ignore"):
-            target[...] = staged
-
-
-def become(array: Any, value: Any) -> None:
-    """Changes a Dask array in place, so that every name for it sees the change."""
-    origin = formulas.origin_of(value)
-    assert origin is not None
-    handle_out(array, value)
-    formulas.mark(array, origin.formula, origin.depth)
+def store(formula: Formula, target: NDArray[Any]) -> None:
+    """What may fail, or read the target, is computed whole before the first write."""
+    if _may_read(formula, target):
+        formula = kept(chunked(formula))
+    scheduler, (first, *_) = schedulers.current(), formula.leaves
+    with all_or_nothing(), np.errstate(all="ignore"):
+        if not formula.terms and isinstance(first, np.ndarray):
+            target[...] = first
+        else:
+            scheduler.write(chunked(formula), target)

@@ -1,9 +1,11 @@
 """Where a graph runs: on the current `distributed.Client`, or else on Dask's threaded scheduler."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 
 from nbdispatch.backends.dask import grids, maps
 from nbdispatch.backends.dask.events import Meter
+from nbdispatch.backends.dask.formulas import Snapshot
 
 Receiver = Callable[[tuple[slice, ...], Any], None]
 
@@ -40,7 +43,10 @@ class Scheduler(NamedTuple):
             return cluster.keep(self.client, array)
         kept = maps.scratch(array.shape, array.dtype, array.nbytes)
         self.write(array, kept)
-        return kept
+        return kept.view(Snapshot)
+
+
+_of_op: ContextVar[Callable[[], Scheduler] | None] = ContextVar("nbdispatch.scheduler", default=None)
 
 
 def current_client() -> Any:
@@ -51,12 +57,31 @@ def current_client() -> Any:
     return cluster.current_client()
 
 
-def current(threads: int | None) -> Scheduler:
+def find(threads: int | None) -> Scheduler:
     if (client := current_client()) is None:
         return Scheduler(threads or CPU_COUNT)
     from nbdispatch.backends.dask import cluster
 
     return Scheduler(cluster.check_workers(client), client)
+
+
+@contextmanager
+def for_op(threads: int | None) -> Iterator[None]:
+    """An op seeks its scheduler once, and only when it needs one, since that asks the cluster."""
+    token = _of_op.set(cache(partial(find, threads)))
+    try:
+        yield
+    finally:
+        _of_op.reset(token)
+
+
+def is_in_op() -> bool:
+    return _of_op.get() is not None
+
+
+def current() -> Scheduler:
+    found = _of_op.get()
+    return found() if found else find(None)
 
 
 def _receive(target: NDArray[Any], slices: tuple[slice, ...], block: Any) -> None:

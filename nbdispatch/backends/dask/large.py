@@ -1,0 +1,265 @@
+"""A result that is too large for memory: a Dask array that gives NumPy's answers wherever it is used."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
+from itertools import accumulate, pairwise
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from nbdispatch.backends.base import Refusal
+from nbdispatch.backends.dask import formulas, graphs, grids, results, schedulers
+from nbdispatch.backends.dask.formulas import Formula
+from nbdispatch.backends.dask.grids import Grid
+from nbdispatch.backends.dask.rehearsals import UNUSUAL, require
+from nbdispatch.backends.dask.steps import Step
+from nbdispatch.backends.dask.storage import Storage, View
+from nbdispatch.ops import tables
+from nbdispatch.ops.loops import is_supported
+from nbdispatch.program.ir import DType, Shape
+
+_METHODS = tables.words("""
+    all any argmax argmin argpartition argsort astype byteswap choose clip compress conj conjugate copy
+    cumprod cumsum diagonal dot dump dumps fill flatten item max mean min nonzero partition prod put ravel
+    repeat reshape round searchsorted sort squeeze std sum swapaxes take tobytes tofile tolist trace transpose
+    var view
+""")
+
+
+def _protocols() -> Any:
+    """That module is built on this one."""
+    return import_module("nbdispatch.backends.dask.protocols")
+
+
+class Array(da.Array):  # type: ignore[misc]
+    """NumPy's functions, methods and operators go to our routines. The rest of Dask's API is Dask's own."""
+
+    _view: View
+
+    def __new__(cls, view: View) -> "Array":
+        self = object.__new__(cls)
+        self._view = view
+        return self
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if not all(issubclass(kind, np.ndarray | da.Array) for kind in types):
+            return NotImplemented
+        return _protocols().function(function, *args, **kwargs)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if any(map(_is_foreign, (*inputs, *kwargs.get("out", ())))):
+            return NotImplemented
+        return _protocols().ufunc(ufunc, method, *inputs, **kwargs)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if schedulers.is_in_op():  # NumPy is at work, and not Dask
+            raise Refusal(UNUSUAL)
+        is_cast = dtype is not None and np.dtype(dtype) != self.dtype
+        if is_cast and copy is False:
+            raise ValueError("Unable to avoid copy while creating an array as requested.")
+        if copy or is_cast or not self.ndim or not self.size:
+            return np.asarray(results.in_memory(plain(self)), dtype)
+        return self._view.mirror()
+
+    def __getitem__(self, index: Any) -> Any:
+        return _protocols().getitem(self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        _protocols().setitem(self, index, value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._elements() if self.ndim == 1 else map(self.__getitem__, range(len(self)))
+
+    def _elements(self) -> Iterator[Any]:
+        """A chunk at a time. A mirror shows what the loop's body stores."""
+        for start, stop in pairwise(accumulate(self.chunks[0], initial=0)):
+            yield from np.asarray(self[start:stop])
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def __bool__(self) -> bool:
+        return bool(np.array(self) if self.size == 1 else np.empty(min(self.size, 2)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return of_dask, (plain(self), (), self._view.in_c_order)
+
+    def __copy__(self) -> Any:
+        return copied(self, self._view.in_c_order)
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.__copy__()
+
+    def __dask_postpersist__(self) -> tuple[Any, ...]:
+        rebuild, args = plain(self).__dask_postpersist__()
+        in_c_order = self._view.in_c_order
+        return lambda *given, **options: of_dask(rebuild(*given, **options), (), in_c_order), args
+
+    def rechunk(self, *args: Any, **kwargs: Any) -> "Array":
+        return of_dask(plain(self).rechunk(*args, **kwargs), [self], self._view.in_c_order)
+
+    def compute_chunk_sizes(self) -> "Array":
+        return self
+
+    persist = da.Array.persist
+    A = property(lambda self: self)
+    T = property(np.transpose)
+    mT = property(np.matrix_transpose)
+    real = property(np.real, lambda self, value: operator.setitem(np.real(self), ..., value))
+
+    @property
+    def imag(self) -> Any:
+        return np.imag(self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        self.imag[...] = value
+
+
+def _is_foreign(operand: Any) -> bool:
+    """Such as a pandas or xarray object, which has the say."""
+    return hasattr(type(operand), "__array_ufunc__") and not isinstance(operand, np.ndarray | da.Array)
+
+
+def _method(name: str) -> Callable[..., Any]:
+    return lambda self, *args, **kwargs: _protocols().method(name, self, *args, **kwargs)
+
+
+def _operator(name: str, function: Any, order: int = 1, in_place: bool = False) -> Callable[..., Any]:
+    def apply(*operands: Any) -> Any:
+        if any(map(_is_foreign, operands)) and not in_place:
+            return NotImplemented
+        return _protocols().operate(name, function, operands[::order], in_place)
+
+    return apply
+
+
+def _complete_class() -> None:
+    for name in _METHODS:
+        setattr(Array, name, _method(name))
+    for name, (_, function, in_place) in {**tables.OPERATORS, "divmod": ("", divmod, divmod)}.items():
+        special = function.__name__.rstrip("_")
+        setattr(Array, f"__{special}__", _operator(name, function))
+        if hasattr(np.ndarray, f"__r{special}__"):
+            setattr(Array, f"__r{special}__", _operator(name, function, order=-1))
+        if in_place is not function:
+            setattr(Array, f"__i{special}__", _operator(name, in_place, in_place=True))
+    for name in set(dir(da.Array)) - set(vars(Array)):
+        if not name.startswith("__") or name.startswith("__dask_"):
+            setattr(Array, name, property(operator.attrgetter(f"_view.value.array.{name}")))
+
+
+_complete_class()
+
+
+def is_large(operand: object) -> bool:
+    return isinstance(operand, Array)
+
+
+def is_own(operand: object) -> bool:
+    """A Dask array that the user made."""
+    return formulas.is_lazy(operand) and not is_large(operand)
+
+
+def view_of(array: Array) -> View:
+    return array._view
+
+
+def plain(array: Array) -> Any:
+    """Its present values, as a plain Dask array."""
+    return array._view.value.array
+
+
+def unwrapped(operand: Any) -> Any:
+    """As `formulas.compose` takes it."""
+    return operand._view.value if is_large(operand) else operand
+
+
+def in_c_order(operand: Any) -> bool:
+    """Whether NumPy's results of it are known to be in C order."""
+    if not isinstance(operand, np.ndarray):
+        return not is_large(operand) or bool(operand._view.in_c_order)
+    strides = [
+        abs(stride) for stride, n in zip(operand.strides, operand.shape, strict=True) if stride and n > 1
+    ]
+    return strides == sorted(strides, reverse=True)
+
+
+def of_formula(formula: Formula, in_c_order: bool = True) -> Array:
+    require(is_supported(formula.dtype))
+    return Array(View(Storage(results.lazy(results.frozen(formula)), in_c_order)))
+
+
+def of_dask(array: Any, sources: Sequence[Any] = (), in_c_order: bool = True) -> Array:
+    """Its graph must hold no array that the user can write to."""
+    depth = max((source._view.value.depth + 1 for source in filter(is_large, sources)), default=0)
+    return of_formula(formulas.leaf(array, depth), in_c_order)
+
+
+def of(value: Any) -> Array:
+    """Any array's present values. A large result is itself."""
+    if isinstance(value, Array):
+        return value
+    array = np.asarray(value)
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    if not array.ndim or not array.size:
+        require(is_supported(array.dtype))
+        return of_dask(da.from_array(array.copy(), chunks=-1, name=False))
+    return of_formula(formulas.leaf(array), in_c_order(array))
+
+
+def formula_of(array: Any) -> Formula:
+    """It is frozen."""
+    return of(array)._view.value.formula
+
+
+def copied(array: Array, in_c_order: bool) -> Array:
+    return Array(View(Storage(array._view.value, in_c_order)))
+
+
+def viewed(array: Array, step: Step) -> Array:
+    return Array(array._view.then(step))
+
+
+def cut(array: Any, grid: Grid) -> Any:
+    """As a plain Dask array with the chunks of a grid that it broadcasts to."""
+    array = of(array)
+    own = grids.of_operand(array.shape, grid)
+    return plain(array) if array.chunks == own else results.on_grid(formula_of(array), own)
+
+
+def map_chunks(function: Callable[..., Any], arrays: Sequence[Any], shape: Shape, dtype: DType) -> Array:
+    """`function` takes a chunk's slices and the piece of each array, which broadcast to `shape`."""
+    arrays = list(map(of, arrays))
+    grid = results.grid_for(Formula(shape, dtype, tuple(map(plain, arrays))))
+    return of_dask(graphs.map_chunks(function, [cut(array, grid) for array in arrays], grid, dtype), arrays)
+
+
+def store(target: Any, value: Formula) -> None:
+    """Into all of a large result or an ndarray. `value` broadcasts to it."""
+    value = formulas.cast(value, target.dtype)._replace(shape=target.shape)
+    if is_large(target):
+        target._view.storage.store(target._view.path, results.frozen(value))
+    else:
+        results.store(value, target)
+
+
+def computed(value: Any) -> Any:
+    """A private copy of a large result in memory. Anything else is itself."""
+    return results.in_memory(plain(value)) if is_large(value) else value
+
+
+def settled(result: Any) -> Any:
+    """What fits in memory, as NumPy's own array or scalar."""
+    if not is_large(result) or (result.ndim and not results.fits(result)):
+        return result
+    return result._view.mirror() if result._view.path else computed(result)
+
+
+def shorten(operands: Sequence[Any]) -> None:
+    for array in filter(is_large, operands):
+        array._view.storage.shorten()

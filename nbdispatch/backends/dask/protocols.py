@@ -1,0 +1,178 @@
+"""Where NumPy's protocols bring each op on a large result: to its routine, or else to NumPy or an error."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nbdispatch.backends.base import Refusal
+from nbdispatch.backends.dask import large, memory, results, routines, schedulers, storage
+from nbdispatch.backends.dask.as_written import AsWritten
+from nbdispatch.backends.dask.large import is_large, is_own
+from nbdispatch.backends.dask.rehearsals import hollow, is_array, require
+from nbdispatch.backends.dask.routines import Routine, indexing
+from nbdispatch.ops import registry, tables
+from nbdispatch.ops.loops import is_supported
+
+NOT_LISTED = "the op is not on Dask's list"
+
+_READ_NO_VALUES = tables.words("""
+    can_cast common_type diag_indices_from iscomplexobj isrealobj ndim result_type shape size
+    tril_indices_from triu_indices_from
+""")
+_WRITE_TO_FIRST = tables.words("""
+    copyto fill_diagonal ndarray.fill ndarray.partition ndarray.put ndarray.sort place put put_along_axis
+    putmask setitem
+""")
+
+
+def targets(name: str, call: AsWritten) -> list[Any]:
+    """The arrays that a call is known to write to."""
+    out = call.kwargs.get("out")
+    writes_to_first = name in _WRITE_TO_FIRST or name.endswith(".at")
+    first = [*call.args, *call.kwargs.values()][:1] if writes_to_first and call.written is None else []
+    return list(filter(is_array, (call.written, *(out if isinstance(out, tuple) else [out]), *first)))
+
+
+def _is_trivial(operand: Any) -> bool:
+    """Outside a dispatched cell, a scalar or an empty array that was made from a large result is lazy too."""
+    return is_large(operand) and not (operand.ndim and operand.size)
+
+
+def _is_usual(operand: Any) -> bool:
+    is_plain = type(operand) in (np.ndarray, np.memmap) and operand.dtype.kind in "biufc"
+    return is_plain or not isinstance(operand, np.ndarray)
+
+
+def _from_own(operand: Any) -> Any:
+    """Its present values, as NumPy would take them."""
+    if not is_own(operand):
+        return operand
+    if not operand.ndim or not operand.size or not operand.nbytes > memory.largest_result():
+        return np.asarray(operand)
+    return large.of_formula(results.kept(operand.map_blocks(np.asarray, meta=np.empty(0, operand.dtype))))
+
+
+def _attempt(name: str, routine: Routine | None, call: AsWritten) -> Any:
+    written = targets(name, call)
+    if any(map(is_own, call.operands)):
+        if name != "getitem" and not any(map(is_large, written)):
+            return call.converted(lambda x: large.plain(x).copy() if is_large(x) else x)()
+        call = call.converted(_from_own)
+    if any(is_large(target) and not target.ndim for target in written):
+        raise TypeError("a result without axes stands for a NumPy scalar, which cannot be written to")
+    if any(map(_is_trivial, call.operands)):
+        call = call.converted(lambda operand: large.computed(operand) if _is_trivial(operand) else operand)
+    if not any(map(is_large, call.operands)):
+        return call()
+    if routine is None:
+        raise Refusal(NOT_LISTED)
+    require(all(map(_is_usual, call.operands)))
+    return routines.call(routine, *call.args, **call.kwargs)
+
+
+def _on_numpy(name: str, call: AsWritten) -> Any:
+    """Loads the large results. Only those known to be written to are writable, and these are stored back."""
+    arrays = {id(operand): operand for operand in call.operands if is_large(operand)}
+    if (nbytes := sum(array.nbytes for array in arrays.values())) > memory.room():
+        raise MemoryError(
+            f"{name.removeprefix('ndarray.')} does not run in chunks, or not with these arguments, and its "
+            f"{nbytes:,} bytes are too many to load. Apply it to slices, or load a copy yourself with "
+            "np.array(x). docs/dask.md lists what runs in chunks"
+        )
+    written = {id(target): np.array(target) for target in targets(name, call) if is_large(target)}
+    for key in written:
+        large.view_of(arrays[key]).check_store()
+    result = call.converted(
+        lambda x: written[id(x)] if id(x) in written else np.asarray(x) if is_large(x) else x
+    )()
+    for key, contents in written.items():
+        indexing.assign(arrays[key], contents)
+    originals = {id(contents): arrays[key] for key, contents in written.items()}
+    return each(lambda item: originals.get(id(item), item), result) if written else result
+
+
+def each(convert: Callable[[Any], Any], result: Any) -> Any:
+    """For one result, or several."""
+    return type(result)(map(convert, result)) if type(result) in (list, tuple) else convert(result)
+
+
+def _run(name: str, routine: Routine | None, call: AsWritten) -> Any:
+    """Outside a dispatched cell each result stays lazy, as the code of Dask's users and libraries expects."""
+
+    def as_lazy(result: Any) -> Any:
+        is_new = isinstance(result, np.ndarray | np.generic) and not any(result is x for x in call.operands)
+        return (
+            large.of(result)
+            if is_new and is_supported(result.dtype) and not storage.mirror_of(result)
+            else result
+        )
+
+    if schedulers.is_in_op():
+        return _attempt(name, routine, call)
+    if not any(map(is_large, call.operands)):  # as with `like=`
+        return call()
+    try:
+        with schedulers.for_op(None):
+            large.shorten(call.operands)
+            return each(as_lazy, _attempt(name, routine, call))
+    except Refusal:
+        pass
+    return _on_numpy(name, call)
+
+
+def _shares_memory(a: Any, b: Any, *args: Any, **kwargs: Any) -> bool:
+    owners = [
+        large.view_of(x).storage if is_large(x) else getattr(storage.mirror_of(x), "storage", None)
+        for x in (a, b)
+    ]
+    if owners[0] is owners[1] and a is not b:
+        raise TypeError(
+            "these are views of one large result. Compare their slices to tell whether they overlap"
+        )
+    return a is b
+
+
+def function(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    op = registry.op_of(func)
+    name = op.name if op else f"{func.__module__}.{func.__name__}".removeprefix("numpy.")
+    call = AsWritten.of(func, *args, **kwargs)
+    if name in _READ_NO_VALUES:
+        return call.converted(hollow)()
+    if name in ("shares_memory", "may_share_memory"):
+        return _shares_memory(*args, **kwargs)
+    return _run(name, routines.named(name), call)
+
+
+def _call_method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(array, name)(*args, **kwargs)
+
+
+def method(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    full = f"ndarray.{tables.ALIASES.get(name, name)}"
+    return _run(full, routines.named(full), AsWritten.of(partial(_call_method, name), *args, **kwargs))
+
+
+def ufunc(function: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+    name = function.__name__ if method == "__call__" else f"{function.__name__}.{method}"
+    return _run(
+        name, routines.of_ufunc(function, method), AsWritten.of(getattr(function, method), *inputs, **kwargs)
+    )
+
+
+def operate(name: str, function: Callable[..., Any], operands: tuple[Any, ...], in_place: bool) -> Any:
+    if in_place and not operands[0].ndim:
+        function, in_place = tables.OPERATORS[name][1], False
+    call = replace(AsWritten.of(function, *operands), written=operands[0] if in_place else None)
+    return _run(name, routines.of_operator(name, function, in_place), call)
+
+
+def getitem(array: Any, index: Any) -> Any:
+    return _run("getitem", routines.named("getitem"), AsWritten.of(operator.getitem, array, index))
+
+
+def setitem(array: Any, index: Any, value: Any) -> None:
+    _run("setitem", routines.named("setitem"), AsWritten.of(operator.setitem, array, index, value))

@@ -1,0 +1,403 @@
+"""Subscripts of every sort, to read and to write."""
+
+import math
+import operator
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import NDArray
+
+from nbdispatch.backends.dask import events, formulas, graphs, grids, large, memory, results, schedulers
+from nbdispatch.backends.dask.as_written import AsWritten
+from nbdispatch.backends.dask.rehearsals import fail, in_miniature, is_array, require
+from nbdispatch.backends.dask.routines import elementwise, views
+from nbdispatch.backends.dask.steps import Index
+from nbdispatch.program.ir import DType, Shape, Value
+
+
+class _Subscript(NamedTuple):
+    step: Index
+    """The slices and integers. It keeps whole the axes that arrays index."""
+    points: dict[int, NDArray[np.intp]]
+    """Those arrays, broadcast and with no negative index, by the axis of the step's view."""
+    place: int
+    """The axis of the result at which the arrays' axes begin."""
+
+    @property
+    def points_shape(self) -> Shape:
+        return next((array.shape for array in self.points.values()), ())
+
+    @property
+    def rest(self) -> Shape:
+        return tuple(n for axis, n in enumerate(self.step.shape) if axis not in self.points)
+
+    @property
+    def shape(self) -> Shape:
+        return (*self.rest[: self.place], *self.points_shape, *self.rest[self.place :])
+
+    @property
+    def moved(self) -> tuple[list[int], list[int]]:
+        """The arrays' axes: when they come first, and in the result."""
+        count = len(self.points_shape)
+        return list(range(count)), list(range(self.place, self.place + count))
+
+
+def loaded(value: Any) -> Any:
+    """An index or a value that each task needs a part of."""
+    require(not large.is_large(value) or value.nbytes <= memory.room())
+    return large.computed(value)
+
+
+def _item(given: Any) -> Any:
+    if given is None or given is ... or type(given) is slice:
+        return given
+    array = np.asarray(loaded(given))
+    if not array.size and not is_array(given):
+        return array.astype(np.intp)
+    require(array.ndim or array.dtype.kind != "b")
+    return operator.index(array) if not array.ndim and array.dtype.kind in "iu" else array
+
+
+def _axes_taken(item: Any) -> int:
+    if item is None or item is ...:
+        return 0
+    return item.ndim if isinstance(item, np.ndarray) and item.dtype.kind == "b" else 1
+
+
+def _positions(array: NDArray[Any], lengths: Shape) -> list[NDArray[np.intp]] | None:
+    """For the axes that it takes of those with these lengths. None if it is no valid index."""
+    if array.dtype.kind == "b":
+        return list(array.nonzero()) if array.shape == lengths[: array.ndim] else None
+    if array.dtype.kind not in "iu" or (
+        array.size and not -lengths[0] <= array.min() <= array.max() < lengths[0]
+    ):
+        return None
+    return [array.astype(np.intp) % lengths[0]]
+
+
+def _parse(a: Any, index: Any) -> _Subscript:
+    given = index if isinstance(index, tuple) else (index,)
+    items = list(map(_item, given))
+
+    def reject() -> NoReturn:
+        pairs = zip(given, items, strict=True)
+        fail(
+            operator.getitem,
+            a,
+            tuple(item if large.is_large(original) else original for original, item in pairs),
+        )
+
+    spare, gaps = a.ndim - sum(map(_axes_taken, items)), sum(item is ... for item in items)
+    if spare < 0 or gaps > 1:
+        reject()
+    picked: list[range | int | None] = []
+    points: dict[int, NDArray[np.intp]] = {}
+    advanced: list[int] = []
+    place, lengths = 0, tuple(a.shape)
+    for number, item in enumerate([*items, *[...] * (not gaps)]):
+        axis = sum(not isinstance(each, int) for each in picked)
+        if isinstance(item, int | np.ndarray):
+            place = place if advanced else axis
+            advanced.append(number)
+        taken = spare if item is ... else _axes_taken(item)
+        if isinstance(item, np.ndarray):
+            points |= dict(enumerate(_positions(item, lengths) or reject(), axis))
+        elif isinstance(item, int) and not -lengths[0] <= item < lengths[0]:
+            reject()
+        if item is ... or isinstance(item, np.ndarray):
+            picked += map(range, lengths[:taken])
+        else:
+            picked.append(None if item is None else range(lengths[0])[item])
+        lengths = lengths[taken:]
+    try:
+        points = dict(zip(points, np.broadcast_arrays(*points.values()), strict=True))
+    except ValueError:
+        reject()
+    are_adjacent = bool(points) and advanced[-1] - advanced[0] == len(advanced) - 1
+    return _Subscript(Index(tuple(picked)), points, place if are_adjacent else 0)
+
+
+def _points_first(a: Any, subscript: _Subscript) -> Any:
+    axes = list(subscript.points)
+    return np.moveaxis(large.viewed(a, subscript.step), axes, list(range(len(axes))))
+
+
+def _gather(a: Any, subscript: _Subscript) -> Any:
+    source, points = _points_first(a, subscript), [array.flatten() for array in subscript.points.values()]
+    array = large.plain(source)
+    picked = (
+        array[points[0]]
+        if len(points) == 1
+        else array.vindex[(*points, *[slice(None)] * len(subscript.rest))]
+    )
+    result = large.of_dask(picked, [source]).reshape(*subscript.points_shape, *subscript.rest)
+    are_first = list(subscript.points) == list(range(len(points)))
+    return large.copied(np.moveaxis(result, *subscript.moved), are_first and large.in_c_order(a))
+
+
+def _update(write: Callable[..., Any], points: Any, values: Any, block: Any) -> Any:
+    block = np.array(block)
+    write(block, points, *values)
+    return block
+
+
+def _scatter(write: Callable[..., Any], a: Any, subscript: _Subscript, *values: NDArray[Any]) -> None:
+    """`write` takes a chunk, its points in the user's order, and their values."""
+    target, count = _points_first(a, subscript), len(subscript.points)
+    array, points = large.plain(target), [array.ravel() for array in subscript.points.values()]
+    starts = [list(accumulate(lengths, initial=0)) for lengths in array.chunks[:count]]
+    at = [np.searchsorted(ends, own, "right") - 1 for ends, own in zip(starts, points, strict=True)]
+    chunk_of = np.ravel_multi_index(at, array.numblocks[:count])
+    order = np.argsort(chunk_of, kind="stable")
+    numbers, firsts = np.unique(chunk_of[order], return_index=True)
+    groups = dict(zip(numbers.tolist(), np.split(order, firsts[1:]), strict=True))
+    rows = [_by_point(value, subscript) for value in values]
+    name, tasks = graphs.new_name("nbdispatch-scatter"), {}
+    for position, slices in grids.regions(array.chunks):
+        work: Callable[..., Any] = np.asarray
+        if (
+            group := groups.get(int(np.ravel_multi_index(position[:count], array.numblocks[:count])))
+        ) is not None:
+            own = tuple(each[group] - cut.start for each, cut in zip(points, slices, strict=False))
+            parts = [_part_of(row, group, slices[count:]) for row in rows]
+            work = graphs.task(_update, write, own, parts)
+        tasks[(name, *position)] = (work, (array.name, *position))
+    changed = graphs.new_array(name, tasks, array.chunks, array.dtype, [array])
+    large.store(target, large.formula_of(large.of_dask(changed, [target])))
+
+
+def _part_of(rows: Any, group: NDArray[np.intp], slices: tuple[slice, ...]) -> Any:
+    cuts = (cut if length > 1 else slice(None) for cut, length in zip(slices, rows.shape[1:], strict=True))
+    return rows[(group, *cuts)]
+
+
+def _by_point(value: NDArray[Any], subscript: _Subscript) -> NDArray[Any]:
+    """A row for each point. It does not repeat along the other axes."""
+    moved = formulas.compact(np.moveaxis(np.broadcast_to(value, subscript.shape), *subscript.moved[::-1]))
+    rest = moved.shape[len(subscript.points_shape) :]
+    return np.broadcast_to(moved, (*subscript.points_shape, *rest)).reshape(-1, *rest)
+
+
+def _as_mask(a: Any, index: Any) -> Any:
+    """The index if it is one boolean array, and else None."""
+    mask = index[0] if isinstance(index, tuple) and len(index) == 1 else index
+    if not is_array(mask) or mask.dtype != bool or not mask.ndim:
+        return None
+    return large.of(mask) if mask.shape == a.shape[: mask.ndim] else fail(operator.getitem, a, mask)
+
+
+def _count(slices: tuple[slice, ...], block: Any) -> Any:
+    return np.full((1,) * block.ndim, np.count_nonzero(block), np.intp)
+
+
+class _Masked:
+    """An array and a mask in chunks that follow C order, and so the order of the selected elements."""
+
+    def __init__(self, a: Any, mask: Any) -> None:
+        self.grid = grids.in_c_order(Value(a.dtype, a.shape), schedulers.current().threads)
+        self.array, self.mask = large.cut(a, self.grid), large.cut(mask, self.grid[: mask.ndim])
+        ones = tuple((1,) * count for count in self.mask.numblocks)
+        counted = graphs.map_chunks(_count, [self.mask], self.mask.chunks, np.dtype(np.intp), ones)
+        counts = {at: int(count) for at, count in np.ndenumerate(results.in_memory(counted)) if count}
+        self.ranks = {at: rank for rank, at in enumerate(counts)}
+        self.selected_grid = (tuple(counts.values()), *self.grid[mask.ndim :])
+        self.shape = tuple(map(sum, self.selected_grid))
+
+    def selected(self) -> Any:
+        name, k = graphs.new_name("nbdispatch-select"), self.mask.ndim
+        tasks = {
+            (name, self.ranks[at[:k]], *at[k:]): (
+                operator.getitem,
+                (self.array.name, *at),
+                (self.mask.name, *at[:k]),
+            )
+            for at, _ in grids.regions(self.grid)
+            if at[:k] in self.ranks
+        }
+        return graphs.new_array(name, tasks, self.selected_grid, self.array.dtype, [self.array, self.mask])
+
+    def replaced(self, value: Any) -> Any:
+        name, k = graphs.new_name("nbdispatch-store"), self.mask.ndim
+        pieces = results.on_grid(large.formula_of(value)._replace(shape=self.shape), self.selected_grid)
+        tasks = {
+            (name, *at): (
+                (
+                    graphs.task(_replace),
+                    (self.array.name, *at),
+                    (self.mask.name, *at[:k]),
+                    (pieces.name, self.ranks[at[:k]], *at[k:]),
+                )
+                if at[:k] in self.ranks
+                else (np.asarray, (self.array.name, *at))
+            )
+            for at, _ in grids.regions(self.grid)
+        }
+        return graphs.new_array(name, tasks, self.grid, self.array.dtype, [self.array, self.mask, pieces])
+
+
+def _replace(block: Any, mask: Any, piece: Any) -> Any:
+    return _update(operator.setitem, mask, [piece], block)
+
+
+def getitem(a: Any, index: Any) -> Any:
+    if not large.is_large(a):
+        require(a.ndim == 1 and large.is_large(index) and index.dtype.kind in "iu" and len(a) > 1)
+        return elementwise.of_one(operator.getitem, 1, a, index)
+    if (mask := _as_mask(a, index)) is not None:
+        masked = _Masked(a, mask)
+        if not masked.ranks:
+            return np.empty(masked.shape, a.dtype)
+        return large.of_dask(masked.selected(), [a, mask], large.in_c_order(a))
+    subscript = _parse(a, index)
+    if 0 in subscript.shape:
+        return np.empty(subscript.shape, a.dtype)
+    if subscript.points:
+        return _gather(a, subscript)
+    if subscript.shape:
+        return large.viewed(a, subscript.step)
+    element = large.viewed(a, Index((*subscript.step.items, None)))
+    if index is ... or (isinstance(index, tuple) and any(item is ... for item in index)):
+        return large.view_of(element).mirror().reshape(())
+    return large.of_dask(large.plain(element)[0], [element])
+
+
+def _converted(value: Any, dtype: DType) -> Any:
+    """An array, with NumPy's error or warning if it does not become `dtype`."""
+    if not is_array(value):
+        array = np.empty(np.shape(value), dtype)
+        array[...] = value
+        return array
+    if value.dtype.kind == "c" and dtype.kind not in "cb":
+        events.warn(
+            "Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning
+        )
+        value = value.real
+    return (
+        value.astype(dtype)
+        if value.dtype != dtype and (not value.ndim or elementwise.errors_that_raise())
+        else value
+    )
+
+
+def _fitted(value: Any, shape: Shape) -> Any:
+    """Without the leading axes that a store drops. None if it does not broadcast to the shape."""
+    extra = max(0, value.ndim - len(shape))
+    lengths = zip(reversed(value.shape), reversed(shape), strict=False)
+    if math.prod(value.shape[:extra]) != 1 or any(given not in (1, needed) for given, needed in lengths):
+        return None
+    return value[(*[0] * extra, ...)] if extra else value
+
+
+def assign(target: Any, value: Any) -> None:
+    """`target[...] = value`, for a target with axes."""
+    if (fitted := _fitted(value := _converted(value, target.dtype), target.shape)) is None:
+        fail(operator.setitem, target, ..., value)
+    if target.size:
+        is_large = large.is_large(fitted)
+        large.store(target, large.formula_of(fitted) if is_large else formulas.leaf(np.atleast_1d(fitted)))
+
+
+def _store_by_mask(a: Any, mask: Any, value: Any) -> None:
+    if mask.ndim == a.ndim and value.ndim > 1:
+        in_miniature(operator.setitem, a, mask, value)
+    if (each := _fitted(value, a.shape[mask.ndim :])) is not None:
+        chosen = mask[(..., *[None] * (a.ndim - mask.ndim))]
+        return assign(a, np.where(chosen, each.astype(a.dtype), a))
+    masked = _Masked(a, mask)
+    if (fitted := _fitted(value, masked.shape)) is None:
+        selection = np.lib.stride_tricks.as_strided(
+            np.zeros(1, a.dtype), masked.shape, [0] * len(masked.shape)
+        )
+        fail(operator.setitem, selection, np.broadcast_to(True, masked.shape[0]), value)
+    if masked.ranks:
+        assign(a, large.of_dask(masked.replaced(fitted), [a, mask, fitted]))
+
+
+def _is_same_view(a: Any, step: Index, value: Any) -> bool:
+    """As in the second half of `a[i] += x`, whose first half has done the store."""
+    own, other = large.view_of(a), large.view_of(value) if large.is_large(value) else None
+    return other is not None and (other.storage, other.path) == (own.storage, (*own.path, step))
+
+
+def setitem(a: Any, index: Any, value: Any) -> None:
+    if not large.is_large(a):
+        items = index if isinstance(index, tuple) else (index,)
+        require(
+            all(item is None or item is ... or isinstance(item, int | np.integer | slice) for item in items)
+        )
+        target = a[index]
+        require(not any(isinstance(item, bool) for item in items) and np.ndim(target))
+        return assign(target, value) if a.flags.writeable else fail(operator.setitem, a, index, value)
+    large.view_of(a).check_store()
+    if (mask := _as_mask(a, index)) is not None:
+        return _store_by_mask(a, mask, _converted(value, a.dtype))
+    subscript = _parse(a, index)
+    if not subscript.shape:
+        element = np.empty(1, a.dtype)
+        element[0] = loaded(value)
+        return assign(large.viewed(a, Index((*subscript.step.items, None))), element)
+    if (fitted := _fitted(value := _converted(value, a.dtype), subscript.shape)) is None:
+        fail(operator.setitem, a, AsWritten.of(tuple, index).converted(loaded).args[0], value)
+    if 0 in subscript.shape or _is_same_view(a, subscript.step, value):
+        return None
+    if subscript.points:
+        return _scatter(operator.setitem, a, subscript, loaded(fitted))
+    return assign(large.viewed(a, subscript.step), fitted)
+
+
+def at(function: np.ufunc, a: Any, indices: Any, *values: Any) -> None:
+    require(large.is_large(a))
+    subscript = _parse(a, indices)
+    in_miniature(
+        lambda x, *given: function.at(x.reshape(-1), [0], *(np.ravel(v)[:1] for v in given)), a, *values
+    )
+    arrays = [np.asarray(loaded(value)) for value in values]
+    require(subscript.points and all(_fitted(array, subscript.shape) is array for array in arrays))
+    if 0 not in subscript.shape:
+        _scatter(function.at, a, subscript, *arrays)
+
+
+def take(a: Any, indices: Any, axis: int | None = None) -> Any:
+    if not large.is_large(a):
+        return getitem(np.asarray(a), indices)
+    indices = np.asarray(loaded(indices))
+    require(indices.dtype.kind in "iu")
+    a, axis = (a.ravel(), 0) if axis is None else (a, axis)
+    return large.copied(large.of(views.along(a, axis, indices)), in_c_order=True)
+
+
+def along_axis(a: Any, indices: Any, axis: int) -> tuple[Any, ...]:
+    """The index that `take_along_axis` and `put_along_axis` stand for."""
+    require(large.is_large(a) and is_array(indices) and indices.dtype.kind in "iu" and indices.ndim == a.ndim)
+    axis = normalize_axis_index(axis, a.ndim)
+    others = np.ix_(*(np.arange(1 if number == axis else n) for number, n in enumerate(a.shape)))
+    return (*others[:axis], loaded(indices), *others[axis + 1 :])
+
+
+def _take_along_axis(arr: Any, indices: Any, axis: int | None) -> Any:
+    arr, axis = (arr.ravel(), 0) if axis is None else (arr, axis)
+    return arr[along_axis(arr, indices, axis)]
+
+
+def _compress(condition: Any, a: Any, axis: int | None = None) -> Any:
+    condition = np.asarray(loaded(condition))
+    require(condition.ndim == 1 and large.is_large(a))
+    return take(a, np.flatnonzero(condition), axis)
+
+
+def _delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
+    require(large.is_large(arr))
+    arr, axis = (arr.ravel(), 0) if axis is None else (arr, normalize_axis_index(axis, arr.ndim))
+    require(arr.shape[axis] * np.dtype(np.intp).itemsize <= memory.allowance())
+    return take(arr, np.delete(np.arange(arr.shape[axis]), loaded(obj)), axis)
+
+
+ROUTINES: dict[str, Callable[..., Any]] = {
+    "take": take,
+    "take_along_axis": _take_along_axis,
+    "compress": _compress,
+    "delete": _delete,
+}
