@@ -56,6 +56,15 @@ def test_a_later_write_to_a_large_map_is_an_error(with_maps, expression, write):
     assert on_dask("m = kept.sum()", names)["m"] == pytest.approx(names["before"])
 
 
+def test_a_store_from_map_to_map_needs_no_temporary_file_and_checks_first(with_maps, monkeypatch):
+    usage = shutil.disk_usage("/")
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: usage._replace(free=10))
+    names, plain = assert_agrees("out[:] = np.exp(x); x[:] = x * 2", with_maps)
+    with pytest.raises(RuntimeError, match="was written to"):
+        on_dask("y = x + 1; x[-1] = 0; out[:] = y", names)
+    assert_close(names["out"], plain["out"])
+
+
 def test_a_later_write_to_a_small_map_is_not_seen(with_maps):
     ours, _ = assert_agrees("y = x[0] + a[:, None]; x[0] = 0", with_maps)
     assert is_lazy(ours["y"])

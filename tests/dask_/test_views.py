@@ -31,7 +31,7 @@ LARGE = "d = np.abs(a[:, None] - b)\n"
     ],
 )
 def test_views_share_their_values(source):
-    assert_agrees(LARGE + source)
+    assert_agrees(LARGE + source, min_size=0 if "out=" in source else 1000)
 
 
 @pytest.mark.parametrize("policy", [None, "auto"])
@@ -87,6 +87,18 @@ def test_a_store_is_refused_where_a_reshape_may_be_a_copy(store):
     names = on_dask(LARGE + "e = d.T * 2; flat = e.ravel(); safe = e.copy().ravel(); safe[0] = 1", inputs())
     with pytest.raises(ValueError, match=r"Call \.copy\(\)"):
         on_dask(store, names)
+
+
+def test_a_shuffle_that_would_repeat_rows_is_an_error():
+    d = on_dask(LARGE, inputs())["d"]
+    with pytest.raises(ValueError, match="cell dispatched to dask"), pytest.warns(UserWarning):
+        np.random.default_rng(0).shuffle(d)
+
+
+def test_byte_swapped_arrays_take_part():
+    source = "big = b.astype('>f8'); d[0] = big; e = d + big; big[:] = d[1]; big += e[2]; d[1:3] = big"
+    ours, _ = assert_agrees(LARGE + source + "; whole = np.array(d, '>f4'); whole[:] = e; whole += d")
+    assert ours["whole"].dtype == ">f4"
 
 
 def test_a_store_that_fails_changes_nothing():

@@ -241,9 +241,9 @@ def map_chunks(function: Callable[..., Any], arrays: Sequence[Any], shape: Shape
 
 def store(target: Any, value: Formula) -> None:
     """Into all of a large result or an ndarray. `value` broadcasts to it."""
-    value = formulas.cast(value, target.dtype)._replace(shape=target.shape)
+    value = value._replace(shape=target.shape)
     if is_large(target):
-        target._view.storage.store(target._view.path, results.frozen(value))
+        target._view.storage.store(target._view.path, results.frozen(formulas.cast(value, target.dtype)))
     else:
         results.store(value, target)
 

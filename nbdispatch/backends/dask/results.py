@@ -20,6 +20,8 @@ DEEPEST_GRAPH = 12
 MOST_LAYERS = 256
 MOST_CHUNKS_CROSSED = 16
 
+_MAP = "_nbdispatch_map"
+
 
 def fits(array: Any) -> bool:
     return bool(array.nbytes <= memory.largest_result())
@@ -90,17 +92,29 @@ def _checksum(slices: tuple[slice, ...], piece: Any) -> Any:
     return np.full((1,) * piece.ndim, maps.checksum(piece), np.uint32)
 
 
+def _checksums(pieces: Any) -> Any:
+    ones = tuple((1,) * count for count in pieces.numblocks)
+    return in_memory(graphs.map_chunks(_checksum, [pieces], pieces.chunks, np.dtype(np.uint32), ones))
+
+
 def _checked(leaf: NDArray[Any], grid: Grid) -> Any:
     """A memory map that is too large to copy, as a Dask array whose tasks fail if it has changed."""
     pieces, name = graphs.cut(leaf, grid), graphs.new_name("nbdispatch-checked")
-    ones = tuple((1,) * count for count in pieces.numblocks)
-    sums = in_memory(graphs.map_chunks(_checksum, [pieces], pieces.chunks, np.dtype(np.uint32), ones))
     file = str(getattr(maps.map_of(leaf), "filename", ""))
     tasks = {
-        (name, *at): (graphs.task(maps.unchanged, file, int(sums[at])), (pieces.name, *at))
-        for at in np.ndindex(sums.shape)
+        (name, *at): (graphs.task(maps.unchanged, file, int(expected)), (pieces.name, *at))
+        for at, expected in np.ndenumerate(_checksums(pieces))
     }
-    return graphs.new_array(name, tasks, pieces.chunks, leaf.dtype, [pieces])
+    array = graphs.new_array(name, tasks, pieces.chunks, leaf.dtype, [pieces])
+    setattr(array, _MAP, leaf)
+    return array
+
+
+def _checked_now(leaf: Any) -> Any:
+    """The memory map behind a leaf from `_checked`, if it is unchanged. Any other leaf is itself."""
+    if hasattr(leaf, _MAP):
+        _checksums(leaf)
+    return getattr(leaf, _MAP, leaf)
 
 
 def _is_copied(leaf: Any) -> bool:
@@ -159,6 +173,7 @@ def _may_read(formula: Formula, target: NDArray[Any]) -> bool:
 
 def store(formula: Formula, target: NDArray[Any]) -> None:
     """What may fail, or read the target, is computed whole before the first write."""
+    formula = formula._replace(leaves=tuple(map(_checked_now, formula.leaves)))
     if _may_read(formula, target):
         formula = kept(chunked(formula))
     scheduler, (first, *_) = schedulers.current(), formula.leaves

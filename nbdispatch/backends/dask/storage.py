@@ -88,6 +88,8 @@ class Storage:
         """Whether NumPy's array is known to be."""
         self.users: dict[int, Path] = {}
         """The views and the mirrors that are alive, by id."""
+        self.last_copy: tuple[Path, Path] | None = None
+        """From which view to which, if that was the latest store."""
 
     def leave(self, key: int) -> None:
         """A mirror that is left alone becomes an array like any other."""
@@ -123,7 +125,7 @@ class Storage:
                 contents = results.in_memory(results.chunked(_along(mirror.path, value)[-1]))
                 updates.append((_contents_of(mirror, buffer), contents))
         with results.all_or_nothing():
-            self.value = changed
+            self.value, self.last_copy = changed, None
             for target, contents in updates:
                 target[...] = contents
 

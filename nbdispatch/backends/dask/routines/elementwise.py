@@ -103,6 +103,7 @@ def _apply(
 ) -> Any:
     """`targets` has an array or None for each result."""
     operands = call.operands
+    require(all(target is None or is_array(target) for target in targets))
     shape = broadcast_shape(*operands)
     if shape is None or any(target is not None and target.shape != shape for target in targets):
         fail(call)

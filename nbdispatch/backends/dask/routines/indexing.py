@@ -15,7 +15,14 @@ from nbdispatch.backends.dask.as_written import AsWritten
 from nbdispatch.backends.dask.rehearsals import fail, in_miniature, is_array, require
 from nbdispatch.backends.dask.routines import elementwise, views
 from nbdispatch.backends.dask.steps import Index
+from nbdispatch.ops.loops import is_supported
 from nbdispatch.program.ir import DType, Shape, Value
+
+# Outside a cell under `dask`, NumPy's shuffle takes a large result for a list, and swaps its rows this way.
+_SWAP = (
+    "two views of a large result cannot be swapped, and one has now overwritten the other. "
+    "Write x[[i, j]] = x[[j, i]], or shuffle in a cell dispatched to dask"
+)
 
 
 class _Subscript(NamedTuple):
@@ -275,11 +282,8 @@ def _converted(value: Any, dtype: DType) -> Any:
             "Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning
         )
         value = value.real
-    return (
-        value.astype(dtype)
-        if value.dtype != dtype and (not value.ndim or elementwise.errors_that_raise())
-        else value
-    )
+    is_for_numpy = not value.ndim or not is_supported(value.dtype) or elementwise.errors_that_raise()
+    return value.astype(dtype, copy=False) if is_for_numpy else value
 
 
 def _fitted(value: Any, shape: Shape) -> Any:
@@ -316,10 +320,16 @@ def _store_by_mask(a: Any, mask: Any, value: Any) -> None:
         assign(a, large.of_dask(masked.replaced(fitted), [a, mask, fitted]))
 
 
-def _is_same_view(a: Any, step: Index, value: Any) -> bool:
-    """As in the second half of `a[i] += x`, whose first half has done the store."""
-    own, other = large.view_of(a), large.view_of(value) if large.is_large(value) else None
-    return other is not None and (other.storage, other.path) == (own.storage, (*own.path, step))
+def _store_into_view(view: Any, value: Any) -> None:
+    own, other = large.view_of(view), large.view_of(value) if large.is_large(value) else None
+    if other is None or other.storage is not own.storage:
+        return assign(view, value)
+    if other.path == own.path:  # as in the second half of `a[i] += x`, whose first half has done the store
+        return None
+    if own.storage.last_copy == (own.path, other.path):
+        raise ValueError(_SWAP)
+    assign(view, value)
+    own.storage.last_copy = other.path, own.path
 
 
 def setitem(a: Any, index: Any, value: Any) -> None:
@@ -341,11 +351,11 @@ def setitem(a: Any, index: Any, value: Any) -> None:
         return assign(large.viewed(a, Index((*subscript.step.items, None))), element)
     if (fitted := _fitted(value := _converted(value, a.dtype), subscript.shape)) is None:
         fail(operator.setitem, a, AsWritten.of(tuple, index).converted(loaded).args[0], value)
-    if 0 in subscript.shape or _is_same_view(a, subscript.step, value):
+    if 0 in subscript.shape:
         return None
     if subscript.points:
         return _scatter(operator.setitem, a, subscript, loaded(fitted))
-    return assign(large.viewed(a, subscript.step), fitted)
+    return _store_into_view(large.viewed(a, subscript.step), fitted)
 
 
 def at(function: np.ufunc, a: Any, indices: Any, *values: Any) -> None:

@@ -146,6 +146,7 @@ def _split(function: Callable[..., Any], ary: Any, indices_or_sections: Any, axi
 
 
 def _split_along(function: Callable[..., Any], axis: int, ary: Any, indices_or_sections: Any) -> list[Any]:
+    require(not large.is_large(indices_or_sections))
     function(hollow(ary), indices_or_sections)
     return _split(np.split, ary, indices_or_sections, min(axis, ary.ndim - 1))
 
