@@ -156,6 +156,12 @@ done:
     return result;
 }
 
+/* The small views of a lazy array are read-only ndarrays, and a store into one is the backend's to do. */
+static int may_be_lazy(Dispatcher *dispatcher, PyObject *operand)
+{
+    return PyArray_CheckExact(operand) ? !is_writable(operand) : is_lazy_array(dispatcher, operand);
+}
+
 /* For a backend that works out of core: a product of small arrays can be far larger than memory. */
 static int may_be_large(Dispatcher *dispatcher, const Call *call, npy_intp largest)
 {
@@ -164,8 +170,8 @@ static int may_be_large(Dispatcher *dispatcher, const Call *call, npy_intp large
     int found =
         NUMBER(call->form, FORM_ROUTE) == ROUTE_NUMPY && (double)largest * largest >= dispatcher->min_size;
     for (Py_ssize_t i = 0; i < argument_count(call); i++)
-        found |= is_lazy_array(dispatcher, call->args[i]);
-    return found || (call->target && is_lazy_array(dispatcher, call->target));
+        found |= may_be_lazy(dispatcher, call->args[i]);
+    return found || (call->target && may_be_lazy(dispatcher, call->target));
 }
 
 static int suits_recipe(Dispatcher *dispatcher, const Call *call, npy_intp largest)
