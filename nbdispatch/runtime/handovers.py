@@ -22,7 +22,7 @@ def _note_lazy_result(place: Place) -> None:
     counting.note(
         place,
         f"A result of over {memory.largest_result():,} bytes stayed a Dask array. Dispatch to dask the cells "
-        "that use it; np.asarray would load it into memory.",
+        "that use it; np.array would load it into memory.",
     )
 
 
@@ -56,15 +56,12 @@ def hand_over(request: Request, backend: Backend, reason: str) -> Outcome:
     args, kwargs, written = request.args, request.kwargs, request.written
     as_written = AsWritten(partial(forms.perform, form), args, kwargs, written, forms.is_method(form))
     arrays = _arrays(backend, as_written.operands)
-    site = Site(
-        (form.op.name,),
-        tuple(array.dtype for array in arrays),
-        max((array.size for array in arrays), default=0),
-    )
+    largest = max((array.size for array in arrays), default=0)
+    site = Site((form.op.name,), tuple(array.dtype for array in arrays), largest)
     rule = dispatcher.first_rule(site)
     is_chosen = rule is not None and rule.backend == backend.name
     has_lazy = not all(isinstance(array, np.ndarray) for array in arrays)
-    if not has_lazy and not (backend.name == "dask" and writes_to_view(form.op.name, as_written)):
+    if not has_lazy and not (backend.name == "dask" and writes_to_view(form.op, as_written)):
         if form is forms.setitem and type(args[0]) is np.memmap:
             reason = reasons.PLAIN_COPY
         if not is_chosen or reason in NUMPY_ONLY or reason == reasons.ELEMENTS:
@@ -73,16 +70,13 @@ def hand_over(request: Request, backend: Backend, reason: str) -> Outcome:
             return reason if reason in reasons.NO_FALLBACK else obstacle
     call = Call(form.op, forms.as_function_call(form, args, kwargs), written, as_written, dispatcher.min_size)
     started = time.perf_counter()
+    result, refused = None, ""
     try:
         result = backend.run(call)
     except Refusal as refusal:
-        reason = reason if reason in reasons.NO_FALLBACK else sys.intern(str(refusal))
-        if not has_lazy:
-            return reason
-    else:
-        reason = ""
-    if reason:
-        return _on_numpy(request, as_written, arrays, reason)
+        refused = reason if reason in reasons.NO_FALLBACK else sys.intern(str(refusal))
+    if refused:  # outside the handler, so that NumPy's errors are not chained to the refusal
+        return _on_numpy(request, as_written, arrays, refused) if has_lazy else refused
     made = _arrays(backend, [result])
     if backend.name == "dask" and any(not isinstance(array, np.ndarray) for array in made):
         _note_lazy_result(place)

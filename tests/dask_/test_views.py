@@ -27,11 +27,12 @@ LARGE = "d = np.abs(a[:, None] - b)\n"
         "e = d[d > 0]; f = d[[0] * 40]; g = d.astype(float); h = +d; j = np.roll(d, 0); x = d[0, 0]; d += 1",
         "flat = (d.T * 2).ravel(); flat[0] = 1; few = np.sort(d)[0]; few.sort()",
         "np.add(d[0], 1, out=d[1]); d[2].fill(3); np.copyto(d[3], b); d[4] = d[4][::-1]",
+        "np.add.at(d[0], [1, 1], 5); d[1].sort(); np.fill_diagonal(d[:3, :3], 7); np.negative(b, d[5])",
         "def bump(x):\n x[0] += 1\nbump(d[5:])",
     ],
 )
 def test_views_share_their_values(source):
-    assert_agrees(LARGE + source, min_size=0 if "out=" in source else 1000)
+    assert_agrees(LARGE + source, min_size=1900)
 
 
 @pytest.mark.parametrize("policy", [None, "auto"])

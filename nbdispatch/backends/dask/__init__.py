@@ -4,6 +4,7 @@ import sys
 
 from nbdispatch.backends.base import Backend, Missing
 from nbdispatch.backends.dask.as_written import AsWritten
+from nbdispatch.ops.op import Op
 
 OUT_OF_MEMORY_HINT = (
     "The arrays did not fit in memory. The policy dask works on them in chunks, "
@@ -19,7 +20,7 @@ def load(threads: int | None) -> Backend:
     return DaskBackend(threads)
 
 
-def writes_to_view(op: str, as_written: AsWritten) -> bool:
+def writes_to_view(op: Op, as_written: AsWritten) -> bool:
     """Whether a call on ndarrays alone stores into a view of a large result."""
     from nbdispatch.backends.dask import calls
 

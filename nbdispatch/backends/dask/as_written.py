@@ -3,16 +3,22 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
-_SEQUENCES = (list, tuple, deque)
+_NUMBERS = frozenset({bool, int, float, complex})
+_DEEPEST = 64
+"""Sequences nested more deeply than an array can be are NumPy's to reject."""
 
 
-def _items(values: Iterable[Any]) -> Iterator[Any]:
+def _may_hold_arrays(value: Any) -> bool:
+    return isinstance(value, list | tuple | deque) and not _NUMBERS.issuperset(map(type, value))
+
+
+def _items(values: Iterable[Any], depth: int = 0) -> Iterator[Any]:
     for value in values:
-        if isinstance(value, _SEQUENCES):
-            yield from _items(value)
+        if depth < _DEEPEST and _may_hold_arrays(value):
+            yield from _items(value, depth + 1)
         else:
             yield value
 
@@ -38,9 +44,9 @@ class AsWritten:
     def __call__(self) -> Any:
         return self.perform(self.args, self.kwargs, self.written)
 
-    @property
+    @cached_property
     def operands(self) -> list[Any]:
-        """The arguments, with the items of a sequence in its place, and the array that is written to."""
+        """The arguments, with the arrays of a sequence in its place, and the array that is written to."""
         is_given = self.written is None or any(self.written is arg for arg in self.args)
         return [*_items((*self.args, *self.kwargs.values())), *[self.written] * (not is_given)]
 
@@ -49,11 +55,11 @@ class AsWritten:
         done: dict[int, Any] = {}
 
         def once(value: Any) -> Any:  # an augmented assignment is told by its target being its first operand
-            if isinstance(value, _SEQUENCES):
+            if _may_hold_arrays(value):
                 return (tuple if isinstance(value, tuple) else list)(map(once, value))
             if id(value) not in done:
                 done[id(value)] = convert(value)
             return done[id(value)]
 
         kwargs = {name: once(value) for name, value in self.kwargs.items()}
-        return replace(self, args=once(self.args), kwargs=kwargs, written=once(self.written))
+        return replace(self, args=tuple(map(once, self.args)), kwargs=kwargs, written=once(self.written))

@@ -22,7 +22,7 @@ from nbdispatch.backends.dask.large import is_large, is_own
 from nbdispatch.backends.dask.rehearsals import broadcast_shape, in_miniature
 from nbdispatch.backends.dask.routines import elementwise, products
 from nbdispatch.ops import loops, registry
-from nbdispatch.ops.op import Kind
+from nbdispatch.ops.op import Kind, Op
 
 _NOT_TAKEN = "Dask does not take this op on arrays that fit in memory"
 _OWN = "an operand is a Dask array of your own, so the op runs as written"
@@ -147,10 +147,11 @@ def _of_large(call: Call, as_written: AsWritten) -> Any:
     return as_written()
 
 
-def mirror_written_to(name: str, as_written: AsWritten) -> Any:
+def mirror_written_to(op: Op, as_written: AsWritten) -> Any:
     """A view of a large result that fits in memory, if the call stores into one."""
-    targets = protocols.targets(f"ndarray.{name}" if as_written.is_method else name, as_written)
-    return next(filter(storage.mirror_of, targets), None)
+    targets = protocols.targets(f"ndarray.{op.name}" if as_written.is_method else op.name, as_written)
+    outputs = as_written.args[op.function.nin :] if isinstance(op.function, np.ufunc) else ()
+    return next(filter(storage.mirror_of, (*targets, *outputs)), None)
 
 
 def _write(as_written: AsWritten, target: Any, writable: Any) -> Any:
@@ -160,7 +161,7 @@ def _write(as_written: AsWritten, target: Any, writable: Any) -> Any:
 def run(threads: int | None, call: Call) -> Any:
     as_written, name = call.as_written, call.op.name
     assert isinstance(as_written, AsWritten)
-    if (target := mirror_written_to(name, as_written)) is not None:
+    if (target := mirror_written_to(call.op, as_written)) is not None:
         return storage.write_through(target, partial(_write, as_written, target))
     operands = as_written.operands
     with schedulers.for_op(threads):

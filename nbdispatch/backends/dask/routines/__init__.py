@@ -31,7 +31,7 @@ from nbdispatch.ops.tables import words
 
 Routine = Callable[..., Any]
 
-_ALWAYS_IN_C_ORDER = words("compress dot inner outer repeat take tensordot tile")
+_ALWAYS_IN_C_ORDER = words("compress outer repeat take tensordot")
 _IN_NO_KNOWN_ORDER = words("""
     argwhere delete einsum median nanmedian nanpercentile nanquantile percentile quantile take_along_axis
 """)

@@ -142,7 +142,8 @@ def _gather(a: Any, subscript: _Subscript) -> Any:
     )
     result = large.of_dask(picked, [source]).reshape(*subscript.points_shape, *subscript.rest)
     are_first = list(subscript.points) == list(range(len(points)))
-    return large.copied(np.moveaxis(result, *subscript.moved), are_first and large.in_c_order(a))
+    in_c_order = are_first and all(map(large.in_c_order, (a, *subscript.points.values())))
+    return large.copied(np.moveaxis(result, *subscript.moved), in_c_order)
 
 
 def _update(write: Callable[..., Any], points: Any, values: Any, block: Any) -> Any:
