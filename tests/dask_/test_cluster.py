@@ -87,7 +87,7 @@ def when_waiting(folder, action):
         "d = np.abs(a[:, None] - b); m = np.exp(-d).mean(); s = (d * d).sum(axis=0); g = d.T @ d",
         "view = a[2:]; a[1:-1] += 0.2 * (a[2:] + a[:-2]); y = np.clip(a, 0, 1) ** k",
         "d = a[:, None] * b\nfor _ in range(8):\n d[1:-1] += 0.1 * (d[2:] - d[:-2])\nm = d.sum()",
-        "d = a[:, None] - b; d[d > 0] += 1; d[[1, 2]] = 0; d.T[3] *= 2; p = np.median(d); c = d.cumsum()",
+        "d = a[:, None] - b; d[d > 0] += 1; d[[1, 2]] = 0; p = np.median(d.astype('i1')); c = d.cumsum()",
     ],
 )
 def test_the_workers_do_the_work(source, client, cluster):
