@@ -163,7 +163,7 @@ def reduce(formula: Formula, grid: Grid, fold: Fold, keepdims: bool) -> Any:
         return total
     count = formula.value.size // total.size if fold.op == "mean" else 1
     divide = partial(_divide, count, fold.dtype)
-    return total.map_blocks(divide, token="nbdispatch-mean", meta=meta.astype(fold.dtype))
+    return total.map_blocks(divide, meta=meta.astype(fold.dtype))
 
 
 def inputs(array: Any) -> Iterator[tuple[Any, Any]]:
