@@ -2,7 +2,7 @@
 
 import contextlib
 
-from nbdispatch.runtime import forecast, machine, scopes
+from nbdispatch.runtime import machine, scopes
 from tests.doubles import installed
 
 
@@ -10,7 +10,6 @@ def forget_devices():
     for cached in (machine.gpu, machine.simulated, scopes.dispatcher_for):
         cached.cache_clear()
     machine._disabled.clear()
-    forecast.accounts.clear()
     scopes.publish()
 
 

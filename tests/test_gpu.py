@@ -184,6 +184,13 @@ def test_with_no_gpu_the_cell_says_why_once_and_runs_on_the_cpu(arrays, monkeypa
         assert "GPU" not in arrays.run("%%dispatch auto\nx += 1").summary
 
 
+def test_auto_leaves_a_gpu_alone_and_gives_numpys_bits_and_warnings():
+    source = "x = np.linspace(0, 1, 300_000)\nfor _ in range(30):\n    y = np.log(x) * np.exp(x).sum()"
+    with double() as gpu:
+        assert assert_same(source, policy="auto", min_size=None)["the warnings"]
+    assert not gpu.counts and calls(op="log", backend="fused") == 30
+
+
 def test_the_simulated_device_is_never_a_gpu_and_has_no_times(arrays):
     ran = arrays.run("%%dispatch gpu --simulate\nnp.sort(x * 2)")
     assert {(row["backend"], row["seconds"]) for row in rows()} == {("simulated", 0)}

@@ -306,9 +306,7 @@ def compare(recording: Recording, policies: Iterable[str]) -> Comparison:
                 comparison.failures[policy] = str(error)
                 continue
             expected = expected or results
-            exact = policy in ("numpy", "fused") or (
-                policy == "auto" and not machine.may_have_device(Settings())
-            )
+            exact = policy in ("numpy", "fused", "auto")
             comparison.seconds[policy] = min(first, seconds)
             comparison.agrees[policy] = not difference(results, expected, exact)
     return comparison

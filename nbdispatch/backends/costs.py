@@ -6,7 +6,7 @@ import numpy as np
 
 from nbdispatch.ops.op import Op
 from nbdispatch.ops.tables import STRIDE_BLIND, STRIDE_BLIND_COMPLEX
-from nbdispatch.program.ir import DType, Instruction, Kernel
+from nbdispatch.program.ir import DType, Instruction
 
 _SECONDS_PER_BYTE = 0.03e-9
 _SLOWER_THAN_ADDING = {
@@ -38,8 +38,3 @@ def loop_seconds(op: Op, ufunc: np.ufunc | None, dtypes: tuple[DType, ...]) -> f
 
 def element_seconds(instruction: Instruction) -> float:
     return loop_seconds(instruction.op, instruction.ufunc, instruction.dtypes)
-
-
-def kernel_seconds(kernel: Kernel) -> float:
-    """The arithmetic alone, with the data in cache."""
-    return kernel.domain.size * sum(map(element_seconds, kernel.instructions))

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.costs import kernel_seconds
 from nbdispatch.backends.device import Device
 from nbdispatch.program.ir import Kernel, Place
 from nbdispatch.runtime import (
@@ -27,7 +26,6 @@ from nbdispatch.runtime import (
 )
 from nbdispatch.runtime.counting import kernel_shares, new_tally
 from nbdispatch.runtime.errors import FallbackError
-from nbdispatch.runtime.forecast import Forecast
 from nbdispatch.runtime.handovers import hand_over
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.offers import Offer
@@ -39,7 +37,6 @@ from nbdispatch.runtime.routes import DeviceRoute
 from nbdispatch.runtime.settings import Settings, for_backend
 
 _serials = itertools.count(1)
-_WORTH_A_FORECAST = 100e-6
 _RECIPE_SIZE = 100_000
 """Where no minimum size is set. Most recipes gain by threads alone."""
 _LARGEST_VERIFIED = 1 << 30
@@ -56,12 +53,11 @@ class Dispatcher(hooks.Dispatcher):
         self.accelerates = self.policy.backends != ("numpy",)
         self.fuses = settings.fuse
         self.frugal = self.policy._frugal and settings.min_size is None and not settings.verify
-        self.forecasts = self.policy._forecasts
         self.rules = [
             replace(rule, reason=settings.insisted) if settings.insisted else rule
             for rule in self.policy.rules
         ]
-        self.has_device = "cupy" in self.policy.backends and machine.may_have_device(settings)
+        self.has_device = "cupy" in self.policy.backends and not machine.missing(self.device)
         self.device_reason = next((rule.reason for rule in self.rules if rule.backend == "cupy"), "")
         others = [
             machine.backend(name, settings) for name in self.policy.backends if name not in _KERNELS_ONLY
@@ -75,8 +71,6 @@ class Dispatcher(hooks.Dispatcher):
         self.recipe_size = plain_size if "fused" in self.policy.backends else sys.maxsize
         self.lazy_types = self.host_backend.lazy_types if self.host_backend else ()
         self.backend_tally = lru_cache(1024)(new_tally)
-        self.forecast = lru_cache(256)(lambda kernel: Forecast(self.device, kernel))
-        """One for a site, though it has a plan with data on the device and another without."""
         self.pinned = lru_cache(self._pinned)
         if why := machine.shortfall(settings):
             machine.log.info("%s", why)
@@ -155,13 +149,11 @@ class Dispatcher(hooks.Dispatcher):
         return plan._replace(kernel=kernel, nodes=nodes)
 
     def _plan(self, kernel: Kernel) -> Plan:
-        is_too_small = self.forecasts and kernel_seconds(kernel) < _WORTH_A_FORECAST
-        if not residency.of_thread().is_active and (is_too_small or not self.has_device):
-            missed_gpu = not self.forecasts and self.wants_device(site_of(kernel))
-            plan = self.plan_on_cpu(kernel, reasons.NO_GPU if missed_gpu else None)
+        if not residency.of_thread().is_active and not self.has_device:
+            plan = self.plan_on_cpu(kernel, reasons.NO_GPU if self.wants_device(site_of(kernel)) else None)
             return plan._replace(stretches=self.stretches)
         route = DeviceRoute(self, kernel, self.device_reason)
-        is_refused = all(route.wanted) and not self.forecasts and type(route.prepared) is str
+        is_refused = all(route.wanted) and type(route.prepared) is str
         if is_refused and self.device.takes(kernel.root.op):
             return Plan(None, sys.intern(str(route.prepared)), root_only=True)  # it may take the op by itself
         return Plan(route, self.device_reason, backend=route)

@@ -7,7 +7,6 @@ from importlib import import_module
 from nbdispatch.backends import plugins
 from nbdispatch.backends.base import Backend
 from nbdispatch.backends.device import Device
-from nbdispatch.backends.driver import gpu_possible
 from nbdispatch.backends.fused import FusedBackend
 from nbdispatch.runtime.settings import Settings
 
@@ -32,11 +31,6 @@ def simulated(threads: int | None) -> Device:
 
 def device(settings: Settings) -> Device:
     return simulated(settings.threads) if settings.simulate else gpu(settings.chosen._device)
-
-
-def may_have_device(settings: Settings) -> bool:
-    """`auto` does not pay for starting the GPU until it expects to gain."""
-    return gpu_possible() if settings.policy == "auto" else not missing(device(settings))
 
 
 @cache

@@ -125,7 +125,7 @@ class Offer:
         if not dispatcher.has_device or reason in NUMPY_ONLY:
             return False
         entries = [entry for entry in map(self.table.find, arrays) if entry]
-        if dispatcher.forecasts or op.kind is Kind.VIEW:  # such ops follow the data
+        if op.kind is Kind.VIEW:  # it follows the data
             return any(entry.stale for entry in entries)
         sizes = [array.size for array in arrays]
         if op.name in _FILLED:
@@ -154,7 +154,7 @@ class Offer:
         if obstacle := hooks.vet_warnings() or work.obstacle():
             return obstacle
 
-        why = "its operands are on the device" if self.dispatcher.forecasts else self.dispatcher.device_reason
+        why = self.dispatcher.device_reason
 
         def run(views: list[Any]) -> Any:
             placed = dict(zip(map(id, arrays), views, strict=True))

@@ -54,7 +54,6 @@ class Policy:
     """Used when none is set."""
 
     _frugal = False  # gives up small gains that would cost more to find than they bring
-    _forecasts = False  # its rule for the GPU applies only where measured costs favour that
     _device = 0
 
     @property
@@ -74,11 +73,11 @@ class _Named(Policy):
 
     def __init__(self, name: str, *rules: Rule, min_size: int = 4096, device: int = 0) -> None:
         self.name, self.rules, self.min_size, self._device = name, rules, min_size, device
-        self._frugal = self._forecasts = name == "auto"
+        self._frugal = name == "auto"
 
 
+# No GPU: its last bits, warnings and stale memory are for a user to accept, by naming it.
 _AUTO_RULES = (
-    Rule("predicted to be fastest, copies included", "cupy"),
     Rule(
         "NumPy stops at the first element that settles it",
         "numpy",

@@ -28,7 +28,6 @@ class DeviceRoute:
         name = "+".join(instruction.op.name for instruction in kernel.instructions)
         self.work = offload.Work(dispatcher.device, name, dtypes, kernel.root.place)
         self.shares = counting.kernel_shares(kernel, dispatcher.device.name, reason)
-        self.forecast = dispatcher.forecast(kernel) if dispatcher.forecasts else None
         self.wanted = [dispatcher.wants_device(site_of(kernel, resident)) for resident in (False, True)]
         self.backend = ""
         """Where the latest launch ran."""
@@ -50,7 +49,7 @@ class DeviceRoute:
         target = operands[-1] if self.kernel.target else None
         self.backend = self.work.device.name
         wanted = all(self.wanted) or self.wanted[any(map(residency.of_thread().holds, arrays))]
-        if not wanted or (self.forecast and not self.forecast.favours_device(arrays)):
+        if not wanted:
             return self.on_cpu(operands, None)
         launch = self.work.obstacle() or self.prepared
         if isinstance(launch, str):
@@ -81,8 +80,5 @@ class DeviceRoute:
         table.give_up(operands[-1:] if self.kernel.target else (), place, why)
         self.backend, started = plan.backend, time.perf_counter()
         result = plan.launch(*operands)
-        seconds = time.perf_counter() - started
-        counting.count(plan.shares, seconds)
-        if self.forecast:
-            self.forecast.saw_cpu(seconds)
+        counting.count(plan.shares, time.perf_counter() - started)
         return result

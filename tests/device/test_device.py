@@ -10,7 +10,6 @@ import pytest
 from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.cupy import CupyDevice
 from nbdispatch.backends.device import DeviceLost
-from nbdispatch.backends.driver import gpu_possible
 from nbdispatch.backends.simulated import SimulatedDevice
 from tests.device.support import Trace, assert_same, fetch, send, traced, value_of
 from tests.doubles import installed
@@ -51,9 +50,8 @@ def test_cupy_is_not_imported_until_it_is_needed():
     code = """if True:
         import sys
         from nbdispatch.backends.cupy import CupyDevice
-        from nbdispatch.backends.driver import gpu_possible
         from nbdispatch.backends.simulated import SimulatedDevice
-        CupyDevice(1), gpu_possible(), SimulatedDevice().allocate(8)
+        CupyDevice(1), SimulatedDevice().allocate(8)
         assert "cupy" not in sys.modules
     """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
@@ -62,7 +60,7 @@ def test_cupy_is_not_imported_until_it_is_needed():
 def test_the_probe_runs_once_on_the_chosen_device():
     with installed(devices=2) as machine:
         device = CupyDevice(1)
-        assert gpu_possible() and device.missing() is None
+        assert device.missing() is None
         launches = machine.counts["launch"]
         assert device.missing() is None and machine.counts["launch"] == launches > 0
         assert (machine.devices_used, machine.device) == ({1}, 0)
@@ -83,12 +81,10 @@ def test_the_probe_runs_once_on_the_chosen_device():
 def test_the_probe_names_the_cause(settings, index, message):
     with installed(**settings):
         assert message in CupyDevice(index).missing()
-        assert gpu_possible() == (settings != {"driver": 0})
 
 
 def test_without_cupy(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    assert not gpu_possible()
     assert CupyDevice().missing().startswith('CuPy is not installed; run pip install "cupy-cuda13x[ctk]"')
 
 
@@ -96,7 +92,6 @@ def test_the_real_cupy_without_a_driver():
     cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
     if cupy.cuda.runtime.driverGetVersion():
         pytest.skip("this machine has an NVIDIA driver")
-    assert not gpu_possible()
     assert "no NVIDIA driver" in CupyDevice().missing()
 
 

@@ -1,15 +1,23 @@
 """Whether a GPU can be used, and if not, what the user can do about it."""
 
+import importlib.util
+import sys
+
 import numpy as np
 
 from nbdispatch.backends.cupy.context import Context
 from nbdispatch.backends.cupy.launch import GpuLaunch, copy_kernel
-from nbdispatch.backends.driver import has_cupy
 from nbdispatch.program.ir import Value
 
 _INSTALL = 'pip install "cupy-cuda13x[ctk]" (or "cupy-cuda12x[ctk]" with a CUDA 12 driver)'
 _OLDEST_CUPY = 14
 _INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100
+
+
+def _has_cupy() -> bool:
+    if "cupy" in sys.modules:
+        return sys.modules["cupy"] is not None
+    return importlib.util.find_spec("cupy") is not None
 
 
 def _first_line(error: BaseException) -> str:
@@ -62,7 +70,7 @@ def _kernel_problem(context: Context) -> str | None:
 
 
 def problem(context: Context) -> str | None:
-    if not has_cupy():
+    if not _has_cupy():
         return f"CuPy is not installed; run {_INSTALL}"
     try:
         version = context.cupy.__version__
