@@ -60,7 +60,7 @@ def observe(source, names, settings=None):
             error = (type(raised), str(raised), [(frame.filename, frame.lineno) for frame in frames])
     seen = {name: described(value) for name, value in names.items() if not name.startswith("__")}
     seen["the error"], seen["the output"] = error, printed.getvalue()
-    seen["the warnings"] = sorted((w.category.__name__, str(w.message), w.filename, w.lineno) for w in caught)
+    seen["the warnings"] = [(w.category.__name__, str(w.message), w.filename, w.lineno) for w in caught]
     return seen
 
 

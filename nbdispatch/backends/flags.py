@@ -57,6 +57,8 @@ def flag_reporter(kernel: Kernel, owners: Sequence[Sequence[int]]) -> Callable[[
             for number in numbers:
                 flags[number] |= raised
         modes: dict[str, object] = dict(np.geterr())
+        if any(raised & bit and modes[key] == "raise" for raised in flags for bit, key, _ in _ERRORS):
+            raise FloatingPointError("a kernel met a floating-point error")
         errors = [
             [text for bit, key, text in _ERRORS if raised & bit and modes[key] == "warn"] for raised in flags
         ]

@@ -68,8 +68,9 @@ class Guarded(Statements):
     def barrier(self, where: ast.AST) -> ast.stmt:
         return placed(ast.Expr(self.hook("guard", where, guard="barrier")), where)
 
-    def then_barrier(self, body: list[ast.stmt], where: ast.AST) -> list[ast.stmt]:
-        return [placed(ast.Try(body, [], [], [self.barrier(where)]), where)]
+    def then_barrier(self, body: list[ast.stmt], where: ast.AST, if_it_raises: bool = False) -> list[ast.stmt]:
+        hook = self.linked("guard", where, guard="barrier", lazy=if_it_raises)
+        return [placed(ast.With([ast.withitem(hook)], body), where)]
 
     def as_written(self, node: ast.expr) -> ast.expr:
         return placed(ast.BoolOp(ast.Or(), [self.hook("guard", node, guard="barrier"), node]), node)

@@ -24,11 +24,12 @@ class _Cell(Guarded):
             return changed(node, value=self.guard("before_use", node.value))
         return super().statement(node)
 
-    def settling_on_error(self, body: list[ast.stmt], where: ast.stmt) -> ast.stmt:
-        handler = ast.ExceptHandler(None, None, [self.barrier(where), ast.Raise()])
-        return placed(ast.Try(body, [handler], [], []), where)
-
     def top_level(self, node: ast.stmt, is_last: bool) -> list[ast.stmt]:
+        match node:  # These mean something else inside a block.
+            case ast.ImportFrom(module="__future__"):
+                return [node]
+            case ast.Expr(ast.Constant(str())):  # it becomes `__doc__`
+                return [self.barrier(node), node] if is_last else [node]
         if is_last and isinstance(node, ast.Expr):
             # It must stay an expression to be shown, so its value waits in the table for a moment.
             slot = ast.Subscript(table.entries_node(), ast.Constant(table.KEPT), ast.Store())
@@ -36,11 +37,8 @@ class _Cell(Guarded):
             take = ast.Call(
                 ast.Attribute(table.entries_node(), "pop", ast.Load()), [ast.Constant(table.KEPT)], []
             )
-            return [self.settling_on_error([keep], node), placed(ast.Expr(take), node)]
-        body = self.block([node])
-        if isinstance(node, ast.ImportFrom) and node.module == "__future__":
-            return [node]
-        return self.then_barrier(body, node) if is_last else [self.settling_on_error(body, node)]
+            return [*self.then_barrier([keep], node, if_it_raises=True), placed(ast.Expr(take), node)]
+        return self.then_barrier(self.block([node]), node, if_it_raises=not is_last)
 
 
 def _shown_name(node: ast.stmt) -> list[ast.stmt]:

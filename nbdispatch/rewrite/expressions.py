@@ -109,6 +109,12 @@ def unpacks(call: ast.Call) -> bool:
     return any(isinstance(arg, ast.Starred) for arg in call.args) or any(k.arg is None for k in call.keywords)
 
 
+def _is_mistaken(call: ast.Call) -> bool:
+    """Whether the compiler warns of it, or refuses it."""
+    names = [keyword.arg for keyword in call.keywords if keyword.arg]
+    return isinstance(call.func, _LITERALS) or len(set(names) - {"__debug__"}) < len(names)
+
+
 def is_watched(node: ast.AST | None) -> bool:
     """Whether any other code that the expression runs is run by a hook, which first computes what waits."""
     if (
@@ -152,11 +158,14 @@ class Expressions:
         self.has_generator = False
 
     def hook(self, kind: str, where: ast.AST, args: Sequence[ast.expr] = (), **details: Any) -> ast.Call:
+        args = [arg if "lineno" in vars(arg) else placed(arg, where) for arg in args]
+        return ast.Call(self.linked(kind, where, **details), args, [], **_position(where))
+
+    def linked(self, kind: str, where: ast.AST, **details: Any) -> ast.expr:
+        """An expression for a new hook."""
         self.hooks += 1
         spec = Spec(kind, getattr(where, "lineno", 0), guarded=self.guarded, **details)
-        position = _position(where)
-        args = [arg if "lineno" in vars(arg) else placed(arg, where) for arg in args]
-        return ast.Call(self.link(spec, position), args, [], **position)
+        return self.link(spec, _position(where))
 
     def test(self, node: ast.expr) -> ast.expr:
         """An expression whose truth is asked for."""
@@ -221,7 +230,7 @@ class Expressions:
         return changed(node, **{name: part(value) for name, value in ast.iter_fields(node)})
 
     def call(self, node: ast.Call, lazy: bool) -> ast.expr:
-        if isinstance(node.func, _LITERALS):  # a mistake, which the compiler warns about
+        if _is_mistaken(node):
             return self.as_written(node)
         keywords = [self.parts(keyword) for keyword in node.keywords]
         if unpacks(node):
@@ -235,9 +244,9 @@ class Expressions:
             where = _from_name_of(node.func, node)
         else:
             callee = self.expr(node.func)
-        call = self.hook("call", where, [callee, *self.operands(node.args, node.keywords)], lazy=lazy)
-        call.keywords = keywords
-        return call
+        items = [callee, *self.operands(node.args, node.keywords), *(keyword.value for keyword in keywords)]
+        names = [keyword.arg for keyword in keywords]
+        return self.hook("call", where, [ast.Tuple(items, ast.Load())], lazy=lazy, keywords=names)
 
     def comprehension(self, node: Comprehension) -> ast.expr:
         """`[hot if @is_hot else cold for @is_hot, @phase in hook(items) for x in @phase]`."""

@@ -5,7 +5,7 @@ import builtins
 import itertools
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from types import CodeType
 from typing import Any, NamedTuple
@@ -29,6 +29,8 @@ class Spec(NamedTuple):
     guard: str = ""
     """The residency's method that sees the value."""
     guarded: bool = False
+    keywords: Sequence[str] | None = None
+    """Of a call whose callee and arguments come in one tuple."""
 
 
 Position = dict[str, Any]
@@ -44,6 +46,8 @@ def make_hook(spec: Spec, file: str) -> "hooks.Hook":
     extra: object = None
     if kind == "bind":
         detail = make_hook(spec._replace(kind="call"), file)
+    elif spec.keywords is not None:
+        extra = tuple(map(sys.intern, spec.keywords))
     elif kind == "method":
         kind, extra = "attribute", forms.array_method(spec.name)
     elif kind == "update":

@@ -35,9 +35,9 @@ def _without_declarations(block: list[Any]) -> list[Any]:
 
 
 def _leaves_loop(block: list[ast.stmt]) -> bool:
-    """Also true of a `break` in a nested loop, and of a declaration, which must not be moved."""
-    kinds = (ast.Break, ast.Continue, ast.Global, ast.Nonlocal)
-    return any(isinstance(node, kinds) for statement in block for node in ast.walk(statement))
+    """Also true of a `break` in a nested loop."""
+    nodes = (node for statement in block for node in ast.walk(statement))
+    return any(isinstance(node, ast.Break | ast.Continue) for node in nodes)
 
 
 class Statements(Expressions):
@@ -56,10 +56,8 @@ class Statements(Expressions):
         match node:
             case ast.Assign([ast.Subscript(container, index)], value):
                 [stored] = self.operands([value], then=[container, index])
-                store = self.hook(
-                    "store_item", node.targets[0], [stored, self.expr(container), self.expr(index)]
-                )
-                return placed(ast.Expr(store), node)
+                store = self.store("store_item", node.targets[0], [self.expr(container), self.expr(index)])
+                return changed(node, targets=[store], value=stored)
             case ast.Expr(ast.Call(ast.Attribute(ast.Name(), "resize")) as call) if (
                 _RESIZE_WANTS_ONE_REFERENCE
             ):
@@ -100,8 +98,13 @@ class Statements(Expressions):
         name = self.mangled(target.attr) if isinstance(target, ast.Attribute) else ""
         index = [self.expr(target.slice)] if isinstance(target, ast.Subscript) else []
         loaded = self.hook("load", target, [self.expr(target.value), *index], name=name)
-        update = self.hook("update", node, [loaded, self.expr(node.value, lazy=True)], op=op, name=name)
-        return placed(ast.Expr(update), node)
+        update = self.store("update", node, [loaded, self.expr(node.value, lazy=True)], op=op, name=name)
+        return placed(ast.Assign([update], ast.Constant(None)), node)
+
+    def store(self, kind: str, where: ast.AST, pair: list[ast.expr], **details: Any) -> ast.expr:
+        """The target `hook[first, second]`."""
+        hook = self.linked(kind, where, **details)
+        return placed(ast.Subscript(hook, ast.Tuple(pair, ast.Load()), ast.Store()), where)
 
     def loop(self, node: ast.For | ast.While) -> ast.stmt:
         """
@@ -138,7 +141,5 @@ class Statements(Expressions):
         """`while test: body; else: rest` runs `rest` as its last turn, unless that leaves an outer loop."""
         if _leaves_loop(node.orelse):
             return self.blocks(changed(node, test=self.test(node.test)))
-        last_turn = placed(ast.If(node.test, [ast.Pass()], [*node.orelse, ast.Break()]), node.test)
-        return self.loop(
-            changed(node, test=placed(ast.Constant(True), node.test), body=[last_turn, *node.body], orelse=[])
-        )
+        turn = placed(ast.If(node.test, node.body, [*node.orelse, ast.Break()]), node.test)
+        return self.loop(changed(node, test=placed(ast.Constant(True), node.test), body=[turn], orelse=[]))

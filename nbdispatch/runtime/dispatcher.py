@@ -197,7 +197,7 @@ hooks.install(
         "dot": np.dot if numpy_state.dot_is_matmul() else None,
         "setitem": forms.setitem,
         "vet_errstate": numpy_state.vet_errstate,
-        "errstate": np._core.umath._extobj_contextvar,  # type: ignore[attr-defined]
+        "errstate": numpy_state.ERRSTATE,
         "scope": scopes.scope,
         "recording": scopes.recording,
         "partial": partial,

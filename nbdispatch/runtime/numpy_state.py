@@ -1,17 +1,25 @@
 """What the installed NumPy does that the hooks must mirror, found by trying it."""
 
+from typing import Any
+
 import numpy as np
 
 from nbdispatch.backends.fused.folds import BUFFER_SIZE
 from nbdispatch.runtime import reasons
 
+ERRSTATE = np._core.umath._extobj_contextvar  # type: ignore[attr-defined]
 
-def vet_errstate() -> str | bool:
-    """Why ops must be left to NumPy, or else whether a floating-point error gives a warning."""
-    modes = set(np.geterr().values())
-    if not modes <= {"ignore", "warn"}:
+
+def vet_errstate() -> object:
+    """Why ops must be left to NumPy. Or else a state that raises where this one warns; None if none does."""
+    modes = np.geterr()
+    if not set(modes.values()) <= {"ignore", "warn"}:
         return reasons.ERRSTATE
-    return reasons.BUFFER_SIZE if np.getbufsize() != BUFFER_SIZE else "warn" in modes
+    if np.getbufsize() != BUFFER_SIZE:
+        return reasons.BUFFER_SIZE
+    raising: dict[str, Any] = {kind: "raise" for kind, mode in modes.items() if mode == "warn"}
+    with np.errstate(**raising):
+        return ERRSTATE.get() if raising else None
 
 
 def reuse_of_temporaries() -> dict[str, bool]:

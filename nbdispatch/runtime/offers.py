@@ -23,6 +23,7 @@ NUMPY_ONLY = frozenset(
         reasons.NUMPY_RAISES,
         REJECTED,
         reasons.UNUSUAL_MEMORY,
+        reasons.TWO_MAPS,
         reasons.SCALAR_DOES_NOT_FIT,
         reasons.DRAWS,
         reasons.EXPORTS,
@@ -147,6 +148,8 @@ class Offer:
         target = args[0] if device.writes(op) and args else None
         if device.writes(op) and not (offload.is_host_array(target) and target.flags.writeable):  # type: ignore[union-attr]
             return reasons.NUMPY_RAISES
+        if target is not None and hooks.may_alias(target, *arrays):
+            return reasons.TWO_MAPS
         called = op
         if op.name in _READ_NO_VALUES and (made := _without_model(op, args, kwargs)):
             (called, args, kwargs), arrays = made, []

@@ -13,6 +13,7 @@ PLAIN_COPY = "a plain copy or fill"
 CREATES = "NumPy creates the array"
 DRAWS = "NumPy draws random numbers, so that seeds keep their streams"
 EXPORTS = "the data leaves the array"
+TWO_MAPS = "the target and an operand may be two maps of one file"
 NUMPY_RAISES = "NumPy rejects these operands"
 
 NO_KERNEL = "the fused engine has no loop for this op"
@@ -44,6 +45,7 @@ NO_FALLBACK = frozenset(
         CREATES,
         DRAWS,
         EXPORTS,
+        TWO_MAPS,
         NUMPY_RAISES,
         REJECTED,
     }

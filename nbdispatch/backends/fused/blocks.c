@@ -317,20 +317,3 @@ void run_elementwise(Run *run)
     Job job = {elementwise_task, poll_signals, run, CEIL_DIV(run->size, run->task)};
     pool_run(&job, run->threads);
 }
-
-/* From a few samples that are computed twice, to leave out cache misses, and stored nowhere. */
-double estimate_seconds(Run *run)
-{
-    enum { SAMPLES = 4, LENGTH = 64 };
-    Worker worker;
-    worker_start(&worker, run, 0);
-    double seconds = 0;
-    for (int sample = 0; sample < SAMPLES; sample++) {
-        npy_intp start = run->size / (2 * SAMPLES) * (2 * sample + 1);
-        evaluate(&worker, start, LENGTH, NULL);
-        double before = pool_clock();
-        evaluate(&worker, start, LENGTH, NULL);
-        seconds += pool_clock() - before;
-    }
-    return seconds / (SAMPLES * LENGTH) * (double)run->size / run->threads;
-}

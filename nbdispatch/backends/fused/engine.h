@@ -193,7 +193,6 @@ int fill(Worker *worker, const Walk *walk, char *base, npy_intp first, npy_intp 
 void note_flags(Run *run, int step);
 void poll_signals(void *run);
 void run_elementwise(Run *run);
-double estimate_seconds(Run *run);
 
 /* chains.c */
 int suits_chain(const Run *run);

@@ -1,10 +1,8 @@
 /* Kernels that store into a target. NumPy reads every operand before it writes, so where one overlaps the
- * target, results must wait: as few as will do. */
+ * target, results must wait: as few as will do. Once a store has begun to write, an interrupt waits for its
+ * end, as in NumPy. */
 #include "engine.h"
 
-/* A store cannot stop half way, so one that would take longer is finished elsewhere first. */
-#define UNINTERRUPTED_SECONDS 0.4
-#define WORTH_ESTIMATING 100000
 /* An overlapping operand is copied if the target is this many times larger. */
 #define TIMES_LARGER 8
 /* A task whose results wait is this many times its reach, and this long at least. */
@@ -126,15 +124,9 @@ static void run_one_block(Run *run)
         transfer(&run->output, run->out, 0, run->size, result, 1);
 }
 
-static void check_duration(Run *run)
-{
-    run->interruptible = estimate_seconds(run) >= UNINTERRUPTED_SECONDS;
-}
-
 static int stage(Run *run)
 {
-    int may_write_early =
-        !run->interruptible && !run->kernel->may_stop && run->reach < run->size / TIMES_REACH;
+    int may_write_early = !run->kernel->may_stop && run->reach < run->size / TIMES_REACH;
     npy_intp task = 0, items = run->size;
     if (may_write_early) {
         task = whole_blocks(run, MAX(SHORTEST_TASK, TIMES_REACH * run->reach));
@@ -171,9 +163,7 @@ int store(Run *run, PyObject *const *args)
         divide_work(run);
         /* A plain copy's block may be the operand itself. */
         int is_copy = kernel->steps[kernel->nsteps - 1].code == PACK;
-        if (run->size >= WORTH_ESTIMATING)
-            compute(run, check_duration);
-        if (!run->reach && !kernel->may_stop && !run->interruptible)
+        if (!run->reach && !kernel->may_stop)
             compute(run, run_elementwise);
         else if (run->size <= run->block && !is_copy)
             compute(run, run_one_block);

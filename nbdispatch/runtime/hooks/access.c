@@ -14,8 +14,11 @@ static inline PyObject *apply_operator(Hook *hook, PyObject *const *args, int co
         return apply(hook, hook->detail, args, count, NULL, in_place);
     int number = NUMBER(hook->detail, FORM_OPERATOR);
     PyObject *result = scalar_arithmetic(number, args[0], args[1]);
-    return result ? result
-                  : (in_place ? operators[number].in_place : operators[number].binary)(args[0], args[1]);
+    if (result)
+        return result;
+    if (thread.pending && (PyArray_IsScalar(args[0], Double) || PyArray_IsScalar(args[1], Double)))
+        return apply(hook, hook->detail, args, count, NULL, in_place); /* it may warn */
+    return (in_place ? operators[number].in_place : operators[number].binary)(args[0], args[1]);
 }
 
 HOOK(operator_hook)
@@ -320,6 +323,17 @@ HOOK(store_item_hook)
     return done ? Py_NewRef(Py_None) : NULL;
 }
 
+/* `hook[container, index] = value`, or for an update `hook[loaded, operand] = None`. It is spelled as a store
+ * since pandas looks at its caller's instruction before it warns of a chained assignment. */
+int hook_store(Hook *hook, PyObject *pair, PyObject *value)
+{
+    PyObject *args[] = {value, FIELD(pair, 0), FIELD(pair, 1)};
+    PyObject *done = hook->vectorcall == update_hook ? update_hook((PyObject *)hook, args + 1, 2, NULL)
+                                                     : store_item_hook((PyObject *)hook, args, 3, NULL);
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
+
 /* The first half of `x[i] += v` or `x.name += v`: gives (the old value, x, i or the name). */
 HOOK(load_hook)
 {
@@ -340,6 +354,11 @@ static int prepare_to_set(Hook *hook, PyObject *owner, PyObject *name)
                : barrier(hook);
 }
 
+static int full_guard(Hook *hook, PyObject *value)
+{
+    return barrier(hook) < 0 ? -1 : tell_recorder(hook, names.barrier, value, NULL, NULL);
+}
+
 /* Passes a value on, once the residency's method of this name has seen it. With no such name, the
  * value is about to have an attribute set. */
 HOOK(guard_hook)
@@ -353,10 +372,18 @@ HOOK(guard_hook)
     if (hook->detail == Py_None)
         status = thread.residency ? prepare_to_set(hook, value, hook->extra) : 0;
     else if (hook->detail == names.barrier)
-        status = barrier(hook) < 0 ? -1 : tell_recorder(hook, names.barrier, value, NULL, NULL);
+        status = full_guard(hook, value);
     else if (sort_of(value) != SCALAR || recordings)
         status = watch(hook, hook->detail, value, NULL);
     return status < 0 ? NULL : Py_NewRef(value);
+}
+
+/* `with hook:` ends in a barrier, or if the hook is lazy, only where an error leaves it. Unlike `try`, that
+ * leaves a frame at the line that raised. */
+PyObject *hook_exit(Hook *hook, PyObject *const *args, Py_ssize_t nargs)
+{
+    int has_raised = nargs && args[0] != Py_None;
+    return (has_raised || !hook->lazy) && full_guard(hook, Py_None) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 /* The second half: takes what the first gave, and `v`. */

@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     PyObject **items, *local[LOCAL_ARGS], *kwnames;
     Py_ssize_t positional, total;
+    PyObject *packed; /* the tuple that the interpreter holds them in, if a Python callee is to have them */
 } Arguments;
 
 static void release(Arguments *arguments)
@@ -36,6 +37,7 @@ static int collect(Arguments *arguments, PyObject *self, PyObject *const *args, 
     arguments->kwnames = kwnames;
     arguments->positional = nargs + !!self;
     arguments->total = 0;
+    arguments->packed = NULL;
     arguments->items = given < LOCAL_ARGS ? arguments->local : PyMem_New(PyObject *, given + 1);
     if (!arguments->items) {
         PyErr_NoMemory();
@@ -56,6 +58,27 @@ static int force_all(Arguments *arguments)
             return -1;
     }
     return 0;
+}
+
+/* The interpreter gives a Python function its own references to the arguments, where C only lends them. So
+ * there a temporary dies when the function drops it, `resize` may move it, and pandas knows it for one and
+ * warns of a chained assignment. To do the same, all references are given up just before the new frame takes
+ * its own. Python runs no code in between, so a count may pass through zero. */
+static PyObject *call_function(PyObject *function, Arguments *arguments)
+{
+    PyObject *packed = arguments->packed;
+    if (packed && PyVectorcall_Function(function) == PyVectorcall_Function(shared.adopt)) {
+        for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(packed); i++)
+            Py_SETREF(FIELD(packed, i), Py_NewRef(Py_None));
+        while (arguments->total) {
+            PyObject *item = arguments->items[--arguments->total];
+            if (Py_REFCNT(item) == 1)
+                Py_SET_REFCNT(item, 0);
+            else
+                Py_DECREF(item);
+        }
+    }
+    return PyObject_Vectorcall(function, arguments->items, arguments->positional, arguments->kwnames);
 }
 
 static int is_ufunc(PyObject *object)
@@ -259,7 +282,7 @@ static PyObject *call_twin(Twin *twin, PyObject *original, Arguments *arguments)
         thread.effort.hooks += HOOKS_PER_TWIN;
         twin->depth++;
         thread.twin_depth++;
-        result = PyObject_Vectorcall(function, arguments->items, arguments->positional, arguments->kwnames);
+        result = call_function(function, arguments);
         thread.twin_depth--;
         twin->depth--;
     }
@@ -336,7 +359,7 @@ static PyObject *partial_through(Hook *hook, PyObject *callee)
 
 /* Returns CALL_AS_WRITTEN, a borrowed marker, where that is all that remains to do. */
 static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObject *const *args,
-                                            Py_ssize_t nargs, PyObject *kwnames)
+                                            Py_ssize_t nargs, PyObject *kwnames, PyObject *packed)
 {
     PyObject *self = PyMethod_Check(callee) ? PyMethod_GET_SELF(callee) : NULL;
     PyObject *function = self ? PyMethod_GET_FUNCTION(callee) : callee, *result = NULL;
@@ -377,25 +400,24 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
     int deferred = 0;
     for (Py_ssize_t i = 0; i < nargs; i++)
         deferred |= Py_IS_TYPE(args[i], &DeferredType);
-    if (!form && !twin && !deferred)
+    packed = python == function ? packed : NULL;
+    PyObject *first = twin && python != function ? callee : form || twin || packed ? self : NULL;
+    if (!form && !twin && !deferred && !packed)
         result =
             prepare_foreign_call(hook, callee, args, nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0)) < 0
                 ? NULL
                 : CALL_AS_WRITTEN;
     else if (twin && constructs)
         result = leave_device(hook, construct(twin, callee, python, args, nargs, kwnames));
-    else if (collect(&arguments,
-                     twin && python != function ? callee
-                     : form || twin             ? self
-                                                : NULL,
-                     args, nargs, kwnames) == 0) {
+    else if (collect(&arguments, first, args, nargs, kwnames) == 0) {
+        arguments.packed = packed;
         if (form)
             result = call_op(hook, form, function, &arguments);
         else if (twin)
             result = leave_device(hook, call_twin(twin, python, &arguments));
         else if (flush_pending() == 0 && force_all(&arguments) == 0 &&
-                 prepare_foreign_call(hook, callee, arguments.items, arguments.total) == 0)
-            result = PyObject_Vectorcall(callee, arguments.items, arguments.positional, kwnames);
+                 prepare_foreign_call(hook, callee, arguments.items + !!first, arguments.total - !!first) == 0)
+            result = call_function(packed ? function : callee, &arguments);
         release(&arguments);
     }
     Py_XDECREF(python);
@@ -403,12 +425,20 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
     return result;
 }
 
-/* (callee, its arguments). A foreign callee is a tail call: NumPy reuses temporaries, under the
- * builtin `sum` for one, only if it finds no other extension on the C stack. */
+/* (callee, its arguments), which rewritten code packs in a tuple, the keywords' values last. A foreign callee
+ * is a tail call: NumPy reuses temporaries, under the builtin `sum` for one, only if it finds no other
+ * extension on the C stack. */
 HOOK(call_hook)
 {
+    Hook *hook = (Hook *)self;
+    PyObject *packed = hook->packed && PyTuple_CheckExact(args[0]) ? args[0] : NULL;
     Py_ssize_t nargs = PyVectorcall_NARGS(nargsf) - 1;
-    PyObject *result = dispatch_call((Hook *)self, args[0], args + 1, nargs, kwnames);
+    if (packed) {
+        args = &FIELD(packed, 0);
+        kwnames = PyTuple_GET_SIZE(hook->extra) ? hook->extra : NULL;
+        nargs = PyTuple_GET_SIZE(packed) - 1 - PyTuple_GET_SIZE(hook->extra);
+    }
+    PyObject *result = dispatch_call(hook, args[0], args + 1, nargs, kwnames, packed);
     return result == CALL_AS_WRITTEN ? PyObject_Vectorcall(args[0], args + 1, nargs, kwnames) : result;
 }
 
@@ -416,7 +446,7 @@ HOOK(call_hook)
 PyObject *call_method(Hook *hook, PyObject *function, PyObject *const *args, Py_ssize_t nargs)
 {
     Py_INCREF(function);
-    PyObject *result = dispatch_call(hook, function, args, nargs, NULL);
+    PyObject *result = dispatch_call(hook, function, args, nargs, NULL, NULL);
     if (result == CALL_AS_WRITTEN)
         result = PyObject_Vectorcall(function, args, nargs, NULL);
     Py_DECREF(function);

@@ -74,6 +74,18 @@ static PyObject *take_refusal(void)
     return reason;
 }
 
+typedef struct {
+    PyObject *function;
+    const Flat *flat;
+} Launch;
+
+static PyObject *call_launch(const void *work)
+{
+    const Launch *launch = work;
+    return without_our_frames(
+        PyObject_Vectorcall(launch->function, launch->flat->leaves, launch->flat->nleaves, NULL));
+}
+
 /* The kernel's result. Otherwise `reason` is set, to a new reference, unless there was an error.
  * Not inlined, so that the recursion of `compute` does not pile up flat trees. */
 static Py_NO_INLINE PyObject *launch(Deferred *root, PyObject *target, PyObject **reason, int *root_only)
@@ -90,8 +102,10 @@ static Py_NO_INLINE PyObject *launch(Deferred *root, PyObject *target, PyObject 
     }
     else {
         double start = now();
-        result = without_our_frames(
-            PyObject_Vectorcall(FIELD(plan, PLAN_LAUNCH), flat.leaves, flat.nleaves, NULL));
+        Launch work = {FIELD(plan, PLAN_LAUNCH), &flat};
+        /* Only the fused engine can be tried twice, and only it promises NumPy's warnings. */
+        int is_fused = !root->dispatcher->offers && !thread.residency;
+        result = is_fused ? in_order(call_launch, &work) : call_launch(&work);
         if (result && account(root, &flat, plan, result, now() - start) < 0)
             Py_CLEAR(result);
         if (result) {
@@ -137,11 +151,14 @@ PyObject *compute(Deferred *deferred, PyObject *target)
     remove_pending(deferred);
     if (target && flush_pending() < 0) /* they may have yet to read what this overwrites */
         return NULL;
+    long long outer = thread.computing;
+    thread.computing = deferred->serial;
     PyObject *result = launch(deferred, target, &reason, &root_only);
     if (reason) {
         result = op_by_op(deferred, target, reason, root_only);
         Py_DECREF(reason);
     }
+    thread.computing = outer;
     release_operands(deferred);
     return leave_device(deferred->hook, result);
 }
@@ -157,18 +174,6 @@ PyObject *value_of(PyObject *object)
     if (!value && deferred->count == 0)
         return PyErr_Format(PyExc_RuntimeError, "this array's computation has failed");
     return record_end(Py_XNewRef(deferred->record), value ? value : compute(deferred, NULL));
-}
-
-int flush_pending(void)
-{
-    while (thread.pending) {
-        Deferred *oldest = thread.pending;
-        while (oldest->earlier)
-            oldest = oldest->earlier;
-        if (!(oldest->value = compute(oldest, NULL)))
-            return -1;
-    }
-    return 0;
 }
 
 static void deferred_dealloc(Deferred *deferred)

@@ -27,13 +27,13 @@ typedef struct {
     PyObject *record;
 } Op;
 
-static int is_temporary(PyObject *argument)
+static int is_temporary(Hook *hook, PyObject *argument)
 {
 #if PY_VERSION_HEX >= 0x030E0000
-    return PyUnstable_Object_IsUniqueReferencedTemporary(argument);
-#else
-    return Py_REFCNT(argument) == 1;
+    if (!hook->packed) /* the stack may have borrowed a variable's reference */
+        return PyUnstable_Object_IsUniqueReferencedTemporary(argument);
 #endif
+    return Py_REFCNT(argument) == 1;
 }
 
 static inline Facts facts_of(PyObject *object, int temporary)
@@ -323,6 +323,8 @@ static PyObject *vet(Op *op)
     for (int i = 0; i <= op->count; i++)
         if (!is_well_behaved(i < op->count ? op->operands[i] : op->target))
             return shared.UNUSUAL_MEMORY;
+    if (may_alias(op->target, op->operands, op->count))
+        return shared.TWO_MAPS;
     if (!thread.pending && (reason = vet_warnings()) != Py_None)
         return reason;
     if (find_typed(op) < 0)
@@ -343,11 +345,18 @@ static PyObject *defer(Op *op)
 {
     int ops = 1, awkward_ops = 0, is_awkward = is_awkward_for(op, op->target);
     double seconds = PyFloat_AS_DOUBLE(FIELD(op->typed, TYPED_SECONDS));
-    for (int i = 0; i < op->count; i++) {
+    for (int i = 0, room = MAX_KERNEL_OPS - 1; i < op->count; i++) {
         /* A smaller operand is computed once, and not again for each element that it is broadcast to. */
         Deferred *operand = op->facts[i].sort == DEFERRED ? (Deferred *)op->operands[i] : NULL;
         if (operand && !operand->value && operand->dispatcher == op->dispatcher &&
-            operand->size == op->size && ops + operand->ops <= MAX_KERNEL_OPS) {
+            operand->size == op->size && operand->ops <= room)
+            room -= operand->ops;
+        else if (force(op, i) < 0)
+            return NULL;
+    }
+    for (int i = 0; i < op->count; i++) { /* one that warned has had those before it computed */
+        Deferred *operand = op->facts[i].sort == DEFERRED ? (Deferred *)op->operands[i] : NULL;
+        if (operand && !operand->value) {
             ops += operand->ops;
             awkward_ops += operand->awkward_ops;
             seconds += operand->seconds;
@@ -374,6 +383,7 @@ static PyObject *defer(Op *op)
     deferred->ndim = op->ndim;
     deferred->size = op->size;
     deferred->is_pending = 0;
+    deferred->serial = ++thread.serial;
     for (int axis = 0; axis < MAX_DIMS && axis < op->ndim; axis++)
         deferred->shape[axis] = op->shape[axis];
     for (int i = 0; i < MAX_OPERANDS; i++)
@@ -408,8 +418,8 @@ static PyObject *apply_to_others(Hook *hook, Call *call, int has_foreign)
             tell_residency(hook, names.before_use, call->args[i], NULL) < 0)
             return NULL;
     if (!recordings)
-        return perform(call);
-    return record_begin(hook, call) < 0 ? NULL : record_end(call->record, perform(call));
+        return perform_in_order(call);
+    return record_begin(hook, call) < 0 ? NULL : record_end(call->record, perform_in_order(call));
 }
 
 /* Applies a form to its operands, of which any may be a Deferred. The result goes to `target`, if
@@ -433,7 +443,7 @@ PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, Py
         return NULL;
     int is_plain = !target || sort_of(target) == ARRAY;
     for (op.count = 0; op.count < count; op.count++) {
-        int temporary = is_temporary(args[op.count]);
+        int temporary = is_temporary(hook, args[op.count]);
         op.operands[op.count] = Py_NewRef(args[op.count]);
         examine(&op, op.count, temporary);
         is_plain &= op.facts[op.count].sort != ODD_ARRAY && op.facts[op.count].sort != FOREIGN;

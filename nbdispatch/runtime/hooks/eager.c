@@ -90,6 +90,28 @@ PyObject *perform(const Call *call)
     return (call->in_place ? operator->in_place : operator->binary)(args[0], args[1]);
 }
 
+static PyObject *perform_work(const void *call)
+{
+    return perform(call);
+}
+
+/* Not if it writes, or has warnings of other kinds, as `astype` and the mean of nothing do. */
+static int can_try_twice(const Call *call)
+{
+    for (Py_ssize_t i = 0; i < call->nargs; i++)
+        if (PyArray_Check(call->args[i]) && size_of((PyArrayObject *)call->args[i]) == 0)
+            return 0;
+    int is_cast = NUMBER(call->form, FORM_ROUTE) == ROUTE_FUSABLE && NUMBER(call->form, FORM_ARITY) == 0;
+    return !call->target && !call->in_place && call->reused < 0 && !is_cast;
+}
+
+PyObject *perform_in_order(const Call *call)
+{
+    if (thread.pending && can_try_twice(call))
+        return in_order(perform_work, call);
+    return thread.pending && flush_earlier() < 0 ? NULL : perform(call);
+}
+
 static Py_ssize_t argument_count(const Call *call)
 {
     return call->nargs + (call->kwnames ? PyTuple_GET_SIZE(call->kwnames) : 0);
@@ -127,7 +149,7 @@ static PyObject *timed(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
     if (largest >= 0 && !is_view && !(tally = find_tally(hook, dispatcher, call->form, reason)))
         return NULL;
     double start = now();
-    PyObject *result = perform(call);
+    PyObject *result = perform_in_order(call);
     double seconds = now() - start;
     if (result && record_ran(call->record, names.numpy, seconds) < 0)
         Py_CLEAR(result);
@@ -203,6 +225,9 @@ PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
     if (!thread.residency && !has_recipe &&
         (!dispatcher->offers || (reason == shared.SMALL && !may_be_large(dispatcher, call, largest))))
         return timed(hook, dispatcher, call, reason, bytes, largest);
+    PyObject *written = call->target || call->form != shared.setitem ? call->target : call->args[0];
+    if (may_alias(written, call->args, argument_count(call)))
+        reason = shared.TWO_MAPS;
     double start = now();
     PyObject *answer = offer(hook, dispatcher, call, reason, has_recipe);
     if (answer && PyTuple_Check(answer)) {

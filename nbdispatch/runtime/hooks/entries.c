@@ -137,6 +137,15 @@ static PyObject *entry_get(PyObject *entry, PyObject *instance, PyObject *owner)
     return instance && instance != Py_None ? PyMethod_New(entry, instance) : Py_NewRef(entry);
 }
 
+static PyObject *entry_retarget(Bound *entry, PyObject *function)
+{
+    Py_CLEAR(entry->outer); /* so that `scoped` is asked again */
+    Py_SETREF(entry->callee, Py_NewRef(function));
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef entry_methods[] = {{"_retarget", (PyCFunction)entry_retarget, METH_O}, {NULL}};
+
 PyTypeObject EntryType = {
     PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "nbdispatch.runtime._hooks.Entry",
@@ -147,4 +156,5 @@ PyTypeObject EntryType = {
     .tp_traverse = (traverseproc)traverse,
     .tp_call = (ternaryfunc)entry_call,
     .tp_descr_get = entry_get,
+    .tp_methods = entry_methods,
 };

@@ -4,11 +4,11 @@
  * body or the original one. A cold turn then costs a countdown and nothing more. */
 #include "hooks.h"
 
-#define HOOKS_PER_VERDICT 4000
-#define TOLERATED_OVERHEAD 0.04
-#define COLD_SECONDS 5e-3
 #define SECONDS_BETWEEN_CLOCKS 4e-6
 #define MOST_TURNS_BETWEEN_CLOCKS 64
+
+struct Thresholds thresholds = {
+    .hooks_per_verdict = 4000, .tolerated_overhead = 0.04, .cold_seconds = 5e-3, .worth_a_plan = 45e-6};
 
 void meter_start(Meter *meter)
 {
@@ -27,16 +27,16 @@ int meter_is_hot(Meter *meter)
         meter_start(meter);
     }
     long long hooks = thread.effort.hooks - meter->start.hooks;
-    if (hooks >= 0 && hooks < HOOKS_PER_VERDICT)
+    if (hooks >= 0 && hooks < thresholds.hooks_per_verdict)
         return 1;
-    double time = now(),
-           allowed = thread.effort.saved - meter->start.saved + TOLERATED_OVERHEAD * (time - meter->started);
+    double time = now(), saved = thread.effort.saved - meter->start.saved;
+    double allowed = saved + thresholds.tolerated_overhead * (time - meter->started);
     if (thread.effort.gains != meter->start.gains || hooks * SECONDS_PER_HOOK <= allowed) {
         meter_start(meter);
         return 1;
     }
     mark_sampled(meter->start.hooks);
-    meter->cold_until = time + COLD_SECONDS;
+    meter->cold_until = time + thresholds.cold_seconds;
     return 0;
 }
 
@@ -191,6 +191,23 @@ HOOK(phase_hook)
     return Py_NewRef(phase);
 }
 
+/* A generator expression iterates over its phase through an object that the stack alone holds. That dies when
+ * an error leaves the expression, for a consumer that may read any array. */
+static PyObject *phase_iter(Phase *phase)
+{
+    if (!phase->hook->lazy || !phase->hook->guarded)
+        return Py_NewRef(phase);
+    Phases *turns = (Phases *)PyType_GenericAlloc(&TurnsType, 0);
+    if (turns)
+        turns->phase = (Phase *)Py_NewRef(phase);
+    return (PyObject *)turns;
+}
+
+static PyObject *turns_next(Phases *turns)
+{
+    return phase_next(turns->phase);
+}
+
 static int phase_traverse(Phase *phase, visitproc visit, void *arg)
 {
     Py_VISIT(phase->iterator);
@@ -219,6 +236,14 @@ static void phases_dealloc(Phases *phases)
     Py_TYPE(phases)->tp_free(phases);
 }
 
+static void turns_dealloc(Phases *turns)
+{
+    PyObject_GC_UnTrack(turns);
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_GeneratorExit))
+        barrier_after(turns->phase->hook, NULL);
+    phases_dealloc(turns);
+}
+
 PyTypeObject PhaseType = {
     PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "nbdispatch.runtime._hooks.Phase",
@@ -226,7 +251,7 @@ PyTypeObject PhaseType = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
     .tp_dealloc = (destructor)phase_dealloc,
     .tp_traverse = (traverseproc)phase_traverse,
-    .tp_iter = PyObject_SelfIter,
+    .tp_iter = (getiterfunc)phase_iter,
     .tp_iternext = (iternextfunc)phase_next,
 };
 
@@ -239,4 +264,15 @@ PyTypeObject PhasesType = {
     .tp_traverse = (traverseproc)phases_traverse,
     .tp_iter = PyObject_SelfIter,
     .tp_iternext = (iternextfunc)phases_next,
+};
+
+PyTypeObject TurnsType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "nbdispatch.runtime._hooks.Turns",
+    .tp_basicsize = sizeof(Phases),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_dealloc = (destructor)turns_dealloc,
+    .tp_traverse = (traverseproc)phases_traverse,
+    .tp_iter = PyObject_SelfIter,
+    .tp_iternext = (iternextfunc)turns_next,
 };

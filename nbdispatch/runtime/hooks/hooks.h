@@ -58,7 +58,7 @@ enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
         X(own_types) X(partial) X(pins) X(recording) X(Refusal) X(scope) X(setitem) X(squares_elide) \
             X(vet_errstate) X(warnings) X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) \
                 X(NOT_WORTH_PLANNING) X(NUMPY_RAISES) X(PLAIN_COPY) X(REVERSED) X(SCALAR_DOES_NOT_FIT) \
-                    X(SMALL) X(UNUSUAL_MEMORY) X(WARNINGS_RAISE)
+                    X(SMALL) X(TWO_MAPS) X(UNUSUAL_MEMORY) X(WARNINGS_RAISE)
 #define NAMES(X) \
     X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \
     X(before_use) X(begin) X(confirm) X(dtype) X(end) X(error) X(fget) X(filters) X(func) X(holds) \
@@ -94,7 +94,8 @@ typedef struct {
     vectorcallfunc vectorcall;
     PyObject *place;
     PyObject *detail; /* an operator's form, an attribute's name or a guard's */
-    PyObject *extra;  /* the unbound ndarray method or the form that goes with an attribute's name */
+    PyObject *extra;  /* the ndarray method of an attribute's name, an updated attribute, a call's keywords */
+    int packed;       /* its arguments come in a tuple, which has the references that the stack would have */
     int lazy;         /* its consumer is a hook, which takes a Deferred */
     int guarded;      /* the code around it has barriers, so data may stay on a device */
     int plans_made;
@@ -116,6 +117,7 @@ typedef struct Deferred {
     npy_intp size, shape[MAX_DIMS];
     struct Deferred *earlier; /* among those pending */
     int is_pending;
+    long long serial; /* rises in the order of evaluation */
 } Deferred;
 
 typedef struct {
@@ -142,6 +144,15 @@ typedef struct {
     double saved;
 } Effort;
 
+/* Tests lower these, so that short programs go through every phase. */
+extern struct Thresholds {
+    long long hooks_per_verdict;
+    double tolerated_overhead, cold_seconds;
+    /* A frugal dispatcher plans a site once a plan would have saved this much there. That is less than
+     * planning takes, since what has come often is likely to come again. */
+    double worth_a_plan;
+} thresholds;
+
 /* Decides whether a loop or a function runs rewritten or as written. */
 typedef struct {
     Effort start;
@@ -149,7 +160,8 @@ typedef struct {
 } Meter;
 
 typedef struct {
-    Deferred *pending; /* the latest */
+    Deferred *pending;          /* the latest */
+    long long serial, computing; /* of the latest Deferred, and of the one being computed or 0 */
     Effort effort;
     struct Phase *announced;
     PyObject *residency; /* set while this thread has data on a device */
@@ -171,7 +183,7 @@ extern const Operator operators[];
 enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, MATMUL }; /* the first of those */
 
 extern PyTypeObject DispatcherType, HookType, DeferredType, TallyType, TwinType, EntryType, BoundType,
-    PhaseType, PhasesType;
+    PhaseType, PhasesType, TurnsType;
 
 static inline Sort sort_of(PyObject *object)
 {
@@ -229,9 +241,11 @@ int is_lazy_array(Dispatcher *dispatcher, PyObject *object);
 int lazy_shape(PyObject *array, npy_intp *shape);
 int is_own(PyObject *object);
 PyObject *set_dispatcher(PyObject *module, PyObject *dispatcher);
+PyObject *errstate_verdict(void);
 PyObject *vet_warnings(void);
 
 PyObject *extent(PyObject *module, PyObject *array);
+int may_alias(PyObject *target, PyObject *const *operands, Py_ssize_t count);
 PyObject *as_tuple(PyObject *const *items, Py_ssize_t count);
 
 /* tallies.c */
@@ -252,6 +266,7 @@ typedef struct {
     PyObject *record;
 } Call;
 PyObject *perform(const Call *call);
+PyObject *perform_in_order(const Call *call);
 PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason);
 int tell_residency(Hook *hook, PyObject *method, PyObject *first, PyObject *second);
 int barrier(Hook *hook);
@@ -303,7 +318,12 @@ void add_pending(Deferred *deferred);
 void remove_pending(Deferred *deferred);
 PyObject *compute(Deferred *deferred, PyObject *target);
 PyObject *value_of(PyObject *object);
+
+/* order.c */
+int is_ahead(void);
+int flush_earlier(void);
 int flush_pending(void);
+PyObject *in_order(PyObject *(*pure)(const void *), const void *work);
 
 /* calls.c, access.c and heat.c: the kinds of hook */
 #define HOOK(name) PyObject *name(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *kwnames)
@@ -319,6 +339,8 @@ HOOK(store_item_hook);
 HOOK(load_hook);
 HOOK(update_hook);
 HOOK(guard_hook);
+int hook_store(Hook *hook, PyObject *pair, PyObject *value);
+PyObject *hook_exit(Hook *hook, PyObject *const *args, Py_ssize_t nargs);
 HOOK(iterate_hook);
 HOOK(loop_hook);
 HOOK(comprehension_hook);

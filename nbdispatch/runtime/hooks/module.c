@@ -29,6 +29,7 @@ static PyObject *hook_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
         hook->place = Py_NewRef(place);
         hook->detail = Py_NewRef(detail);
         hook->extra = Py_NewRef(extra);
+        hook->packed = hook->vectorcall == update_hook || (hook->vectorcall == call_hook && extra != Py_None);
         hook->lazy = lazy;
         hook->guarded = guarded;
     }
@@ -48,6 +49,15 @@ static void hook_dealloc(Hook *hook)
     Py_TYPE(hook)->tp_free(hook);
 }
 
+static PyObject *hook_enter(PyObject *hook, PyObject *unused)
+{
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef hook_methods[] = {
+    {"__enter__", hook_enter, METH_NOARGS}, {"__exit__", (PyCFunction)hook_exit, METH_FASTCALL}, {NULL}};
+static PyMappingMethods hook_mapping = {.mp_ass_subscript = (objobjargproc)hook_store};
+
 PyTypeObject HookType = {
     PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "nbdispatch.runtime._hooks.Hook",
@@ -56,6 +66,8 @@ PyTypeObject HookType = {
     .tp_new = hook_new,
     .tp_dealloc = (destructor)hook_dealloc,
     .tp_call = PyVectorcall_Call,
+    .tp_methods = hook_methods,
+    .tp_as_mapping = &hook_mapping,
     .tp_vectorcall_offset = offsetof(Hook, vectorcall),
 };
 
@@ -129,7 +141,26 @@ static PyObject *why_no_deferring(PyObject *module, PyObject *unused)
     return Py_XNewRef(vet_warnings());
 }
 
+static PyObject *target_may_alias(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
+{
+    return PyBool_FromLong(nargs && may_alias(args[0], args + 1, nargs - 1));
+}
+
+/* Gives those that were in force. */
+static PyObject *set_thresholds(PyObject *module, PyObject *args)
+{
+    struct Thresholds old = thresholds, new;
+    if (!PyArg_ParseTuple(args, "Lddd", &new.hooks_per_verdict, &new.tolerated_overhead, &new.cold_seconds,
+                          &new.worth_a_plan))
+        return NULL;
+    thresholds = new;
+    return Py_BuildValue("Lddd", old.hooks_per_verdict, old.tolerated_overhead, old.cold_seconds,
+                         old.worth_a_plan);
+}
+
 static PyMethodDef functions[] = {
+    {"may_alias", (PyCFunction)target_may_alias, METH_FASTCALL},
+    {"set_thresholds", set_thresholds, METH_VARARGS},
     {"vet_warnings", why_no_deferring, METH_NOARGS},
     {"extent", extent, METH_O},
     {"count_recordings", count_recordings, METH_O},
@@ -163,7 +194,8 @@ PyMODINIT_FUNC PyInit__hooks(void)
         return NULL;
     NAMES(INTERN)
     PyTypeObject *types[] = {&DispatcherType, &HookType,  &DeferredType, &TallyType,  &TwinType,
-                             &EntryType,      &BoundType, &PhaseType,    &PhasesType, &TableType};
+                             &EntryType,      &BoundType, &PhaseType,    &PhasesType, &TableType,
+                             &TurnsType};
     PyObject *module = PyArray_ImportNumPyAPI() < 0 ? NULL : PyModule_Create(&definition);
     for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0)

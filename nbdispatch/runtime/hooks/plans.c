@@ -6,9 +6,7 @@
 #define ITERATOR_SECONDS 1.5e-6
 #define LAUNCH_SECONDS 0.4e-6
 #define WORTH_A_THREAD 40e-6
-/* A frugal dispatcher plans a site once a plan would have saved this much there. That is less than planning
- * takes, since what has come often is likely to come again. A site that has had several must repay each. */
-#define WORTH_A_PLAN 45e-6
+/* Under a frugal dispatcher, a site that has had several plans must repay each. */
 #define FEW_PLANS 8
 #define TIMES_MORE_WHEN_CHANGING 10
 /* A plan that stretches serves all work under this, or else work within a factor of 4. */
@@ -157,7 +155,7 @@ static PyObject *remembered_or_made(const Flat *flat, Deferred *root, PyObject *
     int times = hook->plans_made < FEW_PLANS ? 1 : TIMES_MORE_WHEN_CHANGING,
         frugal = root->dispatcher->frugal;
     double missed = (plan ? PyFloat_AS_DOUBLE(plan) : 0) + saving_of(root);
-    *is_new = !frugal || missed >= times * WORTH_A_PLAN || thread.residency;
+    *is_new = !frugal || missed >= times * thresholds.worth_a_plan || thread.residency;
     hook->plans_made += *is_new && frugal && times == 1;
     if (plan && !*is_new) { /* a plan is near, so the code around is worth keeping hot */
         thread.effort.saved +=

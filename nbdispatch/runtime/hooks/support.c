@@ -109,6 +109,38 @@ PyObject *extent(PyObject *module, PyObject *object)
     return Py_BuildValue("nnn", (npy_intp)PyArray_DATA((PyArrayObject *)object), extent.low, extent.high);
 }
 
+/* What lends an array its memory. NULL for the heap, whose bytes have one address each. */
+static PyObject *lender_of(PyObject *object)
+{
+    for (PyObject *base = object; base;) {
+        object = base;
+        if (PyArray_Check(object) && PyArray_CHKFLAGS((PyArrayObject *)object, NPY_ARRAY_OWNDATA))
+            return NULL;
+        base = PyArray_Check(object)        ? PyArray_BASE((PyArrayObject *)object)
+               : PyMemoryView_Check(object) ? PyMemoryView_GET_BASE(object)
+                                            : NULL;
+    }
+    return PyBytes_CheckExact(object) || PyByteArray_CheckExact(object) ? NULL : object;
+}
+
+static int has_other_lender(PyObject *lender, PyObject *const *operands, Py_ssize_t count)
+{
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *other = PyArray_Check(operands[i]) ? lender_of(operands[i]) : NULL;
+        Deferred *deferred = Py_IS_TYPE(operands[i], &DeferredType) ? (Deferred *)operands[i] : NULL;
+        if (deferred ? has_other_lender(lender, deferred->operands, deferred->count) : other && other != lender)
+            return 1;
+    }
+    return 0;
+}
+
+/* Whether the operands may read the target's memory at other addresses, as two maps of one file do. */
+int may_alias(PyObject *target, PyObject *const *operands, Py_ssize_t count)
+{
+    PyObject *lender = target && PyArray_CheckExact(target) ? lender_of(target) : NULL;
+    return lender && has_other_lender(lender, operands, count);
+}
+
 static PyObject *unscoped;
 
 PyObject *set_dispatcher(PyObject *module, PyObject *dispatcher)
@@ -216,10 +248,10 @@ static int warnings_raise(void)
     return raise;
 }
 
-/* Why a floating-point error could end an op half way, or None. A borrowed reference. */
-PyObject *vet_warnings(void)
+/* What `vet_errstate` says of the state in force. A borrowed reference. */
+PyObject *errstate_verdict(void)
 {
-    static PyObject *vetted, *verdict; /* a reason, or whether any error warns */
+    static PyObject *vetted, *verdict;
     PyObject *state;
     if (PyContextVar_Get(shared.errstate, Py_None, &state) < 0)
         return NULL;
@@ -233,9 +265,16 @@ PyObject *vet_warnings(void)
         Py_XSETREF(vetted, Py_NewRef(state));
     }
     Py_DECREF(state);
-    if (!PyBool_Check(verdict))
+    return verdict;
+}
+
+/* Why a floating-point error could end an op half way, or None. A borrowed reference. */
+PyObject *vet_warnings(void)
+{
+    PyObject *verdict = errstate_verdict();
+    if (!verdict || PyUnicode_Check(verdict))
         return verdict;
-    return verdict == Py_True && warnings_raise() ? shared.WARNINGS_RAISE : Py_None;
+    return verdict != Py_None && warnings_raise() ? shared.WARNINGS_RAISE : Py_None;
 }
 
 static void dispatcher_dealloc(Dispatcher *dispatcher)
