@@ -5,7 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import nbdispatch as nd
-from nbdispatch.runtime import machine
+from nbdispatch.runtime import machine, user_code
+from tests import doubles
 from tests.devices import double
 from tests.notebooks import Notebook
 
@@ -16,6 +17,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# The double of CuPy stands in for an installed package, so its finalizers are not the user's.
+_LIBRARIES = (*user_code._library_folders(), os.path.realpath(doubles.__path__[0]))
+user_code._library_folders = lambda: _LIBRARIES
 
 
 @pytest.fixture(autouse=True)

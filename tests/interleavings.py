@@ -48,9 +48,11 @@ def _statement(choose):
     return template.format(A=whole[0], B=whole[1], x=parts[0], y=parts[1], k=choose.randrange(8))
 
 
-def interleaving(seed):
+def interleaving(seed, turns=2):
     choose, lines = random.Random(seed), []
     for _ in range(12):
         block = [_statement(choose) for _ in range(choose.choice([1, 1, 1, 3]))]
-        lines += block if len(block) == 1 else ["for turn in range(2):", *(f"    {line}" for line in block)]
+        lines += (
+            block if len(block) == 1 else [f"for turn in range({turns}):", *(f"    {line}" for line in block)]
+        )
     return OPENING + "\n".join(lines) + "\n"

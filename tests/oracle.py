@@ -12,10 +12,22 @@ import numpy as np
 import nbdispatch as nd
 from nbdispatch.rewrite.cells import rewrite_cell, run_ends
 from nbdispatch.runtime import scopes
+from nbdispatch.runtime.native import hooks
 
 SIMULATED = {"policy": "gpu", "simulate": True}
 VARIANTS = {"fused": {}, "simulated": SIMULATED}
 """Settings for each of the rewriter's variants: without barriers and with them."""
+AUTO = {"policy": "auto", "min_size": None}
+
+
+@contextlib.contextmanager
+def hurried():
+    """Lowers the thresholds of `auto`, so that a few turns of a loop go hot, cold and hot again."""
+    usual = hooks.set_thresholds(30, -0.5, 20e-6, 2.5e-6)
+    try:
+        yield
+    finally:
+        hooks.set_thresholds(*usual)
 
 
 def bits(array):

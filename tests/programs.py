@@ -1,6 +1,7 @@
 """Random NumPy statements, as source text, over dtypes, shapes, layouts and sizes."""
 
 import random
+import textwrap
 
 import numpy as np
 
@@ -60,6 +61,10 @@ def values(rng, shape, dtype, wild):
     if dtype.kind == "c":
         array.imag = data[1]
     return array
+
+
+def repeated(source, turns=6):
+    return f"for turn in range({turns}):\n{textwrap.indent(source, '    ')}"
 
 
 class Program:

@@ -2,13 +2,15 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
 
 import nbdispatch as nd
+from nbdispatch.runtime import reasons
 from tests import snippets
 from tests.interleavings import interleaving
 from tests.notebooks import calls
-from tests.oracle import SIMULATED, VARIANTS, assert_same
+from tests.oracle import AUTO, SIMULATED, VARIANTS, assert_same
 from tests.programs import Program, Resized, Stencil
 
 SETTINGS = {
@@ -67,3 +69,25 @@ def test_statements_views_and_foreign_code_interleaved(backend, scope, min_size)
 def test_the_oracle_can_fail(source):
     with pytest.raises(AssertionError, match="plain, dispatched"):
         assert_same(source, lambda: {"dispatched": lambda: nd.get_policy() == "fused"})
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.log(big) + np.sqrt(row)",
+        "np.log(big) * 2 + np.sqrt(big - 1).sum() + 1 / big",
+        "np.where(np.log(big) > 0, 1 / (row + 1), np.sqrt(row))",
+        "np.log(big) + (np.sqrt(big - 1) + (1 / big).max(axis=0)).min()",
+    ],
+)
+def test_a_kernel_that_runs_ahead_warns_in_its_turn(source):
+    seen = assert_same(source, lambda: {"big": np.zeros((3, 50)), "row": -np.ones(50)})
+    assert len(seen["the warnings"]) > 1 and calls(op="log", backend="fused") == 1
+
+
+@pytest.mark.parametrize("store", ["z = ", "z = big.copy()\nz[:] = ", "z = big.copy()\nz += "])
+def test_an_op_that_is_left_to_numpy_late_warns_at_its_own_line(store):
+    source = f"{store}(\n    np.log(big)\n    + 1 / big\n    + np.clip(\n        big - 1, 0, 1\n    ) / 0\n)"
+    seen = assert_same(source, lambda: {"big": np.zeros(50)}, **AUTO)
+    assert len({line for *_, line in seen["the warnings"]}) == 3
+    assert calls(op="log", reason=reasons.NOT_WORTH_PLANNING) == 1

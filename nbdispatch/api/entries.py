@@ -7,6 +7,7 @@ import types
 from collections.abc import Callable, Generator
 from typing import Any, Self
 
+from nbdispatch.rewrite import reloads, twins
 from nbdispatch.rewrite.links import Spec, make_hook
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.dispatcher import Dispatcher
@@ -17,6 +18,7 @@ class Dispatched(hooks.Entry):
     """It is called in C, so that a traceback goes from the caller straight into the function."""
 
     __qualname__: str
+    __closure__ = None
 
     def __new__(cls, function: Callable[..., Any], overrides: scopes.Overrides) -> Self:
         scopes.publish()
@@ -28,6 +30,34 @@ class Dispatched(hooks.Entry):
         file, line = (code.co_filename, code.co_firstlineno) if code else ("", 0)
         self._hooks = [make_hook(Spec("call", line, guarded=guarded), file) for guarded in (False, True)]
         self._overrides = overrides
+        reloads.follow(Dispatched, Dispatched._replace)
+
+    def _become(self, function: Callable[..., Any], overrides: scopes.Overrides) -> None:
+        vars(self).clear()
+        Dispatched.__init__(self, function, overrides)
+        self._retarget(function)
+
+    def _replace(self, new: Callable[..., Any]) -> None:
+        """After its module was reloaded: run what has taken its place there, decorated or not."""
+        self._become(*((vars(new)["__wrapped__"], new._overrides) if type(new) is Dispatched else (new, {})))
+
+    @property
+    def __code__(self) -> types.CodeType:
+        code: types.CodeType = inspect.unwrap(self).__code__
+        return code
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """To reload one function, IPython 9 assigns the new one's attributes: bare, and then decorated."""
+        if name == "__code__":
+            if value.co_freevars:  # it would write the closure into this object's memory
+                raise RuntimeError("a dispatched function takes no code that has a closure")
+            self._become(types.FunctionType(value, inspect.unwrap(self).__globals__), self._overrides)
+        elif name in ("__defaults__", "__kwdefaults__"):
+            setattr(vars(self)["__wrapped__"], name, value)
+        elif name != "__dict__":
+            super().__setattr__(name, value)
+        elif "_overrides" in value:
+            self._become(value["__wrapped__"], value["_overrides"])
 
     def scoped(self, outer: Dispatcher) -> tuple[object, "hooks.Hook", "hooks.Hook"]:
         """The dispatcher within `outer`, its call hook, and the hook to use while recording."""
@@ -62,20 +92,35 @@ def _drive(steps: Any, overrides: scopes.Overrides) -> Generator[Any, Any, Any]:
             resume, message = steps.throw, error
 
 
+def _holding(entry: Dispatched, wrapper: Callable[..., Any]) -> Callable[..., Any]:
+    """`%autoreload` renews a function's attributes, but not its closure."""
+    vars(functools.update_wrapper(wrapper, vars(entry)["__wrapped__"]))["_entry"] = entry
+    return wrapper
+
+
+def _steps(wrapper: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    __tracebackhide__ = True
+    entry = vars(wrapper)["_entry"]
+    return _drive(entry(*args, **kwargs), entry._overrides)
+
+
 def wrap(function: Callable[..., Any], overrides: scopes.Overrides) -> Callable[..., Any]:
+    if type(function) is types.FunctionType and function.__code__.co_filename == __file__:
+        # `%autoreload` has compiled it under the file name of the wrapper that it replaces.
+        function.__code__ = twins.refiled(function.__code__, function.__globals__["__file__"])
     entry = Dispatched(function, overrides)
     if inspect.iscoroutinefunction(function):
 
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            return await _drive(entry(*args, **kwargs), overrides)
+            return await _steps(coroutine, args, kwargs)
 
-        return functools.update_wrapper(coroutine, function)
+        return _holding(entry, coroutine)
     if inspect.isgeneratorfunction(function):
 
         def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
             __tracebackhide__ = True
-            return (yield from _drive(entry(*args, **kwargs), overrides))
+            return (yield from _steps(generator, args, kwargs))
 
-        return functools.update_wrapper(generator, function)
+        return _holding(entry, generator)
     return entry

@@ -151,8 +151,8 @@ class Recording:
                 "recording needs the C extension, which is not built; "
                 "see `%dispatch info` or `nbdispatch --info`"
             )
-        from nbdispatch.rewrite.sources import is_users
         from nbdispatch.runtime.recording.recorder import Recorder, Recorders
+        from nbdispatch.runtime.user_code import is_users
 
         scopes.publish()
         self.recorder, self.outer = Recorder(is_users, self.keep_inputs), scopes.recording.get()

@@ -4,11 +4,12 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from types import FrameType
+from typing import Any
 
 import numpy as np
 
 from nbdispatch.backends.base import Refusal
-from nbdispatch.program.ir import Instruction, Kernel
+from nbdispatch.program.ir import Kernel, Place
 
 _ERRORS = (
     (1, "divide", "divide by zero"),
@@ -29,16 +30,18 @@ def user_frame() -> FrameType:
     return frame
 
 
-def _warn(instruction: Instruction, error: str) -> None:
+def warning(text: str, place: Place | None = None) -> Callable[[Place], None]:
+    """What gives a warning of the running op, at `place` or else at the one that it is given."""
     frame = user_frame()
-    warnings.warn_explicit(
-        f"{error} encountered in {instruction.ufunc.__name__ if instruction.ufunc else 'cast'}",
-        RuntimeWarning,
-        frame.f_code.co_filename,
-        instruction.place.line or frame.f_lineno,
-        frame.f_globals.get("__name__", "<string>"),
-        frame.f_globals.setdefault("__warningregistry__", {}),
-    )
+    file, line, names = frame.f_code.co_filename, frame.f_lineno, frame.f_globals
+    module = str(names.get("__name__", "<string>"))
+
+    def give(default: Place) -> None:
+        own = 0 if module.startswith("numpy.") else (place or default).line  # NumPy's Python code called it
+        registry = names.setdefault("__warningregistry__", {})
+        warnings.warn_explicit(text, RuntimeWarning, file, own or line, module, registry)
+
+    return give
 
 
 def refuse_flags(flags_by_step: bytes) -> None:
@@ -57,15 +60,17 @@ def flag_reporter(kernel: Kernel, owners: Sequence[Sequence[int]]) -> Callable[[
             for number in numbers:
                 flags[number] |= raised
         modes: dict[str, object] = dict(np.geterr())
-        if any(raised & bit and modes[key] == "raise" for raised in flags for bit, key, _ in _ERRORS):
-            raise FloatingPointError("a kernel met a floating-point error")
         errors = [
-            [text for bit, key, text in _ERRORS if raised & bit and modes[key] == "warn"] for raised in flags
+            [text for bit, key, text in _ERRORS if raised & bit and modes[key] in ("warn", "log")]
+            for raised in flags
         ]
         if kernel.reduces and errors[-1]:  # NumPy's warning for this points into NumPy's own source
             raise Refusal("the reduction met a floating-point error, which NumPy reports")
+        # No kernel runs under a log of the user's, so this is the runtime's, which holds warnings back.
+        relay: Any = np.geterrcall() if "log" in modes.values() else None
         for instruction, texts in zip(kernel.instructions, errors, strict=True):
-            for text in texts:
-                _warn(instruction, text)
+            name = instruction.ufunc.__name__ if instruction.ufunc else "cast"
+            for give in (warning(f"{text} encountered in {name}", instruction.place) for text in texts):
+                relay.hold(give) if relay else give(instruction.place)
 
     return report

@@ -11,11 +11,15 @@ the residency, which brings home what that code could read. The guards are the r
 """
 
 import ast
-from collections.abc import Iterable
+import inspect
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from types import FunctionType
 
 from nbdispatch.rewrite.expressions import N, changed, is_constant, operation, placed
 from nbdispatch.rewrite.statements import Statements
 
+_KEYS_PER_BUILD = 32
+"""Python hashes the keys of a longer display as it goes."""
 _NO_CODE_RUNS = (ast.Pass, ast.Break, ast.Continue, ast.Global, ast.Nonlocal)
 _REWRITTEN = (
     *(
@@ -39,6 +43,10 @@ def _is_simple(node: ast.AST | None) -> bool:
     return node is None or isinstance(node, ast.Name) or (isinstance(node, ast.expr) and is_constant(node))
 
 
+def _is_text_or_constant(node: ast.expr) -> bool:
+    return isinstance(node, ast.JoinedStr) or is_constant(node)
+
+
 def _defines_quietly(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> bool:
     annotations = [arg.annotation for arg in ast.walk(node.args) if isinstance(arg, ast.arg)]
     evaluated = [*node.args.defaults, *node.args.kw_defaults, *annotations, getattr(node, "returns", None)]
@@ -50,12 +58,22 @@ def _calls(nodes: Iterable[ast.AST | None]) -> bool:
     return any(isinstance(child, ast.Call) for node in nodes if node for child in ast.walk(node))
 
 
-def may_record(statements: Iterable[ast.AST]) -> bool:
-    """A recording needs the guards too, to see what the code does with values."""
-    callees = (
-        node.func for statement in statements for node in ast.walk(statement) if isinstance(node, ast.Call)
-    )
-    return any("record" in (getattr(callee, "id", None), getattr(callee, "attr", None)) for callee in callees)
+def _opens_recording(value: object) -> bool:
+    """Whether it is `nd.record`, or a context manager that is made from a function which uses that."""
+    generator = vars(value).get("__wrapped__") if type(value) is FunctionType else None
+    if type(generator) is not FunctionType or not inspect.isgeneratorfunction(generator):
+        return False
+    names = {generator.__name__, *generator.__code__.co_names}
+    return "record" in names or any(_is_record(generator.__globals__.get(name)) for name in names)
+
+
+def _is_record(value: object) -> bool:
+    return type(value) is FunctionType and value.__name__ == "record"
+
+
+def may_record(names: Collection[str], scope: Mapping[str, object]) -> bool:
+    """Whether code that uses these names may open a recording, which needs guards to see what it does."""
+    return "record" in names or any(_opens_recording(scope.get(name)) for name in names)
 
 
 class Guarded(Statements):
@@ -68,7 +86,9 @@ class Guarded(Statements):
     def barrier(self, where: ast.AST) -> ast.stmt:
         return placed(ast.Expr(self.hook("guard", where, guard="barrier")), where)
 
-    def then_barrier(self, body: list[ast.stmt], where: ast.AST, if_it_raises: bool = False) -> list[ast.stmt]:
+    def then_barrier(
+        self, body: list[ast.stmt], where: ast.AST, if_it_raises: bool = False
+    ) -> list[ast.stmt]:
         hook = self.linked("guard", where, guard="barrier", lazy=if_it_raises)
         return [placed(ast.With([ast.withitem(hook)], body), where)]
 
@@ -106,6 +126,16 @@ class Guarded(Statements):
             return changed(node, value=self.used(node.value))
         return node if is_constant(node) else self.guard("barrier" if _calls(later) else "before_use", node)
 
+    def after_keys(self, keys: Sequence[ast.expr | None], node: ast.expr) -> ast.expr:
+        """Keys that are names are guarded again. Others cannot be evaluated twice."""
+        variable = [key for key in keys[-_KEYS_PER_BUILD:] if key and not _is_text_or_constant(key)]
+        if not variable or isinstance(node, ast.Starred) or _is_simple(node):
+            return node
+        if not all(map(_is_simple, variable)):
+            return self.hook("guard", node, [node], guard="barrier") if _calls([node]) else node
+        again = self.hook("guard", node, [ast.Tuple(variable, ast.Load())], guard="before_use")
+        return placed(ast.Subscript(ast.Tuple([node, again], ast.Load()), ast.Constant(0), ast.Load()), node)
+
     def expr(self, node: ast.expr, lazy: bool = False) -> ast.expr:
         match node:
             case ast.BoolOp(_, [*tested, last]):
@@ -129,13 +159,15 @@ class Guarded(Statements):
             case ast.Starred(value, ast.Load()):
                 return changed(node, value=self.guard("before_test", value))
             case ast.Set(items):
-                return changed(node, elts=list(map(self.used, items)))
+                return changed(
+                    node, elts=[self.after_keys(items[:n], self.used(item)) for n, item in enumerate(items)]
+                )
             case ast.Dict(keys, values):
-                guards = ("" if key else "before_test" for key in keys)
+                guarded = map(self.guard, ("" if key else "before_test" for key in keys), values)
                 return changed(
                     node,
                     keys=[key and self.used(key) for key in keys],
-                    values=list(map(self.guard, guards, values)),
+                    values=[self.after_keys(keys[: n + 1], value) for n, value in enumerate(guarded)],
                 )
             case ast.Yield(value) | ast.YieldFrom(value) | ast.Await(value):
                 return changed(node, value=self.guard("barrier", value or placed(ast.Constant(None), node)))

@@ -1,6 +1,7 @@
 """Rewrite the top-level code of a cell."""
 
 import ast
+import sys
 from collections.abc import Callable
 
 from nbdispatch.program.ir import Place
@@ -49,6 +50,16 @@ def _shown_name(node: ast.stmt) -> list[ast.stmt]:
     return []
 
 
+def _names(statements: list[ast.stmt]) -> set[str]:
+    """Those that it calls, imports or reads as attributes."""
+    names = set()
+    for node in (node for statement in statements for node in ast.walk(statement)):
+        match node:
+            case ast.Call(ast.Name(name)) | ast.Attribute(attr=name) | ast.alias(name):
+                names.add(name)
+    return names
+
+
 def rewrite_cell(
     statements: list[ast.stmt], interactivity: str = "last_expr", line_of: Callable[[int], int] = int
 ) -> list[ast.stmt]:
@@ -61,7 +72,9 @@ def rewrite_cell(
 
     rewriter = (
         _Cell(link)
-        if scopes.has_device() or scopes.recording.get() or may_record(statements)
+        if scopes.has_device()
+        or scopes.recording.get()
+        or may_record(_names(statements), vars(sys.modules["__main__"]))
         else Statements(link)
     )
     if isinstance(rewriter, _Cell) and statements:

@@ -6,7 +6,8 @@ on the interpreter's stack. The original tree is never changed: cold code shares
 """
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -156,6 +157,8 @@ class Expressions:
         self.class_name = class_name.lstrip("_")
         self.hooks = 0
         self.has_generator = False
+        self.spans_lines = False
+        """Whether the site that is being rewritten does."""
 
     def hook(self, kind: str, where: ast.AST, args: Sequence[ast.expr] = (), **details: Any) -> ast.Call:
         args = [arg if "lineno" in vars(arg) else placed(arg, where) for arg in args]
@@ -164,8 +167,18 @@ class Expressions:
     def linked(self, kind: str, where: ast.AST, **details: Any) -> ast.expr:
         """An expression for a new hook."""
         self.hooks += 1
-        spec = Spec(kind, getattr(where, "lineno", 0), guarded=self.guarded, **details)
+        spec = Spec(
+            kind, getattr(where, "lineno", 0), guarded=self.guarded, spans_lines=self.spans_lines, **details
+        )
         return self.link(spec, _position(where))
+
+    @contextmanager
+    def spanning(self) -> Iterator[None]:
+        self.spans_lines = True
+        try:
+            yield
+        finally:
+            self.spans_lines = False
 
     def test(self, node: ast.expr) -> ast.expr:
         """An expression whose truth is asked for."""
@@ -182,6 +195,10 @@ class Expressions:
     def element(self, node: ast.expr, guard: str) -> ast.expr:
         """What a comprehension yields, hashes or merely keeps."""
         return self.expr(node)
+
+    def after_keys(self, keys: Sequence[ast.expr | None], node: ast.expr) -> ast.expr:
+        """A rewritten item that is evaluated before these keys are hashed."""
+        return node
 
     def as_written(self, node: ast.expr) -> ast.expr:
         return node
@@ -204,6 +221,9 @@ class Expressions:
             return node
         if type(node) in (ast.Slice, ast.Tuple) and _is_fixed_index(node):
             return node
+        if not self.spans_lines and node.lineno != node.end_lineno:
+            with self.spanning():
+                return self.expr(node, lazy)
         if found := operation(node):
             return self.hook("operator", node, self.operands(found[1]), op=found[0], lazy=lazy)
         match node:
@@ -266,9 +286,12 @@ class Expressions:
         def clause(original: ast.comprehension, iterable: ast.expr) -> ast.comprehension:
             return changed(original, iter=iterable, ifs=[either(test, self.test) for test in original.ifs])
 
-        parts = _ELEMENTS[type(node)].items()
+        def element(name: str, original: ast.expr) -> ast.expr:
+            rewritten = self.element(original, _ELEMENTS[type(node)][name])
+            return self.after_keys([vars(node)["key"]], rewritten) if name == "value" else rewritten
+
         results = {
-            name: either(getattr(node, name), partial(self.element, guard=guard)) for name, guard in parts
+            name: either(getattr(node, name), partial(element, name)) for name in _ELEMENTS[type(node)]
         }
         clauses = [clause(first, placed(_load(_PHASE), first.iter))]
         clauses += [

@@ -29,6 +29,7 @@ class Spec(NamedTuple):
     guard: str = ""
     """The residency's method that sees the value."""
     guarded: bool = False
+    spans_lines: bool = False
     keywords: Sequence[str] | None = None
     """Of a call whose callee and arguments come in one tuple."""
 
@@ -54,7 +55,7 @@ def make_hook(spec: Spec, file: str) -> "hooks.Hook":
         extra = name
     elif kind == "guard" and name:
         detail, extra = None, name
-    return hooks.Hook(kind, Place(file, spec.line), detail, extra, spec.lazy, spec.guarded)
+    return hooks.Hook(kind, Place(file, spec.line), detail, extra, spec.lazy, spec.guarded, spec.spans_lines)
 
 
 class Constants:

@@ -1,25 +1,21 @@
-"""Find the source of a function, and tell the user's own code from installed packages."""
+"""Find the source of a function."""
 
 import ast
 import linecache
-import os
-import site
-import sysconfig
 import warnings
 from collections import deque
 from collections.abc import Iterator
-from functools import cache, lru_cache
-from types import CodeType, FunctionType
+from functools import lru_cache
+from types import CodeType
 from typing import NamedTuple
 
 from nbdispatch.rewrite.limits import CannotRewrite
+from nbdispatch.runtime.user_code import TIMED
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 LONGEST_SOURCE = 2_000_000
 """In characters."""
-_TIMED = ("<timed ", "<magic-timeit")
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 
 
 class Source(NamedTuple):
@@ -32,30 +28,6 @@ class Source(NamedTuple):
 
 _Index = dict[tuple[str, int], list[Source]]
 _unfiled: deque[_Index] = deque(maxlen=64)
-
-
-@cache
-def _library_folders() -> tuple[str, ...]:
-    paths = sysconfig.get_paths()
-    folders = [
-        _PACKAGE,
-        site.getusersitepackages(),
-        *(paths[key] for key in ("stdlib", "platstdlib", "purelib")),
-    ]
-    return tuple(os.path.realpath(folder) + os.sep for folder in folders)
-
-
-def is_users(function: FunctionType) -> bool:
-    file = function.__code__.co_filename
-    if file.startswith(("<ipython-input", *_TIMED)):
-        return True
-    if file.startswith("<"):  # but not the methods that `dataclass` writes
-        is_generated = function.__qualname__ != function.__code__.co_qualname
-        return function.__globals__.get("__name__") == "__main__" and not is_generated
-    path = os.path.realpath(file)
-    return not path.startswith(_library_folders()) and not {"site-packages", "dist-packages"} & set(
-        path.split(os.sep)
-    )
 
 
 def _index(statements: list[ast.stmt], may_have_lambdas: bool = True) -> _Index:
@@ -103,10 +75,19 @@ def remember(statements: list[ast.stmt]) -> None:
 def candidates(code: CodeType, module_globals: dict[str, object]) -> Iterator[Source]:
     """Definitions that may be the source of `code`: only compiling them can tell."""
     key, file = (code.co_name, code.co_firstlineno), code.co_filename
-    if file.startswith(_TIMED):
+    if file.startswith(TIMED):
         for index in list(_unfiled):
             yield from index.get(key, ())
         return
     yield from _index_text("".join(linecache.getlines(file, module_globals))).get(key, ())
     linecache.checkcache(file)  # a module that was edited and reloaded
     yield from _index_text("".join(linecache.getlines(file, module_globals))).get(key, ())
+
+
+def namesakes(code: CodeType, module_globals: dict[str, object]) -> Iterator[Source]:
+    """The definitions of that name on any line. `%autoreload` leaves code with line numbers of its own."""
+    for (name, _), found in _index_text(
+        "".join(linecache.getlines(code.co_filename, module_globals))
+    ).items():
+        if name == code.co_name:
+            yield from found

@@ -53,6 +53,10 @@ class Statements(Expressions):
         return self.block(statements)
 
     def statement(self, node: ast.stmt) -> ast.stmt:
+        is_store = isinstance(node, ast.Assign | ast.AugAssign)
+        if is_store and not self.spans_lines and node.lineno != node.end_lineno:
+            with self.spanning():
+                return self.statement(node)
         match node:
             case ast.Assign([ast.Subscript(container, index)], value):
                 [stored] = self.operands([value], then=[container, index])

@@ -3,20 +3,24 @@
 import __future__
 
 import ast
+import contextlib
 import functools
 import inspect
+import itertools
 import linecache
 import os
+import textwrap
 import threading
 import warnings
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, Mapping
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any
 
 from nbdispatch.ops.tables import OPERATORS, words
 from nbdispatch.program.ir import Place
 from nbdispatch.rewrite import sources
-from nbdispatch.rewrite.barriers import Guarded
+from nbdispatch.rewrite.barriers import Guarded, may_record
 from nbdispatch.rewrite.expressions import changed, placed
 from nbdispatch.rewrite.limits import CannotRewrite, check_size
 from nbdispatch.rewrite.links import Constants
@@ -24,6 +28,7 @@ from nbdispatch.rewrite.statements import Statements
 from nbdispatch.runtime.counting import new_tally
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.records import Form
+from nbdispatch.runtime.user_code import is_users
 
 MOST_TWINS = 2048
 # These compile, store or inspect a function, or call it on single items.
@@ -102,12 +107,19 @@ def _renamed(code: CodeType, old: str, new: str) -> CodeType:
     return code.replace(co_qualname=rename(code.co_qualname), co_consts=tuple(map(constant, code.co_consts)))
 
 
-def _rewritten(source: sources.Source, live: CodeType, guarded: bool) -> CodeType | None:
-    node = _bare(source.node)
+def _scope_of(function: FunctionType) -> Mapping[str, object]:
+    enclosed = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # not assigned yet
+            enclosed[name] = cell.cell_contents
+    return ChainMap(enclosed, function.__globals__)
+
+
+def _rewritten(source: sources.Source, function: FunctionType, guarded: bool) -> CodeType | None:
+    node, live = _bare(source.node), function.__code__
     constants = Constants(live.co_filename)
-    rewriter = (Guarded if guarded or "record" in _names(live) else Statements)(
-        constants.link, source.class_name
-    )
+    has_guards = guarded or may_record(_names(live), _scope_of(function))
+    rewriter = (Guarded if has_guards else Statements)(constants.link, source.class_name)
     check_size([ast.Expr(node.body)] if isinstance(node, ast.Lambda) else node.body)
     suspends = bool(live.co_flags & _SUSPENDS)
     if isinstance(node, ast.Lambda) and suspends:
@@ -125,12 +137,33 @@ def _rewritten(source: sources.Source, live: CodeType, guarded: bool) -> CodeTyp
     return constants.bind(code)
 
 
-def _matches(source: sources.Source, live: CodeType) -> bool:
+def _matches(
+    source: sources.Source, live: CodeType, view: Callable[[CodeType], CodeType] = lambda code: code
+) -> bool:
     node, wanted = _bare(source.node), live.replace(co_flags=live.co_flags & ~inspect.CO_ITERABLE_COROUTINE)
     return any(
-        _compile(node, source.class_name, names, live) == wanted
+        view(_compile(node, source.class_name, names, live)) == view(wanted)
         for names in {source.imported, frozenset[str]()}
     )
+
+
+def _unplaced(code: CodeType) -> CodeType:
+    constants = (_unplaced(value) if isinstance(value, CodeType) else value for value in code.co_consts)
+    return code.replace(co_firstlineno=1, co_linetable=b"", co_consts=tuple(constants))
+
+
+def _matches_once_reloaded(source: sources.Source, live: CodeType) -> bool:
+    """`%autoreload` compiles an edited function from its unparsed text, and leaves the others alone."""
+    text = ast.unparse(source.node)
+    if isinstance(source.node, ast.Lambda):
+        unparsed = _template(text).value
+    else:
+        unparsed = (
+            _template("class _:\n" + textwrap.indent(text, "    ")).body[0]
+            if source.class_name
+            else _template(text)
+        )
+    return any(_matches(source._replace(node=node), live, _unplaced) for node in (source.node, unparsed))
 
 
 def _renew_lock() -> None:
@@ -155,21 +188,24 @@ def twin_code(function: FunctionType, guarded: bool) -> CodeType | None:
         code = _recent[key]
         if len(_recent) > _MOST_RECENT:
             del _recent[next(iter(_recent))]
-    return code and _refiled(code, live.co_filename)
+    return code and refiled(code, live.co_filename)
 
 
-def _refiled(code: CodeType, file: str) -> CodeType:
-    constants = (_refiled(value, file) if isinstance(value, CodeType) else value for value in code.co_consts)
+def refiled(code: CodeType, file: str) -> CodeType:
+    constants = (refiled(value, file) if isinstance(value, CodeType) else value for value in code.co_consts)
     return code.replace(co_filename=file, co_consts=tuple(constants))
 
 
 def _from_source(function: FunctionType, guarded: bool) -> CodeType | None:
-    live, found = function.__code__, False
-    for source in sources.candidates(live, function.__globals__):
-        found = True
-        if _matches(source, live):
-            code = _rewritten(source, live, guarded)
-            return code and code.replace(co_flags=live.co_flags)
+    live, names = function.__code__, function.__globals__
+    matching = itertools.chain(
+        (source for source in sources.candidates(live, names) if _matches(source, live)),
+        (source for source in sources.namesakes(live, names) if _matches_once_reloaded(source, live)),
+    )
+    if source := next(matching, None):
+        code = _rewritten(source, function, guarded)
+        return code and code.replace(co_flags=live.co_flags)
+    found = any(sources.candidates(live, names))
     raise CannotRewrite(
         "its source differs from the code that runs" if found else "its source is not available"
     )
@@ -193,9 +229,7 @@ class Finder:
     def build(self, function: FunctionType) -> "hooks.Twin":
         live = function.__code__
         try:
-            return hooks.Twin(
-                live, twin_code(function, self.guarded) if sources.is_users(function) else None, None
-            )
+            return hooks.Twin(live, twin_code(function, self.guarded) if is_users(function) else None, None)
         except (CannotRewrite, RecursionError, SyntaxError, SystemError) as error:
             why = error if isinstance(error, CannotRewrite) else "it is nested too deeply to rewrite"
             place = Place(live.co_filename, live.co_firstlineno)
@@ -212,7 +246,7 @@ class Finder:
         is_quiet = (
             module in _CALL_NOTHING_LARGE and not isinstance(callee, type)
         ) or callee is functools.wraps
-        if is_quiet or not sources.is_users(function):
+        if is_quiet or not is_users(function):
             return None
         note = f"{function.__qualname__} was handed to a library, whose calls run it as written. {_ADVICE}"
         return new_tally(place, "", "", note)
@@ -221,7 +255,7 @@ class Finder:
         name = OPERATORS[form.op.name][1].__name__.strip("_")
         methods = (inspect.getattr_static(kind, f"__{prefix}{name}__", None) for prefix in ("", "r", "i"))
         for method in methods:
-            if isinstance(method, FunctionType) and sources.is_users(method):
+            if isinstance(method, FunctionType) and is_users(method):
                 note = f"{method.__qualname__} is an operator, which runs as written. {_ADVICE}"
                 return new_tally(place, "", "", note)
         return None

@@ -4,6 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from nbdispatch.program.ir import Place
+
 OPERATORS: list[str]
 
 class Dispatcher:
@@ -18,7 +20,15 @@ class Dispatcher:
 
 class Hook:
     def __init__(
-        self, kind: str, place: object, detail: object, extra: object, lazy: bool, guarded: bool, /
+        self,
+        kind: str,
+        place: object,
+        detail: object,
+        extra: object,
+        lazy: bool,
+        guarded: bool,
+        spans_lines: bool,
+        /,
     ) -> None: ...
 
 class Table:
@@ -46,6 +56,7 @@ class Entry:
 def install(shared: Mapping[str, object], /) -> None: ...
 def set_dispatcher(dispatcher: Dispatcher, /) -> None: ...
 def set_residency(residency: object, /) -> None: ...
+def hold_warning(give: Callable[[Place], None], /) -> None: ...
 def vet_warnings() -> str | None: ...
 def extent(array: np.ndarray[Any, Any], /) -> tuple[int, int, int]: ...
 def may_alias(target: object, /, *operands: object) -> bool: ...

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nbdispatch.ops.tables import words
+from nbdispatch.runtime.user_code import is_users
 
 Arrays = list[NDArray[Any]]
 
@@ -41,7 +42,7 @@ _ITERABLES: list[Any] = [
     range(0),
     collections.deque(),
 ]
-_ITERATORS = {type(iter(x)) for x in _ITERABLES} | {type(reversed([])), itertools.count, itertools.product}
+_ITERATORS = {type(iter(x)) for x in _ITERABLES} | {type(reversed([])), itertools.product}
 ARRAY_ITERATOR = type(iter(np.empty(0)))
 BOUND_METHODS = (types.BuiltinFunctionType, types.MethodType)
 _WRAPPING_ITERATORS = frozenset(
@@ -62,10 +63,10 @@ _BUILTINS = words(
 _READERS = frozenset(
     [*_public(math), *map(vars(time).get, _CLOCKS), *map(vars(builtins).get, _BUILTINS), *_NUMPY_SCALARS]
 ) | {np.dtype, np.finfo, np.iinfo, itertools.count, itertools.product}
-# These look at a container or at an array's shape, and never at the values in it.
-_MEASURERS = frozenset(
-    [len, enumerate, zip, reversed, iter, np.shape, np.ndim, np.size, np.isscalar, np.iscomplexobj]
-)
+# These look at their first argument's length or shape, and never at the values in it.
+_MEASURERS = frozenset([len, enumerate, reversed, iter])
+_ARRAY_MEASURERS = frozenset([np.shape, np.ndim, np.size, np.isscalar, np.iscomplexobj])
+_BAR_METHODS = words("update refresh close set_description set_description_str set_postfix set_postfix_str")
 _KEEPERS: dict[type, set[str]] = {
     list: {"append", "clear", "copy", "pop", "reverse"},
     collections.deque: {"append", "appendleft", "clear", "pop", "popleft"},
@@ -101,7 +102,22 @@ def arrays_in(values: Iterable[Any]) -> Arrays | None:
 
 
 def _is_progress_bar(value: object) -> bool:
-    return "tqdm" in sys.modules and type(value).__module__.partition(".")[0] == "tqdm"
+    return _is_bar_class(type(value))
+
+
+def _is_bar_class(kind: object) -> bool:
+    bar = getattr(sys.modules.get("tqdm"), "tqdm", ())
+    return isinstance(kind, type) and issubclass(kind, bar) and kind.__module__.partition(".")[0] == "tqdm"
+
+
+def _is_users_stream(stream: object) -> bool:
+    write = getattr(type(stream), "write", None)
+    return type(write) is types.FunctionType and is_users(write)
+
+
+def _prints_through_user(bar: object) -> bool:
+    stream = vars(bar).get("fp")
+    return _is_users_stream(getattr(stream, "__dict__", {}).get("_wrapped", stream))
 
 
 def read_by_iterating(iterable: Any) -> Arrays | None:
@@ -118,7 +134,9 @@ def read_by_iterating(iterable: Any) -> Arrays | None:
             else iterable
         )
     if _is_progress_bar(iterable):
-        return read_by_iterating(iterable.iterable)
+        return None if _prints_through_user(iterable) else read_by_iterating(iterable.iterable)
+    if kind is itertools.count:  # it adds its step to its value, and either may be an array
+        return arrays_in(item for item in gc.get_referents(iterable) if item is not kind)
     if kind not in _WRAPPING_ITERATORS:
         return None
     inner = gc.get_referents(iterable)
@@ -165,9 +183,16 @@ def keeps_arguments(callee: Any, args: tuple[Any, ...]) -> bool:
 
 
 def measures(callee: Any, args: tuple[Any, ...]) -> bool:
-    return (
-        _has_plain_hash(callee) and callee in _MEASURERS and _joined(map(read_by_iterating, args)) is not None
-    )
+    if not _has_plain_hash(callee):
+        return False
+    if callee is zip:  # the value of `strict` is among them, and an array has a truth if it has one element
+        has_flag = any(type(arg) is np.ndarray and arg.size == 1 for arg in args)
+        return not has_flag and _joined(map(read_by_iterating, args)) is not None
+    if callee in _MEASURERS:
+        first = _joined(map(read_by_iterating, args[:1]))
+    else:  # NumPy makes an array of a list to measure it
+        first = arrays_in(args[:1]) if callee in _ARRAY_MEASURERS else None
+    return first is not None and arrays_in(args[1:]) == []
 
 
 def makes_text(callee: Any) -> bool:
@@ -185,10 +210,20 @@ def read_by_call(callee: Any, args: tuple[Any, ...]) -> Arrays | None:
         return arrays_in(args[:1])
     if isinstance(owner, np.generic):  # its methods take an `out`
         return [] if type(owner) in _INERT and arrays_in(args) == [] else None
-    if type(owner) in (str, int, float, random.Random) or _is_progress_bar(owner):
+    if type(owner) in (str, int, float) and type(callee) is types.BuiltinFunctionType:
         return arrays_in(args)
-    if not _has_plain_hash(callee):
+    if type(owner) is random.Random and hasattr(random.Random, callee.__name__):
+        arrays = arrays_in(args)
+        if callee.__name__ == "shuffle" and arrays:  # it writes to an array, and only moves a list's items
+            return [] if type(args[0]) is list else None
+        return arrays
+    if _is_progress_bar(owner):  # it may keep an array and read it later
+        is_quiet = callee.__name__ in _BAR_METHODS and not _prints_through_user(owner)
+        return [] if is_quiet and arrays_in(args) == [] else None
+    if not _has_plain_hash(callee) or (callee is print and _is_users_stream(sys.stdout)):
         return None
-    if callee in (list, tuple) or (type(callee) is type and callee.__module__.partition(".")[0] == "tqdm"):
+    if callee in (list, tuple):
         return _joined(map(read_by_iterating, args))
+    if _is_bar_class(callee):
+        return _joined(map(read_by_iterating, args[:1])) if arrays_in(args[1:]) == [] else None
     return arrays_in(args) if callee in _READERS else None

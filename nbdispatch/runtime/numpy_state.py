@@ -4,22 +4,33 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch.backends.flags import warning
 from nbdispatch.backends.fused.folds import BUFFER_SIZE
 from nbdispatch.runtime import reasons
+from nbdispatch.runtime.native import hooks
 
 ERRSTATE = np._core.umath._extobj_contextvar  # type: ignore[attr-defined]
 
 
+class _Relay:
+    """NumPy's log for an op that runs out of its turn."""
+
+    hold = staticmethod(hooks.hold_warning)
+
+    def write(self, text: str) -> None:
+        hooks.hold_warning(warning(text.removeprefix("Warning: ").rstrip()))
+
+
 def vet_errstate() -> object:
-    """Why ops must be left to NumPy. Or else a state that raises where this one warns; None if none does."""
+    """Why ops must be left to NumPy. Or else a state that relays where this one warns; None if none does."""
     modes = np.geterr()
     if not set(modes.values()) <= {"ignore", "warn"}:
         return reasons.ERRSTATE
     if np.getbufsize() != BUFFER_SIZE:
         return reasons.BUFFER_SIZE
-    raising: dict[str, Any] = {kind: "raise" for kind, mode in modes.items() if mode == "warn"}
-    with np.errstate(**raising):
-        return ERRSTATE.get() if raising else None
+    relayed: dict[str, Any] = {kind: "log" for kind, mode in modes.items() if mode == "warn"}
+    with np.errstate(call=_Relay(), **relayed):
+        return ERRSTATE.get() if relayed else None
 
 
 def reuse_of_temporaries() -> dict[str, bool]:

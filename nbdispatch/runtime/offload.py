@@ -73,6 +73,21 @@ class Work:
         """The result, in host arrays, or why the CPU must do the work. `target` is among `arrays`."""
         table = residency.of_thread()
         table.use(self.device, self.place)
+        if not (onlooker := table.onlooker):
+            return self._attempt(table, arrays, target, run, shares)
+        # A store goes home as a whole stretch of memory, over whatever else was written there meanwhile.
+        outcome = self._attempt(table, arrays, None, run, shares) if target is None else onlooker
+        table.barrier(self.place)
+        return outcome
+
+    def _attempt(
+        self,
+        table: Residency,
+        arrays: Sequence[Array],
+        target: Array | None,
+        run: Callable[[list[DeviceArray]], Any],
+        shares: Callable[[Any], counting.Shares],
+    ) -> tuple[Any, str] | str:
         try:
             try:
                 return self._run(table, arrays, target, run, shares), self.device.name

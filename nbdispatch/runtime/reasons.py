@@ -30,6 +30,9 @@ SPECIAL_ERRSTATE = "scipy.special.errstate asks for warnings or errors"
 NO_GPU = "there is no usable GPU"
 NOT_ON_GPU = "the op is not on the GPU's allow-list"
 GPU_ARGUMENTS = "the GPU does not take the op in this form"
+THREAD_LOOKS_ON = "another thread of yours may use the arrays meanwhile"
+HANDLER_LOOKS_ON = "a signal or warning handler of yours may use the arrays meanwhile"
+FINALIZER_LOOKS_ON = "a finalizer of yours, such as __del__, may use the arrays meanwhile"
 OUT_OF_MEMORY = "the device is out of memory"
 
 NO_FALLBACK = frozenset(

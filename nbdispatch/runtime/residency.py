@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from nbdispatch.backends.device import POISON, Device, DeviceArray, DeviceLost
 from nbdispatch.program.ir import Place
 from nbdispatch.program.views import base_of
-from nbdispatch.runtime import counting, harmless, machine, reasons
+from nbdispatch.runtime import counting, harmless, machine, onlookers, reasons
 from nbdispatch.runtime.errors import DataLostError
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.sites import type_of
@@ -76,6 +76,8 @@ class Residency:
         self.timers: deque[tuple[Callable[[], float], counting.Shares]] = deque()
         self.lost: list[str] = []
         self.is_active = False
+        self.onlooker: str | None = None
+        """While it is active: why nothing may stay on the device after its op."""
 
     def _insist_on_loss(self) -> None:
         """Again and again, in case the user's code has swallowed the error."""
@@ -88,6 +90,7 @@ class Residency:
             self.barrier(place)
             self.device = device
         if not self.is_active:
+            self.onlooker = onlookers.find()
             self.is_active = True
             hooks.set_residency(self)
 
@@ -251,7 +254,12 @@ class Residency:
     # What the hooks call before code that they cannot see
 
     def barrier(self, place: Place | None) -> None:
-        self.evict(place, "runs code that may read it" if place else "needs it")
+        why = (
+            f"leaves nothing on the device: {self.onlooker}"
+            if self.onlooker
+            else "runs code that may read it"
+        )
+        self.evict(place, why if place else "needs it")
         while self.timers:
             self._count_oldest()
         self._insist_on_loss()
@@ -287,6 +295,7 @@ class Residency:
 
     def finish(self) -> list[str]:
         """At the end of a cell. Gives the messages about data that was lost."""
+        onlookers.forget_classes()
         try:
             self.barrier(None)
         except DataLostError:

@@ -7,8 +7,8 @@ from collections import Counter
 
 import nbdispatch as nd
 from tests.interleavings import interleaving
-from tests.oracle import SIMULATED, assert_same
-from tests.programs import Program, Resized, Stencil
+from tests.oracle import AUTO, SIMULATED, assert_same, hurried
+from tests.programs import Program, Resized, Stencil, repeated
 
 
 def main(first, seconds):
@@ -20,6 +20,10 @@ def main(first, seconds):
             assert_same(program.source, program.names, **SIMULATED)
             for program in (kind(seed) for kind in (Program, Resized, Stencil)):
                 assert_same(program.source, program.names, threads=seed % 3 + 1)
+                with hurried():
+                    assert_same(repeated(program.source, 3), program.names, **AUTO)
+            with hurried():
+                assert_same(interleaving(seed, turns=8), **AUTO)
         except AssertionError as error:
             failures += 1
             print(f"seed {seed}, {program.shape}, {program.dtypes}: {error}\n", flush=True)

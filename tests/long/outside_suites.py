@@ -46,9 +46,9 @@ class Plugin:
             return
         from nbdispatch.api.entries import Dispatched
         from nbdispatch.notebook.options import parse
-        from nbdispatch.rewrite import sources
+        from nbdispatch.rewrite import twins
 
-        sources.is_users = lambda function: function.__code__.co_filename == self.path
+        twins.is_users = lambda function: function.__code__.co_filename == self.path
         self.wrap = functools.partial(Dispatched, overrides=parse(self.header).overrides)
 
     def pytest_runtest_call(self, item):

@@ -103,9 +103,9 @@ static Py_NO_INLINE PyObject *launch(Deferred *root, PyObject *target, PyObject 
     else {
         double start = now();
         Launch work = {FIELD(plan, PLAN_LAUNCH), &flat};
-        /* Only the fused engine can be tried twice, and only it promises NumPy's warnings. */
+        /* Other backends may give no warnings, and cannot start a kernel in the middle of one. */
         int is_fused = !root->dispatcher->offers && !thread.residency;
-        result = is_fused ? in_order(call_launch, &work) : call_launch(&work);
+        result = is_fused && is_ahead() ? in_order(root->hook, call_launch, &work) : call_launch(&work);
         if (result && account(root, &flat, plan, result, now() - start) < 0)
             Py_CLEAR(result);
         if (result) {

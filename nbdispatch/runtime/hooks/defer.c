@@ -418,8 +418,8 @@ static PyObject *apply_to_others(Hook *hook, Call *call, int has_foreign)
             tell_residency(hook, names.before_use, call->args[i], NULL) < 0)
             return NULL;
     if (!recordings)
-        return perform_in_order(call);
-    return record_begin(hook, call) < 0 ? NULL : record_end(call->record, perform_in_order(call));
+        return perform_in_order(hook, call);
+    return record_begin(hook, call) < 0 ? NULL : record_end(call->record, perform_in_order(hook, call));
 }
 
 /* Applies a form to its operands, of which any may be a Deferred. The result goes to `target`, if

@@ -95,21 +95,21 @@ static PyObject *perform_work(const void *call)
     return perform(call);
 }
 
-/* Not if it writes, or has warnings of other kinds, as `astype` and the mean of nothing do. */
-static int can_try_twice(const Call *call)
+/* As `astype` and the mean of nothing have. They do not pass through an errstate. */
+static int has_other_warnings(const Call *call)
 {
     for (Py_ssize_t i = 0; i < call->nargs; i++)
         if (PyArray_Check(call->args[i]) && size_of((PyArrayObject *)call->args[i]) == 0)
-            return 0;
-    int is_cast = NUMBER(call->form, FORM_ROUTE) == ROUTE_FUSABLE && NUMBER(call->form, FORM_ARITY) == 0;
-    return !call->target && !call->in_place && call->reused < 0 && !is_cast;
+            return 1;
+    return NUMBER(call->form, FORM_ROUTE) == ROUTE_FUSABLE && NUMBER(call->form, FORM_ARITY) == 0;
 }
 
-PyObject *perform_in_order(const Call *call)
+PyObject *perform_in_order(Hook *hook, const Call *call)
 {
-    if (thread.pending && can_try_twice(call))
-        return in_order(perform_work, call);
-    return thread.pending && flush_earlier() < 0 ? NULL : perform(call);
+    if (thread.pending && has_other_warnings(call) && flush_earlier() < 0)
+        return NULL;
+    int is_late = thread.computing && hook->lazy && hook->spans_lines;
+    return is_late || (thread.pending && is_ahead()) ? in_order(hook, perform_work, call) : perform(call);
 }
 
 static Py_ssize_t argument_count(const Call *call)
@@ -149,7 +149,7 @@ static PyObject *timed(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
     if (largest >= 0 && !is_view && !(tally = find_tally(hook, dispatcher, call->form, reason)))
         return NULL;
     double start = now();
-    PyObject *result = perform_in_order(call);
+    PyObject *result = perform_in_order(hook, call);
     double seconds = now() - start;
     if (result && record_ran(call->record, names.numpy, seconds) < 0)
         Py_CLEAR(result);

@@ -98,6 +98,7 @@ typedef struct {
     int packed;       /* its arguments come in a tuple, which has the references that the stack would have */
     int lazy;         /* its consumer is a hook, which takes a Deferred */
     int guarded;      /* the code around it has barriers, so data may stay on a device */
+    int spans_lines;  /* its site does, so it may be computed while the frame is at another line */
     int plans_made;
     Memo typed_ops, plans, tallies, twins, bindings;
 } Hook;
@@ -162,6 +163,7 @@ typedef struct {
 typedef struct {
     Deferred *pending;          /* the latest */
     long long serial, computing; /* of the latest Deferred, and of the one being computed or 0 */
+    struct Turn *turn;
     Effort effort;
     struct Phase *announced;
     PyObject *residency; /* set while this thread has data on a device */
@@ -266,7 +268,7 @@ typedef struct {
     PyObject *record;
 } Call;
 PyObject *perform(const Call *call);
-PyObject *perform_in_order(const Call *call);
+PyObject *perform_in_order(Hook *hook, const Call *call);
 PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason);
 int tell_residency(Hook *hook, PyObject *method, PyObject *first, PyObject *second);
 int barrier(Hook *hook);
@@ -323,7 +325,8 @@ PyObject *value_of(PyObject *object);
 int is_ahead(void);
 int flush_earlier(void);
 int flush_pending(void);
-PyObject *in_order(PyObject *(*pure)(const void *), const void *work);
+PyObject *in_order(Hook *hook, PyObject *(*run)(const void *), const void *work);
+PyObject *hold_warning(PyObject *module, PyObject *give);
 
 /* calls.c, access.c and heat.c: the kinds of hook */
 #define HOOK(name) PyObject *name(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *kwnames)

@@ -16,8 +16,8 @@ static PyObject *hook_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
     const char *kind;
     PyObject *place, *detail, *extra;
-    int lazy, guarded, index = 0;
-    if (!PyArg_ParseTuple(args, "sOOOpp", &kind, &place, &detail, &extra, &lazy, &guarded))
+    int lazy, guarded, spans_lines, index = 0;
+    if (!PyArg_ParseTuple(args, "sOOOppp", &kind, &place, &detail, &extra, &lazy, &guarded, &spans_lines))
         return NULL;
     while (kinds[index].name && strcmp(kinds[index].name, kind) != 0)
         index++;
@@ -32,6 +32,7 @@ static PyObject *hook_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
         hook->packed = hook->vectorcall == update_hook || (hook->vectorcall == call_hook && extra != Py_None);
         hook->lazy = lazy;
         hook->guarded = guarded;
+        hook->spans_lines = spans_lines;
     }
     return (PyObject *)hook;
 }
@@ -162,6 +163,7 @@ static PyMethodDef functions[] = {
     {"may_alias", (PyCFunction)target_may_alias, METH_FASTCALL},
     {"set_thresholds", set_thresholds, METH_VARARGS},
     {"vet_warnings", why_no_deferring, METH_NOARGS},
+    {"hold_warning", hold_warning, METH_O},
     {"extent", extent, METH_O},
     {"count_recordings", count_recordings, METH_O},
     {"install", install, METH_O},

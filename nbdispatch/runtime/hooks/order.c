@@ -1,8 +1,8 @@
-/* Keeping warnings in Python's order.
+/* Keeping warnings in Python's order, and at their lines.
  *
- * In `np.log(large) + np.log(small)` the second op runs while the first still waits. Only their warnings can
- * tell. So work that runs ahead is tried with warnings turned into errors, and if it meets one, it is done
- * again in its turn. */
+ * In `np.log(large) + np.log(small)` the second op runs while the first still waits, and over several lines
+ * the first runs when the frame has moved on. Only their warnings can tell. So such work runs under an
+ * errstate that logs to a relay, and its warnings are held here until their turn. */
 #include "hooks.h"
 
 static Deferred *oldest_pending(void)
@@ -41,22 +41,50 @@ int flush_pending(void)
     return 0;
 }
 
-/* Runs work that changes no array. */
-PyObject *in_order(PyObject *(*pure)(const void *), const void *work)
+typedef struct Turn {
+    PyObject *held; /* a list of functions that each give a warning, or NULL */
+} Turn;
+
+PyObject *hold_warning(PyObject *module, PyObject *give)
 {
-    PyObject *raising = is_ahead() ? errstate_verdict() : Py_None;
-    if (raising && (raising == Py_None || PyUnicode_Check(raising)))
-        return pure(work);
-    PyObject *token = raising ? PyContextVar_Set(shared.errstate, raising) : NULL;
+    Turn *turn = thread.turn;
+    if (!turn)
+        return PyErr_Format(PyExc_RuntimeError, "no op is running out of its turn");
+    if ((!turn->held && !(turn->held = PyList_New(0))) || PyList_Append(turn->held, give) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static int give_warnings(Hook *hook, PyObject *held)
+{
+    int status = flush_earlier();
+    for (Py_ssize_t i = 0; status == 0 && i < PyList_GET_SIZE(held); i++) {
+        PyObject *done = ask(PyList_GET_ITEM(held, i), NULL, 1, hook->place);
+        status = done ? 0 : -1;
+        Py_XDECREF(done);
+    }
+    return status;
+}
+
+PyObject *in_order(Hook *hook, PyObject *(*run)(const void *), const void *work)
+{
+    PyObject *relaying = errstate_verdict();
+    if (relaying && (relaying == Py_None || PyUnicode_Check(relaying)))
+        return run(work);
+    PyObject *token = relaying ? PyContextVar_Set(shared.errstate, relaying) : NULL;
     if (!token)
         return NULL;
-    PyObject *result = pure(work), *type, *value, *traceback;
+    Turn turn = {NULL}, *outer = thread.turn;
+    thread.turn = &turn;
+    PyObject *result = run(work), *type, *value, *traceback;
+    thread.turn = outer;
     PyErr_Fetch(&type, &value, &traceback);
     PyContextVar_Reset(shared.errstate, token);
     Py_DECREF(token);
-    PyErr_Restore(type, value, traceback);
-    if (result || !PyErr_ExceptionMatches(PyExc_FloatingPointError))
-        return result;
-    PyErr_Clear();
-    return flush_earlier() < 0 ? NULL : pure(work);
+    if (turn.held && give_warnings(hook, turn.held) < 0)
+        Py_CLEAR(result);
+    Py_XDECREF(turn.held);
+    if (type) /* the op's own error comes first */
+        PyErr_Restore(type, value, traceback);
+    return result;
 }
