@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import random
 import re
 import tempfile
 import warnings
@@ -16,7 +17,7 @@ from tests.oracle import described
 _ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
 
 
-def in_child(function, *args):
+def in_child(function, *args, patience=120):
     """What the function returns in a forked process, which keeps its changes to itself."""
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
@@ -25,7 +26,7 @@ def in_child(function, *args):
         child.start()
     sender.close()
     try:
-        assert receiver.poll(120), "the child hangs"
+        assert receiver.poll(patience), "the child hangs"
         return receiver.recv()
     finally:
         child.kill()
@@ -42,6 +43,7 @@ def _replay(path, header):
     with tempfile.TemporaryDirectory() as scratch, Notebook(load=bool(header)) as notebook:
         os.chdir(scratch)
         np.random.seed(0)
+        random.seed(0)
         for number, (source, is_marked) in enumerate(read_cells(path), 1):
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", RuntimeWarning)
@@ -56,6 +58,6 @@ def _replay(path, header):
     return seen, nd.stats().to_records()
 
 
-def replay(path, header=None):
+def replay(path, header=None, patience=120):
     """What was seen after each cell, and the stats."""
-    return in_child(_replay, path, header)
+    return in_child(_replay, path, header, patience=patience)

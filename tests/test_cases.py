@@ -1,17 +1,35 @@
 """Each notebook in cases/ guards against one kind of fault, and runs the same plain and dispatched."""
 
-from functools import cache
 from pathlib import Path
 
 import pytest
 
 from examples.benchmarks.cells import WORKLOADS
+from nbdispatch.ops.tables import words
+from tests.oracle import hurried
 from tests.replay import replay
 
 CASES = sorted((Path(__file__).parent / "cases").glob("*.py"))
 HEADERS = {"fused": "fused --min-size 0", "simulated": "gpu --simulate --min-size 0"}
+# Their time goes to single elements, pandas or plain Python, which these backends do not take.
+NO_ARRAY_WORK = words("""
+    cell_docstring loop_scalar_kinds loop_variable_afterwards names_in_query_strings
+    pandas_chained_assignment pandas_label_alignment pandas_million_rows pandas_nullable_columns
+""")
+LEFT_TO_NUMPY = {
+    "simulated": NO_ARRAY_WORK,
+    "fused": NO_ARRAY_WORK
+    | words("""
+        argmax_first_tie loop_big_integers loop_negative_indices loop_random_streams loop_remainder_signs
+        loop_zero_division statistics_of_large_arrays
+    """),
+}
+SLOW_ON_A_DEVICE = words(
+    "element_stores_on_device loop_big_integers loop_negative_indices loop_remainder_signs"
+)
+"""`tests/long/test_slow_cases.py` runs these."""
 
-plain = cache(lambda path: replay(path)[0])
+plain = {}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -21,20 +39,44 @@ def imported_once():
     import pandas  # noqa: F401
     import scipy.special  # noqa: F401
     import sklearn.linear_model  # noqa: F401
+    import xarray  # noqa: F401
 
 
 def stats_of_agreeing_run(path, header):
+    if path not in plain:  # called from the same depth, which a case can measure
+        plain[path] = replay(path)[0]
     seen, records = replay(path, header)
-    assert seen == plain(path)
+    assert seen == plain[path]
     assert all(record["reason"] for record in records)
     return records
 
 
-@pytest.mark.parametrize("backend", HEADERS)
-@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    ("path", "backend"),
+    [
+        pytest.param(path, backend, id=f"{path.stem}-{backend}")
+        for path in CASES
+        for backend in HEADERS
+        if backend == "fused" or path.stem not in SLOW_ON_A_DEVICE
+    ],
+)
 def test_a_case_agrees(path, backend):
     records = stats_of_agreeing_run(path, HEADERS[backend])
-    assert any(record["backend"] == backend for record in records)
+    assert any(record["backend"] == backend for record in records) == (
+        path.stem not in LEFT_TO_NUMPY[backend]
+    )
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_a_case_agrees_under_auto(path):
+    with hurried():
+        stats_of_agreeing_run(path, "auto")
+
+
+@pytest.mark.parametrize("path", sorted(WORKLOADS.glob("more/*.py")), ids=lambda path: path.stem)
+def test_a_workload_from_another_field_agrees_under_auto(path):
+    with hurried():
+        assert any(record["backend"] == "fused" for record in stats_of_agreeing_run(path, "auto"))
 
 
 @pytest.mark.parametrize(

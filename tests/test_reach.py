@@ -267,3 +267,46 @@ def test_rewriting_ignores_what_other_tools_hang_on_syntax_trees(notebook, monke
         monkeypatch.setattr(shared, "parent", tree, raising=False)
     notebook.run("%%dispatch fused\ny = np.ones(9000) * 2")
     assert calls(op="multiply", backend="fused") == 1
+
+
+RECORDS = """
+import contextlib
+from nbdispatch import record as rec
+@contextlib.contextmanager
+def capture():
+    with rec() as program:
+        yield program
+"""
+
+
+@pytest.mark.parametrize("opening", ["rec()", "capture()"])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "%%dispatch\nwith {} as program:\n    y = x * 2",
+        "@nd.dispatch\ndef f():\n    with {} as program:\n        y = x * 2\n    return program, y\n"
+        "program, y = f()",
+        "def make(rec, capture):\n    @nd.dispatch\n    def f():\n        with {} as program:\n"
+        "            y = x * 2\n        return program, y\n    return f\nprogram, y = make(rec, capture)()",
+    ],
+)
+def test_a_recording_is_opened_under_any_name(arrays, cell, opening):
+    arrays.run(RECORDS)
+    arrays.run(cell.format(opening))
+    [result] = arrays.run("program(x + 1)").result.values()
+    assert result[-1] == 4
+
+
+@pytest.mark.parametrize("header", ["fused", "gpu --simulate", "fused --record program"])
+@pytest.mark.parametrize("opening", ["for _ in [0]:", "if True:", "with np.errstate():"])
+@pytest.mark.parametrize("ending", ["", "done = True"])
+def test_a_frame_stays_at_the_line_that_raised(arrays, header, opening, ending):
+    """IPython draws its arrow there."""
+    error = arrays.attempt(f"%%dispatch {header}\n{opening}\n    y = x * 2\n    y + x[:2]\n{ending}").error
+    assert error.__traceback__.tb_next.tb_frame.f_lineno == 4
+
+
+@pytest.mark.parametrize("header", ["fused", "gpu --simulate"])
+@pytest.mark.parametrize("call", ["f(x, k=1, k=2)", "f(__debug__=x)"])
+def test_what_python_refuses_to_compile_stays_refused(arrays, header, call):
+    assert isinstance(arrays.attempt(f"%%dispatch {header}\nf = print\n{call}").error, SyntaxError)
