@@ -70,6 +70,10 @@ class Device(Backend):
         """
 
     @abstractmethod
+    def views(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[bool]:
+        """For each result of such a `call`, whether NumPy's is a view of a temporary of its own."""
+
+    @abstractmethod
     def start_timer(self) -> Callable[[], Callable[[], float]]:
         """Start timing. Call the result to stop, without waiting; call that result for the seconds."""
 

@@ -167,6 +167,9 @@ class SimulatedDevice(Device):
         dense_order(result)
         return self._adopt(result)
 
+    def views(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[bool]:
+        return plans.views(op, args, kwargs)
+
     def start_timer(self) -> Callable[[], Callable[[], float]]:
         return lambda: lambda: 0.0
 

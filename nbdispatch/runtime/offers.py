@@ -159,12 +159,13 @@ class Offer:
 
         why = self.dispatcher.device_reason
 
+        are_views: list[bool] = []
+
         def run(views: list[Any]) -> Any:
             placed = dict(zip(map(id, arrays), views, strict=True))
-            return device.call(
-                called,
-                *offload.replace_arrays((args, kwargs), lambda a: placed[id(a)], offload.is_host_array),
-            )
+            given = offload.replace_arrays((args, kwargs), lambda a: placed[id(a)], offload.is_host_array)
+            are_views[:] = device.views(called, *given)
+            return device.call(called, *given)
 
         def shares(result: Any) -> counting.Shares:
             results = [] if target is not None else harmless.arrays_in([result]) or []
@@ -177,9 +178,19 @@ class Offer:
             self.place, device.name, called, args, kwargs, target
         )
         outcome = work.attempt(arrays, target, run, shares)
-        if check and not isinstance(outcome, str):
+        if isinstance(outcome, str):
+            return outcome
+        if check:
             check(outcome[0])
-        return (None, device.name) if target is not None and not isinstance(outcome, str) else outcome
+        return None if target is not None else _as_views(outcome[0], are_views), device.name
+
+
+def _as_views(result: Any, are_views: list[bool]) -> Any:
+    """NumPy neither resizes a view nor computes into one, and the second decides later results' layout."""
+    if not isinstance(result, tuple | list):
+        return result.view() if are_views[0] else result
+    parts = (part.view() if is_view else part for part, is_view in zip(result, are_views, strict=True))
+    return getattr(result, "_make", type(result))(parts)
 
 
 def _without_model(

@@ -70,6 +70,9 @@ class CupyDevice(Device):
         plan, arrays = plans.admit(self, op, args, kwargs)
         return self._context.run(calls.perform, self, self._context, op.name, plan, arrays)
 
+    def views(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[bool]:
+        return plans.views(op, args, kwargs)
+
     def start_timer(self) -> Callable[[], Callable[[], float]]:
         cuda, run = self._context.cupy.cuda, self._context.run
 

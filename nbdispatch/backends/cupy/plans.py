@@ -77,11 +77,7 @@ def _key(thing: Any, arrays: list[DeviceArray]) -> Any:
     return thing.dtype, thing.shape, thing.strides
 
 
-def admit(
-    device: Device, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> tuple[Plan, list[DeviceArray]]:
-    """A call's plan, and the array on `device` for each of its slots."""
-    checks.check_errstate()
+def _plan_for(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Plan, list[DeviceArray]]:
     arrays: list[DeviceArray] = []
     key = op, _key(tuple(args), arrays), _key(tuple(kwargs.items()), arrays)
     plan = _plans.get(key)
@@ -95,7 +91,22 @@ def admit(
         _plans[key] = plan
     if isinstance(plan, str):
         raise Refusal(plan)
+    return plan, arrays
+
+
+def admit(
+    device: Device, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Plan, list[DeviceArray]]:
+    """A call's plan, and the array on `device` for each of its slots."""
+    checks.check_errstate()
+    plan, arrays = _plan_for(op, args, kwargs)
     return plan, arrays + [to_device(device, constant) for constant in plan.constants]
+
+
+def views(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[bool]:
+    outcomes = _plan_for(op, args, kwargs)[0].outcomes
+    parts = outcomes if isinstance(outcomes, tuple | list) else [outcomes]
+    return [isinstance(part, rehearsal.ArrayOutcome) and part.is_view for part in parts]
 
 
 def to_device(device: Device, host: NDArray[Any]) -> DeviceArray:

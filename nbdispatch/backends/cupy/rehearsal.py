@@ -25,6 +25,8 @@ _KEPT = 3
 class ArrayOutcome:
     dtype: DType
     order: Shape
+    is_view: bool
+    """Of a temporary of NumPy's own, as the result of `roll` can be."""
 
     def value(self, shape: Shape) -> Value:
         return dense(self.dtype, shape, self.order)
@@ -106,6 +108,6 @@ def rehearse(call: Callable[[], Any], stand_ins: list[NDArray[Any]]) -> Any:
             raise Refusal("NumPy answers this with a view")
         if not part.ndim:
             raise Refusal("the result is an array with no axes")
-        return ArrayOutcome(part.dtype, dense_order(part))
+        return ArrayOutcome(part.dtype, dense_order(part), not part.flags.owndata)
 
     return map_results(outcome, result)
