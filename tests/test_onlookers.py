@@ -11,6 +11,7 @@ from tests.oracle import SIMULATED, assert_same
 OPENING = """
 import signal, threading, time, warnings, weakref
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 a, seen, flags = np.arange(1.0, 61.0), [], []
 def look(*args):
     seen.append((a[:3].tolist(), b[:3].tolist()))
@@ -40,8 +41,13 @@ ONLOOKERS = {
         reasons.THREAD_LOOKS_ON,
     ),
     "a pool": (
-        "pool = ThreadPoolExecutor(1); pool.submit(int).result(); pool.submit(look_when_told)",
+        "pool = ThreadPoolExecutor(1); pool.submit(int).result(); time.sleep(0.05); pool.submit(look_when_told)",
         HANDSHAKE + "pool.shutdown()",
+        reasons.THREAD_LOOKS_ON,
+    ),
+    "a pool of multiprocessing": (
+        "pool = ThreadPool(1); pool.apply(int); pool.apply_async(look_when_told)",
+        HANDSHAKE + "pool.close(); pool.join()",
         reasons.THREAD_LOOKS_ON,
     ),
     "a signal handler": (

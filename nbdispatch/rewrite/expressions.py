@@ -116,6 +116,14 @@ def _is_mistaken(call: ast.Call) -> bool:
     return isinstance(call.func, _LITERALS) or len(set(names) - {"__debug__"}) < len(names)
 
 
+def _counts_references(call: ast.Call) -> bool:
+    """From Python 3.14 a local variable is passed without a new reference, which a hook would add."""
+    match call:
+        case ast.Call(ast.Name("getrefcount") | ast.Attribute(attr="getrefcount"), [ast.Name()]):
+            return True
+    return False
+
+
 def is_watched(node: ast.AST | None) -> bool:
     """Whether any other code that the expression runs is run by a hook, which first computes what waits."""
     if (
@@ -127,7 +135,7 @@ def is_watched(node: ast.AST | None) -> bool:
     if found := operation(node):
         return all(map(is_watched, found[1]))
     match node:
-        case ast.Call(func) if isinstance(func, _LITERALS) or unpacks(node):
+        case ast.Call() if _is_mistaken(node) or _counts_references(node) or unpacks(node):
             return False
         case (
             ast.Attribute()
@@ -250,7 +258,7 @@ class Expressions:
         return changed(node, **{name: part(value) for name, value in ast.iter_fields(node)})
 
     def call(self, node: ast.Call, lazy: bool) -> ast.expr:
-        if _is_mistaken(node):
+        if _is_mistaken(node) or _counts_references(node):
             return self.as_written(node)
         keywords = [self.parts(keyword) for keyword in node.keywords]
         if unpacks(node):

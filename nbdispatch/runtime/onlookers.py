@@ -34,6 +34,8 @@ def _reaches_arrays(value: Any, levels: int = 4) -> bool:
         return True
     if issubclass(kind, queue.Queue | queue.SimpleQueue):  # a pool's work that has yet to start
         return not value.empty()
+    if kind.__name__ == "_PoolCache":  # the unfinished jobs of a pool of `multiprocessing`
+        return bool(value)
     if kind is MethodType:
         parts = [value.__func__]
     elif kind is BuiltinMethodType:
@@ -49,21 +51,37 @@ def _reaches_arrays(value: Any, levels: int = 4) -> bool:
     return levels > 0 and any(_reaches_arrays(part, levels - 1) for part in parts)
 
 
+def _is_task(frame: FrameType) -> bool:
+    return frame.f_code.co_name == "run" and frame.f_globals.get("__name__") == "concurrent.futures.thread"
+
+
 def _works_for_user(frame: FrameType) -> bool:
-    module = frame.f_globals.get("__name__")
-    if module == "concurrent.futures.thread" and frame.f_code.co_name == "run":
+    if _is_task(frame):
         return _reaches_arrays(getattr(frame.f_locals.get("self"), "__dict__", None))
-    return is_users_file(frame.f_code.co_filename, module == "__main__")
+    return is_users_file(frame.f_code.co_filename, frame.f_globals.get("__name__") == "__main__")
+
+
+def _busy_workers(threads: list[threading.Thread]) -> int:
+    """As their executors count them. From Python 3.13 a task goes straight to a worker, past the queue."""
+    given = (arg for thread in threads for arg in vars(thread).get("_args", ()) if type(arg) is weakref.ref)
+    pools = [
+        vars(pool)
+        for pool in {id(arg()): arg() for arg in given}.values()
+        if hasattr(pool, "_idle_semaphore")
+    ]
+    return sum(max(0, len(pool["_threads"]) - pool["_idle_semaphore"]._value) for pool in pools)
 
 
 def _has_busy_thread() -> bool:
-    own = threading.get_ident()
-    others = (thread for thread in threading.enumerate() if thread.ident != own)
+    own = threading.current_thread()
+    others = [thread for thread in threading.enumerate() if thread is not own]
     # What waits is looked at before what runs, so that work which starts meanwhile is seen.
     if any(_reaches_arrays((vars(thread), type(thread).run), 5) for thread in others):
         return True
-    tops = [frame for ident, frame in sys._current_frames().items() if ident != own]
-    return any(_works_for_user(frame) for top in tops for frame, _ in traceback.walk_stack(top))
+    workers = _busy_workers(others)
+    tops = [frame for ident, frame in sys._current_frames().items() if ident != own.ident]
+    frames = [frame for top in tops for frame, _ in traceback.walk_stack(top)]
+    return any(map(_works_for_user, frames)) or workers > sum(map(_is_task, frames))
 
 
 def _classes() -> Iterator[type]:
