@@ -41,7 +41,8 @@ ONLOOKERS = {
         reasons.THREAD_LOOKS_ON,
     ),
     "a pool": (
-        "pool = ThreadPoolExecutor(1); pool.submit(int).result(); time.sleep(0.05); pool.submit(look_when_told)",
+        "pool = ThreadPoolExecutor(1); pool.submit(int).result(); time.sleep(0.05)\n"
+        "pool.submit(look_when_told)",
         HANDSHAKE + "pool.shutdown()",
         reasons.THREAD_LOOKS_ON,
     ),
