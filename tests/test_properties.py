@@ -80,9 +80,10 @@ def test_the_oracle_can_fail(source):
         "np.log(big) + (np.sqrt(big - 1) + (1 / big).max(axis=0)).min()",
     ],
 )
-def test_a_kernel_that_runs_ahead_warns_in_its_turn(source):
-    seen = assert_same(source, lambda: {"big": np.zeros((3, 50)), "row": -np.ones(50)})
-    assert len(seen["the warnings"]) > 1 and calls(op="log", backend="fused") == 1
+@pytest.mark.parametrize("backend", VARIANTS)
+def test_a_kernel_that_runs_ahead_warns_in_its_turn(source, backend):
+    seen = assert_same(source, lambda: {"big": np.zeros((3, 50)), "row": -np.ones(50)}, **VARIANTS[backend])
+    assert len(seen["the warnings"]) > 1 and calls(op="log", backend=backend) == 1
 
 
 @pytest.mark.parametrize("store", ["z = ", "z = big.copy()\nz[:] = ", "z = big.copy()\nz += "])

@@ -3,8 +3,8 @@
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from types import FrameType
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +18,10 @@ _ERRORS = (
     (8, "invalid", "invalid value"),
 )
 
+Give = Callable[[Place], None]
+holder: ContextVar[Callable[[Give], None] | None] = ContextVar("nbdispatch warnings", default=None)
+"""Takes the warnings of a kernel that runs out of its turn, to give them later."""
+
 
 def is_ours(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).startswith(("nbdispatch.", "contextlib"))
@@ -30,7 +34,7 @@ def user_frame() -> FrameType:
     return frame
 
 
-def warning(text: str, place: Place | None = None) -> Callable[[Place], None]:
+def warning(text: str, place: Place | None = None) -> Give:
     """What gives a warning of the running op, at `place` or else at the one that it is given."""
     frame = user_frame()
     file, line, names = frame.f_code.co_filename, frame.f_lineno, frame.f_globals
@@ -61,16 +65,14 @@ def flag_reporter(kernel: Kernel, owners: Sequence[Sequence[int]]) -> Callable[[
                 flags[number] |= raised
         modes: dict[str, object] = dict(np.geterr())
         errors = [
-            [text for bit, key, text in _ERRORS if raised & bit and modes[key] in ("warn", "log")]
-            for raised in flags
+            [text for bit, key, text in _ERRORS if raised & bit and modes[key] == "warn"] for raised in flags
         ]
         if kernel.reduces and errors[-1]:  # NumPy's warning for this points into NumPy's own source
             raise Refusal("the reduction met a floating-point error, which NumPy reports")
-        # No kernel runs under a log of the user's, so this is the runtime's, which holds warnings back.
-        relay: Any = np.geterrcall() if "log" in modes.values() else None
+        hold = holder.get()
         for instruction, texts in zip(kernel.instructions, errors, strict=True):
             name = instruction.ufunc.__name__ if instruction.ufunc else "cast"
             for give in (warning(f"{text} encountered in {name}", instruction.place) for text in texts):
-                relay.hold(give) if relay else give(instruction.place)
+                hold(give) if hold else give(instruction.place)
 
     return report

@@ -89,5 +89,5 @@ def namesakes(code: CodeType, module_globals: dict[str, object]) -> Iterator[Sou
     for (name, _), found in _index_text(
         "".join(linecache.getlines(code.co_filename, module_globals))
     ).items():
-        if name == code.co_name:
+        if name == code.co_name and any(line for *_, line in code.co_lines()):
             yield from found

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch.backends import flags
 from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.device import Device
 from nbdispatch.program.ir import Kernel, Place
@@ -198,6 +199,8 @@ hooks.install(
         "setitem": forms.setitem,
         "vet_errstate": numpy_state.vet_errstate,
         "errstate": numpy_state.ERRSTATE,
+        "holder": flags.holder,
+        "hold_warning": hooks.hold_warning,
         "scope": scopes.scope,
         "recording": scopes.recording,
         "partial": partial,

@@ -15,8 +15,6 @@ ERRSTATE = np._core.umath._extobj_contextvar  # type: ignore[attr-defined]
 class _Relay:
     """NumPy's log for an op that runs out of its turn."""
 
-    hold = staticmethod(hooks.hold_warning)
-
     def write(self, text: str) -> None:
         hooks.hold_warning(warning(text.removeprefix("Warning: ").rstrip()))
 

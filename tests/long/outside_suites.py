@@ -29,9 +29,6 @@ SUITES = {
 }
 KNOWN = {
     "TestCreationFuncs::test_for_reference_leak": "a device's cached plan holds the integer that it counts",
-    "PEP626Tests::test_lineno_after_with": (
-        "with barriers, a frame that an error has left has the `with` as its `f_lineno`; tracebacks are right"
-    ),
 }
 
 

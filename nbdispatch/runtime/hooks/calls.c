@@ -410,13 +410,14 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
     else if (twin && constructs)
         result = leave_device(hook, construct(twin, callee, python, args, nargs, kwnames));
     else if (collect(&arguments, first, args, nargs, kwnames) == 0) {
+        int bound = first != NULL;
         arguments.packed = packed;
         if (form)
             result = call_op(hook, form, function, &arguments);
         else if (twin)
             result = leave_device(hook, call_twin(twin, python, &arguments));
         else if (flush_pending() == 0 && force_all(&arguments) == 0 &&
-                 prepare_foreign_call(hook, callee, arguments.items + !!first, arguments.total - !!first) == 0)
+                 prepare_foreign_call(hook, callee, arguments.items + bound, arguments.total - bound) == 0)
             result = call_function(packed ? function : callee, &arguments);
         release(&arguments);
     }

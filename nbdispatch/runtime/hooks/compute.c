@@ -103,9 +103,7 @@ static Py_NO_INLINE PyObject *launch(Deferred *root, PyObject *target, PyObject 
     else {
         double start = now();
         Launch work = {FIELD(plan, PLAN_LAUNCH), &flat};
-        /* Other backends may give no warnings, and cannot start a kernel in the middle of one. */
-        int is_fused = !root->dispatcher->offers && !thread.residency;
-        result = is_fused && is_ahead() ? in_order(root->hook, call_launch, &work) : call_launch(&work);
+        result = kernel_in_order(root->hook, call_launch, &work);
         if (result && account(root, &flat, plan, result, now() - start) < 0)
             Py_CLEAR(result);
         if (result) {

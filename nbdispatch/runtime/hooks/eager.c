@@ -109,7 +109,8 @@ PyObject *perform_in_order(Hook *hook, const Call *call)
     if (thread.pending && has_other_warnings(call) && flush_earlier() < 0)
         return NULL;
     int is_late = thread.computing && hook->lazy && hook->spans_lines;
-    return is_late || (thread.pending && is_ahead()) ? in_order(hook, perform_work, call) : perform(call);
+    int is_early = thread.pending && is_ahead();
+    return is_late || is_early ? numpy_in_order(hook, perform_work, call) : perform(call);
 }
 
 static Py_ssize_t argument_count(const Call *call)

@@ -53,12 +53,11 @@ enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
 
 /* What `install` was given, and interned names. */
 #define SHARED(X) \
-    X(adopt) \
-    X(bind) X(dot) X(elides) X(errstate) X(find_twins) X(forms) X(getitem) X(matmul) X(numpy_scalars_elide) \
-        X(own_types) X(partial) X(pins) X(recording) X(Refusal) X(scope) X(setitem) X(squares_elide) \
-            X(vet_errstate) X(warnings) X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) \
-                X(NOT_WORTH_PLANNING) X(NUMPY_RAISES) X(PLAIN_COPY) X(REVERSED) X(SCALAR_DOES_NOT_FIT) \
-                    X(SMALL) X(TWO_MAPS) X(UNUSUAL_MEMORY) X(WARNINGS_RAISE)
+    X(adopt) X(bind) X(dot) X(elides) X(errstate) X(find_twins) X(forms) X(getitem) X(hold_warning) \
+    X(holder) X(matmul) X(numpy_scalars_elide) X(own_types) X(partial) X(pins) X(recording) X(Refusal) \
+    X(scope) X(setitem) X(squares_elide) X(vet_errstate) X(warnings) X(BROADCAST_PARAMETER) X(ELEMENTS) \
+    X(NOT_PLAIN) X(NOT_WORTH_PLANNING) X(NUMPY_RAISES) X(PLAIN_COPY) X(REVERSED) X(SCALAR_DOES_NOT_FIT) \
+    X(SMALL) X(TWO_MAPS) X(UNUSUAL_MEMORY) X(WARNINGS_RAISE)
 #define NAMES(X) \
     X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \
     X(before_use) X(begin) X(confirm) X(dtype) X(end) X(error) X(fget) X(filters) X(func) X(holds) \
@@ -325,7 +324,9 @@ PyObject *value_of(PyObject *object);
 int is_ahead(void);
 int flush_earlier(void);
 int flush_pending(void);
-PyObject *in_order(Hook *hook, PyObject *(*run)(const void *), const void *work);
+typedef PyObject *(*Work)(const void *);
+PyObject *numpy_in_order(Hook *hook, Work run, const void *work);
+PyObject *kernel_in_order(Hook *hook, Work run, const void *work);
 PyObject *hold_warning(PyObject *module, PyObject *give);
 
 /* calls.c, access.c and heat.c: the kinds of hook */

@@ -1,8 +1,8 @@
 /* Keeping warnings in Python's order, and at their lines.
  *
  * In `np.log(large) + np.log(small)` the second op runs while the first still waits, and over several lines
- * the first runs when the frame has moved on. Only their warnings can tell. So such work runs under an
- * errstate that logs to a relay, and its warnings are held here until their turn. */
+ * the first runs when the frame has moved on. Only their warnings can tell. So those of such work are
+ * held here until their turn. */
 #include "hooks.h"
 
 static Deferred *oldest_pending(void)
@@ -66,12 +66,10 @@ static int give_warnings(Hook *hook, PyObject *held)
     return status;
 }
 
-PyObject *in_order(Hook *hook, PyObject *(*run)(const void *), const void *work)
+/* While `variable` has that `setting`, the work's warnings come to `hold_warning`. */
+static PyObject *in_order(Hook *hook, Work run, const void *work, PyObject *variable, PyObject *setting)
 {
-    PyObject *relaying = errstate_verdict();
-    if (relaying && (relaying == Py_None || PyUnicode_Check(relaying)))
-        return run(work);
-    PyObject *token = relaying ? PyContextVar_Set(shared.errstate, relaying) : NULL;
+    PyObject *token = PyContextVar_Set(variable, setting);
     if (!token)
         return NULL;
     Turn turn = {NULL}, *outer = thread.turn;
@@ -79,7 +77,7 @@ PyObject *in_order(Hook *hook, PyObject *(*run)(const void *), const void *work)
     PyObject *result = run(work), *type, *value, *traceback;
     thread.turn = outer;
     PyErr_Fetch(&type, &value, &traceback);
-    PyContextVar_Reset(shared.errstate, token);
+    PyContextVar_Reset(variable, token);
     Py_DECREF(token);
     if (turn.held && give_warnings(hook, turn.held) < 0)
         Py_CLEAR(result);
@@ -87,4 +85,17 @@ PyObject *in_order(Hook *hook, PyObject *(*run)(const void *), const void *work)
     if (type) /* the op's own error comes first */
         PyErr_Restore(type, value, traceback);
     return result;
+}
+
+PyObject *numpy_in_order(Hook *hook, Work run, const void *work)
+{
+    PyObject *relaying = errstate_verdict();
+    if (relaying && (relaying == Py_None || PyUnicode_Check(relaying)))
+        return run(work);
+    return relaying ? in_order(hook, run, work, shared.errstate, relaying) : NULL;
+}
+
+PyObject *kernel_in_order(Hook *hook, Work run, const void *work)
+{
+    return is_ahead() ? in_order(hook, run, work, shared.holder, shared.hold_warning) : run(work);
 }

@@ -128,7 +128,8 @@ static int has_other_lender(PyObject *lender, PyObject *const *operands, Py_ssiz
     for (Py_ssize_t i = 0; i < count; i++) {
         PyObject *other = PyArray_Check(operands[i]) ? lender_of(operands[i]) : NULL;
         Deferred *deferred = Py_IS_TYPE(operands[i], &DeferredType) ? (Deferred *)operands[i] : NULL;
-        if (deferred ? has_other_lender(lender, deferred->operands, deferred->count) : other && other != lender)
+        if ((other && other != lender) ||
+            (deferred && has_other_lender(lender, deferred->operands, deferred->count)))
             return 1;
     }
     return 0;
