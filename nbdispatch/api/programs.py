@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from types import FrameType, FunctionType
+from types import CodeType, FrameType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -137,6 +137,12 @@ class Program:
         return cls._of(storage.load(path))
 
 
+def _is_plain(code: CodeType) -> bool:
+    from nbdispatch.rewrite.links import TABLE_NAME
+
+    return TABLE_NAME not in code.co_names and hooks.Hook not in map(type, code.co_consts)
+
+
 class Recording:
     """Records in this thread or task from `start` to `stop`. `keep_inputs` copies them, for `compare`."""
 
@@ -188,6 +194,7 @@ def record() -> Iterator[Program]:
 
     recording = Recording()
     recording.start()
+    recording.recorder.expect_plain_code(_is_plain)
     try:
         yield recording.program
     finally:
@@ -232,7 +239,8 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program
     from nbdispatch.runtime.recording.values import Unrecordable, unwrapped
 
     recorder = recording.recorder
-    sees_inside = _has_twin(function)
+    if not (sees_inside := _has_twin(function)):
+        recorder.expect_plain_code(_is_plain)
 
     def traced(value: Any, name: str) -> Any:
         if type(value) in (list, tuple):

@@ -14,6 +14,7 @@ from nbdispatch.backends.device import Device
 from nbdispatch.program.ir import NOWHERE
 from nbdispatch.runtime import residency
 from nbdispatch.runtime.errors import DataLostError
+from nbdispatch.runtime.scopes import recording
 
 
 class Storage:
@@ -78,11 +79,14 @@ def take_back(held: Iterable[Held]) -> None:
 def bring_home(storage: Storage, array: NDArray[Any]) -> None:
     """Make the host's copy current."""
     if storage.device is not None:
+        was_stale = storage.entry.stale
         try:
             lend([(storage, array)])
             residency.of_thread().bring_home([array], NOWHERE, "is read on the host")
         finally:
             take_back([(storage, array)])
+        if was_stale and (recorder := recording.get()) is not None:
+            recorder.refreshed(None, array)
 
 
 def export(storage: Storage, array: NDArray[Any]) -> None:

@@ -1,8 +1,9 @@
-"""Describe a view that was made out of sight in terms of the array that it looks into."""
+"""Views in terms of the memory that they look into."""
 
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from nbdispatch.program.ir import Value
@@ -79,3 +80,29 @@ def base_of(array: NDArray[Any]) -> NDArray[Any]:
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array
+
+
+def outermost(array: NDArray[Any]) -> NDArray[Any]:
+    """As `base_of`, but also past the object that `as_strided` puts in between."""
+    base = base_of(array)
+    beyond = getattr(base.base, "base", None)
+    return outermost(beyond) if isinstance(beyond, np.ndarray) else base
+
+
+def mirrored(view: NDArray[Any], start: int, copy: NDArray[Any]) -> NDArray[Any] | None:
+    """The same view of `copy`, which stands for the memory from the address `start` on. None if outside."""
+    low, high = byte_bounds(view)
+    if low < start or high > start + copy.nbytes or view.dtype.hasobject:
+        return None
+    return np.ndarray(view.shape, view.dtype, copy, address(view) - start, view.strides)
+
+
+def as_bits(array: Any) -> Any:
+    """A view whose elements are equal only where their bits are, unlike zeros and NaNs."""
+    size = array.dtype.itemsize
+    return array.view(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
+
+
+def same_bits(one: Any, other: Any) -> bool:
+    """For two arrays of one shape and dtype."""
+    return bool((as_bits(one) == as_bits(other)).all())

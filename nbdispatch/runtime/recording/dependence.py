@@ -6,7 +6,6 @@ unless nothing that follows could depend on it.
 """
 
 import warnings
-import zlib
 from typing import Any
 
 import numpy as np
@@ -37,20 +36,15 @@ def leaves_of(value: Any, levels: int = MOST_LEVELS) -> list[Any]:
     return [leaf for item in items for leaf in leaves_of(item, levels - 1)]
 
 
-def _digest(array: Any) -> int:
-    return zlib.crc32(array.tobytes("A"))
-
-
 class Dependence:
     def __init__(self, keep_inputs: bool) -> None:
         self.listing = Listing()
-        self.values = Values(self.listing, keep_inputs)
+        self.values = Values(self.listing, keep_inputs, self.found_write)
         self.is_active = True
         self.checked: set[tuple[str, Ref]] = set()
         self.bools: dict[bool, list[tuple[Ref, Place]]] = {False: [], True: []}
         self.doubts: list[Statement | str] = []
         """Checks and refusals that matter only if the code goes on to compute or to branch."""
-        self.digests: dict[Ref, int] | None = None
 
     def emit(self, statement: Statement) -> None:
         self.settle_doubts()
@@ -102,12 +96,8 @@ class Dependence:
         if text not in self.listing.omitted and len(self.listing.omitted) < _MOST_OMISSIONS:
             self.listing.omitted.append(text)
         self.doubts.append(text)
-        if may_write and self.digests is None and not self.listing.refusal:
-            self.digests = {
-                ref: _digest(array)
-                for array, ref in self.values.alive()
-                if array.base is None or ref in self.listing.inputs.values()
-            }
+        if may_write:
+            self.look_away()
 
     def use(self, place: Place, value: Any, what: str, may_write: bool = False) -> None:
         """The code does something with `value` that the program cannot repeat."""
@@ -120,13 +110,25 @@ class Dependence:
                 self.escape(place, what)
         elif any(may_write or not self.is_constant(array) for array in arrays):
             self.escape(place, what, may_write)
+        elif may_write:  # as `exec` can, though it is handed nothing
+            self.look_away()
 
     def is_constant(self, value: Any) -> bool:
         ref = self.values.known(value)
         return ref is not None and self.values.memory[ref.number].is_constant
 
-    def settle_unseen_writes(self) -> None:
-        """A closing call that could not be seen into is harmless only if it changed no array."""
-        digests = {} if self.listing.refusal else self.digests or {}
-        if any(ref in digests and digests[ref] != _digest(array) for array, ref in self.values.alive()):
-            self.settle_doubts()
+    def refuse(self, reason: str | None) -> None:
+        if reason:
+            self.listing.refusal = self.listing.refusal or reason
+            self.values.watch.stop()
+
+    def found_write(self, array: Any) -> None:
+        calls = [doubt for doubt in self.doubts if isinstance(doubt, str)][-1:]  # the likely cause
+        self.refuse(
+            " ".join([*calls, f"Code that the recording cannot see changed {self.values.name_of(array)}."])
+        )
+
+    def look_away(self) -> None:
+        """Code that no hook sees is about to run, which is harmless only if it changes no array."""
+        if not self.listing.refusal:
+            self.values.watch.look_away()

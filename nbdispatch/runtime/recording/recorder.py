@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from types import FrameType, FunctionType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,10 @@ from nbdispatch.program.listing import (
     Statement,
 )
 from nbdispatch.program.text import names_of
+from nbdispatch.program.views import outermost
 from nbdispatch.runtime import forms, harmless
 from nbdispatch.runtime.recording.dependence import leaves_of
+from nbdispatch.runtime.recording.origins import Origins
 from nbdispatch.runtime.recording.statements import Begun, Instructions
 from nbdispatch.runtime.recording.values import Unrecordable, unwrapped, variables
 from nbdispatch.runtime.records import Plan
@@ -35,6 +37,25 @@ class Recorder(Instructions):
     def __init__(self, is_users: Callable[[FunctionType], bool], keep_inputs: bool) -> None:
         super().__init__(keep_inputs)
         self.is_users = is_users
+        self.origins: Origins | None = None
+
+    def expect_plain_code(self, is_plain: Callable[[CodeType], bool]) -> None:
+        """Between any two ops, and with no hook to say so."""
+        self.values.watch.keep_shadows()
+        self.origins = Origins(self.values, is_plain, self.may_report)
+
+    def may_report(self, value: Any) -> bool:
+        if isinstance(value, FunctionType) and self.is_users(value):
+            return True
+        return type(value) in forms.own_types or _is_ours(value)
+
+    def start(self, statement: Statement, leaves: list[Any], is_operator: bool = False) -> Begun:
+        if self.origins and not self.listing.refusal:
+            self.refuse(self.origins.look())
+        return super().start(statement, leaves, is_operator)
+
+    def refreshed(self, place: Place, array: Any) -> None:
+        self.values.watch.refreshed(array)
 
     def read(self, place: Place, owner: Any, key: Any, value: Any) -> None:
         if type(owner) is np.ndarray or self.values.known(owner):
@@ -101,6 +122,7 @@ class Recorder(Instructions):
             self.use(place, container, "stores in a way that a program cannot repeat", may_write=True)
 
     def barrier(self, place: Place, value: Any) -> None:
+        self.look_away()
         leaves = [] if type(unwrapped(value)) is np.ndarray else leaves_of(value)
         self.use(
             place,
@@ -191,7 +213,10 @@ class Recorder(Instructions):
             *(statement for statement in listing.statements if statement not in failed),
         ]
         listing.returns = returns
-        self.settle_unseen_writes()
+        if not listing.refusal:
+            self.values.watch.check_all()
+            self.refuse(self.origins.verdict() if self.origins else None)
+        self.values.watch.stop()
         return listing
 
 
@@ -206,6 +231,10 @@ class Recorders:
 
     def begin(self, *details: Any) -> dict[Recorder, Begun] | None:
         return {member: begun for member in self._active() if (begun := member.begin(*details))} or None
+
+    def stores_to(self, array: Any) -> int:
+        """A count that grows whenever an instruction writes to the array's memory."""
+        return sum(member.stores[id(outermost(array))] for member in self.members)
 
     def end(self, record: dict[Recorder, Begun], result: Any) -> None:
         for member, begun in record.items():

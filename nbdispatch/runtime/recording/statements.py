@@ -1,12 +1,15 @@
 """Turn the ops that the hooks report into a program's instructions."""
 
+import weakref
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from nbdispatch.backends.costs import element_seconds
-from nbdispatch.program.ir import Place
+from nbdispatch.program.ir import Place, Value
 from nbdispatch.program.listing import (
     MOST_LEVELS,
     Ref,
@@ -15,6 +18,7 @@ from nbdispatch.program.listing import (
     is_recordable,
 )
 from nbdispatch.program.storage import TYPES
+from nbdispatch.program.views import outermost
 from nbdispatch.runtime import forms
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.recording.dependence import Dependence, leaves_of
@@ -32,9 +36,11 @@ class Begun:
 
     statement: Statement
     is_constant: bool
-    arrays: tuple[int, ...]
-    """The ids of its array arguments, by which a result that is one of them shows."""
+    arrays: list[Callable[[], Any]]
+    """Weak references to its array arguments."""
     is_operator: bool
+    stored: tuple[Any, Any] | None = None
+    """The array and the index of an item assignment, while it runs."""
     has_ended: bool = False
 
 
@@ -43,6 +49,8 @@ class Instructions(Dependence):
         super().__init__(keep_inputs)
         self.unfinished: set[Begun] = set()
         self.has_formatted = False
+        self.stores: Counter[int] = Counter()
+        """By the id of an array that owns memory: how many instructions may have written to that."""
 
     def before_format(self, place: Place, value: Any) -> None:
         self.has_formatted |= any(
@@ -123,6 +131,7 @@ class Instructions(Dependence):
             isinstance(leaf, np.ndarray | hooks.Deferred | np.bool) or self.values.known(leaf)
             for leaf in leaves
         )
+        self.values.watch.look_back()
         if not touches and (
             form.operator >= 0 or not is_recordable(form.op) or isinstance(form.function, np.ufunc)
         ):
@@ -148,7 +157,30 @@ class Instructions(Dependence):
                 may_write=True,
             )
             return None
-        return self.start(statement, leaves, is_operator=form.operator >= 0)
+        begun = self.start(statement, leaves, is_operator=form.operator >= 0)
+        if self.values.watch.shadows is not None:
+            self.check_operands(begun, args)
+        return begun
+
+    def check_operands(self, begun: Begun, args: tuple[Any, ...]) -> None:
+        """That they hold what the program has put in them. Indexing is concerned with a part alone."""
+        watch, op, arrays = self.values.watch, begun.statement.op, [held() for held in begun.arrays]
+        for array in arrays:
+            ref = self.values.known(array)
+            if ref and self.listing.types[ref.number] != Value(array.dtype, array.shape):
+                return self.found_write(array)
+        indexed = args[0] if op in ("getitem", "setitem") and type(args[0]) is np.ndarray else None
+        others = arrays if indexed is None else [x for x in leaves_of(args[1:]) if type(x) is np.ndarray]
+        for array in others:
+            watch.check(array)
+        if indexed is not None and op == "getitem":
+            watch.check(indexed, args[1])
+        elif indexed is not None:
+            indices = [x for x in leaves_of(args[1]) if type(x) is np.ndarray]
+            if any(np.may_share_memory(indexed, index) for index in indices):
+                watch.check(indexed)
+            else:
+                begun.stored = indexed, args[1]
 
     def operate_on_others(self, place: Place, form: Form, values: tuple[Any, ...]) -> None:
         if type(values[0]) is str and form.op.name == "remainder":
@@ -162,7 +194,7 @@ class Instructions(Dependence):
         begun = Begun(
             statement,
             is_constant,
-            tuple(id(leaf) for leaf in leaves if type(leaf) is np.ndarray),
+            [weakref.ref(leaf) for leaf in leaves if type(leaf) is np.ndarray],
             is_operator,
         )
         self.unfinished.add(begun)
@@ -173,6 +205,7 @@ class Instructions(Dependence):
         if begun.has_ended:  # a deferred op has its array now
             if statement.results and type(result) is np.ndarray:
                 self.values.bind(result, statement.results[0])
+                self.values.watch.note(result)
             return
         begun.has_ended = True
         self.unfinished.discard(begun)
@@ -183,7 +216,13 @@ class Instructions(Dependence):
             or result is None
         )
         # An operator's result can be one of its operands too: a temporary that NumPy has reused.
-        is_argument = id(result) in begun.arrays and not begun.is_operator
+        arrays = [array for held in begun.arrays if (array := held()) is not None]
+        is_argument = any(result is array for array in arrays) and not begun.is_operator
+        if is_store or is_argument or "overwrite_input" in statement.kwargs:
+            self.stores.update(id(outermost(array)) for array in arrays)
+            for written in [begun.stored] if begun.stored else zip(arrays):
+                self.values.watch.note(*written)
+            begun.stored = None
         if is_store or is_argument:
             for ref in statement.operands:
                 self.values.memory[ref.number].is_constant &= begun.is_constant
@@ -211,6 +250,9 @@ class Instructions(Dependence):
             shared.is_constant &= begun.is_constant
         ref = self.values.new(value, shared or Memory(begun.is_constant))
         self.values.bind(value, ref)
+        watch = self.values.watch
+        if type(value) is np.ndarray and not (is_view and watch.has_shadow(value)):
+            watch.note(value)
         if isinstance(value, np.bool):
             self.bools[bool(value)].append((ref, statement.place))
         elif type(value) in (bool, int, float, complex):  # which nothing can follow

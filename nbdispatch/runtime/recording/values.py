@@ -17,6 +17,7 @@ from nbdispatch.program.ir import Place, Value
 from nbdispatch.program.listing import Listing, Ref, Spelling, Statement, as_name
 from nbdispatch.program.views import base_of
 from nbdispatch.runtime import forms
+from nbdispatch.runtime.recording.watch import Watch, came_home
 
 Array = NDArray[Any]
 
@@ -40,7 +41,7 @@ def unwrapped(value: Any) -> Any:
     return getattr(value, "_value", value) if type(value) in forms.own_types else value
 
 
-def _scopes(frame: FrameType) -> list[dict[str, Any]]:
+def scopes_of(frame: FrameType) -> list[dict[str, Any]]:
     if not frame.f_code.co_flags & inspect.CO_OPTIMIZED:
         return [dict(frame.f_locals)]
     snapshot = frame.f_locals
@@ -51,7 +52,7 @@ def _scopes(frame: FrameType) -> list[dict[str, Any]]:
 
 
 def variables(where: FrameType | dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    for scope in [where] if isinstance(where, dict) else _scopes(where):
+    for scope in [where] if isinstance(where, dict) else scopes_of(where):
         found = [(name, value) for name, value in list(scope.items())[-_MOST_NAMES:] if isinstance(name, str)]
         yield from ((name, unwrapped(value)) for name, value in found if not name.startswith(("_", "@", ".")))
 
@@ -67,7 +68,8 @@ def _callers_variables(origin: int) -> list[tuple[str, Any]]:
 
 
 class Values:
-    def __init__(self, listing: Listing, keep_inputs: bool) -> None:
+    def __init__(self, listing: Listing, keep_inputs: bool, on_write: Callable[[Array], None]) -> None:
+        self.watch = Watch(self.outermost, on_write)
         self.listing, self.origin = listing, id(user_frame())
         self.copies: dict[Ref, Array] | None = {} if keep_inputs else None
         self.memory: list[Memory] = []
@@ -102,9 +104,23 @@ class Values:
         found = [(held(), ref) for held, ref in list(self.arrays.values())]
         return [(array, ref) for array, ref in found if array is not None]
 
+    def outermost(self) -> list[Array]:
+        """Living arrays that between them cover all the others."""
+        return [array for array, _ in self.alive() if array.base is None or not self.known(base_of(array))]
+
+    def name_of(self, array: Array) -> str:
+        found = [(name, v) for name, v in _callers_variables(self.origin) if type(v) is np.ndarray]
+        names = [name for name, v in found if v is array] + [n for n, v in found if v is base_of(array)]
+        names += [name for name, ref in self.listing.inputs.items() if ref == self.known(array)]
+        return names[0] if names else "an array"
+
     def add_input(self, array: Array, name: str) -> Ref:
         if array.dtype.kind in "OV":
             raise Unrecordable("uses an array of objects or records")
+        for held, _ in self.views_given.get(id(base_of(array)), ()):
+            if (part := held()) is not None and np.may_share_memory(part, array):
+                self.watch.check(part)
+        self.watch.note(array)
         ref = self.listing.inputs[as_name(name, self.listing.inputs)] = self.new(
             array, Memory(is_constant=False)
         )
@@ -114,6 +130,7 @@ class Values:
                 self.listing.omitted.append("The inputs are too large to keep copies of (over 4 GB).")
                 self.copies = None
             else:
+                came_home(array)
                 self.copies[ref] = array.copy("K")
         return ref
 
@@ -176,10 +193,11 @@ class Values:
 
     def merge_inputs(self, owner: Array, name: str, place: Place) -> None:
         """Inputs have turned out to overlap, so the array that owns them all takes their place."""
-        parts = [(held(), ref) for held, ref in self.views_given.pop(id(owner), [])]
+        parts = [(held(), ref) for held, ref in self.views_given.get(id(owner), [])]
         if not parts or any(part is None for part, _ in parts) or type(owner) is not np.ndarray:
             raise Unrecordable("uses a view that the program cannot express")
         whole = self.add_input(owner, name)
+        del self.views_given[id(owner)]
         for part, ref in parts:
             if not (statement := self.view_of(part, owner, whole, place, ref)):
                 raise Unrecordable("uses a view that the program cannot express")

@@ -1,0 +1,180 @@
+"""What plain code does between recorded ops is replayed rightly, or refused with its cause."""
+
+import runpy
+
+import numpy as np
+import pytest
+
+import nbdispatch as nd
+import nbdispatch.numpy as xp
+from tests.module.support import on_device
+
+SCRIPT = """
+import types
+import numpy as np, nbdispatch as nd, nbdispatch.numpy as xp
+
+@nd.dispatch
+def scaled(a, factor=2):
+    return a * factor
+
+def helper(a):
+    top = a.max()
+    return xp.divide(a, top)
+
+def count(a):
+    return len(a)
+
+def through_xp(a):
+    return xp.exp(a)
+
+def run(x, record):
+    other, box = np.arange(3.0), types.SimpleNamespace()
+    earlier = x.sum() * 0 + 2
+    with record() as program:
+        BODY
+    return program, z
+"""
+SCOPES = {"cpu": lambda: nd.policy("fused", min_size=0), "device": on_device}
+
+
+def runner(body, tmp_path):
+    (path := tmp_path / "script.py").write_text(SCRIPT.replace("BODY", body.replace("\n", "\n        ")))
+    return runpy.run_path(path)["run"]
+
+
+def sample(seed=0):
+    return np.random.default_rng(seed).uniform(1, 2, (4, 3))
+
+
+@pytest.mark.parametrize("scope", SCOPES)
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("y = xp.exp(x); x *= 2; z = xp.add(y, x)", "changed x"),
+        ("y = xp.exp(x); x *= 2; z = xp.add(y, x); x /= 2", "changed x"),
+        ("z = xp.exp(x); x[3, 2] = 0", "changed x"),
+        ("y = xp.exp(x); x[[0, 1]] = x[[1, 0]]; z = xp.add(y[0], x[0])", "changed x"),
+        ("y = xp.exp(x); x[1, 1] = 0; z = xp.asarray(x)[1, 1] * y", "changed x"),
+        ("y = xp.exp(x); x.shape = (3, 4); z = xp.exp(x)", "changed x"),
+        ("y = xp.exp(x); x[0] = 0; xp.negative(x[1], out=x[1]); z = y", "changed x"),
+        ("z = xp.exp(x); np.asarray(z)[0] = 0", "out of the program's sight"),
+        ("y = xp.zeros(3); np.asarray(y)[0] = 1; z = xp.add(x, y)", "changed y"),
+        ("y = xp.zeros(3); np.asarray(y)[0] = -0.0; z = xp.add(x, y)", "changed y"),
+        ("y = scaled(x); y += 1; z = scaled(y)", "changed y"),
+        ("z = scaled(x); z.sort(axis=0)", "changed z"),
+        ("s = x.sum(); z = xp.divide(x, s)", "computed from x"),
+        ("s = float(x.sum()); t = s * 2; y = xp.ones(3) * t; z = xp.add(x, y)", "computed from x"),
+        ("y = xp.exp(x); z = xp.add(y, x * 2)", "computed from x"),
+        ("y = xp.exp(x); z = y * x[0, 0]", "computed from x"),
+        ("z = xp.exp(x); z[0] = x.mean()", "computed from x"),
+        ("z = xp.exp(x); z += np.sqrt(x)", "computed from x"),
+        ("y = xp.exp(x); other[:] = x[0]; z = y + other", "computed from x"),
+        ("box.s = x.max(); z = xp.add(x, box.s)", "computed from x"),
+        ("y = scaled(x); z = scaled(y, y.max())", "computed from y"),
+        ("z = helper(x)", "computed from [ax]"),
+        ("z = xp.exp(x)\nif x.sum() > 0:\n    z = -z", "computed from x"),
+        ("z = xp.exp(x)\nfor v in x[0]:\n    z = z * v", "computed from x"),
+        ("z, s = xp.exp(x), 1\nfor _ in range(2):\n    z = z * s\n    s = x.min()", "computed from x"),
+        ("z = x\nfor _ in range(3):\n    z = scaled(z)\n    if z.max() > 5:\n        break", "from [xz]"),
+    ],
+)
+def test_what_cannot_be_replayed_is_refused(body, cause, scope, tmp_path):
+    with SCOPES[scope]():
+        program, _ = runner(body, tmp_path)(sample(), nd.record)
+    for use in lambda: program(sample(1)), program.to_python:
+        with pytest.raises(ValueError, match=f"cannot be run again.*{cause}"):
+            use()
+
+
+@pytest.mark.parametrize("scope", SCOPES)
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = xp.exp(x); xp.multiply(x, 2, out=x); z = xp.add(y, x)",
+        "y = xp.asarray(x); y *= 2; y[0, 1] = 3; y[y > 3] = 0; y[1:] += y[:-1]; y.sort(); z = y.T @ x",
+        "i = xp.array([1, 2, 0]); i[i] = 0; z = xp.take(x, i)",
+        "z = xp.median(x, axis=0, overwrite_input=True) + x",
+        "y = xp.exp(x); print(y, x.sum()); assert x.min() > 0; z = y * np.sqrt(2) * np.float32(3)",
+        "s = x.sum(); print(s); s = 2; z = xp.multiply(x, s)",
+        "z = xp.add(x[1:], x.T.T[0]) / x.size + len(x) * count(x) + xp.sum(x.reshape(2, -1)[0])",
+        "z = xp.exp(x)\nfor i, row in enumerate(x):\n    z[i] = xp.sum(row) * i",
+        "a, b = x.sum(), 2; box.s = a; box.t = b; z = xp.power(x, box.t)",
+        "z = xp.exp(through_xp(x)) * other.sum(); other += 1",
+        "z = xp.stack([xp.multiply(x, earlier) for _ in range(2)]) * earlier",
+        "y = scaled(x); z = scaled(scaled(y)[1:], 3)",
+        "z = xp.ext.softmax(x) * xp.concatenate([x[:2], x[2:]])",
+    ],
+)
+def test_plain_code_that_changes_and_feeds_nothing_is_harmless(body, scope, tmp_path):
+    run, plain, replayed = runner(body, tmp_path), sample(1), sample(1)
+    with SCOPES[scope]():
+        program, _ = run(sample(), nd.record)
+    assert ("simulated" if scope == "device" else "fused") in {i.backend for i in program} or "take" in body
+    with nd.policy("numpy"):
+        wanted = run(plain, lambda: np.errstate())[1]
+    np.testing.assert_array_equal(program(replayed)["z"], wanted)
+    np.testing.assert_array_equal(replayed, plain)
+
+
+def test_a_random_draw_in_plain_code_is_an_input():
+    x = sample()
+    with nd.record() as program:
+        noise = np.random.default_rng(0).normal(size=x.shape)
+        noise = noise * 2
+        z = xp.add(x, noise)
+    assert program.inputs == ["x", "noise"]
+    np.testing.assert_array_equal(program(x, noise)["z"], z)
+
+
+def test_a_traced_function_without_source_that_writes_to_a_global():
+    names = {"w": np.ones(3), "np": np}
+    function = eval("lambda x: [x * w, np.negative(w, out=w), x * w][::2]", names)
+    with pytest.raises(ValueError, match="changed w"):
+        nd.trace(function, np.ones(3))(np.ones(3), np.ones(3))
+
+
+def test_a_plain_cell_between_dispatched_ones(notebook):
+    notebook.run("x = np.ones(3); recording = nd.record(); program = recording.__enter__()")
+    for cell in "%%dispatch\ny = np.exp(x)", "x *= 2", "%%dispatch\nz = y + x":
+        notebook.run(cell)
+    notebook.run("recording.__exit__(None, None, None)")
+    with pytest.raises(ValueError, match="changed x"):
+        notebook.names["program"](np.ones(3))
+
+
+MANAGER = """
+class Doubling:
+    def __enter__(self):
+        x[:] *= factor
+    def __exit__(self, *error):
+        pass
+"""
+
+
+@pytest.mark.parametrize("header", ["fused", "gpu --simulate"])
+@pytest.mark.parametrize(
+    "unseen",
+    [
+        "class C:\n    x[:] *= factor",
+        "exec('x *= factor')",
+        "with manager:\n    pass",
+        "for _ in range(9):\n    y = y * x\n    import os\nwith manager:\n    pass",
+    ],
+)
+def test_code_that_runs_as_written_in_a_recorded_cell(notebook, header, unseen):
+    notebook.run(MANAGER + "manager = Doubling()")
+    cell = f"%%dispatch {header} --min-size 0 --record p\ny = np.exp(x)\n{unseen}\nz = y + x"
+    notebook.run("x, factor = np.full(3, 1.5), 1")
+    notebook.run(cell)
+    np.testing.assert_array_equal(notebook.names["p"](np.full(3, 1.5))["z"], notebook.names["z"])
+    notebook.run("factor = 2")
+    notebook.run(cell)
+    with pytest.raises(ValueError, match="changed x"):
+        notebook.names["p"](np.ones(3))
+
+
+def test_an_array_that_comes_from_its_device_has_not_changed(notebook):
+    notebook.run("import nbdispatch.numpy as xp; x = np.ones(3)")
+    cell = "y = xp.exp(x)\nimport os\nprint(y)\nz = y * 2"
+    notebook.run(f"%%dispatch gpu --simulate --min-size 0 --record p\n{cell}")
+    assert notebook.names["p"](np.zeros(3))["z"].tolist() == [2, 2, 2]
