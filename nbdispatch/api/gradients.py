@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch.autodiff.snapshots import Snapshots
 from nbdispatch.autodiff.tape import Tape
 from nbdispatch.autodiff.tracer import Tracer
 from nbdispatch.numpy._array import Array
@@ -71,6 +72,7 @@ def _start(tape: Tape, leaf: Any) -> Tracer:
     value = (
         Array._wrap(leaf) if type(leaf) is np.ndarray else np.float64(leaf) if type(leaf) is float else leaf
     )
+    value = Snapshots().of(value)  # the function may reach the caller's array by another name
     return Tracer(value, tape, tape.add((value.shape, [], None, (), {}, None)))
 
 
@@ -93,7 +95,7 @@ def _value_and_grad(function: Function, argnums: Argnums, args: Any, kwargs: Any
             traced[position] = _map(lambda leaf: _start(tape, leaf), args[position])
         inputs = len(tape.nodes)
         value = function(*traced, **kwargs)
-        tape.is_open = False
+        tape.close()
         if not (_is_real(value) or isinstance(value, int | np.integer)) or np.size(value) != 1:
             raise TypeError(
                 f"a gradient needs a function that returns one real number, not {_describe(value)}"
@@ -108,8 +110,7 @@ def _value_and_grad(function: Function, argnums: Argnums, args: Any, kwargs: Any
             )
             value = value._value
     finally:
-        tape.is_open = False
-        tape.nodes.clear()
+        tape.clear()
     in_order = map(gradients.get, range(inputs))
     found = {n: _map(lambda leaf: _like(leaf, next(in_order)), args[n]) for n in positions}
     chosen = tuple(found[number % len(args)] for number in numbers)

@@ -9,7 +9,16 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbdispatch.autodiff.reductions import along
-from nbdispatch.autodiff.rules import RULES, Atomic, Joint, NoGradient, Path, decomposed, rule
+from nbdispatch.autodiff.rules import (
+    ONE_RESULT_EACH,
+    RULES,
+    Atomic,
+    Joint,
+    NoGradient,
+    Path,
+    decomposed,
+    rule,
+)
 from nbdispatch.numpy._function import named
 from nbdispatch.ops.registry import registry
 from nbdispatch.ops.signatures import signature_of
@@ -158,7 +167,7 @@ moves("""
 moves("append", (0, 1))
 moves("insert", (0, 2))
 moves("choose compress extract", (1,))
-moves("atleast_1d atleast_2d atleast_3d broadcast_arrays meshgrid", range(64))
+moves(" ".join(ONE_RESULT_EACH), range(64))
 decomposed("asarray asanyarray", _as_array)
 decomposed("array", partial(_as_array, copy=True))
 decomposed("full", _full)

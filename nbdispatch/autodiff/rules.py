@@ -37,6 +37,12 @@ STEPWISE = words("ceil fix floor floor_divide imag rint round sign trunc")
 SHAPED_LIKE = words("empty_like ones_like zeros_like")
 """They read no values, but traced values may be stored in their results."""
 
+READ_NO_OPERANDS = words("add subtract")
+"""Their vjps use the gradient alone."""
+
+ONE_RESULT_EACH = words("atleast_1d atleast_2d atleast_3d broadcast_arrays meshgrid")
+"""Each operand has a result of its own, which may be a view of it."""
+
 
 class NoGradient(NotImplementedError):
     def __init__(self, op: str, condition: str = "") -> None:

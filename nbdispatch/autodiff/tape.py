@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch.autodiff.objects import Remembered
 from nbdispatch.autodiff.rules import Vjp
+from nbdispatch.autodiff.snapshots import Snapshots
 from nbdispatch.numpy._calls import Args, Kwargs
 from nbdispatch.numpy._function import named
 
@@ -39,6 +41,23 @@ class Tape:
         """A tape that starts later, for a gradient inside a gradient, sees an op first."""
         self.nodes: list[Node] = []
         self.is_open = True
+        self.snapshots = Snapshots()
+        """Of the arguments that are not traced."""
+        self.lent = Snapshots()
+        """The copies of those that users' vjps get, and may write to."""
+        self.objects: list[Remembered] = []
+
+    def close(self) -> None:
+        self.is_open = False
+        self.snapshots = Snapshots()  # each copy now lives only as long as its nodes
+        while self.objects:
+            self.objects.pop().settle()
+
+    def clear(self) -> None:
+        self.objects.clear()
+        self.close()
+        self.nodes.clear()
+        self.lent = Snapshots()
 
     def add(self, node: Node) -> int:
         self.nodes.append(node)

@@ -1,16 +1,28 @@
 """The handle that stands for an array while a gradient is taken, and puts each op on the tape."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
 from nbdispatch.autodiff.movement import updated
-from nbdispatch.autodiff.rules import DECOMPOSED, RULES, SHAPED_LIKE, STEPWISE, NoGradient, Path, Vjp
+from nbdispatch.autodiff.rules import (
+    DECOMPOSED,
+    ONE_RESULT_EACH,
+    READ_NO_OPERANDS,
+    RULES,
+    SHAPED_LIKE,
+    STEPWISE,
+    NoGradient,
+    Path,
+    Vjp,
+)
+from nbdispatch.autodiff.snapshots import Snapshots, is_unchanged
 from nbdispatch.autodiff.tape import Tape
-from nbdispatch.autodiff.vjps import check_arguments, users_vjp, vjp_for
+from nbdispatch.autodiff.users import UsersCall
+from nbdispatch.autodiff.vjps import check_arguments, vjp_for
 from nbdispatch.numpy import _hooks
 from nbdispatch.numpy._array import Array
 from nbdispatch.numpy._calls import DEEPEST, INERT, Args, Handle, Kwargs, Primitive, rebuilt
@@ -57,8 +69,11 @@ class Tracer(Operators):
         self._source: tuple[Tracer, Any] | None = None
         """The array and the index that this is a view by."""
 
+    def _is_current(self) -> bool:
+        return not self._versions or self._versions[0] == self._version
+
     def _check_current(self) -> None:
-        if self._versions and self._versions[0] != self._version:
+        if not self._is_current():
             raise NoGradient(
                 "an in-place update", "where another view of the array is used afterwards. Update a copy"
             )
@@ -66,6 +81,14 @@ class Tracer(Operators):
     def _intercept(self, primitive: Primitive, args: Args, kwargs: Kwargs) -> Any:
         __tracebackhide__ = True
         return _trace(primitive, args, kwargs)
+
+    def _snapshot(self, snapshots: Snapshots) -> "Tracer":
+        self._check_current()
+        value = self._value if self._tape.is_open else snapshots.of(self._value)
+        return Tracer(value, self._tape, self._node)
+
+    def _is_at(self, snapshot: "Tracer") -> bool:
+        return self._is_current() and self._tape is snapshot._tape and self._node == snapshot._node
 
     def _call_foreign(self, function: Method, args: Args, kwargs: Kwargs) -> NoReturn:
         raise NoGradient(getattr(function, "__name__", "the function"))
@@ -225,28 +248,76 @@ def _trace(primitive: Primitive, args: Args, kwargs: Kwargs) -> Any:
     tape, found, values = _peel(args, operands)
     if tape is None:
         raise NoGradient(name, "for a traced value in this place")
+    if isinstance(primitive, Composite) and tape.is_open:
+        return _trace_users(primitive, tape, found, values, kwargs)
     result = primitive._apply(values, kwargs)
-    kind = result.dtype.kind if hasattr(result, "dtype") else ""
-    if not tape.is_open or name in STEPWISE or (kind != "f" and _is_discrete(result)):
+    if not tape.is_open:
         return result
-    parents = _parents(primitive, found, values, kwargs)
+    if name in STEPWISE and type(result) is Array and any(result is own._value for _, own in found):
+        raise NoGradient(name, "when it writes to a traced array. Assign its result")
+    kind = result.dtype.kind if hasattr(result, "dtype") else ""
+    if name in STEPWISE or (kind != "f" and _is_discrete(result)):
+        return result
+    parents, kept = _parents(name, found, values, kwargs), values
+    if name not in READ_NO_OPERANDS:
+        kept, kwargs = _as_they_are(tape, found, values), kwargs and tape.snapshots.of(kwargs)
     if kind == "f" and type(primitive._op.function) is np.ufunc:
-        return Tracer(result, tape, tape.add((result.shape, parents, result, values, kwargs, None)))
+        return Tracer(result, tape, tape.add((result.shape, parents, result, kept, kwargs, None)))
 
-    def traced(value: Any, part: int | None = None) -> Any:
-        if not hasattr(value, "dtype") or value.dtype.kind != "f":
-            if _is_discrete(value):
-                return value
-            raise NoGradient(name, "for a result that is not a real array")
-        new = Tracer(value, tape, tape.add((value.shape, parents, result, values, kwargs, part)))
-        _note_view(new, found, args[1] if primitive is GETITEM else NotImplemented)
+    def traced(value: Any, part: int | None) -> Any:
+        if name in ONE_RESULT_EACH and part is not None and _is_view_of_constant(value, args[part], tape):
+            return value
+        new = Tracer(value, tape, tape.add((value.shape, parents, result, kept, kwargs, part)))
+        for _, operand in found:
+            if _is_view(value, operand):
+                _note_view(new, operand, kept[1] if primitive is GETITEM else NotImplemented)
         return new
 
-    return (
-        rebuilt(result, map(traced, result, range(len(result))))
-        if isinstance(result, _NESTS)
-        else traced(result)
-    )
+    return _each_real(name, result, traced)
+
+
+def _as_they_are(tape: Tape, found: Found, values: Args) -> Args:
+    """The arguments, safe from later updates. A traced value is never written to."""
+    for value in values:
+        if type(value) not in INERT and value is not found[0][1]._value and value is not found[-1][1]._value:
+            return tape.snapshots.of(values, {id(tracer._value) for _, tracer in found})  # type: ignore[no-any-return]
+    return values
+
+
+def _each_real(name: str, result: Any, change: Callable[[Any, int | None], Any]) -> Any:
+    """`change` gets each of an op's results that has a gradient, and which of several it is."""
+
+    def changed(value: Any, part: int | None = None) -> Any:
+        if hasattr(value, "dtype") and value.dtype.kind == "f":
+            return change(value, part)
+        if _is_discrete(value):
+            return value
+        raise NoGradient(name, "for a result that is not a real array")
+
+    is_several = isinstance(result, _NESTS)
+    return rebuilt(result, map(changed, result, range(len(result)))) if is_several else changed(result)
+
+
+def _trace_users(op: Composite, tape: Tape, found: Found, values: Args, kwargs: Kwargs) -> Any:
+    __tracebackhide__ = True
+    call = UsersCall(op, tape, [(path, tracer._value) for path, tracer in found], values, kwargs)
+    parents: list[tuple[Vjp, int]] = [(partial(call.vjp, path), tracer._node) for path, tracer in found]
+    for _, operand in found:
+        if not is_unchanged(call.given_for(operand._value), operand._value):
+            operand._versions = operand._versions or [0]
+            operand._versions[0] += 1
+
+    def traced(value: Any, part: int | None) -> Any:
+        node = tape.add((value.shape, parents, call.result, (), {}, part))
+        new = Tracer(call.result if part is None else call.result[part], tape, node)
+        for _, operand in found:
+            if operand._is_current() and _is_view(value, call.given_for(operand._value)):
+                _note_view(new, operand, NotImplemented)
+        return new
+
+    traced_result = _each_real(op._op.name, call.made, traced)
+    call.forget_originals()
+    return traced_result
 
 
 def _converted(operand: Any) -> Any:
@@ -285,24 +356,29 @@ def _peel(args: Args, operands: int) -> tuple[Tape | None, Found, Args]:
     return tape, own, tuple(values)
 
 
-def _parents(primitive: Primitive, found: Found, args: Args, kwargs: Kwargs) -> list[tuple[Vjp, int]]:
-    name = primitive._op.name
+def _parents(name: str, found: Found, args: Args, kwargs: Kwargs) -> list[tuple[Vjp, int]]:
     if rule := RULES.get(name):
         return [(vjp_for(name, rule, path, len(args), *kwargs), tracer._node) for path, tracer in found]
-    if isinstance(primitive, Composite) and primitive._vjp:
-        vjp = users_vjp(name, primitive._vjp)
-        return [(partial(vjp, path), tracer._node) for path, tracer in found]
     if name in SHAPED_LIKE:
         return []
     raise NoGradient(name)
 
 
-def _note_view(new: Tracer, operands: Found, index: Any) -> None:
-    result = innermost(new)
+def _is_view(view: Any, of: Any) -> bool:
+    if type(view) is Tracer and type(of) is Tracer and view._versions and view._versions is of._versions:
+        return True
+    result, array = innermost(view), innermost(of)
     base = result if result.base is None else result.base
-    for _, operand in operands:
-        array = innermost(operand)
-        if type(array) is np.ndarray and (array is base or array.base is base):
-            new._versions = operand._versions = operand._versions or [0]
-            new._version = operand._version
-            new._source = None if index is NotImplemented else (operand, index)
+    return type(array) is np.ndarray and (array is base or array.base is base)
+
+
+def _is_view_of_constant(value: Any, operand: Any, tape: Tape) -> bool:
+    """Such a result changes when the operand does."""
+    is_traced = type(operand) is Tracer and operand._tape is tape
+    return not is_traced and _is_view(value, operand)
+
+
+def _note_view(new: Tracer, operand: Tracer, index: Any) -> None:
+    new._versions = operand._versions = operand._versions or [0]
+    new._version = operand._version
+    new._source = None if index is NotImplemented else (operand, index)

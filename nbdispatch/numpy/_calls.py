@@ -37,6 +37,10 @@ class Handle:
     def _intercept(self, primitive: "Primitive", args: Args, kwargs: Kwargs) -> Any:
         raise NotImplementedError
 
+    def _snapshot(self, snapshots: Any) -> Any:
+        """A handle on the present value, which later updates of this one leave alone."""
+        raise NotImplementedError
+
 
 class Stored(Handle):
     """The state of an `nd.Array`. Its value is an ndarray or, in a recording, a NumPy scalar."""
