@@ -72,8 +72,9 @@ class Summary:
     def _notices(self) -> list[str]:
         notes = [key.reason for key in self.ledger.rows if not key.op]
         verdicts = [note for note in notes if note.startswith(reasons.MISMATCH)][:1]
-        if not verdicts and reasons.VERIFIED in notes:
-            verdicts = ["Verified: every op that was checked agrees with NumPy."]
+        if not verdicts and {reasons.VERIFIED, reasons.VERIFIED_TO_ROUNDING} & set(notes):
+            margin = " to rounding" * (reasons.VERIFIED_TO_ROUNDING in notes)
+            verdicts = [f"Verified: every op that was checked agrees with NumPy{margin}."]
         return self.notices + verdicts
 
     @property

@@ -61,5 +61,6 @@ IS_VERIFIED = "is verified"
 
 # How some notes begin.
 VERIFIED = "Verified"
+VERIFIED_TO_ROUNDING = "Verified to rounding"
 MISMATCH = "Mismatch at line"
 DATA_LOST = "The GPU failed"
