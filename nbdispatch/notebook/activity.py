@@ -1,5 +1,6 @@
 """What the cells and the panels know of each other."""
 
+import re
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -60,8 +61,11 @@ class Activity:
                 self.waiting.pop(control, None)
 
     def keep(self, title: str, program: "Program") -> None:
-        others = [item for item in self.programs.items() if item[0] != title]
-        self.programs = dict([*others, (title, program)][-MOST_PROGRAMS:])
+        """A title that is taken gets the number after the highest that it has had."""
+        taken = [re.fullmatch(rf"{re.escape(title)}(?: \((\d+)\))?", other) for other in self.programs]
+        if numbers := [int(match[1] or 1) for match in taken if match]:
+            title = f"{title} ({max(numbers) + 1})"
+        self.programs = dict([*self.programs.items(), (title, program)][-MOST_PROGRAMS:])
 
 
 activity = Activity()
