@@ -3,11 +3,9 @@
 import inspect
 import os
 import sys
-import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import CodeType, FrameType, FunctionType
 from typing import TYPE_CHECKING, Any
@@ -19,18 +17,18 @@ from nbdispatch.program import export, storage
 from nbdispatch.program.ir import Kernel, Place
 from nbdispatch.program.listing import Listing, Ref, Statement
 from nbdispatch.program.text import type_text
-from nbdispatch.runtime import machine, scopes
+from nbdispatch.runtime import scopes
 from nbdispatch.runtime.native import MISSING, hooks
-from nbdispatch.runtime.settings import Settings
 
 if TYPE_CHECKING:
+    from nbdispatch.runtime.recording.composites import CompositeCall
     from nbdispatch.runtime.recording.replay import Replay
 
 
-def _hook(kind: str, place: Place, **details: Any) -> Any:
-    from nbdispatch.rewrite.links import Spec, make_hook
+def make_hook(kind: str, place: Place, **details: Any) -> Any:
+    from nbdispatch.rewrite import links
 
-    return make_hook(Spec(kind, place.line, guarded=True, **details), place.file)
+    return links.make_hook(links.Spec(kind, place.line, guarded=True, **details), place.file)
 
 
 class Program:
@@ -85,9 +83,11 @@ class Program:
     def _replay(self) -> "Replay":
         from nbdispatch.runtime.recording.replay import Replay
 
-        return Replay(self._listing, None if MISSING else _hook)
+        return Replay(self._listing, None if MISSING else make_hook)
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[Ref, Any]:
+        from nbdispatch.numpy._array import Array
+
         inputs = self._listing.inputs
         expected = f"its inputs are {', '.join(inputs)}" if inputs else "it has no inputs"
         if len(args) > len(inputs):
@@ -106,14 +106,15 @@ class Program:
         bound = {}
         for name, ref in inputs.items():
             array, wanted = np.asarray(given[name]), self._listing.types[ref.number]
-            if isinstance(given[name], np.ma.MaskedArray) or (array.dtype, array.shape) != (
-                wanted.dtype,
-                wanted.shape,
-            ):
+            kind = type(given[name])
+            has_own_arithmetic = issubclass(kind, np.ndarray) and kind not in (np.ndarray, np.memmap)
+            if has_own_arithmetic or (array.dtype, array.shape) != (wanted.dtype, wanted.shape):
                 found = f"{type(given[name]).__name__} of {array.dtype.name}{list(array.shape)}"
                 raise ValueError(
                     f"the input {name!r} must be a plain array of {type_text(wanted)}, not a {found}"
                 )
+            if not isinstance(given[name], np.ndarray | Array):  # it may be a copy, and an update lost
+                (array := array.view()).flags.writeable = False
             bound[ref] = array
         return bound
 
@@ -150,6 +151,7 @@ class Recording:
         self.program = Program()
         self.keep_inputs = keep_inputs
         self.copies: dict[Ref, Any] | None = None
+        self.composites: list[CompositeCall] = []
 
     def start(self) -> None:
         if MISSING:
@@ -171,7 +173,7 @@ class Recording:
 
     def finish(self, returns: Any) -> None:
         self.program._listing = self.recorder.finish(returns)
-        self.copies = self.recorder.values.copies
+        self.copies, self.composites = self.recorder.values.copies, self.recorder.composites
         del self.recorder
 
     def stop(self, names: FrameType | dict[str, Any] | None = None) -> None:
@@ -266,55 +268,3 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program
         recording.detach()
     recording.finish(returns)
     return recording.program
-
-
-@dataclass
-class Comparison:
-    seconds: dict[str, float] = field(default_factory=dict)
-    """By policy: the better of two replays, copies included."""
-    agrees: dict[str, bool] = field(default_factory=dict)
-    """With NumPy: equal on the CPU, to rounding on a GPU or Dask."""
-    failures: dict[str, str] = field(default_factory=dict)
-    """Why a policy was not timed."""
-    left_out: list[str] = field(default_factory=list)
-
-
-def compare(recording: Recording, policies: Iterable[str]) -> Comparison:
-    """Replay a recording that kept its inputs under each policy, on copies."""
-    from nbdispatch.runtime.counting import uncounted
-    from nbdispatch.runtime.recording.replay import Replay
-    from nbdispatch.runtime.verification import difference
-
-    listing, copies = recording.program._listing, recording.copies
-    comparison = Comparison(left_out=list(listing.omitted))
-    if copies is None or not listing.statements:
-        return comparison
-
-    # What is left unfilled in an empty array would differ from one replay to the next.
-    zeroed = {"empty": "zeros", "empty_like": "zeros_like"}
-    statements = [replace(each, op=zeroed.get(each.op, each.op)) for each in listing.statements]
-    program = Replay(replace(listing, statements=statements), _hook)
-
-    def replay(policy: str) -> tuple[float, list[Any]]:
-        inputs = {ref: copy.copy("K") for ref, copy in copies.items()}
-        with scopes.scoped({"policy": policy, "strict": False, "verify": False, "simulate": False}):
-            started = time.perf_counter()
-            returned = program.run(inputs, checks=False)
-            return time.perf_counter() - started, [*returned.values(), *inputs.values()]
-
-    with uncounted(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        expected: list[Any] = []
-        for policy in dict.fromkeys(["numpy", *policies]):
-            try:
-                if why := machine.shortfall(Settings(policy)):
-                    raise RuntimeError(why)
-                first = replay(policy)[0]
-                seconds, results = replay(policy)
-            except Exception as error:
-                comparison.failures[policy] = str(error)
-                continue
-            expected = expected or results
-            exact = policy in ("numpy", "fused", "auto")
-            comparison.seconds[policy] = min(first, seconds)
-            comparison.agrees[policy] = not difference(results, expected, exact)
-    return comparison

@@ -109,7 +109,7 @@ class Run:
         ]
 
     def _compare(self, recording: "Recording") -> None:
-        from nbdispatch.api.programs import compare
+        from nbdispatch.api.comparison import compare
         from nbdispatch.report.comparison import ComparisonReport
 
         limits = {name: getattr(self.settings, name) for name in ("min_size", "fuse")}

@@ -10,6 +10,7 @@ from nbdispatch.numpy._hooks import Run
 from nbdispatch.numpy._storage import PUBLIC, Held, Storage
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.runtime import residency
+from nbdispatch.runtime.relay import relay
 from nbdispatch.runtime.residency import owner_of
 from nbdispatch.runtime.scopes import recording
 
@@ -85,7 +86,7 @@ class Primitive:
             else:
                 return Call(self, args, kwargs or {}).result()
         try:
-            result = self._run(*values, **kwargs) if kwargs else self._run(*values)
+            result = relay(self._run, values, kwargs or {})
         except BaseException:
             _storage.take_back(())
             raise
@@ -170,7 +171,9 @@ class Call:
                 _storage.export(*held)
         try:
             _storage.lend(self.held())
-            result = (run or self.primitive._run)(*self.args, **self.kwargs)
+            result = (
+                run(*self.args, **self.kwargs) if run else relay(self.primitive._run, self.args, self.kwargs)
+            )
         except BaseException:
             _storage.take_back(self.held())
             raise

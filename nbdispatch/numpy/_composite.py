@@ -9,13 +9,15 @@ from typing import Any, ClassVar, TypeVar, overload
 
 import numpy as np
 
+from nbdispatch.backends.flags import user_frame
 from nbdispatch.numpy import _hooks
 from nbdispatch.numpy._array import Array
 from nbdispatch.numpy._calls import Args, Call, Kwargs, Primitive
 from nbdispatch.numpy._hooks import Run
+from nbdispatch.numpy._keeping import watched
 from nbdispatch.ops import registry
 from nbdispatch.ops.op import Kind, Op
-from nbdispatch.program.ir import NOWHERE
+from nbdispatch.program.ir import NOWHERE, Place
 from nbdispatch.runtime import counting, machine, offload, pins, reasons, residency, scopes
 from nbdispatch.runtime.native import MISSING
 from nbdispatch.runtime.policies import Site, check_backend
@@ -100,38 +102,74 @@ class Composite(Primitive):
             machine.log.info("%s falls back to primitives: it could not be rewritten", self._op.name)
         return body
 
-    def _apply(self, args: Args, kwargs: Kwargs | None = None) -> Any:
+    def _apply(self, args: Args, kwargs: Kwargs | None = None, place: Place | None = None) -> Any:
+        """`place` is that of the call, if it is being replayed."""
         __tracebackhide__ = True
         call = Call(self, args, kwargs or {})
         if call.interceptor is not None:
             return call.result()
-        backend = self._implementing_backend(call) if self._implementations else None
-        if backend == "cupy":
-            return call.result(functools.partial(self._on_device, call))
-        if backend:
-            return call.result(functools.partial(self._on_host, call, backend))
-        if self._body:
-            return call.result(self._body)
-        args, kwargs = offload.replace_arrays(call.given, Array._wrap, offload.is_host_array)
-        return self._op.function(*args, **(kwargs or {}))
-
-    def _implementing_backend(self, call: Call) -> str | None:
-        """The backend that the policy chooses, if the op has an implementation for it."""
-        if scopes.recording.get() is not None:  # a program holds primitives alone
-            return None
+        if not self._implementations:
+            return self._run_body(call)
         arrays = _operands(call)
-        dispatcher: Any = scopes.scope.get() or _hooks.scope_for(None)
         resident = any(array._storage.device for array in call.arrays)
         size = max((array.size for array in arrays), default=0)
         site = Site((self._op.name,), tuple(array.dtype for array in arrays), size, resident)
+        if (recorder := scopes.recording.get()) is not None:  # a program holds primitives alone
+            how = functools.partial(self._is_implemented, site), self._replayed
+            with recorder.composite(self._op.name, *call.given, *how) as results:
+                results.append(self._run_body(call))
+            return results.pop()
+        if not (backend := self._implementing_backend(site)):
+            return self._run_body(call)
+        run = self._on_device if backend == "cupy" else functools.partial(self._on_host, backend)
+        return call.result(
+            functools.partial(watched, call, functools.partial(self._verified, run, call, place))
+        )
+
+    def _run_body(self, call: Call) -> Any:
+        __tracebackhide__ = True
+        if self._body:
+            return call.result(functools.partial(watched, call, self._body))
+        args, kwargs = offload.replace_arrays(call.given, Array._wrap, offload.is_host_array)
+        return self._op.function(*args, **(kwargs or {}))
+
+    def _replayed(self, place: Place, /, *args: Any, **kwargs: Any) -> list[Any]:
+        from nbdispatch.runtime.recording.dependence import leaves_of
+
+        return leaves_of(self._apply(args, kwargs, place))
+
+    def _is_implemented(self, site: Site) -> bool:
+        """For a comparison, whose reference is the body."""
+        return self._implementing_backend(site) not in (None, "numpy")
+
+    def _verified(self, run: Run, call: Call, place: Place | None, /, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        if MISSING or not scopes.in_force().verify:
+            return run(call, *args, **kwargs)
+        from nbdispatch.runtime import verification
+
+        def body(*args: Any, **kwargs: Any) -> Any:
+            with scopes.scoped({"policy": "numpy", "verify": False, "strict": False, "simulate": False}):
+                return self._op.function(*args, **kwargs)
+
+        frame = user_frame()
+        place = place or Place(frame.f_code.co_filename, frame.f_lineno)
+        check = verification.of_implementation(place, self._op, body, args, kwargs)
+        result = run(call, *args, **kwargs)
+        check(result)
+        return result
+
+    def _implementing_backend(self, site: Site) -> str | None:
+        """The backend that the policy chooses, if the op has an implementation for it."""
+        dispatcher: Any = scopes.scope.get() or _hooks.scope_for(None)
         chosen = "numpy"
-        if not MISSING and (resident or size >= dispatcher.min_size):
+        if not MISSING and (site.resident or site.size >= dispatcher.min_size):
             usable = (rule.backend for rule in dispatcher.rules if rule.applies(site))
             chosen = next((name for name in usable if _is_usable(name, dispatcher)), chosen)
         is_simulated = chosen == "cupy" and dispatcher.settings.simulate
         return chosen if chosen in self._implementations and not is_simulated else None
 
-    def _on_host(self, call: Call, backend: str, /, *args: Any, **kwargs: Any) -> Any:
+    def _on_host(self, backend: str, call: Call, /, *args: Any, **kwargs: Any) -> Any:
         if residency.of_thread().is_active:
             residency.of_thread().barrier(NOWHERE)
         started = time.perf_counter()
@@ -173,8 +211,25 @@ class Composite(Primitive):
     def __get__(self, instance: object, owner: object = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
 
-    def __reduce__(self) -> str:
-        return self.__qualname__
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """As for a plain function: `pickle` sends the name, and cloudpickle a notebook's op itself."""
+        by_value = "cloudpickle" in str(sys._getframe(1).f_globals.get("__name__"))
+        if not by_value or self._is_importable():
+            return getattr(self, "__qualname__", self._op.name)
+        state = self._op.function, self._op.name, self._fuse, self._implementations, self._vjp
+        return object.__new__, (Composite,), state
+
+    def _is_importable(self) -> bool:
+        found: Any = None if self.__module__ == "__main__" else sys.modules.get(self.__module__)
+        for name in getattr(self, "__qualname__", "").split("."):
+            found = getattr(found, name, None)
+        return found is self
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        """A copy leaves the registry to the op that this process has defined, if any."""
+        function, name, self._fuse, self._implementations, self._vjp = state
+        functools.update_wrapper(self, function)
+        self._op = Op(name, function, Kind.COMPOSITE)
 
     def __repr__(self) -> str:
         return f"<op {self._op.name}>"
@@ -207,7 +262,7 @@ def op(function: Run, /, *, name: str | None = None, fuse: bool = True) -> Compo
 @overload
 def op(*, name: str | None = None, fuse: bool = True) -> Callable[[Run], Composite]: ...
 def op(function: Run | None = None, /, *, name: str | None = None, fuse: bool = True) -> Any:
-    """Make an op from a plain NumPy function, which must not keep its operands.
+    """Make an op from a plain NumPy function.
 
     The op takes `backend=` and `fuse=`, returns an `nd.Array`, and has `.implement(backend)` and `.defvjp`.
     Its sites run as fused kernels or, with `fuse=False`, as primitives. It is in `nd.registry` under

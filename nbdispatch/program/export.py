@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.ops.tables import OPERATORS
+from nbdispatch.program.ir import Value
 from nbdispatch.program.listing import Listing, Ref, Spelling, Statement, inlined, last_uses
 from nbdispatch.program.text import index_text, type_text
 
@@ -148,11 +149,19 @@ def _body(listing: Listing, writer: _Writer) -> list[str]:
     return [*lines, f"return {writer.text(listing.returns)}"]
 
 
+def _type_check(name: str, wanted: Value) -> str:
+    """Lengths that the code read, and dtypes that it passed on, are constants in the program."""
+    message = f"the input {name!r} must be an array of {type_text(wanted)}"
+    dtype = wanted.dtype.name if wanted.dtype.isnative and wanted.dtype.kind not in "SU" else wanted.dtype.str
+    differs = f"{name}.shape != {wanted.shape} or {name}.dtype != {dtype!r}"
+    return f"if {differs}:\n        raise ValueError({message!r})"
+
+
 def to_python(listing: Listing, library: str) -> str:
     if library not in _MODULES:
         raise ValueError(f"programs are exported for 'numpy' or 'cupy', not for {library!r}")
     module, imports, special = _MODULES[library]
     imports += f"\n{special}" * any(statement.op.startswith("special.") for statement in listing.statements)
-    types = [f"# {name}: {type_text(listing.types[ref.number])}" for name, ref in listing.inputs.items()]
-    body = "\n    ".join([*types, *_body(listing, _Writer(listing, module))])
+    checks = [_type_check(name, listing.types[ref.number]) for name, ref in listing.inputs.items()]
+    body = "\n    ".join([*checks, *_body(listing, _Writer(listing, module))])
     return f"{imports}\n\n\ndef program({', '.join(listing.inputs)}):\n    {body}\n"

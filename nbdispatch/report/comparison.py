@@ -3,40 +3,49 @@
 from dataclasses import dataclass
 from html import escape
 
-from nbdispatch.api.programs import Comparison
+from nbdispatch.api.comparison import Comparison, Verdict
 from nbdispatch.report.bars import meter
 from nbdispatch.report.style import styled
 from nbdispatch.report.tables import Html, bare_table, text_table
-from nbdispatch.report.units import clipped, duration, shortened
+from nbdispatch.report.units import clipped, counted, duration, shortened
 
 _TITLE = "The cell's array work, replayed on copies"
-_HEADS = ("policy", "time", "speed-up", "results")
-_NUMERIC = (1, 2)
+_HEADS = ("policy", "ran on", "time", "speed-up", "results")
+_NUMERIC = (2, 3)
 _MOST_NOTES = 8
+_UNRANKED = (Verdict.ALL_NUMPY, Verdict.DIFFERENT)
 
 
 @dataclass
 class ComparisonReport:
     comparison: Comparison
 
+    def _fastest(self) -> str:
+        """A policy under which NumPy ran every op has only chance to thank, and a wrong answer is no gain."""
+        outcomes = self.comparison.outcomes
+        ranked = [name for name, outcome in outcomes.items() if outcome.verdict not in _UNRANKED]
+        return min(ranked, key=lambda name: outcomes[name].seconds, default="")
+
     def _rows(self) -> list[tuple[str, ...]]:
-        seconds = self.comparison.seconds
-
-        def verdict(policy: str) -> str:
-            if policy == "numpy":
-                return "the reference"
-            return "agree with NumPy's" if self.comparison.agrees[policy] else "DIFFER from NumPy's"
-
+        outcomes = self.comparison.outcomes
         return [
-            (policy, duration(time), f"{seconds['numpy'] / time:.2f}x", verdict(policy))
-            for policy, time in (seconds.items() if "numpy" in seconds else ())
+            (
+                policy,
+                ", ".join(f"{name} ({counted(count, 'op')})" for name, count in outcome.ops.items()),
+                duration(outcome.seconds),
+                f"{outcomes['numpy'].seconds / outcome.seconds:.2f}x"
+                * (outcome.verdict is not Verdict.ALL_NUMPY),
+                outcome.verdict.value,
+            )
+            for policy, outcome in outcomes.items()
         ]
 
     def _notes(self) -> list[str]:
-        failures, left_out = self.comparison.failures, self.comparison.left_out
-        notes = ["There is no array work to replay."] * (not self.comparison.seconds and not failures)
+        outcomes, failures = self.comparison.outcomes, self.comparison.failures
+        notes = ["There is no array work to replay."] * (not outcomes and not failures)
+        notes += [f"{policy}: {outcome.detail}" for policy, outcome in outcomes.items() if outcome.detail]
         notes += [f"{policy} was not timed. {why}" for policy, why in failures.items()]
-        notes += [f"Left out: {work}" for work in clipped(left_out, _MOST_NOTES)]
+        notes += [f"Left out: {work}" for work in clipped(self.comparison.left_out, _MOST_NOTES)]
         return [shortened(note, 400) for note in notes]
 
     def __repr__(self) -> str:
@@ -44,12 +53,13 @@ class ComparisonReport:
         return "\n".join([f"{_TITLE}:", *table, *self._notes()])
 
     def _repr_html_(self) -> str:
-        seconds = self.comparison.seconds
+        outcomes = self.comparison.outcomes
 
-        def drawn(policy: str, time: str, *rest: str) -> tuple[str, ...]:
-            bar = meter({policy.replace("gpu", "cupy"): seconds[policy]}, max(seconds.values()))
-            name = Html(f"<b>{escape(policy)}</b>") if seconds[policy] == min(seconds.values()) else policy
-            return name, Html(f"{time} {bar}"), *rest
+        def drawn(policy: str, ran: str, time: str, *rest: str) -> tuple[str, ...]:
+            lane = next((backend for backend in outcomes[policy].ops if backend != "numpy"), "numpy")
+            bar = meter({lane: outcomes[policy].seconds}, max(each.seconds for each in outcomes.values()))
+            name = Html(f"<b>{escape(policy)}</b>") if policy == self._fastest() else policy
+            return name, ran, Html(f"{time} {bar}"), *rest
 
         table = bare_table(_HEADS, [drawn(*row) for row in rows], _NUMERIC) if (rows := self._rows()) else ""
         notes = "".join(f'<div class="dim">{escape(note)}</div>' for note in self._notes())

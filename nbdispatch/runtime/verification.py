@@ -1,7 +1,8 @@
 """`--verify`: run accelerated work on NumPy too, and report the first mismatch."""
 
+import copy
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,28 +11,14 @@ from nbdispatch.backends.base import Launch
 from nbdispatch.backends.interpret import evaluate
 from nbdispatch.ops.op import Op
 from nbdispatch.program.ir import Kernel, Place
-from nbdispatch.runtime import counting, harmless, offload, reasons, residency
+from nbdispatch.runtime import counting, offload, reasons, residency, rounding
+from nbdispatch.runtime.agreement import difference, may_pick_either_zero
 
 
-def difference(ours: Any, numpys: Any, exact: bool) -> str | None:
-    if isinstance(numpys, tuple | list):
-        return next(filter(None, (difference(a, b, exact) for a, b in zip(ours, numpys, strict=True))), None)
-    ours, numpys = np.asarray(ours), np.asarray(numpys)
-    if (ours.dtype, ours.shape) != (numpys.dtype, numpys.shape):
-        return f"{ours.dtype}{list(ours.shape)} where NumPy gives {numpys.dtype}{list(numpys.shape)}"
-    if numpys.dtype.kind in "fc" and not exact:  # half the digits, on the scale of the whole array
-        margin = np.finfo(numpys.dtype).eps ** 0.5 * np.abs(numpys[np.isfinite(numpys)]).max(initial=0)
-        same = np.isclose(ours, numpys, rtol=0, atol=margin, equal_nan=True)
-    else:
-        same = (ours == numpys) | ((ours != ours) & (numpys != numpys))
-    if same.all():
-        return None
-    first = tuple(map(int, np.argwhere(~np.asarray(same))[0]))
-    extent = f"{(~same).sum():,} of {same.size:,} differ"
-    return f"{ours[first]} at index {list(first)} where NumPy gives {numpys[first]} ({extent})"
-
-
-def checker(place: Place, what: str, compute: Callable[[], Any], exact: bool) -> Callable[[Any], None]:
+def checker(
+    place: Place, what: str, compute: Callable[[], Any], exact: bool, trials: Iterable[Any] = ()
+) -> Callable[[Any], None]:
+    """`what` has the ops' names, between commas. `trials` are from `rounding`, and allow for cancellation."""
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         try:
             expected = compute()
@@ -39,18 +26,32 @@ def checker(place: Place, what: str, compute: Callable[[], Any], exact: bool) ->
             expected = error
 
     def check(result: Any) -> None:
-        residency.of_thread().bring_home(harmless.arrays_in([result]) or [], place, reasons.IS_VERIFIED)
-        with np.errstate(all="ignore"):
+        _bring_home([result], place)
+        with warnings.catch_warnings(action="ignore"):
             found = (
                 f"a result where NumPy raises {expected!r}"
                 if isinstance(expected, Exception)
-                else difference(result, expected, exact)
+                else difference(result, expected, exact, trials, may_pick_either_zero(what.split(", ")))
             )
-        counting.note(
-            place, f"{reasons.MISMATCH} {place.line}: {what} gave {found}." if found else reasons.VERIFIED
-        )
+        verified = reasons.VERIFIED if exact else reasons.VERIFIED_TO_ROUNDING
+        counting.note(place, f"{reasons.MISMATCH} {place.line}: {what} gave {found}." if found else verified)
 
     return check
+
+
+def _bring_home(values: Any, place: Place) -> None:
+    table = residency.of_thread()
+    _each_array(values, lambda array: table.bring_home([array], place, reasons.IS_VERIFIED))
+
+
+def _each_array(values: Any, change: Callable[[Any], Any]) -> Any:
+    return offload.replace_arrays(values, change, lambda value: isinstance(value, np.ndarray))
+
+
+def _copied(values: Any) -> Any:
+    """An array that is given twice has one copy."""
+    memo: dict[int, Any] = {}
+    return _each_array(values, lambda array: copy.deepcopy(array, memo))
 
 
 def of_kernel(kernel: Kernel, launch: Launch, exact: bool) -> Launch:
@@ -58,9 +59,15 @@ def of_kernel(kernel: Kernel, launch: Launch, exact: bool) -> Launch:
     what = ", ".join(instruction.op.name for instruction in kernel.instructions)
 
     def verified(*operands: Any) -> Any:
-        residency.of_thread().bring_home(filter(offload.is_host_array, operands), place, reasons.IS_VERIFIED)
+        _bring_home(operands, place)
+        inputs = operands[:count]
         target = np.empty_like(operands[-1]) if kernel.target else None
-        check = checker(place, what, lambda: evaluate(kernel, operands[:count], target), exact)
+        trials: Iterable[Any] = (
+            () if exact else rounding.kernel_trials(kernel, _copied(inputs) if kernel.target else inputs)
+        )
+        if target is not None:
+            trials = (np.broadcast_to(trial, target.shape) for trial in trials)
+        check = checker(place, what, lambda: evaluate(kernel, inputs, target), exact, trials)
         result = launch(*operands)
         check(result)
         return result
@@ -84,14 +91,37 @@ def of_call(
 ) -> Callable[[Any], None] | None:
     if op.name in ("empty", "empty_like"):
         return None
-    residency.of_thread().bring_home(
-        harmless.arrays_in([*args, *kwargs.values()]) or [], place, reasons.IS_VERIFIED
-    )
+    _bring_home((args, kwargs), place)
 
-    def compute() -> Any:
+    def compute(*args: Any, **kwargs: Any) -> Any:
         if target is None:
             return op.function(*args, **kwargs)
-        op.function(copy := target.copy(), *args[1:], **kwargs)
-        return copy
+        op.function(written := args[0].copy(), *args[1:], **kwargs)
+        return written
 
-    return checker(place, op.name, compute, backend != "cupy")
+    exact = backend != "cupy"
+    trials = (
+        () if exact else rounding.call_trials(op, args if target is None else _copied(args), kwargs, compute)
+    )
+    return checker(place, op.name, lambda: compute(*args, **kwargs), exact, trials)
+
+
+def of_implementation(
+    place: Place, op: Op, body: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Callable[[Any], None]:
+    """For a user's function in place of an op's body. Either may write to its arguments, so those count."""
+    _bring_home((args, kwargs), place)
+
+    def with_arguments(result: Any, *given: Any) -> Any:
+        arrays: list[Any] = []
+        _each_array(given, arrays.append)
+        return result, arrays
+
+    def compute(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = _copied((args, kwargs))
+        return with_arguments(body(*args, **kwargs), args, kwargs)
+
+    before = _copied((args, kwargs))
+    trials = rounding.call_trials(op, before[0], before[1], compute)
+    check = checker(place, op.name, lambda: compute(*args, **kwargs), False, trials)
+    return lambda result: check(with_arguments(result, args, kwargs))

@@ -2,6 +2,8 @@ import copy
 import gc
 import pickle
 import threading
+import traceback
+import warnings
 
 import numpy as np
 import pytest
@@ -196,3 +198,32 @@ def test_rewritten_code_counts_an_arrays_work_once(notebook):
     notebook.run("assert b.device == 'simulated' and np.array_equal(b, np.exp(p) + 2)")
     counts = calls()
     assert [counts[op, "simulated"] for op in ("exp", "add", "multiply", "sqrt", "sum")] == [1] * 5
+
+
+WARNS = """
+np.log(a - a)
+np.log(a - a)
+a / 0
+np.divide(a, 0, out=a * 1)
+np.nanmean(a * np.nan)
+for _ in range(2): np.sqrt(-a)
+"""
+
+
+@pytest.mark.parametrize("scope", SCOPES)
+def test_a_warning_names_the_callers_line(scope):
+    def warned(a):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("default")
+            exec(compile(WARNS, "mine.py", "exec"), {"np": np, "a": a})
+        return [(warning.filename, warning.lineno, str(warning.message)) for warning in caught]
+
+    with SCOPES[scope]():
+        assert warned(nd.Array(DATA)) == warned(DATA) != []
+    assert scope == "auto" or backends_of("log") == {scope}
+
+
+def test_a_traceback_has_the_callers_line_once():
+    with pytest.raises(ValueError, match="broadcast") as caught:
+        nd.Array(DATA) + np.ones(5)
+    assert [frame.filename for frame in traceback.extract_tb(caught.tb)].count(__file__) == 1

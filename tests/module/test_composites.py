@@ -1,6 +1,8 @@
 import functools
 import inspect
+import pickle
 
+import cloudpickle
 import numpy as np
 import pytest
 import scipy.special
@@ -153,3 +155,51 @@ def test_bad_input():
     ]:
         with pytest.raises(error, match=message):
             action()
+
+
+@pytest.mark.parametrize("implemented", [False, True])
+@pytest.mark.parametrize("what", ["x", "x[1:]", "y", "y[1:]", "pair"])
+def test_an_array_that_an_op_keeps_stays_current(what, implemented):
+    kept = []
+
+    @nd.op
+    def keeping(x):
+        pair = (y := x * 2), 1
+        kept.append({"x": x, "x[1:]": x[1:], "y": y, "y[1:]": y[1:], "pair": pair}[what])
+        return pair
+
+    if implemented:
+        keeping.implement("fused")(keeping.__wrapped__)
+    with on_device():
+        x = xp.add(X, 1)
+        y, _ = keeping(x, backend="fused" if implemented else None)
+        x += 1
+        y += 1
+        seen = np.array(kept[0][0] if what == "pair" else kept[0])
+    assert calls()["add", "simulated"] == 3
+    np.testing.assert_array_equal(seen[-1], ((X + 1) + 1 if "x" in what else (X + 1) * 2 + 1)[-1])
+
+
+def test_an_op_that_keeps_nothing_leaves_its_operands_on_the_device():
+    @nd.op
+    def update(x):
+        x *= 2
+        return x, x.T, (y := x + 1), y[1:]
+
+    with on_device():
+        results = update(xp.add(X, 1)[1:])
+    assert {result.device for result in results} == {"simulated"} and not calls()["to_host", "simulated"]
+
+
+def test_cloudpickle_sends_a_notebooks_op_by_value(notebook):
+    notebook.run("@nd.op\ndef twice(x, n=1):\n    return twice(x * 2, n - 1) if n else x")
+    notebook.run("twice.defvjp(lambda g, y, x: g * 7); twice.implement('fused')(lambda x: x * 3)")
+    pickled = cloudpickle.dumps(notebook.names["twice"])
+    notebook.run("@nd.op\ndef twice(x):\n    return -x")
+    copy = pickle.loads(pickled)
+    assert_same(copy(X, backend="numpy"), X * 2)
+    assert_same(copy(X, backend="fused"), X * 3)
+    assert nd.grad(copy)(1.0) == 7 and xp.twice is notebook.names["twice"]
+    assert pickle.loads(cloudpickle.dumps(xp.ext.gelu)) is xp.ext.gelu
+    with pytest.raises(pickle.PicklingError):
+        pickle.dumps(copy)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import nbdispatch as nd
-from nbdispatch.api.programs import Recording, compare, record
+from nbdispatch.api.programs import record
 from nbdispatch.runtime.recording import dependence
 from tests.recording.support import assert_identical, exported, reloaded
 
@@ -212,28 +212,3 @@ def test_recording_on_a_device(notebook):
     u = np.arange(50.0)
     program(u)
     assert_identical(u, notebook.names["u"])
-
-
-def test_compare_replays_on_copies_and_counts_nothing(monkeypatch):
-    @nd.dispatch
-    def work(u):
-        u += np.exp(-u) * float(u.max())
-        return np.fromiter(u[:3], float)
-
-    u, recording = np.linspace(0, 1, 9000), Recording(keep_inputs=True)
-    recording.start()
-    work(u)
-    recording.stop({})
-    after, counted = u.copy(), nd.stats().to_records()
-    comparison = compare(recording, ["fused", "gpu:99"])
-    assert comparison.agrees == {"numpy": True, "fused": True} and comparison.seconds.keys() == {
-        "numpy",
-        "fused",
-    }
-    assert "No usable GPU" in comparison.failures["gpu:99"] and "fromiter" in comparison.left_out[0]
-    assert nd.stats().to_records() == counted
-    assert_identical(u, after)
-
-    results = iter([1.0, 1.0, 2.0, 2.0])
-    monkeypatch.setattr(type(recording.program._replay), "run", lambda *args, **kwargs: {"x": next(results)})
-    assert compare(recording, ["fused"]).agrees == {"numpy": True, "fused": False}

@@ -248,3 +248,23 @@ def test_a_branch_on_an_error_is_refused():
 
     with pytest.raises(ValueError, match="caught an error"):
         trace(inverse_or_itself, np.zeros((2, 2)))(np.eye(2))
+
+
+def test_exported_code_refuses_inputs_that_its_constants_do_not_fit():
+    run = exported(trace(lambda a: a.astype(a.dtype) / len(a), np.ones(4)))
+    assert_identical(run(np.full(4, 2.0)), np.full(4, 0.5))
+    for other in np.ones(5), np.ones(4, complex):
+        with pytest.raises(ValueError, match=r"'a' must be an array of float64\[4\]"):
+            run(other)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_an_input_that_would_behave_otherwise_is_refused():
+    def square_in_place(a):
+        a *= a
+
+    with pytest.raises(ValueError, match="not a matrix"):
+        trace(lambda a: a * a, np.eye(2))(np.matrix(np.eye(2)))
+    with pytest.raises(ValueError, match="read-only"):
+        trace(square_in_place, np.ones(2))([2.0, 3.0])
+    assert_identical(trace(lambda a: a * a, np.ones(2))([2.0, 3.0]), np.array([4.0, 9.0]))

@@ -14,6 +14,7 @@ import numpy as np
 from nbdispatch.backends.flags import is_ours, user_frame
 from nbdispatch.runtime.recording.flows import Flows, Source
 from nbdispatch.runtime.recording.values import Values, scopes_of
+from nbdispatch.runtime.relay import caller
 
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
@@ -42,7 +43,7 @@ class Origins:
 
     def look(self) -> str | None:
         """At the callers of the op that has begun. Gives the reason, if the program cannot be replayed."""
-        frame: FrameType | None = user_frame()
+        frame: FrameType | None = caller(user_frame())
         count = len(self.suspects)
         while frame:
             code, is_origin = frame.f_code, id(frame) == self.values.origin

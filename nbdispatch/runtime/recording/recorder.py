@@ -1,12 +1,14 @@
 """The recorder: what the code does with values between its ops, and what a program returns."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import CodeType, FrameType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from nbdispatch.backends.flags import user_frame
 from nbdispatch.program.ir import NOWHERE, Place
 from nbdispatch.program.listing import (
     ATTRIBUTES,
@@ -18,6 +20,7 @@ from nbdispatch.program.listing import (
 from nbdispatch.program.text import names_of
 from nbdispatch.program.views import outermost
 from nbdispatch.runtime import forms, harmless
+from nbdispatch.runtime.recording.composites import CompositeCall
 from nbdispatch.runtime.recording.dependence import leaves_of
 from nbdispatch.runtime.recording.origins import Origins
 from nbdispatch.runtime.recording.statements import Begun, Instructions
@@ -38,6 +41,7 @@ class Recorder(Instructions):
         super().__init__(keep_inputs)
         self.is_users = is_users
         self.origins: Origins | None = None
+        self.composites: list[CompositeCall] = []
 
     def expect_plain_code(self, is_plain: Callable[[CodeType], bool]) -> None:
         """Between any two ops, and with no hook to say so."""
@@ -53,6 +57,25 @@ class Recorder(Instructions):
         if self.origins and not self.listing.refusal:
             self.refuse(self.origins.look())
         return super().start(statement, leaves, is_operator)
+
+    @contextmanager
+    def composite(self, name: str, args: Any, kwargs: Any, *how: Any) -> Iterator[list[Any]]:
+        """Around an op's body, which puts its result in the list. `how` are the rest of a CompositeCall."""
+        results: list[Any] = []
+        try:
+            place = Place("", user_frame().f_lineno)
+            args, kwargs = self.encoded((args, kwargs), place)
+            whole = Statement(name, Spelling.FUNCTION, args, kwargs, place=place)
+        except Unrecordable:
+            whole = None
+        first = len(self.listing.statements)
+        yield results
+        refs = tuple(map(self.values.known, leaves_of(results)))
+        if whole and all(refs):
+            whole.result = cast(tuple[Ref, ...], refs)
+            self.composites.append(CompositeCall(whole, self.listing.statements[first:], *how))
+        elif (text := f"The implementations of {name}, whose body ran instead.") not in self.listing.omitted:
+            self.listing.omitted.append(text)
 
     def refreshed(self, place: Place, array: Any) -> None:
         self.values.watch.refreshed(array)
@@ -231,6 +254,11 @@ class Recorders:
 
     def begin(self, *details: Any) -> dict[Recorder, Begun] | None:
         return {member: begun for member in self._active() if (begun := member.begin(*details))} or None
+
+    def composite(self, *details: Any) -> AbstractContextManager[list[Any]]:
+        """Only a recording that is to be compared needs it."""
+        keeping = [member for member in self._active() if member.values.copies is not None]
+        return keeping[-1].composite(*details) if keeping else nullcontext([])
 
     def stores_to(self, array: Any) -> int:
         """A count that grows whenever an instruction writes to the array's memory."""

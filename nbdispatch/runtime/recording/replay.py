@@ -51,16 +51,26 @@ def _takes_deferred(statement: Statement) -> tuple[Any, ...]:
 
 
 class Replay:
-    def __init__(self, listing: Listing, make_hook: MakeHook | None) -> None:
+    def __init__(
+        self,
+        listing: Listing,
+        make_hook: MakeHook | None,
+        calls: Mapping[Statement, Callable[..., Any]] | None = None,
+    ) -> None:
+        """`calls` has the function for each instruction that is no op of NumPy's."""
+        calls = calls or {}
         self.listing, self.make_hook = listing, make_hook and cache(make_hook)
         direct = {
             arg
             for statement in listing.statements
+            if statement not in calls
             for arg in _takes_deferred(statement)
             if isinstance(arg, Ref)
         }
         lazy = inlined(listing) & direct
-        self.actions = [self.action(statement, statement.result in lazy) for statement in listing.statements]
+        self.actions = [
+            calls.get(each) or self.action(each, each.result in lazy) for each in listing.statements
+        ]
         self.dying: list[list[Ref]] = [[] for _ in range(len(listing.statements) + 1)]
         for ref, number in last_uses(listing).items():
             self.dying[number].append(ref)

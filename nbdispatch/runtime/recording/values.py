@@ -18,6 +18,7 @@ from nbdispatch.program.listing import Listing, Ref, Spelling, Statement, as_nam
 from nbdispatch.program.views import base_of
 from nbdispatch.runtime import forms
 from nbdispatch.runtime.recording.watch import Watch, came_home
+from nbdispatch.runtime.relay import caller
 
 Array = NDArray[Any]
 
@@ -59,9 +60,9 @@ def variables(where: FrameType | dict[str, Any]) -> Iterator[tuple[str, Any]]:
 
 def _callers_variables(origin: int) -> list[tuple[str, Any]]:
     """Outermost first, from the frame with the id `origin`: that is where an input's name means something."""
-    frames = [user_frame()]
-    while id(frames[-1]) != origin and (caller := frames[-1].f_back):
-        frames.append(caller)
+    frames = [caller(user_frame())]
+    while id(frames[-1]) != origin and (outer := frames[-1].f_back):
+        frames.append(outer)
     frames = frames[::-1] if id(frames[-1]) == origin else frames[:1]
     scopes: list[Any] = [frames[0].f_globals, *(frame for frame in frames if not is_ours(frame))]
     return [pair for scope in scopes for pair in variables(scope)]

@@ -1,0 +1,128 @@
+"""`--compare`: a recording's array work, timed and checked under each policy."""
+
+import time
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from nbdispatch.api.programs import Recording, make_hook
+from nbdispatch.runtime import machine, reasons, scopes, stats
+from nbdispatch.runtime.agreement import difference, may_pick_either_zero
+from nbdispatch.runtime.counting import uncounted
+from nbdispatch.runtime.native import hooks
+from nbdispatch.runtime.recording.composites import with_implementations
+from nbdispatch.runtime.recording.replay import Replay
+from nbdispatch.runtime.settings import Settings
+
+_ZEROED = {"empty": "zeros", "empty_like": "zeros_like"}
+"""What is left unfilled in an empty array would differ from one replay to the next."""
+
+
+class Verdict(Enum):
+    REFERENCE = "the reference"
+    ALL_NUMPY = "NumPy's own"
+    EQUAL = "agree with NumPy's"
+    CLOSE = "agree to rounding, op by op"
+    PARTLY = "not all compared"
+    DIFFERENT = "DIFFER from NumPy's"
+
+
+@dataclass
+class Outcome:
+    seconds: float
+    """The better of two replays, copies included."""
+    ops: dict[str, int]
+    """How many each backend ran."""
+    verdict: Verdict
+    detail: str = ""
+    """The first difference, or what was not compared."""
+
+
+@dataclass
+class Comparison:
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    """By policy."""
+    failures: dict[str, str] = field(default_factory=dict)
+    """Why a policy was not timed."""
+    left_out: list[str] = field(default_factory=list)
+
+
+class _Replays:
+    """Made and used in one policy's scope."""
+
+    def __init__(self, recording: Recording) -> None:
+        listing, self.copies = recording.program._listing, recording.copies or {}
+        statements, calls = with_implementations(listing.statements, recording.composites)
+        statements = [
+            replace(each, op=_ZEROED[each.op]) if each.op in _ZEROED else each for each in statements
+        ]
+        self.replay = Replay(replace(listing, statements=statements), make_hook, calls)
+
+    def run(self) -> tuple[float, list[Any], Counter[stats.Key]]:
+        """Its time, the results that are alive at the end with the inputs, and what it counted."""
+        inputs = {ref: copy.copy("K") for ref, copy in self.copies.items()}
+        hooks.drain()
+        started = time.perf_counter()
+        returned = self.replay.run(inputs, checks=False)
+        seconds, counted = time.perf_counter() - started, Counter[stats.Key]()
+        for key, calls, *_ in hooks.drain():
+            counted[key] += calls
+        return seconds, [*returned.values(), *inputs.values()], counted
+
+    def verified(self) -> tuple[Verdict, str]:
+        """Each op is checked as it runs, since what the cell only printed or tested is gone at the end."""
+        with scopes.scoped({"verify": True}):
+            notes = [key.reason for key in self.run()[2] if not key.op]
+        if mismatch := next((note for note in notes if note.startswith(reasons.MISMATCH)), None):
+            return Verdict.DIFFERENT, mismatch
+        if skipped := next((note for note in notes if "not verified" in note.lower()), None):
+            return Verdict.PARTLY, skipped
+        if reasons.VERIFIED_TO_ROUNDING in notes:
+            return Verdict.CLOSE, ""
+        return (Verdict.EQUAL if reasons.VERIFIED in notes else Verdict.PARTLY), ""
+
+
+def _outcome(recording: Recording, reference: list[Any] | None) -> tuple[Outcome, list[Any]]:
+    replays = _Replays(recording)
+    first = replays.run()[0]
+    seconds, results, counted = replays.run()
+    ops = Counter[str]()
+    for key, calls in counted.items():
+        if key.op and key.op not in stats.COPIES:
+            ops[key.backend] += calls
+    verdict, detail = Verdict.REFERENCE if reference is None else Verdict.ALL_NUMPY, ""
+    if reference is not None and ops.keys() - {"numpy"}:
+        verdict, detail = replays.verified()
+    if reference is not None and verdict in (Verdict.EQUAL, Verdict.ALL_NUMPY):
+        either_zero = may_pick_either_zero(statement.op for statement in recording.program)
+        if found := difference(results, reference, exact=True, either_zero=either_zero):
+            verdict, detail = Verdict.DIFFERENT, f"A result has {found}."
+    return Outcome(min(first, seconds), dict(ops.most_common()), verdict, detail), results
+
+
+def compare(recording: Recording, policies: Iterable[str]) -> Comparison:
+    """Replay a recording that kept its inputs under each policy, on copies."""
+    comparison = Comparison(left_out=list(recording.program._listing.omitted))
+    if recording.copies is None or not len(recording.program):
+        return comparison
+    reference = None
+    with uncounted(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        for policy in dict.fromkeys(["numpy", *policies]):
+            try:
+                if why := machine.shortfall(Settings(policy)):
+                    raise RuntimeError(why)
+                with scopes.scoped({"policy": policy, "strict": False, "verify": False, "simulate": False}):
+                    comparison.outcomes[policy], results = _outcome(recording, reference)
+            except Exception as error:
+                comparison.failures[policy] = str(error)
+                if reference is None:
+                    break
+                continue
+            reference = results if reference is None else reference
+            del results
+    return comparison
