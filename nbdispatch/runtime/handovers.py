@@ -12,7 +12,7 @@ from nbdispatch.backends.base import Backend, Call, Refusal
 from nbdispatch.backends.dask import events, memory
 from nbdispatch.backends.dask.as_written import AsWritten
 from nbdispatch.program.ir import Place
-from nbdispatch.runtime import counting, forms, reasons, verification
+from nbdispatch.runtime import counting, forms, reasons, rounding, verification
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.offers import NUMPY_ONLY
 from nbdispatch.runtime.policies import Site
@@ -43,7 +43,8 @@ def _verify(place: Place, call: Call, arrays: list[Any], result: Any) -> None:
     """Afterwards, so only a call that wrote nothing, and whose arrays NumPy has room for."""
     fit = all(isinstance(array, np.ndarray) and array.nbytes <= memory.largest_result() for array in arrays)
     if fit and call.written is None and result is not None:
-        verification.checker(place, call.op.name, call.as_written, exact=False)(result)
+        trials = rounding.call_trials(call.op, *call.arguments) if call.arguments else ()
+        verification.checker(place, call.op.name, call.as_written, False, trials)(result)
     else:
         counting.note(place, "Not verified: the op writes in place, or an array is too large for NumPy.")
 
