@@ -6,7 +6,8 @@ from IPython.core.error import UsageError
 
 import nbdispatch as nd
 import nbdispatch.numpy as xp
-from nbdispatch.api.programs import Comparison, Recording, compare
+from nbdispatch.api.comparison import Comparison, Outcome, Verdict, compare
+from nbdispatch.api.programs import Recording
 from nbdispatch.backends.dask import OUT_OF_MEMORY_HINT
 from nbdispatch.notebook.activity import MOST_PROGRAMS, activity
 from nbdispatch.report import dataflow
@@ -121,13 +122,17 @@ def test_a_comparison_ignores_what_an_empty_array_holds(op, argument, monkeypatc
     partly_filled[1:] = 1
     recording.stop({"partly_filled": partly_filled})
     monkeypatch.setattr(np, op, lambda _: np.full(3, float(next(garbage))))
-    assert compare(recording, ["fused"]).agrees == {"numpy": True, "fused": True}
+    assert compare(recording, ["fused"]).outcomes["fused"].verdict is Verdict.ALL_NUMPY
 
 
 def test_a_comparison_shows_a_difference_and_keeps_text_as_text():
-    report = ComparisonReport(Comparison({"numpy": 2.0, "fused": 0.5}, {"fused": False}, {"gpu": HOSTILE}))
+    outcomes = {
+        "numpy": Outcome(2.0, {"numpy": 1}, Verdict.REFERENCE),
+        "fused": Outcome(0.5, {"fused": 1}, Verdict.DIFFERENT),
+    }
+    report = ComparisonReport(Comparison(outcomes, {"gpu": HOSTILE}))
     page = Page(report._repr_html_())
-    assert page.rows[2][2:] == ["4.00x", "DIFFER from NumPy's"] and "DIFFER" in repr(report)
+    assert page.rows[2][3:] == ["4.00x", "DIFFER from NumPy's"] and "DIFFER" in repr(report)
     assert HOSTILE in page.text and "img" not in page.tags
 
 
