@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch.autodiff.equality import same_bits
 from nbdispatch.numpy import _storage
 from nbdispatch.numpy._array import Array
 from nbdispatch.numpy._calls import DEEPEST, INERT, Handle, rebuilt
 from nbdispatch.numpy._function import named
-from nbdispatch.program.views import address, mirrored, outermost, same_bits
+from nbdispatch.program.views import address, mirrored, outermost
 from nbdispatch.runtime.scopes import recording
 
 _WORTH_SHARING = 4096

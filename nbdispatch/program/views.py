@@ -101,8 +101,3 @@ def as_bits(array: Any) -> Any:
     """A view whose elements are equal only where their bits are, unlike zeros and NaNs."""
     size = array.dtype.itemsize
     return array.view(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
-
-
-def same_bits(one: Any, other: Any) -> bool:
-    """For two arrays of one shape and dtype."""
-    return bool((as_bits(one) == as_bits(other)).all())

@@ -211,6 +211,22 @@ def test_a_constant_that_is_used_on_every_turn_is_not_copied_on_each(part):
     assert peak < 3.5 * data.nbytes
 
 
+@pytest.mark.parametrize(("part", "dtype"), [("data.T", "f4"), ("data[::-1, 1::2]", "f8"), ("data", "c16")])
+def test_one_changed_element_of_a_large_constant_is_noticed(part, dtype):
+    data = np.ones((800, 800), dtype)
+    view, wanted = eval(part, {"data": data.real}), []
+
+    def f(w):
+        total = 0
+        for changed in (0, 0), (0, 0), (-1, -1), (500, 7), (0, 0):
+            total = total + np.sum(view @ w)
+            wanted.append(view.sum(0))
+            view[changed] = 2
+        return total
+
+    np.testing.assert_array_equal(nd.grad(f)(np.ones(view.shape[1], view.dtype)), sum(wanted))
+
+
 def test_a_traced_gradient_replays_with_other_constants():
     def f(x, data, change):
         total = 0
