@@ -174,6 +174,7 @@ class Recording:
     def finish(self, returns: Any) -> None:
         self.program._listing = self.recorder.finish(returns)
         self.copies, self.composites = self.recorder.values.copies, self.recorder.composites
+        self.recorder.values.copies = None  # it is in a cycle, and so may linger
         del self.recorder
 
     def stop(self, names: FrameType | dict[str, Any] | None = None) -> None:

@@ -25,19 +25,29 @@ def _is_left_out(part: Any) -> bool:
     return False
 
 
+class _Pickler(pickle.Pickler):
+    parts: list[Any]
+
+    def persistent_id(self, part: Any) -> int | None:
+        if not _is_left_out(part):
+            return None
+        self.parts.append(part)
+        return len(self.parts) - 1
+
+
+class _Unpickler(pickle.Unpickler):
+    parts: list[Any]
+
+    def persistent_load(self, number: int) -> Any:
+        return self.parts[number]
+
+
 def _taken_apart(thing: Any) -> tuple[bytes, list[Any]]:
     """Its pickle, and what that leaves out: arrays, code and whatever cannot be pickled."""
-    parts: list[Any] = []
-
-    class Pickler(pickle.Pickler):
-        def persistent_id(self, part: Any) -> int | None:
-            if not _is_left_out(part):
-                return None
-            parts.append(part)
-            return len(parts) - 1
-
-    Pickler(file := io.BytesIO()).dump(thing)
-    return file.getvalue(), parts
+    pickler = _Pickler(file := io.BytesIO())
+    pickler.parts = []
+    pickler.dump(thing)
+    return file.getvalue(), pickler.parts
 
 
 def _is_array(part: Any) -> bool:
@@ -60,10 +70,6 @@ class Remembered:
             for now, copy in zip(parts, self.copies, strict=True)
         ):
             return
-        copies = self.copies
-
-        class Unpickler(pickle.Unpickler):
-            def persistent_load(self, number: int) -> Any:
-                return copies[number]
-
-        self.thing = Unpickler(io.BytesIO(self.pickled)).load()
+        unpickler = _Unpickler(io.BytesIO(self.pickled))
+        unpickler.parts = self.copies
+        self.thing = unpickler.load()

@@ -26,6 +26,9 @@ class Toy(nd.Backend):
         "sin": spoil, "cumsum": spoil, "cos": lambda x: x[:1], "tan": lambda x: NotImplemented,
     }
 
+class Close(nd.Backend):
+    ops = {"tanh": lambda x: np.nextafter(np.tanh(x), 2)}
+
 class Absent(Toy):
     def missing(self):
         return "plug it in"
@@ -33,6 +36,7 @@ class Absent(Toy):
 POINTS = """
 toy = toys:Toy
 mps = toys:Toy
+close = toys:Close
 absent = toys:Absent
 broken = toys:Nothing
 odd = toys:spoil
@@ -103,3 +107,9 @@ def test_a_plugin_that_is_missing_says_why_and_breaks_nothing(name, why, caplog)
 def test_a_name_that_resembles_a_command_is_still_a_policy(notebook):
     notebook.run("%dispatch mps")
     assert nd.get_policy() == "mps"
+
+
+def test_verify_says_that_a_plugin_agrees_to_rounding(notebook):
+    notebook.names["x"] = X + 1
+    summary = notebook.run("%%dispatch close --verify\ny = np.tanh(x)").summary
+    assert "agrees with NumPy to rounding" in summary and backends_of("tanh") == {"close"}

@@ -178,3 +178,23 @@ def test_an_array_that_comes_from_its_device_has_not_changed(notebook):
     cell = "y = xp.exp(x)\nimport os\nprint(y)\nz = y * 2"
     notebook.run(f"%%dispatch gpu --simulate --min-size 0 --record p\n{cell}")
     assert notebook.names["p"](np.zeros(3))["z"].tolist() == [2, 2, 2]
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        "np.array(['a', 'bc'], 'T')",
+        "np.array(['a', 'bc'])",
+        "np.arange(2).astype('M8[s]')",
+        "np.ones((0, 2))",
+        "np.array(np.nan)",
+        "np.ones(2, 'G')[::-1]",
+        "np.broadcast_to(np.arange(3, dtype='>i2'), (2, 3))",
+    ],
+)
+def test_unusual_arrays_that_nothing_changes(notebook, array):
+    notebook.run(f"import nbdispatch.numpy as xp; x = {array}")
+    notebook.run("%%dispatch --record first\ny = np.copy(x)\nimport os\nz = np.tile(y, 2)")
+    notebook.run("with nd.record() as second:\n    z = xp.tile(xp.copy(x), 2)")
+    for program in notebook.names["first"], notebook.names["second"]:
+        np.testing.assert_array_equal(program(notebook.names["x"])["z"], np.tile(notebook.names["x"], 2))

@@ -24,6 +24,8 @@ _MOST_CHECKSUM_ROUNDS = 4
 
 
 def _checksum(array: Array) -> int:
+    if array.dtype.hasobject:  # strings of varying length
+        return hash(tuple(array.flat))
     return zlib.crc32(array.ravel("K").view(np.uint8).data)
 
 
@@ -49,6 +51,8 @@ class Watch:
             self.note(array)
 
     def stop(self) -> None:
+        if self.shadows:
+            self.shadows.clear()  # its callbacks refer to it
         self.checksums = self.shadows = None
 
     def look_away(self) -> None:
@@ -82,7 +86,11 @@ class Watch:
         key = id(owner := outermost(array))
         if key not in shadows:  # its pages take no memory until they are written
             low, high = byte_bounds(owner)
-            shadows[key] = weakref.ref(owner, lambda _: shadows.pop(key)), low, np.empty(high - low, np.uint8)
+            shadows[key] = (
+                weakref.ref(owner, lambda _: shadows.pop(key, None)),
+                low,
+                np.empty(high - low, np.uint8),
+            )
         shadow = mirrored(array, *shadows[key][1:])
         return None if shadow is None else as_bits(shadow)
 
