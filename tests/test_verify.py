@@ -39,6 +39,7 @@ def to_rounding(name, ours, *args, **kwargs):
         ("sum", wide(lambda a: a.sum(0)), [CENTRED], {"axis": 0}),
         ("mean", wide(lambda a: a.mean(0)), [np.sort(CENTRED, 0)], {"axis": 0}),
         ("cumsum", wide(np.cumsum), [WAVE], {}),
+        ("cumsum", wide(np.cumsum), [WAVE], {"dtype": "f4"}),
         ("matmul", wide(np.matmul), [MATRIX, np.linalg.inv(MATRIX)], {}),
         ("fft.fft", lambda a: scipy.fft.ifft(a).conj() * len(a), [WAVE], {}),
         ("fft.irfft", wide(scipy.fft.irfft), [np.eye(301)[7]], {}),
@@ -71,12 +72,17 @@ def test_one_large_value_excuses_no_small_one(name, args, kwargs):
     assert "(1 of " in to_rounding(name, ours, *args, **kwargs)
 
 
+def test_the_error_of_numpys_own_sum_excuses_nothing():
+    ones = np.ones((5000, 2), "f2")  # NumPy's sum stops growing at 2,048
+    assert "where NumPy gives 2048" in to_rounding("sum", [5000, 5000], ones, axis=0)
+
+
 def test_what_counts_as_equal():
     assert difference(np.array([np.nan, 1]), np.array([-np.nan, 1]), True) is None
     for ours, numpys in (0.0, -0.0), (complex(1, 0.0), complex(1, -0.0)), (complex(np.nan, 1), np.nan + 2j):
         assert difference(np.array(ours), np.array(numpys), True)
     for ours, numpys in (np.inf, 1e300), (1e300, np.inf), (np.inf, -np.inf), (np.nan, 1.0), (1.0, np.nan):
-        assert difference(np.array(ours), np.array(numpys), False, [np.array(-np.inf)])
+        assert difference(np.array(ours), np.array(numpys), False, [np.array(0.0), np.array(-np.inf)])
     assert difference((1.0,), (1.0, 2.0), True) == "1 results where NumPy gives 2"
 
 

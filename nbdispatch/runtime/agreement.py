@@ -44,7 +44,7 @@ def _excess(ours: Any, numpys: Any) -> Any:
 def difference(
     ours: Any, numpys: Any, exact: bool, trials: Iterable[Any] = (), either_zero: bool = False
 ) -> str | None:
-    """The first, in words. `trials` are NumPy's results with rounding errors, and are taken as needed."""
+    """The first, in words. `trials` are from `rounding`, and are taken only as needed."""
     ours, numpys = _leaves(ours), _leaves(numpys)
     if len(ours) != len(numpys):
         return f"{len(ours)} results where NumPy gives {len(numpys)}"
@@ -56,11 +56,12 @@ def difference(
         if not exact and other.dtype.kind in "fc" and wrong[-1].any():
             excess[number] = _excess(one, other)
             wrong[-1] &= ~((excess[number] <= 0) | (np.isnan(one) & np.isnan(other)))
-    trials = iter(trials)
+    trials, start = iter(trials), None
     while any(wrong[number].any() for number in excess) and (trial := next(trials, None)) is not None:
-        for number, moved in enumerate(_leaves(trial)):
-            if number in excess and moved.shape == numpys[number].shape:
-                distance = _MARGIN * abs(moved - numpys[number])
+        start = start or _leaves(trial)
+        for number, (moved, still) in enumerate(zip(_leaves(trial), start, strict=False)):
+            if number in excess and moved.shape == still.shape == numpys[number].shape:
+                distance = _MARGIN * abs(np.subtract(moved, still, dtype=np.result_type(still, float)))
                 wrong[number] &= ~((excess[number] <= distance) & np.isfinite(distance))
     for one, other, mask in zip(ours, numpys, wrong, strict=True):
         if mask.any():

@@ -1,11 +1,12 @@
 """How far rounding can move each element of a result.
 
 NumPy does the work again on terms that are off by a few roundings. An element whose terms cancel then moves
-on the scale of those terms, and its neighbours do not, whatever the op.
+on the scale of those terms, and its neighbours do not, whatever the op. The first trial has the terms as
+they are. Narrow floats are summed as doubles, or the error of NumPy's own sum would excuse any other.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,10 @@ from nbdispatch.backends.interpret import values_of
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.ops.signatures import signature_of
 from nbdispatch.ops.tables import STRIDE_BLIND, words
-from nbdispatch.program.ir import Kernel
+from nbdispatch.program.ir import DType, Kernel, Value
 from nbdispatch.runtime.offload import replace_arrays
 
-_TRIALS = 6
+_TRIALS = 7
 _FEWEST_ROUNDINGS = 64
 _FACTORISATIONS = words("cholesky det eig eigh eigvals eigvalsh inv lstsq pinv qr slogdet solve svd svdvals")
 
@@ -26,20 +27,26 @@ def _is_array(value: object) -> bool:
     return isinstance(value, np.ndarray)
 
 
+def _wide(dtype: DType) -> DType:
+    return np.promote_types(dtype, np.float64) if dtype.kind in "fc" else dtype
+
+
 def _perturbed(array: Any, trial: int, random: Any, roundings: int = 0, axes: Any = ()) -> Any:
     """A copy whose floats are off by a share of their own size, or of the largest along `axes`.
 
-    The first trial moves them all one way, as the errors of a long sum can.
+    Trial 1 moves them all one way, as the errors of a long sum can.
     """
     if array.dtype.kind not in "fc" or not array.size:
         return array.copy("K")
+    if not trial:
+        return array.astype(_wide(array.dtype))
     eps = float(np.finfo(array.dtype).eps)
     share = min(max(roundings, _FEWEST_ROUNDINGS) * eps, eps**0.5)
     scale = np.max(np.where(np.isfinite(array), abs(array), 0), axis=axes, keepdims=True)
-    direction = random.uniform(-1, 1, array.shape) if trial else 1
-    if trial and array.dtype.kind == "c":
+    direction = random.uniform(-1, 1, array.shape) if trial > 1 else 1
+    if trial > 1 and array.dtype.kind == "c":
         direction = direction + 1j * random.uniform(-1, 1, array.shape)
-    return np.add(array, share * scale * direction, out=np.empty_like(array))
+    return np.add(array, share * scale * direction, out=np.empty_like(array, _wide(array.dtype)))
 
 
 def kernel_trials(kernel: Kernel, inputs: Sequence[Any]) -> Iterator[Any]:
@@ -51,6 +58,10 @@ def kernel_trials(kernel: Kernel, inputs: Sequence[Any]) -> Iterator[Any]:
             roundings[instruction.args[0]] = kernel.domain.size // instruction.result.size
         elif instruction.ufunc and instruction.ufunc.__name__ not in STRIDE_BLIND:
             roundings |= {number: 0 for number in instruction.args if kernel.value(number).shape}
+    if kernel.reduces:
+        root, result = kernel.root, Value(_wide(kernel.root.result.dtype), kernel.root.result.shape)
+        root = replace(root, dtypes=tuple(map(_wide, root.dtypes)), result=result)
+        kernel = replace(kernel, instructions=(*kernel.instructions[:-1], root))
     for trial in range(_TRIALS):
         copies = [np.array(value) if _is_array(value) else value for value in inputs]
         for number, value in enumerate(values_of(kernel, copies)):
@@ -77,6 +88,10 @@ def call_trials(
 ) -> Iterator[Any]:
     """`call` stands for the op's function, where that returns no result."""
     random, mixed = np.random.default_rng(0), _mixed_axes(op, args, kwargs)
+    asked = None if op.kind is Kind.COMPOSITE else kwargs.get("dtype")
+    if asked is not None and np.dtype(asked).kind in "fc":  # the terms are rounded to it first
+        args = replace_arrays(args, lambda a: a.astype(asked) if a.dtype.kind in "fc" else a, _is_array)
+        kwargs = {**kwargs, "dtype": _wide(np.dtype(asked))}
     sizes = [0]
     replace_arrays((args, kwargs), lambda array: sizes.append(array.size), _is_array)
     for trial in range(_TRIALS):
@@ -84,6 +99,9 @@ def call_trials(
         def change(array: Any, trial: int = trial) -> Any:
             return _perturbed(array, trial, random, *((0, mixed(array)) if mixed else (max(sizes), ())))
 
-        with suppress(Exception):  # such operands may be out of the op's domain
+        try:
             changed = replace_arrays((args, kwargs), change, _is_array)
             yield (call or op.function)(*changed[0], **changed[1])
+        except Exception:  # such operands may be out of the op's domain
+            if not trial:
+                return

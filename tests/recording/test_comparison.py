@@ -44,11 +44,11 @@ def test_it_replays_on_copies_and_counts_nothing():
 
 def test_a_sum_that_is_only_printed_differs_on_dask(notebook):
     dask = pytest.importorskip("dask")
-    notebook.run("o = np.ones((20_000, 2), 'f2')")  # NumPy's sum stops growing at 2,048
-    with dask.config.set({"array.chunk-size": "4kB"}):
+    notebook.run("o = np.ones((100_000, 2), 'f4'); o[0] = 2**24")  # from there NumPy's sum stops growing
+    with dask.config.set({"array.chunk-size": "80kB"}):
         rows, text = compared(notebook, "print(o.sum(axis=0))", "--min-size 0")
     assert rows["dask"][0].startswith("dask") and rows["dask"][1] == "DIFFER from NumPy's"
-    assert re.search(r"dask: Mismatch at line 2: sum gave .* where NumPy gives 2048", text)
+    assert re.search(r"dask: Mismatch at line 2: sum gave .* where NumPy gives 16777216", text)
 
 
 @pytest.fixture
