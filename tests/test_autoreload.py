@@ -103,3 +103,12 @@ def test_a_decorated_method_that_comes_to_need_a_closure(arrays, edit, tmp_path)
     path = tmp_path / "my_model.py"
     path.write_text(path.read_text().replace("return v * 2", "return v * len(__class__.__name__)"))
     assert arrays.run("model.step(x)[-1]").result == len("Model")
+
+
+@pytest.mark.parametrize("later", ["@nd.op", ""])
+def test_an_op(arrays, edit, later):
+    edit(2, "@nd.op")
+    start(arrays)
+    assert arrays.run("f(x)[-1]").result == 2
+    edit(3, later)
+    assert arrays.run("f(x)[-1]").result == 3

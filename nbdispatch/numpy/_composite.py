@@ -18,6 +18,7 @@ from nbdispatch.numpy._keeping import watched
 from nbdispatch.ops import registry
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.program.ir import NOWHERE, Place
+from nbdispatch.rewrite import reloads
 from nbdispatch.runtime import counting, machine, offload, pins, reasons, residency, scopes
 from nbdispatch.runtime.native import MISSING
 from nbdispatch.runtime.policies import Site, check_backend
@@ -57,6 +58,11 @@ class Composite(Primitive):
             pins.by_op[self._op] = pins.by_op.pop(earlier)
         registry.add(self._op)
         by_name[name] = self
+        reloads.follow(Composite, Composite._replace)
+
+    def _replace(self, new: Run) -> None:
+        """After its module was reloaded: be what has taken its place there, decorated or not."""
+        self.__dict__ = vars(new if type(new) is Composite else Composite(new, self._op.name, self._fuse))
 
     def implement(self, backend: str) -> Callable[[F], F]:
         """A decorator for a function that does the whole op on one backend, in place of its body.

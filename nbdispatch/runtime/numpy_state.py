@@ -12,7 +12,7 @@ from nbdispatch.runtime.native import hooks
 ERRSTATE = np._core.umath._extobj_contextvar  # type: ignore[attr-defined]
 
 
-class _Relay:
+class _Log:
     """NumPy's log for an op that runs out of its turn."""
 
     def write(self, text: str) -> None:
@@ -20,15 +20,15 @@ class _Relay:
 
 
 def vet_errstate() -> object:
-    """Why ops must be left to NumPy. Or else a state that relays where this one warns; None if none does."""
+    """Why ops must be left to NumPy. Or else a state that logs where this one warns; None if none does."""
     modes = np.geterr()
     if not set(modes.values()) <= {"ignore", "warn"}:
         return reasons.ERRSTATE
     if np.getbufsize() != BUFFER_SIZE:
         return reasons.BUFFER_SIZE
-    relayed: dict[str, Any] = {kind: "log" for kind, mode in modes.items() if mode == "warn"}
-    with np.errstate(call=_Relay(), **relayed):
-        return ERRSTATE.get() if relayed else None
+    logged: dict[str, Any] = {kind: "log" for kind, mode in modes.items() if mode == "warn"}
+    with np.errstate(call=_Log(), **logged):
+        return ERRSTATE.get() if logged else None
 
 
 def reuse_of_temporaries() -> dict[str, bool]:

@@ -89,10 +89,10 @@ static PyObject *in_order(Hook *hook, Work run, const void *work, PyObject *vari
 
 PyObject *numpy_in_order(Hook *hook, Work run, const void *work)
 {
-    PyObject *relaying = errstate_verdict();
-    if (relaying && (relaying == Py_None || PyUnicode_Check(relaying)))
+    PyObject *logging = errstate_verdict();
+    if (logging && (logging == Py_None || PyUnicode_Check(logging)))
         return run(work);
-    return relaying ? in_order(hook, run, work, shared.errstate, relaying) : NULL;
+    return logging ? in_order(hook, run, work, shared.errstate, logging) : NULL;
 }
 
 PyObject *kernel_in_order(Hook *hook, Work run, const void *work)
