@@ -3,12 +3,13 @@
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from types import FrameType
 
 import numpy as np
 
 from nbdispatch.backends.base import Refusal
-from nbdispatch.program.ir import Instruction, Kernel
+from nbdispatch.program.ir import Kernel, Place
 
 _ERRORS = (
     (1, "divide", "divide by zero"),
@@ -16,6 +17,10 @@ _ERRORS = (
     (4, "under", "underflow"),
     (8, "invalid", "invalid value"),
 )
+
+Give = Callable[[Place], None]
+holder: ContextVar[Callable[[Give], None] | None] = ContextVar("nbdispatch warnings", default=None)
+"""Takes the warnings of a kernel that runs out of its turn, to give them later."""
 
 
 def is_ours(frame: FrameType) -> bool:
@@ -29,16 +34,18 @@ def user_frame() -> FrameType:
     return frame
 
 
-def _warn(instruction: Instruction, error: str) -> None:
+def warning(text: str, place: Place | None = None) -> Give:
+    """What gives a warning of the running op, at `place` or else at the one that it is given."""
     frame = user_frame()
-    warnings.warn_explicit(
-        f"{error} encountered in {instruction.ufunc.__name__ if instruction.ufunc else 'cast'}",
-        RuntimeWarning,
-        frame.f_code.co_filename,
-        instruction.place.line or frame.f_lineno,
-        frame.f_globals.get("__name__", "<string>"),
-        frame.f_globals.setdefault("__warningregistry__", {}),
-    )
+    file, line, names = frame.f_code.co_filename, frame.f_lineno, frame.f_globals
+    module = str(names.get("__name__", "<string>"))
+
+    def give(default: Place) -> None:
+        own = 0 if module.startswith("numpy.") else (place or default).line  # NumPy's Python code called it
+        registry = names.setdefault("__warningregistry__", {})
+        warnings.warn_explicit(text, RuntimeWarning, file, own or line, module, registry)
+
+    return give
 
 
 def refuse_flags(flags_by_step: bytes) -> None:
@@ -62,8 +69,10 @@ def flag_reporter(kernel: Kernel, owners: Sequence[Sequence[int]]) -> Callable[[
         ]
         if kernel.reduces and errors[-1]:  # NumPy's warning for this points into NumPy's own source
             raise Refusal("the reduction met a floating-point error, which NumPy reports")
+        hold = holder.get()
         for instruction, texts in zip(kernel.instructions, errors, strict=True):
-            for text in texts:
-                _warn(instruction, text)
+            name = instruction.ufunc.__name__ if instruction.ufunc else "cast"
+            for give in (warning(f"{text} encountered in {name}", instruction.place) for text in texts):
+                hold(give) if hold else give(instruction.place)
 
     return report

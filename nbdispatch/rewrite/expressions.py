@@ -6,7 +6,8 @@ on the interpreter's stack. The original tree is never changed: cold code shares
 """
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -109,6 +110,20 @@ def unpacks(call: ast.Call) -> bool:
     return any(isinstance(arg, ast.Starred) for arg in call.args) or any(k.arg is None for k in call.keywords)
 
 
+def _is_mistaken(call: ast.Call) -> bool:
+    """Whether the compiler warns of it, or refuses it."""
+    names = [keyword.arg for keyword in call.keywords if keyword.arg]
+    return isinstance(call.func, _LITERALS) or len(set(names) - {"__debug__"}) < len(names)
+
+
+def _counts_references(call: ast.Call) -> bool:
+    """From Python 3.14 a local variable is passed without a new reference, which a hook would add."""
+    match call:
+        case ast.Call(ast.Name("getrefcount") | ast.Attribute(attr="getrefcount"), [ast.Name()]):
+            return True
+    return False
+
+
 def is_watched(node: ast.AST | None) -> bool:
     """Whether any other code that the expression runs is run by a hook, which first computes what waits."""
     if (
@@ -120,7 +135,7 @@ def is_watched(node: ast.AST | None) -> bool:
     if found := operation(node):
         return all(map(is_watched, found[1]))
     match node:
-        case ast.Call(func) if isinstance(func, _LITERALS) or unpacks(node):
+        case ast.Call() if _is_mistaken(node) or _counts_references(node) or unpacks(node):
             return False
         case (
             ast.Attribute()
@@ -150,13 +165,28 @@ class Expressions:
         self.class_name = class_name.lstrip("_")
         self.hooks = 0
         self.has_generator = False
+        self.spans_lines = False
+        """Whether the site that is being rewritten does."""
 
     def hook(self, kind: str, where: ast.AST, args: Sequence[ast.expr] = (), **details: Any) -> ast.Call:
-        self.hooks += 1
-        spec = Spec(kind, getattr(where, "lineno", 0), guarded=self.guarded, **details)
-        position = _position(where)
         args = [arg if "lineno" in vars(arg) else placed(arg, where) for arg in args]
-        return ast.Call(self.link(spec, position), args, [], **position)
+        return ast.Call(self.linked(kind, where, **details), args, [], **_position(where))
+
+    def linked(self, kind: str, where: ast.AST, **details: Any) -> ast.expr:
+        """An expression for a new hook."""
+        self.hooks += 1
+        spec = Spec(
+            kind, getattr(where, "lineno", 0), guarded=self.guarded, spans_lines=self.spans_lines, **details
+        )
+        return self.link(spec, _position(where))
+
+    @contextmanager
+    def spanning(self) -> Iterator[None]:
+        self.spans_lines = True
+        try:
+            yield
+        finally:
+            self.spans_lines = False
 
     def test(self, node: ast.expr) -> ast.expr:
         """An expression whose truth is asked for."""
@@ -173,6 +203,10 @@ class Expressions:
     def element(self, node: ast.expr, guard: str) -> ast.expr:
         """What a comprehension yields, hashes or merely keeps."""
         return self.expr(node)
+
+    def after_keys(self, keys: Sequence[ast.expr | None], node: ast.expr) -> ast.expr:
+        """A rewritten item that is evaluated before these keys are hashed."""
+        return node
 
     def as_written(self, node: ast.expr) -> ast.expr:
         return node
@@ -195,6 +229,9 @@ class Expressions:
             return node
         if type(node) in (ast.Slice, ast.Tuple) and _is_fixed_index(node):
             return node
+        if not self.spans_lines and node.lineno != node.end_lineno:
+            with self.spanning():
+                return self.expr(node, lazy)
         if found := operation(node):
             return self.hook("operator", node, self.operands(found[1]), op=found[0], lazy=lazy)
         match node:
@@ -221,7 +258,7 @@ class Expressions:
         return changed(node, **{name: part(value) for name, value in ast.iter_fields(node)})
 
     def call(self, node: ast.Call, lazy: bool) -> ast.expr:
-        if isinstance(node.func, _LITERALS):  # a mistake, which the compiler warns about
+        if _is_mistaken(node) or _counts_references(node):
             return self.as_written(node)
         keywords = [self.parts(keyword) for keyword in node.keywords]
         if unpacks(node):
@@ -235,9 +272,9 @@ class Expressions:
             where = _from_name_of(node.func, node)
         else:
             callee = self.expr(node.func)
-        call = self.hook("call", where, [callee, *self.operands(node.args, node.keywords)], lazy=lazy)
-        call.keywords = keywords
-        return call
+        items = [callee, *self.operands(node.args, node.keywords), *(keyword.value for keyword in keywords)]
+        names = [keyword.arg for keyword in keywords]
+        return self.hook("call", where, [ast.Tuple(items, ast.Load())], lazy=lazy, keywords=names)
 
     def comprehension(self, node: Comprehension) -> ast.expr:
         """`[hot if @is_hot else cold for @is_hot, @phase in hook(items) for x in @phase]`."""
@@ -257,9 +294,12 @@ class Expressions:
         def clause(original: ast.comprehension, iterable: ast.expr) -> ast.comprehension:
             return changed(original, iter=iterable, ifs=[either(test, self.test) for test in original.ifs])
 
-        parts = _ELEMENTS[type(node)].items()
+        def element(name: str, original: ast.expr) -> ast.expr:
+            rewritten = self.element(original, _ELEMENTS[type(node)][name])
+            return self.after_keys([vars(node)["key"]], rewritten) if name == "value" else rewritten
+
         results = {
-            name: either(getattr(node, name), partial(self.element, guard=guard)) for name, guard in parts
+            name: either(getattr(node, name), partial(element, name)) for name in _ELEMENTS[type(node)]
         }
         clauses = [clause(first, placed(_load(_PHASE), first.iter))]
         clauses += [

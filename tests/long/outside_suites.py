@@ -29,9 +29,6 @@ SUITES = {
 }
 KNOWN = {
     "TestCreationFuncs::test_for_reference_leak": "a device's cached plan holds the integer that it counts",
-    "PEP626Tests::test_lineno_after_with": (
-        "with barriers, a frame that an error has left has the `with` as its `f_lineno`; tracebacks are right"
-    ),
 }
 
 
@@ -46,9 +43,9 @@ class Plugin:
             return
         from nbdispatch.api.entries import Dispatched
         from nbdispatch.notebook.options import parse
-        from nbdispatch.rewrite import sources
+        from nbdispatch.rewrite import twins
 
-        sources.is_users = lambda function: function.__code__.co_filename == self.path
+        twins.is_users = lambda function: function.__code__.co_filename == self.path
         self.wrap = functools.partial(Dispatched, overrides=parse(self.header).overrides)
 
     def pytest_runtest_call(self, item):
