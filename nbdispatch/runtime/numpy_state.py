@@ -1,17 +1,34 @@
 """What the installed NumPy does that the hooks must mirror, found by trying it."""
 
+from typing import Any
+
 import numpy as np
 
+from nbdispatch.backends.flags import warning
 from nbdispatch.backends.fused.folds import BUFFER_SIZE
 from nbdispatch.runtime import reasons
+from nbdispatch.runtime.native import hooks
+
+ERRSTATE = np._core.umath._extobj_contextvar  # type: ignore[attr-defined]
 
 
-def vet_errstate() -> str | bool:
-    """Why ops must be left to NumPy, or else whether a floating-point error gives a warning."""
-    modes = set(np.geterr().values())
-    if not modes <= {"ignore", "warn"}:
+class _Log:
+    """NumPy's log for an op that runs out of its turn."""
+
+    def write(self, text: str) -> None:
+        hooks.hold_warning(warning(text.removeprefix("Warning: ").rstrip()))
+
+
+def vet_errstate() -> object:
+    """Why ops must be left to NumPy. Or else a state that logs where this one warns; None if none does."""
+    modes = np.geterr()
+    if not set(modes.values()) <= {"ignore", "warn"}:
         return reasons.ERRSTATE
-    return reasons.BUFFER_SIZE if np.getbufsize() != BUFFER_SIZE else "warn" in modes
+    if np.getbufsize() != BUFFER_SIZE:
+        return reasons.BUFFER_SIZE
+    logged: dict[str, Any] = {kind: "log" for kind, mode in modes.items() if mode == "warn"}
+    with np.errstate(call=_Log(), **logged):
+        return ERRSTATE.get() if logged else None
 
 
 def reuse_of_temporaries() -> dict[str, bool]:

@@ -23,6 +23,7 @@ NUMPY_ONLY = frozenset(
         reasons.NUMPY_RAISES,
         REJECTED,
         reasons.UNUSUAL_MEMORY,
+        reasons.TWO_MAPS,
         reasons.SCALAR_DOES_NOT_FIT,
         reasons.DRAWS,
         reasons.EXPORTS,
@@ -125,7 +126,7 @@ class Offer:
         if not dispatcher.has_device or reason in NUMPY_ONLY:
             return False
         entries = [entry for entry in map(self.table.find, arrays) if entry]
-        if dispatcher.forecasts or op.kind is Kind.VIEW:  # such ops follow the data
+        if op.kind is Kind.VIEW:  # it follows the data
             return any(entry.stale for entry in entries)
         sizes = [array.size for array in arrays]
         if op.name in _FILLED:
@@ -147,6 +148,8 @@ class Offer:
         target = args[0] if device.writes(op) and args else None
         if device.writes(op) and not (offload.is_host_array(target) and target.flags.writeable):  # type: ignore[union-attr]
             return reasons.NUMPY_RAISES
+        if target is not None and hooks.may_alias(target, *arrays):
+            return reasons.TWO_MAPS
         called = op
         if op.name in _READ_NO_VALUES and (made := _without_model(op, args, kwargs)):
             (called, args, kwargs), arrays = made, []
@@ -154,14 +157,15 @@ class Offer:
         if obstacle := hooks.vet_warnings() or work.obstacle():
             return obstacle
 
-        why = "its operands are on the device" if self.dispatcher.forecasts else self.dispatcher.device_reason
+        why = self.dispatcher.device_reason
+
+        are_views: list[bool] = []
 
         def run(views: list[Any]) -> Any:
             placed = dict(zip(map(id, arrays), views, strict=True))
-            return device.call(
-                called,
-                *offload.replace_arrays((args, kwargs), lambda a: placed[id(a)], offload.is_host_array),
-            )
+            given = offload.replace_arrays((args, kwargs), lambda a: placed[id(a)], offload.is_host_array)
+            are_views[:] = device.views(called, *given)
+            return device.call(called, *given)
 
         def shares(result: Any) -> counting.Shares:
             results = [] if target is not None else harmless.arrays_in([result]) or []
@@ -174,9 +178,19 @@ class Offer:
             self.place, device.name, called, args, kwargs, target
         )
         outcome = work.attempt(arrays, target, run, shares)
-        if check and not isinstance(outcome, str):
+        if isinstance(outcome, str):
+            return outcome
+        if check:
             check(outcome[0])
-        return (None, device.name) if target is not None and not isinstance(outcome, str) else outcome
+        return None if target is not None else _as_views(outcome[0], are_views), device.name
+
+
+def _as_views(result: Any, are_views: list[bool]) -> Any:
+    """NumPy neither resizes a view nor computes into one, and the second decides later results' layout."""
+    if not isinstance(result, tuple | list):
+        return result.view() if are_views[0] else result
+    parts = (part.view() if is_view else part for part, is_view in zip(result, are_views, strict=True))
+    return getattr(result, "_make", type(result))(parts)
 
 
 def _without_model(

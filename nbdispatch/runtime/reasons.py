@@ -13,6 +13,7 @@ PLAIN_COPY = "a plain copy or fill"
 CREATES = "NumPy creates the array"
 DRAWS = "NumPy draws random numbers, so that seeds keep their streams"
 EXPORTS = "the data leaves the array"
+TWO_MAPS = "the target and an operand may be two maps of one file"
 NUMPY_RAISES = "NumPy rejects these operands"
 
 NO_KERNEL = "the fused engine has no loop for this op"
@@ -29,6 +30,9 @@ SPECIAL_ERRSTATE = "scipy.special.errstate asks for warnings or errors"
 NO_GPU = "there is no usable GPU"
 NOT_ON_GPU = "the op is not on the GPU's allow-list"
 GPU_ARGUMENTS = "the GPU does not take the op in this form"
+THREAD_LOOKS_ON = "another thread of yours may use the arrays meanwhile"
+HANDLER_LOOKS_ON = "a signal or warning handler of yours may use the arrays meanwhile"
+FINALIZER_LOOKS_ON = "a finalizer of yours, such as __del__, may use the arrays meanwhile"
 OUT_OF_MEMORY = "the device is out of memory"
 
 NO_FALLBACK = frozenset(
@@ -44,6 +48,7 @@ NO_FALLBACK = frozenset(
         CREATES,
         DRAWS,
         EXPORTS,
+        TWO_MAPS,
         NUMPY_RAISES,
         REJECTED,
     }
@@ -56,5 +61,6 @@ IS_VERIFIED = "is verified"
 
 # How some notes begin.
 VERIFIED = "Verified"
+VERIFIED_TO_ROUNDING = "Verified to rounding"
 MISMATCH = "Mismatch at line"
 DATA_LOST = "The GPU failed"

@@ -90,6 +90,29 @@ PyObject *perform(const Call *call)
     return (call->in_place ? operator->in_place : operator->binary)(args[0], args[1]);
 }
 
+static PyObject *perform_work(const void *call)
+{
+    return perform(call);
+}
+
+/* As `astype` and the mean of nothing have. They do not pass through an errstate. */
+static int has_other_warnings(const Call *call)
+{
+    for (Py_ssize_t i = 0; i < call->nargs; i++)
+        if (PyArray_Check(call->args[i]) && size_of((PyArrayObject *)call->args[i]) == 0)
+            return 1;
+    return NUMBER(call->form, FORM_ROUTE) == ROUTE_FUSABLE && NUMBER(call->form, FORM_ARITY) == 0;
+}
+
+PyObject *perform_in_order(Hook *hook, const Call *call)
+{
+    if (thread.pending && has_other_warnings(call) && flush_earlier() < 0)
+        return NULL;
+    int is_late = thread.computing && hook->lazy && hook->spans_lines;
+    int is_early = thread.pending && is_ahead();
+    return is_late || is_early ? numpy_in_order(hook, perform_work, call) : perform(call);
+}
+
 static Py_ssize_t argument_count(const Call *call)
 {
     return call->nargs + (call->kwnames ? PyTuple_GET_SIZE(call->kwnames) : 0);
@@ -127,7 +150,7 @@ static PyObject *timed(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
     if (largest >= 0 && !is_view && !(tally = find_tally(hook, dispatcher, call->form, reason)))
         return NULL;
     double start = now();
-    PyObject *result = perform(call);
+    PyObject *result = perform_in_order(hook, call);
     double seconds = now() - start;
     if (result && record_ran(call->record, names.numpy, seconds) < 0)
         Py_CLEAR(result);
@@ -156,6 +179,12 @@ done:
     return result;
 }
 
+/* The small views of a lazy array are read-only ndarrays, and a store into one is the backend's to do. */
+static int may_be_lazy(Dispatcher *dispatcher, PyObject *operand)
+{
+    return PyArray_CheckExact(operand) ? !is_writable(operand) : is_lazy_array(dispatcher, operand);
+}
+
 /* For a backend that works out of core: a product of small arrays can be far larger than memory. */
 static int may_be_large(Dispatcher *dispatcher, const Call *call, npy_intp largest)
 {
@@ -164,8 +193,8 @@ static int may_be_large(Dispatcher *dispatcher, const Call *call, npy_intp large
     int found =
         NUMBER(call->form, FORM_ROUTE) == ROUTE_NUMPY && (double)largest * largest >= dispatcher->min_size;
     for (Py_ssize_t i = 0; i < argument_count(call); i++)
-        found |= is_lazy_array(dispatcher, call->args[i]);
-    return found || (call->target && is_lazy_array(dispatcher, call->target));
+        found |= may_be_lazy(dispatcher, call->args[i]);
+    return found || (call->target && may_be_lazy(dispatcher, call->target));
 }
 
 static int suits_recipe(Dispatcher *dispatcher, const Call *call, npy_intp largest)
@@ -203,6 +232,9 @@ PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
     if (!thread.residency && !has_recipe &&
         (!dispatcher->offers || (reason == shared.SMALL && !may_be_large(dispatcher, call, largest))))
         return timed(hook, dispatcher, call, reason, bytes, largest);
+    PyObject *written = call->target || call->form != shared.setitem ? call->target : call->args[0];
+    if (may_alias(written, call->args, argument_count(call)))
+        reason = shared.TWO_MAPS;
     double start = now();
     PyObject *answer = offer(hook, dispatcher, call, reason, has_recipe);
     if (answer && PyTuple_Check(answer)) {
