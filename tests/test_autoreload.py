@@ -8,6 +8,8 @@ import pytest
 import nbdispatch as nd
 from tests.notebooks import ops_on
 
+pytest.importorskip("IPython.extensions.autoreload", reason="IPython 7 has none from Python 3.12")
+
 MODULE = """
 import numpy as np, nbdispatch as nd
 {padding}

@@ -435,3 +435,7 @@ def test_ipython_may_rename_a_frame_or_a_local(arrays, monkeypatch, tmp_path, fu
     (tmp_path / "cell.ipy").write_text(f"%%dispatch fused\n%%timeit -n1 -r1 k = x - 1\n{WORK}")
     ran = arrays.run(f"%run {tmp_path / 'cell.ipy'}")
     assert "Error" not in ran.printed and ops_on("fused") == {"subtract", "multiply", "add"}
+
+
+def test_a_docstring_is_never_taken_for_a_header(arrays):
+    assert arrays.run('%%dispatch auto\n"%%dispatch fused"\n__doc__').result == "%%dispatch fused"

@@ -15,6 +15,7 @@ from nbdispatch.notebook.snippets import RUNS_PYTHON
 
 _HEADER = re.compile(r"\s*%%dispatch(?=[\s#]|$)(.*)", re.IGNORECASE | re.DOTALL)
 _MARKER = "%%dispatch "
+"""How the string begins. It has the prefix `u` too, which tells it from a cell's docstring."""
 
 
 def _is_blank(line: str) -> bool:
@@ -49,7 +50,7 @@ class HeaderTransformer:
             options.parse(line)
         except UsageError:
             return [magic_call(line)]
-        marker = repr(_MARKER + " ".join(options.words_of(line))) + "\n"
+        marker = "u" + repr(_MARKER + " ".join(options.words_of(line))) + "\n"
         magics = [earlier.lstrip() for earlier in lines[:number] if not _is_blank(earlier)]
         body = magics + lines[number + 1 :]
         code = self.as_whole_cell(body)
@@ -78,8 +79,8 @@ def take_markers(statements: list[ast.stmt]) -> str | None:
     while (
         statements and isinstance(first := statements[0], ast.Expr) and isinstance(first.value, ast.Constant)
     ):
-        if not isinstance(first.value.value, str) or not first.value.value.startswith(_MARKER):
+        if first.value.kind != "u" or not (text := str(first.value.value)).startswith(_MARKER):
             break
-        lines.append(first.value.value.removeprefix(_MARKER))
+        lines.append(text.removeprefix(_MARKER))
         del statements[0]
     return " ".join(lines) if lines else None

@@ -12,7 +12,7 @@ from nbdispatch.runtime.stats import Ledger, Row
 
 _FUNCTION = re.compile(r"\s*(?:async\s+)?def\s+(\w+)")
 _LOOP = re.compile(r"\s*(?:async\s+)?(for|while)\b")
-_MADE_BY_IPYTHON = re.compile(r"'%%dispatch |.*get_ipython\(\)")
+_MADE_BY_IPYTHON = re.compile(r"u'%%dispatch |.*get_ipython\(\)")
 _FILE_OF_A_CELL = re.compile(r"<|.*(ipykernel_\d+|ipython-input-)")
 _FARTHEST_HEADER = 500
 

@@ -172,7 +172,7 @@ def _bind_reduction(form: Form, args: tuple[Any, ...], kwargs: dict[str, Any]) -
 def _has_dtype(operand: object) -> bool:
     """Asked of its class, so that no code of a foreign object runs."""
     return is_plain(operand) or (
-        type(operand).__module__.partition(".")[0] in ("numpy", "dask") and hasattr(operand, "dtype")
+        type(operand).__module__.partition(".")[0] == "numpy" and hasattr(operand, "dtype")
     )
 
 
