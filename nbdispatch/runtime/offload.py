@@ -1,6 +1,7 @@
 """Running one kernel or one op on a device, and recovering when that fails."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,27 +74,23 @@ class Work:
         """The result, in host arrays, or why the CPU must do the work. `target` is among `arrays`."""
         table = residency.of_thread()
         table.use(self.device, self.place)
+        work = partial(self._run, table, arrays, target, run, shares)
         if not (onlooker := table.onlooker):
-            return self._attempt(table, arrays, target, run, shares)
+            return self._recovering(table, arrays, work)
         # A store goes home as a whole stretch of memory, over whatever else was written there meanwhile.
-        outcome = self._attempt(table, arrays, None, run, shares) if target is None else onlooker
+        outcome = self._recovering(table, arrays, work) if target is None else onlooker
         table.barrier(self.place)
         return outcome
 
-    def _attempt(
-        self,
-        table: Residency,
-        arrays: Sequence[Array],
-        target: Array | None,
-        run: Callable[[list[DeviceArray]], Any],
-        shares: Callable[[Any], counting.Shares],
+    def _recovering(
+        self, table: Residency, arrays: Sequence[Array], work: Callable[[], Any]
     ) -> tuple[Any, str] | str:
         try:
             try:
-                return self._run(table, arrays, target, run, shares), self.device.name
+                return work(), self.device.name
             except MemoryError:
                 table.evict(self.place, "needs its room on the device", keep=arrays)
-            return self._run(table, arrays, target, run, shares), self.device.name
+            return work(), self.device.name
         except Refusal as refusal:
             return str(refusal)
         except MemoryError:

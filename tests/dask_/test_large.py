@@ -141,14 +141,22 @@ def test_an_errstate_that_raises_is_honoured(statement):
 
 
 @pytest.mark.parametrize(
-    "statement", ["np.nanmax(d * np.nan)", "np.nanmean(d * np.nan, 0)", "d.var(0, ddof=50)"]
+    "statement",
+    [
+        "np.nanmax(d * np.nan)",
+        "np.nanmean(d * np.nan, 0)",
+        "d.var(0, ddof=50)",
+        "d.std(ddof=10**9)",
+        "(d * 0).var(0, ddof=50)",
+        "with np.errstate(divide='ignore'): d.var(0, ddof=50)",
+    ],
 )
 def test_warnings_of_too_few_values_are_numpys(statement):
     with pytest.warns(RuntimeWarning) as plain:
         exec(LARGE + statement, {"np": np, **inputs()})
     with pytest.warns(RuntimeWarning) as ours:
         on_dask(LARGE + statement, inputs())
-    assert [(str(w.message), w.filename) for w in ours] == [(str(plain[0].message), "<source>")]
+    assert [(str(w.message), w.filename) for w in ours] == [(str(w.message), "<source>") for w in plain]
 
 
 def test_the_limit_is_inclusive():

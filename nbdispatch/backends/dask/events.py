@@ -3,8 +3,12 @@
 import inspect
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
+
+import numpy as np
 
 from nbdispatch.program.ir import Place
 
@@ -32,6 +36,25 @@ def warn(message: str, category: type[Warning] = RuntimeWarning) -> None:
     while frame and frame.f_globals.get("__name__", "").startswith("nbdispatch."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+_callers_modes: ContextVar[Mapping[str, object]] = ContextVar("nbdispatch errstate")
+
+
+@contextmanager
+def ignoring_float_errors() -> Iterator[None]:
+    token = _callers_modes.set(np.geterr())
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        _callers_modes.reset(token)
+
+
+def warn_of_float_error(kind: str, message: str) -> None:
+    """Within `ignoring_float_errors`, of one that is certain, if the caller's errstate asks for that."""
+    if _callers_modes.get()[kind] == "warn":
+        warn(message)
 
 
 class Meter:

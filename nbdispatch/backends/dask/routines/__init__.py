@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.dask import creation, large, tables
+from nbdispatch.backends.dask import creation, events, large, tables
 from nbdispatch.backends.dask.as_written import AsWritten
 from nbdispatch.backends.dask.rehearsals import UNUSUAL, is_array, require
 from nbdispatch.backends.dask.routines import (
@@ -70,7 +70,7 @@ def _new_array(name: str, routine: Routine, /, *args: Any, out: Any = None, **kw
         _honour_errstate(name, result)
         return large.copied(result, in_c_order) if large.is_large(result) else result
 
-    with np.errstate(all="ignore"):
+    with events.ignoring_float_errors():
         made = call(routine, *args, **kwargs)
     result = tuple(map(finished, made)) if isinstance(made, tuple) else finished(made)
     if out is None:

@@ -85,15 +85,27 @@ def _squared(x: Any) -> Any:
     return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
 
 
+def _warn_of_no_freedom(total: Any) -> None:
+    """Its sums of squares are then divided by zero."""
+    events.warn("Degrees of freedom <= 0 for slice")
+    where = "encountered in divide" if total.ndim else "encountered in scalar divide"
+    if large.computed(np.any(np.isfinite(total) & (total != 0))):
+        events.warn_of_float_error("divide", f"divide by zero {where}")
+    if large.computed(np.any(total == 0)):
+        events.warn_of_float_error("invalid", f"invalid value {where}")
+
+
 def _var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
     result = in_miniature(np.var, a, axis, dtype, ddof=ddof).dtype
     require(result.kind == "f" and (dtype is None or a.dtype.kind != "c"))
     count = np.intp(math.prod(a.shape[number] for number in axes_of(a, axis)))
-    if ddof >= count:
-        events.warn("Degrees of freedom <= 0 for slice")
     dtype = result if a.dtype.kind in "biu" else dtype
     mean = large.settled(_quotient(np.sum(a, axis, dtype, keepdims=True), count))
-    return _quotient(np.sum(_squared(a - mean), axis, dtype, keepdims=keepdims), np.maximum(count - ddof, 0))
+    total = np.sum(_squared(a - mean), axis, dtype, keepdims=keepdims)
+    if ddof >= count:
+        total = large.settled(total)
+        _warn_of_no_freedom(total)
+    return _quotient(total, np.maximum(count - ddof, 0))
 
 
 def _root_of(variance: Callable[..., Any]) -> Callable[..., Any]:
