@@ -17,10 +17,12 @@ from itertools import takewhile
 from types import FrameType, ModuleType
 from typing import Any
 
+from nbdispatch.api import blas
+
 _SHARED = {"__main__", "nbdispatch", "numpy", "scipy", "cupy", "cupyx", "dask", "distributed"}
 """The script hands us their objects, so there must be one of each."""
 _VARIABLES = {
-    "numpy": ("OMP_", "OPENBLAS_", "GOTO_", "MKL_", "BLIS_", "VECLIB_", "NPY_", "NUMPY_"),
+    "numpy": ("NPY_", "NUMPY_", "OPENBLAS_CORETYPE", "MKL_CBWR", *blas.VARIABLES),
     "cupy": ("CUDA_", "CUPY_"),
     "dask": ("DASK_",),
 }
@@ -130,8 +132,10 @@ class Imports:
 
     def _check_variables(self, library: str) -> None:
         if library in self._loaded_under:
-            changed = sorted({name for name, _ in self._loaded_under[library] ^ _variables(library)})
-            if changed:
+            names = {name for name, _ in self._loaded_under[library] ^ _variables(library)}
+            if not names.isdisjoint(blas.VARIABLES):
+                blas.follow_variables()
+            if changed := sorted(names.difference(blas.VARIABLES)):
                 raise RuntimeError(
                     f"nbdispatch had loaded {library} before the script changed {', '.join(changed)}, "
                     "so that has no effect. Set it at the top of the script, or in the shell."

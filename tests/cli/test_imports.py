@@ -96,6 +96,20 @@ def test_a_variable_that_comes_too_late_for_us_is_an_error(run):
     assert ran.returncode == 1 and "before the script changed NUMPY_MADVISE_HUGEPAGE" in ran.stderr
 
 
+@pytest.mark.parametrize("name", ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"])
+def test_a_number_of_threads_that_a_function_sets_takes_effect(same, name):
+    script = f"""
+        import os
+        def main():
+            os.environ["{name}"] = "1"
+            import numpy as np, threadpoolctl
+            print([pool["num_threads"] for pool in threadpoolctl.threadpool_info()], np.ones(3) * 2)
+        main()
+    """
+    ours, _ = same("job.py", files={"job.py": script})
+    assert ours.returncode == 0 and fused_ops(ours) == 1
+
+
 def test_a_variable_set_after_numpy_is_imported_is_no_error(same):
     script = (
         f"import os\ndef main():\n    import numpy as np\n    {SET}\n    import numpy\n    {READ}\nmain()"
