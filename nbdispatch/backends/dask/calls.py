@@ -127,7 +127,8 @@ def _shuffle(as_written: AsWritten) -> None:
         raise Refusal(protocols.NOT_LISTED)
     order = np.arange(len(array))
     as_written.converted(lambda operand: order if operand is array else operand)()
-    array[...] = array[order]
+    with storage.lock:
+        array[...] = array[order]
 
 
 def _of_large(call: Call, as_written: AsWritten) -> Any:
@@ -162,7 +163,9 @@ def run(threads: int | None, call: Call) -> Any:
     as_written, name = call.as_written, call.op.name
     assert isinstance(as_written, AsWritten)
     if (target := mirror_written_to(call.op, as_written)) is not None:
-        return storage.write_through(target, partial(_write, as_written, target))
+        as_written = as_written.converted(lambda x: np.asarray(x) if is_own(x) else x)
+        with storage.lock:
+            return storage.write_through(target, partial(_write, as_written, target))
     operands = as_written.operands
     with schedulers.for_op(threads):
         if any(map(is_large, operands)):

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -35,6 +36,11 @@ def targets(name: str, call: AsWritten) -> list[Any]:
     writes_to_first = name in _WRITE_TO_FIRST or name.endswith(".at")
     first = [*call.args, *call.kwargs.values()][:1] if writes_to_first and call.written is None else []
     return list(filter(is_array, (call.written, *(out if isinstance(out, tuple) else [out]), *first)))
+
+
+def _lock_for(written: list[Any]) -> AbstractContextManager[Any]:
+    """A store may read all of its target, and no other store must come between."""
+    return storage.lock if any(map(is_large, written)) else nullcontext()
 
 
 def _is_trivial(operand: Any) -> bool:
@@ -71,7 +77,8 @@ def _attempt(name: str, routine: Routine | None, call: AsWritten) -> Any:
     if routine is None:
         raise Refusal(NOT_LISTED)
     require(all(map(_is_usual, call.operands)))
-    return routines.call(routine, *call.args, **call.kwargs)
+    with _lock_for(written):
+        return routines.call(routine, *call.args, **call.kwargs)
 
 
 def _on_numpy(name: str, call: AsWritten) -> Any:
@@ -83,14 +90,18 @@ def _on_numpy(name: str, call: AsWritten) -> Any:
             f"{nbytes:,} bytes are too many to load. Apply it to slices, or load a copy yourself with "
             "np.array(x). docs/dask.md lists what runs in chunks"
         )
-    written = {id(target): np.array(target) for target in targets(name, call) if is_large(target)}
-    for key in written:
-        large.view_of(arrays[key]).check_store()
-    result = call.converted(
-        lambda x: written[id(x)] if id(x) in written else np.asarray(x) if is_large(x) else x
-    )()
-    for key, contents in written.items():
-        indexing.assign(arrays[key], contents)
+    changed = list(filter(is_large, targets(name, call)))
+    if changed:
+        call = call.converted(lambda x: np.asarray(x) if is_own(x) else x)
+    with _lock_for(changed):
+        written = {id(target): np.array(target) for target in changed}
+        for target in changed:
+            large.view_of(target).check_store()
+        result = call.converted(
+            lambda x: written[id(x)] if id(x) in written else np.asarray(x) if is_large(x) else x
+        )()
+        for key, contents in written.items():
+            indexing.assign(arrays[key], contents)
     originals = {id(contents): arrays[key] for key, contents in written.items()}
     return each(lambda item: originals.get(id(item), item), result) if written else result
 

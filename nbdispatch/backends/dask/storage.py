@@ -4,6 +4,8 @@ A view that fits in memory is handed out as a *mirror*: an ndarray that each sto
 read-only while anything else shares the storage, since we would not hear of a write to it.
 """
 
+import os
+import threading
 import weakref
 from collections.abc import Callable
 from itertools import pairwise
@@ -23,6 +25,11 @@ _MAY_BE_COPY = (
     "NumPy's reshape or ravel gives a view or a copy here, by a memory order that a large result does not "
     "have, so it is unknown what this store should change. Call .copy() on the array before you reshape it"
 )
+
+lock = threading.RLock()
+"""Held by a store from its first read to its last write. One serves all, since a store reads other storages.
+Whoever holds it must not wait for a task of the user's, which may need it."""
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 class Mirror(NamedTuple):
@@ -104,8 +111,11 @@ class Storage:
                     array.flags.writeable = True
 
     def shorten(self) -> None:
-        if self.value.array.ndim and self.value.array.size and results.is_too_long(self.value):
-            self.value = results.lazy(results.kept(self.value.array))
+        value = self.value
+        if value.array.ndim and value.array.size and results.is_too_long(value):
+            with lock:
+                if results.is_too_long(self.value):
+                    self.value = results.lazy(results.kept(self.value.array))
 
     def check_store(self, path: Path) -> None:
         if is_read_only(path):
@@ -115,6 +125,10 @@ class Storage:
 
     def store(self, path: Path, value: Formula) -> None:
         """`value` is frozen, and has the view's shape and dtype. Nothing changes until all is computed."""
+        with lock:
+            self._store(path, value)
+
+    def _store(self, path: Path, value: Formula) -> None:
         self.check_store(path)
         parents = _along(path[:-1], self.value.formula)[: len(path)]
         for step, parent in reversed(list(zip(path, parents, strict=True))):
@@ -150,25 +164,30 @@ def _packed(value: Value, strides: Shape) -> tuple[Value, int, int]:
 class View:
     """All of a storage, or what some steps make of it."""
 
-    def __init__(self, storage: Storage, path: Path = (), formula: Formula | None = None) -> None:
+    def __init__(self, storage: Storage, path: Path = (), seen: tuple[Lazy, Lazy] | None = None) -> None:
         self.storage, self.path = storage, path
-        self._source = storage.value
-        self._value = storage.value if formula is None else results.lazy(formula)
+        self._seen = seen or (storage.value, storage.value)
+        """A value of the storage and the view's value then: one pair, so that threads cannot mix them."""
         storage.users[id(self)] = path
         weakref.finalize(self, storage.leave, id(self))
 
+    def _look(self) -> tuple[Lazy, Lazy]:
+        seen, source = self._seen, self.storage.value
+        if seen[0] is not source:
+            value = results.lazy(_along(self.path, source.formula)[-1]) if self.path else source
+            self._seen = seen = source, value
+        return seen
+
     @property
     def value(self) -> Lazy:
-        if (source := self.storage.value) is not self._source:
-            self._value = results.lazy(_along(self.path, source.formula)[-1]) if self.path else source
-            self._source = source
-        return self._value
+        return self._look()[1]
 
     def check_store(self) -> None:
         self.storage.check_store(self.path)
 
     def then(self, step: Step) -> "View":
-        return View(self.storage, (*self.path, step), step.get(self.value.formula))
+        source, value = self._look()
+        return View(self.storage, (*self.path, step), (source, results.lazy(step.get(value.formula))))
 
     def _assumed_strides(self) -> Shape | None:
         """In elements, if the storage is in C order."""
@@ -193,6 +212,10 @@ class View:
         return all(abs(outer) > abs(inner) for (_, outer), (_, inner) in pairwise(axes))
 
     def mirror(self) -> NDArray[Any]:
+        with lock:
+            return self._mirror()
+
+    def _mirror(self) -> NDArray[Any]:
         value = self.value.formula.value
         layout, offset, length = _packed(value, self._assumed_strides() or c_strides(value.shape))
         buffer = np.empty(length, value.dtype)
@@ -213,9 +236,11 @@ def mirror_of(array: Any) -> Mirror | None:
 
 
 def write_through(target: NDArray[Any], write: Callable[[NDArray[Any]], Any]) -> Any:
-    """Has `write` change a view of a mirror, and stores the change into the large result."""
+    """Has `write` change a view of a mirror, and stores the change into the large result. Hold `lock`."""
     mirror, buffer = mirror_of(target), target.base
-    assert mirror is not None and isinstance(buffer, np.ndarray)
+    assert isinstance(buffer, np.ndarray)
+    if mirror is None:  # another thread has dropped all that shared its storage
+        return write(target)
     mirror.storage.check_store(mirror.path)
     mirror.storage.shorten()
     contents, writable = _contents_of(mirror, buffer), _writable(buffer, target.view)

@@ -1,0 +1,34 @@
+"""A large result in the hands of threads, of libraries and of Dask's own functions."""
+
+import numpy as np
+import pytest
+
+from tests.dask_.support import assert_close, inputs, on_dask
+
+LARGE = "d = np.abs(a[:, None] - b); v = np.linspace(0, 1, 2000)\n"
+
+in_any_cell = pytest.mark.parametrize("run", [on_dask, exec])
+
+
+def assert_same(run, source, before=""):
+    """`source` runs in a later cell, and leaves its answer in `r`."""
+    exec(f"{LARGE}{before}\n{source}", plain := {"np": np, **inputs()})
+    run(source, ours := on_dask(LARGE + before, inputs()))
+    for name in plain.keys() & {"r", "d", "v", "row", "column"}:
+        assert_close(np.array(ours[name]), np.array(plain[name]), name)
+
+
+@in_any_cell
+@pytest.mark.parametrize(
+    "store", ["d[i] = 1", "d[[i], [3]] = 9", "d[i] += 1", "d[i][2:] *= 3", "d[i].partition(39); d[i].sort()"]
+)
+def test_stores_from_threads_all_arrive(run, store):
+    source = f"def fill(i): {store}\nwith ThreadPoolExecutor(4) as pool: list(pool.map(fill, range(16)))"
+    assert_same(run, source, "from concurrent.futures import ThreadPoolExecutor; column = d[:, 3]")
+
+
+@in_any_cell
+@pytest.mark.parametrize("store", ["d[1] = x", "d[1][:] = x"])
+def test_the_tasks_of_a_stored_array_may_read_the_target(run, store):
+    own = "x = da.ones(40, chunks=20).map_blocks(lambda x: x + np.asarray(d[0])[0], meta=b[:0])"
+    assert_same(run, f"import dask.array as da; {own}; {store}")
