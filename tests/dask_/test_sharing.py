@@ -32,3 +32,26 @@ def test_stores_from_threads_all_arrive(run, store):
 def test_the_tasks_of_a_stored_array_may_read_the_target(run, store):
     own = "x = da.ones(40, chunks=20).map_blocks(lambda x: x + np.asarray(d[0])[0], meta=b[:0])"
     assert_same(run, f"import dask.array as da; {own}; {store}")
+
+
+@in_any_cell
+@pytest.mark.parametrize(
+    "source",
+    [
+        "s = pd.Series(v); v *= 2; s[0] = 5",
+        "s = pd.Series(v.astype(float, copy=False), name='s'); v *= 2",
+        "s = pd.Series(v, copy=True); v *= 2; s[0] = 5",
+        "s = pd.Series(v, copy=False); v *= 2",
+        "s = pd.Index(v); v *= 2",
+        "s = pd.array(v, dtype=float); v *= 2",
+        "s = pd.Series(0, index=v).index; v *= 2",
+        "s = pd.DataFrame(d); d *= 2; s.iloc[0, 0] = 5",
+        "s = pd.DataFrame(d, copy=False); d *= 2",
+        "s = pd.DataFrame({'v': v}); v *= 2; s.iloc[0, 0] = 5",
+        "s = pd.DataFrame({'v': v}, copy=True); v *= 2; s.iloc[0, 0] = 5",
+        "s = pd.DataFrame(index=range(2000)); s['v'] = v; v *= 2",
+    ],
+)
+def test_pandas_copies_what_it_would_copy_of_an_ndarray(run, source):
+    pytest.importorskip("pandas", minversion="3")
+    assert_same(run, source + "; r = s.to_numpy()", "import pandas as pd")

@@ -1,6 +1,7 @@
 """A result that is too large for memory: a Dask array that gives NumPy's answers wherever it is used."""
 
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from itertools import accumulate, pairwise
@@ -10,7 +11,7 @@ import dask.array as da
 import numpy as np
 
 from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.dask import formulas, graphs, grids, results, schedulers
+from nbdispatch.backends.dask import callers, formulas, graphs, grids, results, schedulers
 from nbdispatch.backends.dask.formulas import Formula
 from nbdispatch.backends.dask.grids import Grid
 from nbdispatch.backends.dask.rehearsals import UNUSUAL, require
@@ -59,7 +60,7 @@ class Array(da.Array):  # type: ignore[misc]
         is_cast = dtype is not None and np.dtype(dtype) != self.dtype
         if is_cast and copy is False:
             raise ValueError("Unable to avoid copy while creating an array as requested.")
-        if copy or is_cast or not self.ndim or not self.size:
+        if copy or is_cast or not self.ndim or not self.size or callers.would_copy(sys._getframe(1)):
             return np.asarray(results.in_memory(plain(self)), dtype)
         return self._view.mirror()
 

@@ -1,0 +1,33 @@
+"""What the code that converts a large result to an ndarray would have done with an ndarray.
+
+`__array__` is not told, so for the callers that are known to differ it is read from their frames.
+"""
+
+import dis
+import sys
+from types import FrameType
+
+_COPYING_CONSTRUCTORS = ("Series.__init__", "Index.__new__", "array")
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _passes_copy(frame: FrameType) -> bool:
+    """In the call that it is making. The keywords are its last constant, or else in the key of its hook."""
+    *before, call = (each for each in dis.get_instructions(frame.f_code) if each.offset <= frame.f_lasti)
+    last = next(each for each in reversed(before) if each.opname not in ("PRECALL", "EXTENDED_ARG"))
+    names = frame.f_code.co_consts[last.arg or 0] if last.opcode in dis.hasconst else ()
+    keys = [each.argval for each in before if each.positions == call.positions and type(each.argval) is str]
+    return (type(names) is tuple and "copy" in names) or any('"copy"' in key for key in keys)
+
+
+def would_copy(frame: FrameType) -> bool:
+    """From version 3 pandas copies an ndarray unless told not to, but keeps what `__array__` gives."""
+    while _package(frame) == "pandas" and frame.f_back:
+        if frame.f_code.co_qualname in _COPYING_CONSTRUCTORS:
+            is_default = not _passes_copy(frame.f_back)  # pandas itself honours a true `copy`
+            return is_default and int(sys.modules["pandas"].__version__.partition(".")[0]) >= 3
+        frame = frame.f_back
+    return False
