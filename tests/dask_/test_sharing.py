@@ -55,3 +55,29 @@ def test_the_tasks_of_a_stored_array_may_read_the_target(run, store):
 def test_pandas_copies_what_it_would_copy_of_an_ndarray(run, source):
     pytest.importorskip("pandas", minversion="3")
     assert_same(run, source + "; r = s.to_numpy()", "import pandas as pd")
+
+
+IN_MEMORY_ORDER = [
+    "r = e.ravel('K')",
+    "r = np.ravel(e, order='a')",
+    "r = e.flatten('K')",
+    "r = e.reshape(-1, order='A')",
+    "r = np.frombuffer(e.tobytes('A'))",
+    "r = [float(x) for x in np.nditer(e)]",
+]
+
+
+@in_any_cell
+@pytest.mark.parametrize("source", [*IN_MEMORY_ORDER, "r = np.array(e).ravel('K')"])
+@pytest.mark.parametrize("e", ["d", "d.T", "d.reshape(4, 12, 40).transpose(1, 2, 0)[::-1, 1:]"])
+def test_a_known_memory_order_is_followed(run, source, e):
+    assert_same(run, source, f"e = {e}")
+
+
+@in_any_cell
+@pytest.mark.parametrize("source", IN_MEMORY_ORDER)
+@pytest.mark.parametrize("e", ["d.T * 2", "np.zeros((48, 40), order='F')"])
+def test_an_unknown_memory_order_is_an_error(run, source, e):
+    with pytest.raises(ValueError, match="Name the order"):
+        assert_same(run, source, f"e = {e}")
+    assert_same(run, source, f"e = ({e}).copy()")

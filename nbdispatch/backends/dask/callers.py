@@ -31,3 +31,14 @@ def would_copy(frame: FrameType) -> bool:
             return is_default and int(sys.modules["pandas"].__version__.partition(".")[0]) >= 3
         frame = frame.f_back
     return False
+
+
+def iterates_in_memory_order(frame: FrameType) -> bool:
+    """`np.nditer` has no frame of its own, so this is whether the line names it."""
+    code = frame.f_code
+    names = {x for x in (*code.co_names, *code.co_consts) if type(x) is str and "nditer" in x.split('"')}
+    return bool(names) and any(
+        type(each.argval) is str and each.argval in names
+        for each in dis.get_instructions(code)
+        if each.positions and each.positions.lineno == frame.f_lineno
+    )

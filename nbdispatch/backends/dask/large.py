@@ -60,8 +60,11 @@ class Array(da.Array):  # type: ignore[misc]
         is_cast = dtype is not None and np.dtype(dtype) != self.dtype
         if is_cast and copy is False:
             raise ValueError("Unable to avoid copy while creating an array as requested.")
-        if copy or is_cast or not self.ndim or not self.size or callers.would_copy(sys._getframe(1)):
-            return np.asarray(results.in_memory(plain(self)), dtype)
+        caller = sys._getframe(1)
+        if callers.iterates_in_memory_order(caller):
+            self._view.check_order()
+        if copy or is_cast or not self.ndim or not self.size or callers.would_copy(caller):
+            return np.asarray(self._view.loaded(), dtype)
         return self._view.mirror()
 
     def __getitem__(self, index: Any) -> Any:

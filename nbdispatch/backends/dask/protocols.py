@@ -28,6 +28,8 @@ _WRITE_TO_FIRST = tables.words("""
     copyto fill_diagonal ndarray.fill ndarray.partition ndarray.put ndarray.sort place put put_along_axis
     putmask setitem
 """)
+_FOLLOW_MEMORY = {"flatten": "KA", "ravel": "KA", "reshape": "A", "tobytes": "A"}
+"""With the orders in which they do."""
 
 
 def targets(name: str, call: AsWritten) -> list[Any]:
@@ -81,8 +83,16 @@ def _attempt(name: str, routine: Routine | None, call: AsWritten) -> Any:
         return routines.call(routine, *call.args, **call.kwargs)
 
 
+def _check_order(name: str, call: AsWritten) -> None:
+    orders = set(_FOLLOW_MEMORY.get(name.removeprefix("ndarray."), ""))
+    if any(isinstance(operand, str) and operand.upper() in orders for operand in call.operands):
+        for array in filter(is_large, call.operands):
+            large.view_of(array).check_order()
+
+
 def _on_numpy(name: str, call: AsWritten) -> Any:
     """Loads the large results. Only those known to be written to are writable, and these are stored back."""
+    _check_order(name, call)
     arrays = {id(operand): operand for operand in call.operands if is_large(operand)}
     if (nbytes := sum(array.nbytes for array in arrays.values())) > memory.room():
         raise MemoryError(

@@ -25,6 +25,10 @@ _MAY_BE_COPY = (
     "NumPy's reshape or ravel gives a view or a copy here, by a memory order that a large result does not "
     "have, so it is unknown what this store should change. Call .copy() on the array before you reshape it"
 )
+_NO_ORDER = (
+    "this op follows the order of the elements in memory, which is not known for this large result. "
+    "Name the order 'C' or 'F' instead of 'K' or 'A', or call .copy() on the array first, for C order"
+)
 
 lock = threading.RLock()
 """Held by a store from its first read to its last write. One serves all, since a store reads other storages.
@@ -210,6 +214,22 @@ class View:
         if axes is None:
             return len(self.value.formula.shape) < 2
         return all(abs(outer) > abs(inner) for (_, outer), (_, inner) in pairwise(axes))
+
+    def check_order(self) -> None:
+        """For an op that goes through the elements as they lie in memory."""
+        if self.axes_in_memory() is None and sum(length > 1 for length in self.value.formula.shape) > 1:
+            raise ValueError(_NO_ORDER)
+
+    def loaded(self) -> Any:
+        """A private copy, with its axes in the order of NumPy's copy if that is known."""
+        value = self.value.formula.value
+        strides = self._assumed_strides() if self.storage.in_c_order else None
+        if strides is None or self.in_c_order:
+            return results.in_memory(self.value.array)
+        axes = sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
+        dense = dict(zip(axes, c_strides(tuple(value.shape[axis] for axis in axes)), strict=True))
+        in_bytes = tuple(dense[axis] * value.dtype.itemsize for axis in sorted(axes))
+        return results.in_memory(self.value.array, Value(value.dtype, value.shape, in_bytes))
 
     def mirror(self) -> NDArray[Any]:
         with lock:
