@@ -7,11 +7,13 @@ import dask
 import numpy as np
 
 from nbdispatch.backends.base import Backend, Call, Launch, Refusal
-from nbdispatch.backends.dask import calls, events, formulas, graphs, large, results, schedulers
+from nbdispatch.backends.dask import calls, entries, events, formulas, graphs, large, results, schedulers
 from nbdispatch.backends.dask.chunks import Fold, Term
 from nbdispatch.backends.dask.formulas import Formula
 from nbdispatch.program.ir import Kernel
 from nbdispatch.program.layout import may_overlap_itself
+
+entries.install()
 
 
 def _terms(kernel: Kernel) -> list[Term]:
@@ -78,7 +80,7 @@ class DaskBackend(Backend):
             for operand, value in zip(given, kernel.inputs, strict=False)
         ]
         with schedulers.for_op(self.threads):
-            large.shorten(operands)
+            large.prepare(operands)
             formula = formulas.compose(kernel.shape, list(map(large.unwrapped, operands)), terms)
             if kernel.target:
                 results.store(formula, given[-1])

@@ -7,7 +7,16 @@ import dis
 import sys
 from types import FrameType
 
+from nbdispatch.backends.dask.storage import View
+
 _COPYING_CONSTRUCTORS = ("Series.__init__", "Index.__new__", "array")
+_NOT_OWNED = (
+    "a large result cannot be an ndarray that owns its data. Drop the requirement 'O', or pass np.array(x)"
+)
+_MIRRORED = (
+    "a view of this large result is in memory, and would not see writes to the required array. "
+    "Store into the large result itself, or .copy() that view"
+)
 
 
 def _package(frame: FrameType) -> str:
@@ -29,6 +38,22 @@ def would_copy(frame: FrameType) -> bool:
         if frame.f_code.co_qualname in _COPYING_CONSTRUCTORS:
             is_default = not _passes_copy(frame.f_back)  # pandas itself honours a true `copy`
             return is_default and int(sys.modules["pandas"].__version__.partition(".")[0]) >= 3
+        frame = frame.f_back
+    return False
+
+
+def would_write(frame: FrameType, view: View) -> bool:
+    """Whether it asks for an array to write to, and would copy a read-only one without a word."""
+    while _package(frame) in ("numpy", "sklearn") and frame.f_back:
+        if frame.f_code.co_name == "check_array":
+            return bool(frame.f_locals.get("force_writeable") and not frame.f_locals["copy"])
+        if frame.f_code.co_name == "require":
+            wanted = {*(frame.f_locals["requirements"] or ())}
+            if "O" in wanted and not view.path:
+                raise ValueError(_NOT_OWNED)
+            if "W" in wanted and view.storage.is_mirrored(view.path):
+                raise ValueError(_MIRRORED)
+            return "W" in wanted
         frame = frame.f_back
     return False
 

@@ -133,10 +133,14 @@ def _shuffle(as_written: AsWritten) -> None:
 
 def _of_large(call: Call, as_written: AsWritten) -> Any:
     name, args = call.op.name, as_written.args
-    large.shorten(as_written.operands)
+    large.prepare(as_written.operands)
     if name == "random.shuffle":
         return _shuffle(as_written)
     if call.op.kind is Kind.RANDOM:
+        if is_large(as_written.kwargs.get("out")):
+            raise TypeError(
+                "a random draw cannot fill a large result. Drop `out`, and write x[...] = the draw"
+            )
         raise Refusal(protocols.NOT_LISTED)
     if name == "getitem":
         return protocols.getitem(*args)

@@ -27,6 +27,8 @@ _METHODS = tables.words("""
     repeat reshape round searchsorted sort squeeze std sum swapaxes take tobytes tofile tolist trace transpose
     var view
 """)
+_OF_NO_VALUES = tables.words("_meta chunks chunksize dtype itemsize nbytes ndim numblocks size")
+_OF_MEMORY = tables.words("base ctypes data flags flat getfield resize setfield setflags strides")
 
 
 def _protocols() -> Any:
@@ -63,9 +65,10 @@ class Array(da.Array):  # type: ignore[misc]
         caller = sys._getframe(1)
         if callers.iterates_in_memory_order(caller):
             self._view.check_order()
+        self._view.storage.catch_up()
         if copy or is_cast or not self.ndim or not self.size or callers.would_copy(caller):
             return np.asarray(self._view.loaded(), dtype)
-        return self._view.mirror()
+        return self._view.mirror(writable=callers.would_write(caller, self._view))
 
     def __getitem__(self, index: Any) -> Any:
         return _protocols().getitem(self, index)
@@ -87,10 +90,19 @@ class Array(da.Array):  # type: ignore[misc]
     def __bool__(self) -> bool:
         return bool(np.array(self) if self.size == 1 else np.empty(min(self.size, 2)))
 
+    def __format__(self, spec: str) -> str:
+        return format(computed(self), spec) if not self.ndim else object.__format__(self, spec)
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        if self.ndim:
+            raise TypeError("type numpy.ndarray doesn't define __round__ method")
+        return round(computed(self), ndigits)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return of_dask, (plain(self), (), self._view.in_c_order)
 
     def __copy__(self) -> Any:
+        self._view.storage.catch_up()
         return copied(self, self._view.in_c_order)
 
     def __deepcopy__(self, memo: Any) -> Any:
@@ -107,6 +119,10 @@ class Array(da.Array):  # type: ignore[misc]
     def compute_chunk_sizes(self) -> "Array":
         return self
 
+    def _set_shape(self, shape: Any) -> None:
+        raise AttributeError("the shape of a large result cannot be set. Write x = x.reshape(shape)")
+
+    shape = property(operator.attrgetter("_view.value.array.shape"), _set_shape)
     persist = da.Array.persist
     A = property(lambda self: self)
     T = property(np.transpose)
@@ -133,6 +149,21 @@ def _method(name: str) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: _protocols().method(name, self, *args, **kwargs)
 
 
+def _attribute(name: str) -> property:
+    if name in _OF_NO_VALUES:
+        return property(operator.attrgetter(f"_view.value.array.{name}"))
+    return property(lambda self: getattr(plain(self), name))
+
+
+def _absent(name: str) -> property:
+    advice = "Index x.reshape(-1)" if name == "flat" else "Load a copy with np.array(x)"
+
+    def fail(*args: Any) -> None:
+        raise AttributeError(f"a large result is not in memory, so it has no {name!r}. {advice} instead")
+
+    return property(fail, fail)
+
+
 def _operator(name: str, function: Any, order: int = 1, in_place: bool = False) -> Callable[..., Any]:
     def apply(*operands: Any) -> Any:
         if any(map(_is_foreign, operands)) and not in_place:
@@ -145,6 +176,8 @@ def _operator(name: str, function: Any, order: int = 1, in_place: bool = False) 
 def _complete_class() -> None:
     for name in _METHODS:
         setattr(Array, name, _method(name))
+    for name in _OF_MEMORY:
+        setattr(Array, name, _absent(name))
     for name, (_, function, in_place) in {**tables.OPERATORS, "divmod": ("", divmod, divmod)}.items():
         special = function.__name__.rstrip("_")
         setattr(Array, f"__{special}__", _operator(name, function))
@@ -154,7 +187,7 @@ def _complete_class() -> None:
             setattr(Array, f"__i{special}__", _operator(name, in_place, in_place=True))
     for name in set(dir(da.Array)) - set(vars(Array)):
         if not name.startswith("__") or name.startswith("__dask_"):
-            setattr(Array, name, property(operator.attrgetter(f"_view.value.array.{name}")))
+            setattr(Array, name, _attribute(name))
 
 
 _complete_class()
@@ -175,6 +208,8 @@ def view_of(array: Array) -> View:
 
 def plain(array: Array) -> Any:
     """Its present values, as a plain Dask array."""
+    if not schedulers.is_in_op():  # an op has caught up already
+        array._view.storage.catch_up()
     return array._view.value.array
 
 
@@ -264,6 +299,8 @@ def settled(result: Any) -> Any:
     return result._view.mirror() if result._view.path else computed(result)
 
 
-def shorten(operands: Sequence[Any]) -> None:
-    for array in filter(is_large, operands):
-        array._view.storage.shorten()
+def prepare(operands: Sequence[Any]) -> None:
+    """At the start of each op."""
+    for storage in {array._view.storage for array in filter(is_large, operands)}:
+        storage.catch_up()
+        storage.shorten()

@@ -37,6 +37,8 @@ def targets(name: str, call: AsWritten) -> list[Any]:
     out = call.kwargs.get("out")
     writes_to_first = name in _WRITE_TO_FIRST or name.endswith(".at")
     first = [*call.args, *call.kwargs.values()][:1] if writes_to_first and call.written is None else []
+    if name == "nan_to_num" and not [*call.args[1:], call.kwargs.get("copy", True)][0]:
+        first = [x for x in (*call.args[:1], call.kwargs.get("x")) if getattr(x, "ndim", 0)]
     return list(filter(is_array, (call.written, *(out if isinstance(out, tuple) else [out]), *first)))
 
 
@@ -138,23 +140,29 @@ def _run(name: str, routine: Routine | None, call: AsWritten) -> Any:
         return call()
     try:
         with schedulers.for_op(None):
-            large.shorten(call.operands)
+            large.prepare(call.operands)
             return each(as_lazy, _attempt(name, routine, call))
     except Refusal:
         pass
     return _on_numpy(name, call)
 
 
+def _place(x: Any) -> tuple[storage.Storage | None, storage.Path, bool]:
+    """Its storage, the view that it lies in, and whether it is all of that view."""
+    if is_large(x):
+        return large.view_of(x).storage, large.view_of(x).path, True
+    mirror = storage.mirror_of(x)
+    return (mirror.storage, mirror.path, x is mirror.handed_out()) if mirror and x.size else (None, (), False)
+
+
 def _shares_memory(a: Any, b: Any, *args: Any, **kwargs: Any) -> bool:
-    owners = [
-        large.view_of(x).storage if is_large(x) else getattr(storage.mirror_of(x), "storage", None)
-        for x in (a, b)
-    ]
-    if owners[0] is owners[1] and a is not b:
-        raise TypeError(
-            "these are views of one large result. Compare their slices to tell whether they overlap"
-        )
-    return a is b
+    places = _place(a), _place(b)
+    if places[0][0] is not places[1][0]:
+        return False
+    for (_, outer, is_all), (_, inner, _) in (places, places[::-1]):
+        if is_all and storage.lies_in(inner, outer):
+            return True
+    raise TypeError("these are views of one large result. Compare their slices to tell whether they overlap")
 
 
 def function(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -1,20 +1,22 @@
 """What a large result shares with its views, so that a store into one shows in all.
 
 A view that fits in memory is handed out as a *mirror*: an ndarray that each store brings up to date. It is
-read-only while anything else shares the storage, since we would not hear of a write to it.
+read-only while anything else shares the storage, since we would not hear of a write to it. Some code writes
+all the same, so each op on the storage first stores what has changed in any mirror whose checksum differs.
 """
 
 import os
 import threading
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nbdispatch.backends.dask import formulas, results, schedulers
+from nbdispatch.backends.dask import formulas, maps, results, schedulers
 from nbdispatch.backends.dask.formulas import Formula, Lazy
 from nbdispatch.backends.dask.steps import Index, ReadOnly, Reshape, Step, c_strides
 from nbdispatch.program.ir import Shape, Value
@@ -29,6 +31,10 @@ _NO_ORDER = (
     "this op follows the order of the elements in memory, which is not known for this large result. "
     "Name the order 'C' or 'F' instead of 'K' or 'A', or call .copy() on the array first, for C order"
 )
+_TWO_WRITES = (
+    "an element of a large result was changed through two of its views, and the second change is lost. "
+    "Store into the large result itself, or do so in a cell dispatched to dask"
+)
 
 lock = threading.RLock()
 """Held by a store from its first read to its last write. One serves all, since a store reads other storages.
@@ -36,7 +42,8 @@ Whoever holds it must not wait for a task of the user's, which may need it."""
 os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
-class Mirror(NamedTuple):
+@dataclass(eq=False)
+class Mirror:
     storage: "Storage"
     path: Path
     layout: Value
@@ -44,6 +51,19 @@ class Mirror(NamedTuple):
     buffer: "weakref.ref[NDArray[Any]]"
     """The base of the array that was handed out, and so of every view of that."""
     handed_out: "weakref.ref[NDArray[Any]]"
+    memory: NDArray[np.uint8]
+    """The buffer's bytes, which outlive it until they are known to be unchanged."""
+    checksum: int
+
+    @property
+    def contents(self) -> NDArray[Any]:
+        return _over(self.memory, self.layout, self.offset)
+
+    def has_changed(self) -> bool:
+        return maps.checksum(self.memory) != self.checksum
+
+    def accept(self) -> None:
+        self.checksum = maps.checksum(self.memory)
 
 
 _mirrors: dict[int, Mirror] = {}
@@ -54,7 +74,7 @@ def _over(buffer: NDArray[Any], layout: Value, offset: int) -> NDArray[Any]:
     return np.ndarray(layout.shape, layout.dtype, buffer, offset, layout.strides)
 
 
-def _writable(buffer: NDArray[Any], make: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+def _writable(buffer: Any, make: Callable[[], NDArray[Any]]) -> NDArray[Any]:
     """A view of a read-only buffer that can be written to."""
     buffer.flags.writeable = True
     try:
@@ -67,7 +87,14 @@ def _writable(buffer: NDArray[Any], make: Callable[[], NDArray[Any]]) -> NDArray
 
 def _forget(key: int) -> None:
     if mirror := _mirrors.pop(key, None):
+        if mirror.has_changed():
+            mirror.storage.dropped.append(mirror)
         mirror.storage.leave(key)
+
+
+def _differ(first: NDArray[Any], second: NDArray[Any]) -> Any:
+    """Bit by bit, so that a NaN is the same as itself."""
+    return first.view(f"V{first.itemsize}") != second.view(f"V{second.itemsize}")
 
 
 def is_read_only(path: Path) -> bool:
@@ -76,6 +103,12 @@ def is_read_only(path: Path) -> bool:
 
 def _last_doubt(path: Path) -> Step | None:
     return next((step for step in reversed(path) if isinstance(step, Reshape) and step.may_be_copy), None)
+
+
+def lies_in(inner: Path, outer: Path) -> bool:
+    """Whether it is known to."""
+    rest = inner[len(outer) :]
+    return inner[: len(outer)] == outer and not is_read_only(rest) and _last_doubt(rest) is None
 
 
 def _are_apart(first: Path, second: Path) -> bool:
@@ -99,6 +132,8 @@ class Storage:
         """Whether NumPy's array is known to be."""
         self.users: dict[int, Path] = {}
         """The views and the mirrors that are alive, by id."""
+        self.dropped: list[Mirror] = []
+        """Mirrors that went out of use with a change that is yet to be stored."""
         self.last_copy: tuple[Path, Path] | None = None
         """From which view to which, if that was the latest store."""
 
@@ -108,11 +143,42 @@ class Storage:
         if len(users := list(self.users.items())) != 1:
             return
         last, path = users[0]
-        if last in _mirrors and not is_read_only(path):
-            mirror = _mirrors.pop(last)
+        if not is_read_only(path) and (mirror := _mirrors.pop(last, None)):
             for array in (mirror.buffer(), mirror.handed_out()):
                 if array is not None:
                     array.flags.writeable = True
+
+    def _live_mirrors(self) -> list[Mirror]:
+        return list(filter(None, map(_mirrors.get, list(self.users))))
+
+    def is_mirrored(self, path: Path) -> bool:
+        return not all(_are_apart(path, mirror.path) for mirror in self._live_mirrors())
+
+    def _read(self, path: Path, whole: Formula) -> Any:
+        return results.in_memory(results.chunked(_along(path, whole)[-1]))
+
+    def catch_up(self) -> None:
+        """Stores what has been written to mirrors behind our back."""
+        if not any(map(Mirror.has_changed, self._live_mirrors())) and not self.dropped:
+            return
+        with lock:
+            before, dropped = self.value.formula, list(self.dropped)
+            mirrors = dict.fromkeys(filter(Mirror.has_changed, (*self._live_mirrors(), *dropped)))
+            changes = [(each, each.contents.copy(), self._read(each.path, before)) for each in mirrors]
+            with results.all_or_nothing():
+                del self.dropped[: len(dropped)]
+                for mirror, _, old in changes:
+                    mirror.contents[...] = old
+                    mirror.accept()
+                for mirror, new, old in changes:
+                    self._merge(mirror.path, new, old)
+
+    def _merge(self, path: Path, new: NDArray[Any], old: NDArray[Any]) -> None:
+        written, now = _differ(new, old), self._read(path, self.value.formula)
+        if _differ(now, old)[written].any():
+            raise ValueError(_TWO_WRITES)
+        if written.any():
+            self.store(path, results.frozen(formulas.leaf(np.where(written, new, now))))
 
     def shorten(self) -> None:
         value = self.value
@@ -138,18 +204,14 @@ class Storage:
         for step, parent in reversed(list(zip(path, parents, strict=True))):
             value = step.put(parent, value)
         changed, updates = results.lazy(value), []
-        for mirror in filter(None, map(_mirrors.get, list(self.users))):
+        for mirror in self._live_mirrors():
             if (buffer := mirror.buffer()) is not None and not _are_apart(path, mirror.path):
-                contents = results.in_memory(results.chunked(_along(mirror.path, value)[-1]))
-                updates.append((_contents_of(mirror, buffer), contents))
+                updates.append((mirror, buffer, self._read(mirror.path, value)))  # `buffer` keeps it in use
         with results.all_or_nothing():
             self.value, self.last_copy = changed, None
-            for target, contents in updates:
-                target[...] = contents
-
-
-def _contents_of(mirror: Mirror, buffer: NDArray[Any]) -> NDArray[Any]:
-    return _writable(buffer, lambda: _over(buffer, mirror.layout, mirror.offset))
+            for mirror, _, contents in updates:
+                mirror.contents[...] = contents
+                mirror.accept()
 
 
 def _packed(value: Value, strides: Shape) -> tuple[Value, int, int]:
@@ -231,22 +293,29 @@ class View:
         in_bytes = tuple(dense[axis] * value.dtype.itemsize for axis in sorted(axes))
         return results.in_memory(self.value.array, Value(value.dtype, value.shape, in_bytes))
 
-    def mirror(self) -> NDArray[Any]:
+    def mirror(self, writable: bool = False) -> NDArray[Any]:
         with lock:
-            return self._mirror()
+            array = self._mirror()
+        if writable and not is_read_only(self.path):
+            _writable(array.base, lambda: array)
+        return array
 
     def _mirror(self) -> NDArray[Any]:
         value = self.value.formula.value
         layout, offset, length = _packed(value, self._assumed_strides() or c_strides(value.shape))
-        buffer = np.empty(length, value.dtype)
+        memory = np.zeros(length * value.dtype.itemsize, np.uint8)
+        buffer = np.frombuffer(
+            memory.data, value.dtype
+        )  # through a memoryview, so that it is its views' base
         schedulers.current().write(self.value.array, _over(buffer, layout, offset))
         buffer.flags.writeable = False
         array, key = _over(buffer, layout, offset), id(buffer)
+        references = weakref.ref(buffer), weakref.ref(array)
         _mirrors[key] = Mirror(
-            self.storage, self.path, layout, offset, weakref.ref(buffer), weakref.ref(array)
+            self.storage, self.path, layout, offset, *references, memory, maps.checksum(memory)
         )
         self.storage.users[key] = self.path
-        weakref.finalize(buffer, _forget, key)
+        weakref.finalize(buffer, _forget, key).atexit = False
         return array
 
 
@@ -262,8 +331,9 @@ def write_through(target: NDArray[Any], write: Callable[[NDArray[Any]], Any]) ->
     if mirror is None:  # another thread has dropped all that shared its storage
         return write(target)
     mirror.storage.check_store(mirror.path)
+    mirror.storage.catch_up()
     mirror.storage.shorten()
-    contents, writable = _contents_of(mirror, buffer), _writable(buffer, target.view)
+    contents, writable = mirror.contents, _writable(buffer, target.view)
     before = contents.copy()
     try:
         result = write(writable)

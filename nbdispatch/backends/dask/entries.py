@@ -1,0 +1,72 @@
+"""The functions by which Dask takes an ndarray, made to take a large result as one.
+
+They tell a Dask array by its class, and have no protocol. For any other argument they are unchanged.
+"""
+
+import uuid
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NoReturn
+
+import dask.array as da
+import numpy as np
+from dask.array import core
+
+from nbdispatch.backends.dask import large
+
+
+class _Target:
+    """What `da.store` writes to. Of a Dask array it would write to the chunks, and then drop them."""
+
+    def __init__(self, array: large.Array) -> None:
+        self._array = array
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._array[index] = value
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.array(self._array[index])
+
+    def __dask_tokenize__(self) -> str:
+        return uuid.uuid4().hex
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("another process cannot store into a large result. Write target[...] = source")
+
+
+def _storing(map_blocks: Callable[..., Any]) -> Callable[..., Any]:
+    """`da.store` maps a function over its source and its target, by whatever name it was imported."""
+
+    @wraps(map_blocks)
+    def wrapper(func: Any, *args: Any, **kwargs: Any) -> Any:
+        if func is core.load_store_chunk and large.is_large(args[1]):
+            args = (args[0], _Target(args[1]), *args[2:])
+        return map_blocks(func, *args, **kwargs)
+
+    return wrapper
+
+
+def _chunking(from_array: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(from_array)
+    def wrapper(x: Any, chunks: Any = "auto", *args: Any, **kwargs: Any) -> Any:
+        if not large.is_large(x):
+            return from_array(x, chunks, *args, **kwargs)
+        return large.plain(x).rechunk(core.normalize_chunks(chunks, x.shape, dtype=x.dtype)).copy()
+
+    return wrapper
+
+
+def _converting(convert: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(convert)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        result = convert(*args, **kwargs)
+        return da.from_array(result, kwargs.get("chunks", "auto")) if large.is_large(result) else result
+
+    return wrapper
+
+
+def install() -> None:
+    core.map_blocks = _storing(core.map_blocks)
+    da.from_array = _chunking(da.from_array)
+    for name in ("array", "asanyarray", "asarray"):
+        setattr(da, name, _converting(getattr(da, name)))
