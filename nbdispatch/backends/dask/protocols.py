@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -27,6 +28,8 @@ _WRITE_TO_FIRST = tables.words("""
     copyto fill_diagonal ndarray.fill ndarray.partition ndarray.put ndarray.sort place put put_along_axis
     putmask setitem
 """)
+_FOLLOW_MEMORY = {"flatten": "KA", "ravel": "KA", "reshape": "A", "tobytes": "A"}
+"""With the orders in which they do."""
 
 
 def targets(name: str, call: AsWritten) -> list[Any]:
@@ -34,7 +37,14 @@ def targets(name: str, call: AsWritten) -> list[Any]:
     out = call.kwargs.get("out")
     writes_to_first = name in _WRITE_TO_FIRST or name.endswith(".at")
     first = [*call.args, *call.kwargs.values()][:1] if writes_to_first and call.written is None else []
+    if name == "nan_to_num" and not [*call.args[1:], call.kwargs.get("copy", True)][0]:
+        first = [x for x in (*call.args[:1], call.kwargs.get("x")) if getattr(x, "ndim", 0)]
     return list(filter(is_array, (call.written, *(out if isinstance(out, tuple) else [out]), *first)))
+
+
+def _lock_for(written: list[Any]) -> AbstractContextManager[Any]:
+    """A store may read all of its target, and no other store must come between."""
+    return storage.lock if any(map(is_large, written)) else nullcontext()
 
 
 def _is_trivial(operand: Any) -> bool:
@@ -71,11 +81,20 @@ def _attempt(name: str, routine: Routine | None, call: AsWritten) -> Any:
     if routine is None:
         raise Refusal(NOT_LISTED)
     require(all(map(_is_usual, call.operands)))
-    return routines.call(routine, *call.args, **call.kwargs)
+    with _lock_for(written):
+        return routines.call(routine, *call.args, **call.kwargs)
+
+
+def _check_order(name: str, call: AsWritten) -> None:
+    orders = set(_FOLLOW_MEMORY.get(name.removeprefix("ndarray."), ""))
+    if any(isinstance(operand, str) and operand.upper() in orders for operand in call.operands):
+        for array in filter(is_large, call.operands):
+            large.view_of(array).check_order()
 
 
 def _on_numpy(name: str, call: AsWritten) -> Any:
     """Loads the large results. Only those known to be written to are writable, and these are stored back."""
+    _check_order(name, call)
     arrays = {id(operand): operand for operand in call.operands if is_large(operand)}
     if (nbytes := sum(array.nbytes for array in arrays.values())) > memory.room():
         raise MemoryError(
@@ -83,14 +102,18 @@ def _on_numpy(name: str, call: AsWritten) -> Any:
             f"{nbytes:,} bytes are too many to load. Apply it to slices, or load a copy yourself with "
             "np.array(x). docs/dask.md lists what runs in chunks"
         )
-    written = {id(target): np.array(target) for target in targets(name, call) if is_large(target)}
-    for key in written:
-        large.view_of(arrays[key]).check_store()
-    result = call.converted(
-        lambda x: written[id(x)] if id(x) in written else np.asarray(x) if is_large(x) else x
-    )()
-    for key, contents in written.items():
-        indexing.assign(arrays[key], contents)
+    changed = list(filter(is_large, targets(name, call)))
+    if changed:
+        call = call.converted(lambda x: np.asarray(x) if is_own(x) else x)
+    with _lock_for(changed):
+        written = {id(target): np.array(target) for target in changed}
+        for target in changed:
+            large.view_of(target).check_store()
+        result = call.converted(
+            lambda x: written[id(x)] if id(x) in written else np.asarray(x) if is_large(x) else x
+        )()
+        for key, contents in written.items():
+            indexing.assign(arrays[key], contents)
     originals = {id(contents): arrays[key] for key, contents in written.items()}
     return each(lambda item: originals.get(id(item), item), result) if written else result
 
@@ -117,23 +140,29 @@ def _run(name: str, routine: Routine | None, call: AsWritten) -> Any:
         return call()
     try:
         with schedulers.for_op(None):
-            large.shorten(call.operands)
+            large.prepare(call.operands)
             return each(as_lazy, _attempt(name, routine, call))
     except Refusal:
         pass
     return _on_numpy(name, call)
 
 
+def _place(x: Any) -> tuple[storage.Storage | None, storage.Path, bool]:
+    """Its storage, the view that it lies in, and whether it is all of that view."""
+    if is_large(x):
+        return large.view_of(x).storage, large.view_of(x).path, True
+    mirror = storage.mirror_of(x)
+    return (mirror.storage, mirror.path, x is mirror.handed_out()) if mirror and x.size else (None, (), False)
+
+
 def _shares_memory(a: Any, b: Any, *args: Any, **kwargs: Any) -> bool:
-    owners = [
-        large.view_of(x).storage if is_large(x) else getattr(storage.mirror_of(x), "storage", None)
-        for x in (a, b)
-    ]
-    if owners[0] is owners[1] and a is not b:
-        raise TypeError(
-            "these are views of one large result. Compare their slices to tell whether they overlap"
-        )
-    return a is b
+    places = _place(a), _place(b)
+    if places[0][0] is not places[1][0]:
+        return False
+    for (_, outer, is_all), (_, inner, _) in (places, places[::-1]):
+        if is_all and storage.lies_in(inner, outer):
+            return True
+    raise TypeError("these are views of one large result. Compare their slices to tell whether they overlap")
 
 
 def function(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
