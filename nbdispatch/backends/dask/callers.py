@@ -46,9 +46,9 @@ def would_write(frame: FrameType, view: View) -> bool:
     """Whether it asks for an array to write to, and would copy a read-only one without a word."""
     while _package(frame) in ("numpy", "sklearn") and frame.f_back:
         if frame.f_code.co_name == "check_array":
-            return bool(frame.f_locals.get("force_writeable") and not frame.f_locals["copy"])
+            return bool(frame.f_locals.get("force_writeable") and not frame.f_locals.get("copy"))
         if frame.f_code.co_name == "require":
-            wanted = {*(frame.f_locals["requirements"] or ())}
+            wanted = {*(frame.f_locals.get("requirements") or ())}
             if "O" in wanted and not view.path:
                 raise ValueError(_NOT_OWNED)
             if "W" in wanted and view.storage.is_mirrored(view.path):

@@ -39,7 +39,7 @@ def _storing(map_blocks: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(map_blocks)
     def wrapper(func: Any, *args: Any, **kwargs: Any) -> Any:
-        if func is core.load_store_chunk and large.is_large(args[1]):
+        if getattr(func, "__name__", "") == "load_store_chunk" and large.is_large(args[1]):
             args = (args[0], _Target(args[1]), *args[2:])
         return map_blocks(func, *args, **kwargs)
 
