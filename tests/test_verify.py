@@ -139,6 +139,14 @@ def test_a_correct_backend_passes_where_terms_cancel(notebook, backend, cell):
     assert "agrees with NumPy to rounding" in ran.summary and {"sum", "mean", "matmul"} & ops_on(backend)
 
 
+@pytest.mark.parametrize("cell", ["g.mean()", "(g * 2).mean(axis=0)"])
+def test_a_mean_of_halves_is_summed_in_single_precision(notebook, cell):
+    pytest.importorskip("dask")
+    notebook.names["g"] = np.ones(200_000, "f2")
+    ran = notebook.run(f"%%dispatch dask --min-size 0 --verify\nm = {cell}")
+    assert "agrees with NumPy" in ran.summary and "mean" in ops_on("dask")
+
+
 OP = """
 @nd.op
 def bump(x):

@@ -18,8 +18,10 @@ def _run(instruction: Instruction, args: list[NDArray[Any]]) -> NDArray[Any]:
     out, ufunc = _empty(instruction.result), instruction.ufunc
     if ufunc and instruction.op.kind is Kind.REDUCTION:
         # NumPy casts a reduction's operand in blocks, which sets the order of the sum.
-        fold: Any = np.mean if instruction.op.name == "mean" else ufunc.reduce
-        out[...] = fold(args[0], dtype=instruction.dtypes[0], **dict(instruction.attrs))
+        is_mean, dtype = instruction.op.name == "mean", instruction.dtypes[0]
+        fold: Any = np.mean if is_mean else ufunc.reduce
+        is_widened = is_mean and dtype == np.float16  # to float32, unless a dtype is given
+        out[...] = fold(args[0], dtype=None if is_widened else dtype, **dict(instruction.attrs))
         return out
     args = [arg.astype(dtype, copy=False) for arg, dtype in zip(args, instruction.dtypes, strict=True)]
     if ufunc:
