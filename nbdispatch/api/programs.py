@@ -163,7 +163,7 @@ class Recording:
         from nbdispatch.runtime.user_code import is_users
 
         scopes.publish()
-        self.recorder, self.outer = Recorder(is_users, self.keep_inputs), scopes.recording.get()
+        self.recorder, self.outer = Recorder(is_users, _is_plain, self.keep_inputs), scopes.recording.get()
         scopes.recording.set(Recorders(*(self.outer.members if self.outer else ()), self.recorder))
         hooks.count_recordings(1)
 
@@ -197,7 +197,7 @@ def record() -> Iterator[Program]:
 
     recording = Recording()
     recording.start()
-    recording.recorder.expect_plain_code(_is_plain)
+    recording.recorder.expect_plain_code()
     try:
         yield recording.program
     finally:
@@ -243,7 +243,7 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program
 
     recorder = recording.recorder
     if not (sees_inside := _has_twin(function)):
-        recorder.expect_plain_code(_is_plain)
+        recorder.expect_plain_code()
 
     def traced(value: Any, name: str) -> Any:
         if type(value) in (list, tuple):

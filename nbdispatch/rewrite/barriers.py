@@ -17,6 +17,7 @@ from types import FunctionType
 
 from nbdispatch.rewrite.expressions import N, changed, is_constant, operation, placed
 from nbdispatch.rewrite.statements import Statements
+from nbdispatch.runtime.recording.reach import names_read
 
 _KEYS_PER_BUILD = 32
 """Python hashes the keys of a longer display as it goes."""
@@ -84,7 +85,11 @@ class Guarded(Statements):
         return self.hook("guard", node, [rewritten], guard=name) if name else rewritten
 
     def barrier(self, where: ast.AST) -> ast.stmt:
-        return placed(ast.Expr(self.hook("guard", where, guard="barrier")), where)
+        return placed(ast.Expr(self.before_unseen(where)), where)
+
+    def before_unseen(self, node: ast.AST) -> ast.expr:
+        """A barrier, which tells a recording what variables the code that runs as written reads."""
+        return self.hook("guard", node, guard="barrier", keywords=names_read(node))
 
     def then_barrier(
         self, body: list[ast.stmt], where: ast.AST, if_it_raises: bool = False
@@ -93,7 +98,7 @@ class Guarded(Statements):
         return [placed(ast.With([ast.withitem(hook)], body), where)]
 
     def as_written(self, node: ast.expr) -> ast.expr:
-        return placed(ast.BoolOp(ast.Or(), [self.hook("guard", node, guard="barrier"), node]), node)
+        return placed(ast.BoolOp(ast.Or(), [self.before_unseen(node), node]), node)
 
     def element(self, node: ast.expr, guard: str) -> ast.expr:
         return self.guard(guard, node)

@@ -349,14 +349,14 @@ static int prepare_to_set(Hook *hook, PyObject *owner, PyObject *name)
     int is_plain = Py_TYPE(owner)->tp_setattro == PyObject_GenericSetAttr &&
                    is_plain_descriptor(_PyType_Lookup(Py_TYPE(owner), name));
     PyObject *found = is_plain ? _PyType_Lookup(Py_TYPE(owner), name) : NULL;
-    return is_plain && (!found || !Py_TYPE(found)->tp_descr_set || Py_IS_TYPE(found, &PyMemberDescr_Type))
-               ? 0
-               : barrier(hook);
+    if (is_plain && (!found || !Py_TYPE(found)->tp_descr_set || Py_IS_TYPE(found, &PyMemberDescr_Type)))
+        return 0;
+    return barrier(hook) < 0 ? -1 : tell_recorder(hook, names.before_set, owner, name, NULL);
 }
 
 static int full_guard(Hook *hook, PyObject *value)
 {
-    return barrier(hook) < 0 ? -1 : tell_recorder(hook, names.barrier, value, NULL, NULL);
+    return barrier(hook) < 0 ? -1 : tell_recorder(hook, names.barrier, value, hook->extra, NULL);
 }
 
 /* Passes a value on, once the residency's method of this name has seen it. With no such name, the
@@ -370,7 +370,7 @@ HOOK(guard_hook)
         return Py_NewRef(value);
     int status = 0;
     if (hook->detail == Py_None)
-        status = thread.residency ? prepare_to_set(hook, value, hook->extra) : 0;
+        status = prepare_to_set(hook, value, hook->extra);
     else if (hook->detail == names.barrier)
         status = full_guard(hook, value);
     else if (sort_of(value) != SCALAR || recordings)
@@ -395,7 +395,7 @@ HOOK(update_hook)
     if (!value)
         return NULL;
     if (hook->extra != Py_None)
-        result = (thread.residency && prepare_to_set(hook, owner, hook->extra) < 0) ||
+        result = (IS_WATCHED && prepare_to_set(hook, owner, hook->extra) < 0) ||
                          PyObject_SetAttr(owner, hook->extra, value) < 0
                      ? NULL
                      : Py_NewRef(Py_None);

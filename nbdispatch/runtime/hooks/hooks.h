@@ -60,9 +60,9 @@ enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
     X(SMALL) X(TWO_MAPS) X(UNUSUAL_MEMORY) X(WARNINGS_RAISE)
 #define NAMES(X) \
     X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \
-    X(before_use) X(begin) X(confirm) X(dtype) X(end) X(error) X(fget) X(filters) X(func) X(holds) \
-    X(keywords) X(note_callback) X(note_operator) X(numpy) X(offer) X(out) X(pinned) X(plan) X(ran) \
-    X(read) X(scoped) X(shape) X(typed) X(tally) X(took)
+    X(before_set) X(before_use) X(begin) X(confirm) X(dtype) X(end) X(error) X(fget) X(filters) X(func) \
+    X(holds) X(keywords) X(note_callback) X(note_operator) X(numpy) X(offer) X(out) X(pinned) X(plan) \
+    X(ran) X(read) X(scoped) X(shape) X(typed) X(tally) X(took)
 #define DECLARE(name) PyObject *name;
 extern struct Shared {
     SHARED(DECLARE)

@@ -20,6 +20,7 @@ from nbdispatch.program.listing import (
     Statement,
 )
 from nbdispatch.runtime import harmless
+from nbdispatch.runtime.recording.reach import within_reach
 from nbdispatch.runtime.recording.values import Values, unwrapped
 
 _MOST_OMISSIONS = 20
@@ -106,7 +107,7 @@ class Dependence:
             self.check_scalar("value", leaf, place)
         arrays = harmless.arrays_in(leaves)
         if arrays is None:  # an object of unknown kind, which may hold arrays
-            if self.listing.statements or any(isinstance(leaf, np.ndarray) for leaf in leaves):
+            if self.listing.statements or any(isinstance(item, np.ndarray) for item in within_reach(leaves)):
                 self.escape(place, what)
         elif any(may_write or not self.is_constant(array) for array in arrays):
             self.escape(place, what, may_write)

@@ -1,227 +1,518 @@
-"""From the source of plain code: which arrays it computed on, on its way to one call or operator.
+"""From the source of plain code: which arrays it computed on, on its way to an op.
 
-No hook sees `s = x.sum()` in plain code, so a program would take `s` for a constant. What the source does
-not show, such as the inside of the user's other functions, counts as reading nothing.
+No hook sees `s = x.sum()` in plain code, so a program would take `s` for a constant. The analysis is
+default-deny. Any use of an array that is not known to be harmless reads it, and what was read goes into all
+that the statement assigns or may change, and into all that is done under a condition on it.
 """
 
 import ast
-import inspect
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from types import ModuleType
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, is_dataclass
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbdispatch.ops.op import Kind
-from nbdispatch.ops.tables import KINDS, words
+from nbdispatch.ops.tables import words
+from nbdispatch.program.views import outermost
+from nbdispatch.runtime import forms
+from nbdispatch.runtime.harmless import CONTAINERS
+from nbdispatch.runtime.recording.reach import UNKNOWN, attribute, outer_variables, within_reach
+from nbdispatch.runtime.recording.sources import body_of, source_of, value_of
+from nbdispatch.runtime.user_code import is_users
 
-_UNKNOWN = object()
-_READ_NO_VALUES = words("""
+Arrays = frozenset[int | str]
+"""By id. One that an op took or gave is the program's whatever became of it, and goes by its variable."""
+
+_MEASURES = words("""
     dtype empty_like id isinstance itemsize len nbytes ndim ones_like result_type shape size strides type
     zeros_like
 """)
-_PASS_ON = KINDS[Kind.VIEW] | words("""
-    array_split dict enumerate hsplit iter list reversed sliding_window_view split tuple vsplit zip
+_SHOWS = words("""
+    assert_allclose assert_array_equal bar contour contourf debug display errorbar fill_between format hist
+    imshow info loglog pcolormesh plot print quiver savez scatter semilogx semilogy warning
 """)
-_SCOPES = (ast.Module, ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_LOOPS = (ast.For, ast.While)
-_JUMPS = (ast.Break, ast.Continue, ast.Return)
+_ITERATES = words("enumerate iter list reversed tuple zip")
+_SPLITS = words("array_split hsplit sliding_window_view split vsplit")
+_KEEPS = words("append dict get items keys pop setdefault values")
+_SEES_ALL = words("eval exec globals locals")
+_GIVES_NUMBERS = words("bool complex float int item range round tolist")
+_UNCHANGING = (int, float, complex, str, np.generic, type, ModuleType, FunctionType, type(None))
 
 
 class Flow(NamedTuple):
     """What went into a value."""
 
-    carried: tuple[Any, ...] = ()
+    carried: Arrays = frozenset()
     """Plain arrays that it is, holds or is a view of."""
-    read: tuple[Any, ...] = ()
+    read: Arrays = frozenset()
     """Plain arrays that it was computed from."""
     is_seen: bool = False
-    """Whether an op on it reports itself."""
+    """Whether it is or holds an `nd.Array`."""
+
+    @property
+    def reports(self) -> bool:
+        return self.is_seen and not self.carried
+
+    @property
+    def computed(self) -> "Flow":
+        return Flow(read=self.carried | self.read, is_seen=self.reports)
 
 
 def _joined(flows: Iterable[Flow]) -> Flow:
     carried, read, is_seen = zip(Flow(), *flows, strict=True)
-    return Flow(sum(carried, ()), sum(read, ()), any(is_seen))
+    return Flow(frozenset().union(*carried), frozenset().union(*read), any(is_seen))
 
 
-def _computed(flow: Flow) -> Flow:
-    return Flow(is_seen=True) if flow.is_seen else Flow(read=flow.carried + flow.read)
+def _library_of(value: Any) -> str:
+    module = value.__globals__.get("__name__") if type(value) is FunctionType else type(value).__module__
+    return str(module).partition(".")[0]
 
 
-def _name_of(callee: ast.AST) -> str:
-    return getattr(callee, "id", None) or getattr(callee, "attr", "")
-
-
-def _pairs(target: ast.expr, value: ast.expr) -> Iterator[tuple[ast.expr, ast.expr]]:
-    """Each target that an assignment unpacks to, with as little of the value as it can depend on."""
-    if not isinstance(target, ast.Tuple | ast.List):
-        yield target, value
-        return
-    match value:
-        case ast.Tuple(parts) | ast.Call(ast.Name("zip"), parts) if len(parts) == len(target.elts):
-            pass
-        case ast.Call(ast.Name("enumerate"), [items, *_]) if len(target.elts) == 2:
-            parts = [ast.Constant(0), items]
-        case _:
-            parts = [value] * len(target.elts)
-    for item, part in zip(target.elts, parts, strict=True):
-        yield from _pairs(item, part)
-
-
-def _variable(node: ast.expr) -> str:
+def _path(node: ast.AST) -> tuple[Any, ...]:
     """`w[i]` is a part of `w`, but `self.w` and `d["w"]` are variables of their own."""
-    while isinstance(node, ast.Subscript) and not isinstance(getattr(node.slice, "value", None), str):
-        node = node.value
-    return ast.unparse(node)
+    match node:
+        case ast.Name(name):
+            return (name,)
+        case ast.Attribute(owner, key) | ast.Subscript(owner, ast.Constant(str(key))) if path := _path(owner):
+            return (*path, key)
+        case ast.Subscript(owner) | ast.Starred(owner):
+            return _path(owner)
+    return ()
 
 
-class Source:
-    """A file's or a cell's syntax tree, indexed."""
+def _identity(value: Any) -> tuple[int]:
+    """The path that all names of one object share, as do all views of one array."""
+    return (id(outermost(value) if type(value) is np.ndarray else value),)
 
-    def __init__(self, text: str) -> None:
-        self.parents: dict[ast.AST, Any] = {}
-        self.by_end: dict[tuple[Any, Any], list[Any]] = defaultdict(list)
-        self.stores: dict[str, list[tuple[Any, ast.expr, ast.expr]]] = defaultdict(list)
-        """For each variable: the statement, the target and the value."""
-        for node in ast.walk(ast.parse(text)):
-            self.parents |= dict.fromkeys(ast.iter_child_nodes(node), node)
-            match node:
-                case ast.Call() | ast.BinOp() | ast.UnaryOp() | ast.Compare() | ast.Subscript():
-                    self.by_end[node.end_lineno, node.end_col_offset].append(node)
-                case ast.AugAssign(target, _, value):
-                    self.by_end[node.end_lineno, node.end_col_offset].append(node)
-                    self._store(node, target, value)
-                case ast.Assign(targets, value):
-                    for target in targets:
-                        self._store(node, target, value)
-                case ast.For(target, value) | ast.NamedExpr(target, value) | ast.AnnAssign(target, _, value):
-                    self._store(node, target, value or ast.Constant(None))
 
-    def _store(self, node: ast.AST, target: ast.expr, value: ast.expr) -> None:
-        for part, source in _pairs(target, value):
-            self.stores[_variable(part)].append((node, part, source))
-
-    def node_at(self, positions: Any) -> Any:
-        nodes = self.by_end.get((positions.end_lineno, positions.end_col_offset), [])
-        return min(nodes, key=lambda node: node.col_offset != positions.col_offset, default=None)
-
-    def around(self, node: ast.AST) -> list[Any]:
-        """The node and those that enclose it, up to its function."""
-        nodes = [node]
-        while not isinstance(nodes[-1], _SCOPES):
-            nodes.append(self.parents[nodes[-1]])
-        return nodes
+@dataclass
+class Findings:
+    op: ast.AST | None
+    """The node that is running an op."""
+    known: Any
+    """Gives a true value for a scalar of the program's."""
+    reads: set[tuple[int, int | str]] = field(default_factory=set)
+    """The line of an op, and an array that decides its operands or whether it runs."""
+    measured: set[int | str] = field(default_factory=set)
+    arrays: dict[Any, Any] = field(default_factory=dict)
+    reached: dict[int, tuple[Any, list[Any]]] = field(default_factory=dict)
+    entered: list[FunctionType] = field(default_factory=list)
 
 
 class Flows:
-    """For a running frame. `names` has its variables, and the lines before `first_line` do not count."""
+    """Follows one function's statements. `names` has what its variables hold now."""
 
-    def __init__(
-        self, source: Source, names: Mapping[str, Any], first_line: int, is_seen: Callable[[Any], bool]
-    ) -> None:
-        self.source, self.names, self.first_line, self.is_seen = source, names, first_line, is_seen
-        self.followed: set[ast.AST] = set()
+    def __init__(self, names: Mapping[str, Any], findings: Findings) -> None:
+        self.names, self.findings = names, findings
+        self.stored: dict[tuple[Any, ...], Flow] = {}
+        self.values: dict[ast.AST | None, Any] = {}
+        self.condition: Arrays = frozenset()
+        """What decides whether the code at hand runs, as do the conditions on earlier jumps."""
+        self.jumps: dict[bool, Arrays] = {False: frozenset(), True: frozenset()}
+        """By whether they leave the function, and not just the loop."""
+        self.returned, self.leaked, self.used = Flow(), Flow(), Flow()
 
-    def read_for(self, node: Any) -> tuple[Any, ...]:
-        """The arrays that decide the node's operands, or whether it runs."""
-        flows = list(map(self.flow, ast.iter_child_nodes(node)))
-        if isinstance(store := self.source.parents[node], ast.Assign) and node in store.targets:
-            flows.append(self.flow(store.value))
-        for outer in self.source.around(node)[1:-1]:
-            if getattr(outer, "lineno", 0) < self.first_line:
-                continue
-            if isinstance(outer, ast.For):
-                flows.append(self.flow(outer.iter))
-            inner = ast.walk(outer) if isinstance(outer, _LOOPS) else ()
-            exits = [n for n in inner if isinstance(n, ast.If) and isinstance(n.body[-1], _JUMPS)]
-            for branch in [outer] * isinstance(outer, ast.If | ast.While | ast.IfExp) + exits:
-                flows.append(_computed(self.flow(branch.test)))
-        return _joined(flows).read
+    def value(self, node: ast.AST | None) -> Any:
+        if node not in self.values:
+            self.values[node] = value_of(node, self.names)
+        return self.values[node]
 
-    def value(self, node: ast.AST) -> Any:
-        """What a variable holds, found without running any code of the user's."""
+    @property
+    def control(self) -> Flow:
+        return Flow(read=self.condition.union(*self.jumps.values()))
+
+    @contextmanager
+    def under(self, flow: Flow) -> Iterator[None]:
+        outer = self.condition
+        self.condition |= flow.computed.read
+        yield
+        self.condition = outer
+
+    def note(self, node: Any, operands: Flow, is_op: bool) -> None:
+        """An op in a branch that is not taken counts too."""
+        if (is_running := node is self.findings.op) or is_op:
+            read = self.control.read | (operands.read if is_running else frozenset())
+            self.findings.reads |= {(node.lineno, array) for array in read}
+
+    # Statements
+
+    def run(self, nodes: Iterable[Any]) -> None:
+        for node in nodes:
+            self.statement(node)
+
+    def either(self, blocks: Iterable[Iterable[Any]]) -> None:
+        before = self.stored
+        after: dict[tuple[Any, ...], Flow] = {}
+        for block in blocks:
+            self.stored = dict(before)
+            self.run(block)
+            for path, flow in self.stored.items():
+                after[path] = _joined([flow, after.get(path, flow)])
+        self.stored = after
+
+    def statement(self, node: Any) -> None:
         match node:
-            case ast.Constant(value):
-                return value
-            case ast.Name(name):
-                return self.names.get(name, _UNKNOWN)
-            case ast.Attribute(owner, name) if (found := self.value(owner)) is not _UNKNOWN:
-                if isinstance(found, ModuleType):
-                    return vars(found).get(name, _UNKNOWN)
-                return inspect.getattr_static(found, name, _UNKNOWN)
-            case ast.Subscript(owner, index) if type(found := self.value(owner)) in (dict, list, tuple):
-                items = found if type(found) is dict else dict(enumerate(found))
-                return items.get(key, _UNKNOWN) if type(key := self.value(index)) in (int, str) else _UNKNOWN
-        return _UNKNOWN
+            case ast.Assign(targets, value):
+                self.bind(targets, value)
+            case ast.AnnAssign(target, _, ast.expr() as value):
+                self.bind([target], value)
+            case ast.AugAssign(target, _, value):
+                old, new = self.flow(target), self.flow(value)
+                self.note(node, _joined([old, new]), old.reports)
+                if isinstance(self.value(target), np.generic | int | float) and not old.reports:
+                    new = _joined([old, new]).computed
+                    self.store(target, new)
+                self.change(target, Flow(read=new.read) if old.reports or new.reports else new.computed)
+            case ast.Expr(ast.Call() as call):
+                self.call(call, is_for_effect=True)
+            case ast.If(test, body, orelse):
+                with self.under(self.flow(test)):
+                    self.either([body, orelse])
+            case ast.Match(subject, cases):
+                tests = [subject, *(case.guard for case in cases if case.guard)]
+                with self.under(_joined(map(self.flow, tests))):
+                    for part in (part for case in cases for part in ast.walk(case.pattern)):
+                        if name := getattr(part, "name", None):
+                            self.stored[name,] = self.control
+                    self.either([[], *(case.body for case in cases)])
+            case ast.For() | ast.AsyncFor() | ast.While():
+                self.loop(node)
+            case ast.Try() | ast.TryStar():  # whatever the body reads may decide whether it raises
+                used, self.used = self.used, Flow()
+                self.either([[], node.body] if node.handlers else [node.body])
+                with self.under(self.used if node.handlers else Flow()):
+                    self.either([node.orelse, *(handler.body for handler in node.handlers)])
+                self.used = _joined([used, self.used])
+                self.run(node.finalbody)
+            case ast.With(items, body) | ast.AsyncWith(items, body):
+                for item in items:
+                    entered = self.computed(self.flow(item.context_expr))
+                    self.may_change([item.context_expr], entered)
+                    if item.optional_vars:
+                        self.store(item.optional_vars, entered)
+                self.run(body)
+            case ast.Return() | ast.Break() | ast.Continue():
+                if isinstance(node, ast.Return):
+                    self.returned = _joined([self.returned, self.control, self.operands(node)])
+                self.jumps[isinstance(node, ast.Return)] |= self.control.read
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                defaults = _joined(map(self.flow, [node.args, *node.decorator_list]))
+                self.stored[node.name,] = Flow(read=defaults.read | self.control.read)
+            case ast.ClassDef():
+                before, self.used = dict(self.stored), Flow()
+                self.run(node.body)
+                self.stored = before | {(node.name,): _joined([self.used, *self.changes_since(before)])}
+            case _:
+                self.operands(node)
 
-    def flow(self, node: ast.AST) -> Flow:
+    def changes_since(self, before: Mapping[Any, Flow]) -> list[Flow]:
+        return [flow for path, flow in self.stored.items() if before.get(path) != flow]
+
+    def loop(self, node: Any) -> None:
+        outer, is_while, before = self.jumps[False], isinstance(node, ast.While), None
+        while before != (before := (dict(self.stored), self.control)):
+            with self.under(self.flow(node.test) if is_while else self.turns(node.target, node.iter)):
+                self.either([[], node.body])
+                self.either([[], node.orelse])
+        self.jumps[False] = outer
+
+    def turns(self, target: ast.expr, items: ast.expr) -> Flow:
+        """Binds the target, and gives what decides the number of turns. An array's length is a shape."""
+        match target, items:
+            case ast.Tuple([index, item]), ast.Call(ast.Name("enumerate"), [inner]):
+                self.store(index, Flow())
+                return self.turns(item, inner)
+            case ast.Tuple(targets), ast.Call(ast.Name("zip"), inners) if len(targets) == len(inners):
+                return _joined(map(self.turns, targets, inners))
+        self.store(target, self.item(items, flow := self.flow(items), self.value(target)))
+        return self.measured(flow)
+
+    def item(self, node: ast.expr, flow: Flow, item: Any = UNKNOWN) -> Flow:
+        """An item of what the node gives. A row is a view, but an element has been read."""
         value = self.value(node)
-        if self.is_seen(value):
+        if type(value) is np.ndarray:
+            return flow if value.ndim > 1 else flow.computed
+        is_kept = type(value) in CONTAINERS or isinstance(node, ast.List | ast.Tuple)
+        return flow if is_kept or self.is_whole(item) else flow.computed
+
+    def is_whole(self, item: Any) -> bool:
+        if type(item) in (tuple, list):
+            return all(self.is_whole(part) or type(part) in (int, str) for part in item)
+        return type(item) is np.ndarray or type(item) in forms.own_types or bool(self.findings.known(item))
+
+    def bind(self, targets: Iterable[ast.expr], value: ast.expr) -> None:
+        for target in targets:
+            match target, value:
+                case ast.Tuple(parts), ast.Tuple(values) if len(parts) == len(values):
+                    for part, flow in zip(parts, list(map(self.flow, values)), strict=True):
+                        self.store(part, flow)
+                case ast.Tuple() | ast.List(), _:
+                    self.store(target, self.item(value, self.flow(value), self.value(target)))
+                case _:
+                    self.store(target, self.flow(value))
+
+    def store(self, target: ast.expr, flow: Flow) -> None:
+        flow = _joined([flow, self.control])
+        match target:
+            case ast.Tuple(parts) | ast.List(parts):
+                for part in parts:
+                    self.store(part, flow if self.is_whole(self.value(target)) else flow.computed)
+            case ast.Starred(inner):
+                self.store(inner, flow)
+            case ast.Name(name):
+                self.note(target, flow, is_op=flow.is_seen or str in map(type, flow.carried))
+                self.stored = {path: old for path, old in self.stored.items() if path[0] != name}
+                self.stored[name,] = flow
+            case ast.Attribute(owner) | ast.Subscript(owner):
+                whole, value = self.flow(owner), self.value(owner)
+                index = self.flow(target.slice) if isinstance(target, ast.Subscript) else Flow()
+                self.note(target, _joined([whole, index, flow]), whole.reports)
+                is_kept = value is not UNKNOWN or isinstance(target, ast.Attribute)
+                is_kept &= not isinstance(value, np.ndarray)
+                flow = flow if is_kept else flow.computed
+                if not whole.reports or flow.read or index.read or type(value) not in forms.own_types:
+                    flow = _joined([flow, Flow(read=index.read) if whole.reports else index.computed])
+                    self.change(target if is_kept and _path(target) != _path(owner) else owner, flow)
+
+    def paths(self, node: ast.expr, value: Any) -> list[tuple[Any, ...]]:
+        """The node's own, and those that it shares with its aliases."""
+        paths = [_path(node), () if value is UNKNOWN or isinstance(value, _UNCHANGING) else _identity(value)]
+        if (
+            isinstance(node, ast.Attribute | ast.Subscript)
+            and (owner := self.value(node.value)) is not UNKNOWN
+        ):
+            paths.append(_identity(owner) + _path(node)[len(_path(node.value)) :])
+        return list(filter(None, paths))
+
+    def change(self, node: ast.expr, flow: Flow) -> None:
+        """The flow goes into what the node gives. What an array does to itself is found by comparison."""
+        value, own = self.value(node), self.flow(node).carried
+        if type(value) is np.ndarray:
+            flow = Flow(read=flow.computed.read - own)
+        flow = _joined([flow, self.control])
+        self.leaked = _joined([self.leaked, Flow(read=flow.read)])
+        for path in self.paths(node, value):
+            self.stored[path] = _joined([flow, self.stored.get(path, flow)])
+
+    # Expressions
+
+    def operands(self, node: ast.AST) -> Flow:
+        return _joined(map(self.flow, ast.iter_child_nodes(node)))
+
+    def computed(self, flow: Flow) -> Flow:
+        self.used = _joined([self.used, Flow(read=flow.computed.read)])
+        return flow.computed
+
+    def measured(self, flow: Flow) -> Flow:
+        """A shape may depend on values too. It gets a check, if a variable holds the array."""
+        self.findings.measured |= flow.carried
+        return flow.computed if "" in flow.carried else Flow(read=flow.read)
+
+    def held(self, name: str, value: Any) -> Flow:
+        if type(value) in forms.own_types:
             return Flow(is_seen=True)
-        own = Flow((value,) * (type(value) is np.ndarray))
+        reached, known = self.findings.reached, self.findings.known
+        if id(value) not in reached:
+            reached[id(value)] = value, within_reach(value)
+        arrays = {id(array): array for array in reached[id(value)][1] if type(array) is np.ndarray}
+        self.findings.arrays |= arrays
+        scalars = [name for item in reached[id(value)][1] if id(item) not in arrays and known(item)]
+        return Flow(frozenset((*arrays, *scalars)))
+
+    def variable(self, node: ast.expr, value: Any) -> Flow:
+        own, paths = self.held(name := ast.unparse(node), value), self.paths(node, value)
+        roots = {path[0] for path in paths}
+        parts = {_identity(self.findings.arrays[key]) for key in own.carried if type(key) is int}
+        stored = _joined(
+            flow
+            for key, flow in self.stored.items()
+            if key in parts
+            or (key[0] in roots and any(key[: len(path)] == path[: len(key)] for path in paths))
+        )
+        read = stored.read - {id(value)}
+        if own.is_seen and (stored.is_seen or not stored.carried):
+            return Flow(read=read, is_seen=True)
+        if not isinstance(node, ast.Name) and value is not UNKNOWN:
+            return own._replace(read=read)
+        carried = frozenset(key or name for key in stored.carried)
+        flow = Flow(own.carried | carried, read, stored.is_seen)
+        return flow.computed if isinstance(value, np.generic) and not own.carried else flow
+
+    def flow(self, node: Any) -> Flow:
         match node:
-            case ast.JoinedStr() | ast.Lambda() | ast.Compare(ops=[ast.Is() | ast.IsNot()]):
-                return Flow()
-            case ast.Attribute(attr=name) | ast.Call(ast.Name(name) | ast.Attribute(attr=name)) if (
-                name in _READ_NO_VALUES
-            ):
-                return Flow()
             case ast.Name():
-                return _joined([own, self.assigned(node, value)])
-            case ast.Attribute() | ast.Subscript() if own.carried or np.isscalar(value):
-                return _joined([own, self.assigned(node, value)])
-        parts = _joined(map(self.flow, ast.iter_child_nodes(node)))
-        match node:
-            case ast.Call(callee) if _name_of(callee) not in _PASS_ON:
-                return _computed(parts)
+                return self.variable(node, self.value(node))
+            case ast.Call():
+                return self.call(node)
+            case ast.Attribute() | ast.Subscript():
+                return self.part(node)
+            case ast.Compare(ops=[ast.Is() | ast.IsNot()]):
+                return Flow(read=self.operands(node).read)
             case ast.BinOp() | ast.UnaryOp() | ast.Compare():
-                return _computed(parts)
-            case ast.Subscript(owner, index) if type(array := self.value(owner)) is np.ndarray:
-                items = index.elts if isinstance(index, ast.Tuple) else [index]
-                indices = self.flow(index)
-                is_element = len(items) == array.ndim and all(map(_may_be_integer, items))
-                return _computed(parts) if is_element or indices.carried or indices.read else parts
-        return parts
+                flows = list(map(self.flow, ast.iter_child_nodes(node)))
+                self.note(node, _joined(flows), is_op := any(flow.reports for flow in flows))
+                return self.op(node, _joined(flows)) if is_op else self.computed(_joined(flows))
+            case ast.IfExp(test) | ast.BoolOp(_, [test, *_]):
+                with self.under(tested := self.computed(self.flow(test))):
+                    rest = [self.flow(child) for child in ast.iter_child_nodes(node) if child is not test]
+                flow = _joined([Flow(read=tested.read), *rest])
+                return flow if isinstance(node, ast.IfExp) else self.computed(flow)
+            case ast.NamedExpr(target, value):
+                self.store(target, flow := self.flow(value))
+                return flow
+            case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+                before, outer = dict(self.stored), self.condition
+                for clause in node.generators:
+                    self.condition |= self.turns(clause.target, clause.iter).read
+                    self.condition |= _joined(map(self.flow, clause.ifs)).computed.read
+                items = [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
+                flow, self.condition = _joined([self.control, *map(self.flow, items)]), outer
+                own = {n.id for c in node.generators for n in ast.walk(c.target) if isinstance(n, ast.Name)}
+                self.stored = before | {path: new for path, new in self.stored.items() if path[0] not in own}
+                return flow
+            case ast.Yield() | ast.YieldFrom():
+                self.returned = _joined([self.returned, self.control, self.operands(node)])
+                return Flow()
+            case ast.Starred(value):
+                return self.item(value, self.flow(value))
+            case ast.List() | ast.Tuple() | ast.Dict() | ast.keyword() | ast.arguments() | ast.Await():
+                return self.operands(node)
+        return self.computed(self.operands(node))
 
-    def assigned(self, node: Any, value: Any) -> Flow:
-        """What the stores that can reach this use of a variable read."""
-        around = self.source.around(node)
-        stores = [
-            store
-            for store in self.source.stores.get(_variable(node), ())
-            if store[0].lineno >= self.first_line and self.source.around(store[0])[-1] is around[-1]
-        ]
+    def op(self, node: ast.AST, operands: Flow, gives_plain: bool = False) -> Flow:
+        """An array that an op takes is the program's, even once its variable holds another."""
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.Name) and type(self.value(child)) is np.ndarray:
+                old = self.stored.get((child.id,), Flow())
+                self.stored[child.id,] = old._replace(carried=old.carried | {child.id})
+        if gives_plain and not operands.is_seen:
+            return Flow(frozenset({""}), operands.read)
+        return Flow(read=operands.read, is_seen=True)
 
-        def is_before(store: Any) -> bool:
-            end = store.iter if isinstance(store, ast.For) else store
-            return (end.end_lineno, end.end_col_offset) <= (node.lineno, node.col_offset)
+    def part(self, node: ast.Attribute | ast.Subscript) -> Flow:
+        whole, owner, value = self.flow(node.value), self.value(node.value), self.value(node)
+        index = self.flow(node.slice) if isinstance(node, ast.Subscript) else Flow()
+        self.note(node, _joined([whole, index]), is_op=False)
+        is_array = isinstance(owner, np.ndarray) or owner is UNKNOWN
+        if getattr(node, "attr", "") in _MEASURES and (is_array or whole.reports):
+            return self.measured(whole)
+        if whole.reports and (is_array or type(owner) in forms.own_types):
+            return Flow(read=whole.read | index.read, is_seen=True)
+        if type(value) is property and (flow := self.enter(value.fget, [(whole, owner)], {}, [node.value])):
+            return flow
+        if not is_array and value is not UNKNOWN and type(value) is not property:
+            return _joined([self.variable(node, value), Flow(read=index.computed.read)])
+        flow = _joined([whole, Flow(read=index.computed.read)])
+        key = self.value(node.slice) if isinstance(node, ast.Subscript) else UNKNOWN
+        keys = key if type(key) is tuple else (key,)
+        is_view = all(type(key) is slice or key is None or key is ... for key in keys)
+        is_view |= getattr(node, "attr", "") in ("T", "mT") or self.is_view(node, whole)
+        return flow if is_view or type(owner) in CONTAINERS else self.computed(flow)
 
-        def hides_earlier(store: Any, target: ast.expr) -> bool:
-            is_whole = ast.unparse(target) == _variable(node) and not isinstance(store, ast.AugAssign)
-            return is_whole and is_before(store) and self.source.parents[store] in around
+    def call(self, node: ast.Call, is_for_effect: bool = False) -> Flow:
+        callee, receiver = self.value(node.func), getattr(node.func, "value", None)
+        name = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
+        owner = self.value(receiver) if isinstance(node.func, ast.Attribute) else None
+        is_method = isinstance(node.func, ast.Attribute) and not isinstance(owner, ModuleType)
+        subject: Any = receiver if is_method else node.func
+        nodes = [subject, *node.args, *(keyword.value for keyword in node.keywords)]
+        flows = list(map(self.flow, nodes))
+        parts, function = _joined(flows), getattr(callee, "__func__", callee) if is_method else callee
+        is_numpys = isinstance(owner, np.ndarray | np.generic) or _library_of(callee) == "numpy"
+        is_numpys |= isinstance(owner, ModuleType) and owner.__name__.partition(".")[0] == "numpy"
+        is_builtin = not is_method and _library_of(callee) == "builtins" and type(callee) is not FunctionType
+        is_op = _library_of(function) == "nbdispatch" and type(owner) not in forms.own_types
+        is_op |= flows[0].reports and type(owner) not in CONTAINERS
+        is_op |= is_numpys and not is_method and any(flow.reports for flow in flows)
+        is_op &= name not in _MEASURES or not is_numpys
+        self.note(node, parts, is_op)
+        if is_op:
+            flow = self.op(node, parts, gives_plain=type(function).__name__ in ("Dispatched", "Program"))
+            return Flow(read=flow.read) if name in _GIVES_NUMBERS else flow
+        given = list(zip(flows, map(self.value, nodes), strict=True))
+        named = {str(k.arg): pair for k, pair in zip(node.keywords, given[1 + len(node.args) :], strict=True)}
+        positional = given[: 1 + len(node.args)]
+        if isinstance(callee, type):
+            function, positional[0] = attribute(callee, "__init__"), (Flow(), UNKNOWN)
+        elif type(callee) is FunctionType:
+            del positional[0]
+        elif type(callee) is not MethodType:
+            function = attribute(type(callee), "__call__")
+        if returned := self.enter(function, positional, named, nodes):
+            kept = parts._replace(is_seen=False) if isinstance(callee, type) else Flow(read=flows[0].read)
+            return _joined([returned, kept])
+        is_record = isinstance(callee, type) and (issubclass(callee, tuple) or is_dataclass(callee))
+        if name in _MEASURES and (is_numpys or is_builtin) and (name != "len" or self.is_sized(nodes[-1])):
+            return self.measured(parts)
+        if name in _SEES_ALL and is_builtin:
+            arrays = [value for value in self.names.values() if type(value) is np.ndarray]
+            self.jumps[True] |= self.held("", arrays).carried
+        if name in _ITERATES and is_builtin:
+            return _joined(map(self.item, nodes, flows))
+        if name in _KEEPS and (is_builtin or type(owner) in CONTAINERS):
+            if is_method:
+                self.change(subject, _joined(flows[1:]))
+            return parts
+        if is_record and not hasattr(callee, "__post_init__"):
+            return parts
+        if is_numpys and (name in _SPLITS or self.is_view(node, parts)):
+            return parts
+        result = self.computed(parts)._replace(is_seen=parts.reports and name not in _GIVES_NUMBERS)
+        if (is_numpys or is_builtin) and not is_for_effect:
+            outs = node.args[callee.nin :] if isinstance(callee, np.ufunc) else []
+            nodes = [*outs, *(keyword.value for keyword in node.keywords if keyword.arg == "out")]
+        self.may_change([] if name in _SHOWS else nodes, result)
+        return result
 
-        last = max((s for s, target, _ in stores if hides_earlier(s, target)), key=_start, default=None)
-        loops = {n for n in around if isinstance(n, _LOOPS) and n.lineno >= self.first_line}
-        loops -= set(self.source.around(last) if last else ())
-        read: tuple[Any, ...] = ()
-        for store, target, source in stores:
-            reaches = is_before(store) and (not last or _start(store) >= _start(last))
-            if target not in self.followed and (reaches or loops.intersection(self.source.around(store))):
-                self.followed.add(target)
-                flow = self.flow(source)
-                copies = isinstance(store, ast.AugAssign) or isinstance(value, np.generic)
-                copies |= isinstance(target, ast.Subscript) and type(value) is np.ndarray
-                read += (_computed(flow) if copies else flow).read
-        return Flow(read=tuple(array for array in read if array is not value))
+    def is_sized(self, node: ast.expr) -> bool:
+        """Whether `len` runs no code of the user's."""
+        return type(self.value(node)) in (*CONTAINERS, *forms.own_types, np.ndarray)
 
+    def is_view(self, node: ast.expr, flow: Flow) -> bool:
+        arrays = [self.findings.arrays[key] for key in flow.carried if type(key) is int]
+        value = self.value(node)
+        return type(value) is np.ndarray and any(_identity(value) == _identity(array) for array in arrays)
 
-def _start(node: Any) -> tuple[int, int]:
-    return node.lineno, node.col_offset
+    def may_change(self, nodes: Iterable[ast.expr], flow: Flow) -> None:
+        for node in filter(_path, nodes):
+            value, is_recorded = self.value(node), str in map(type, self.flow(node).carried)
+            is_watched = type(value) in forms.own_types or (type(value) is np.ndarray and is_recorded)
+            if not isinstance(value, _UNCHANGING) and (not is_watched or self.control.read):
+                self.change(node, Flow(read=flow.read))
 
-
-def _may_be_integer(index: ast.expr) -> bool:
-    return not isinstance(index, ast.Slice) and type(getattr(index, "value", 0)) not in (
-        type(None),
-        type(...),
-    )
+    def enter(
+        self, function: Any, args: list[tuple[Flow, Any]], named: dict[str, tuple[Flow, Any]], nodes: Any
+    ) -> Flow | None:
+        """What a call of a function of the user's gives, if its source shows that."""
+        if type(function) is not FunctionType or function in self.findings.entered or not is_users(function):
+            return None
+        code = function.__code__
+        source = source_of(code, function.__globals__)
+        if not source or not (definition := source.definition(code)):
+            return None
+        parameters = code.co_varnames[: code.co_argcount]
+        defaults = dict(zip(parameters[::-1], (function.__defaults__ or ())[::-1], strict=False))
+        bound = dict(zip(parameters, args, strict=False)) | named
+        values = defaults | (function.__kwdefaults__ or {}) | {key: pair[1] for key, pair in bound.items()}
+        local = {*code.co_varnames, *code.co_cellvars}
+        names = outer_variables(function) | dict.fromkeys(local, UNKNOWN) | values
+        inner = Flows(names, self.findings)
+        inner.condition = self.control.read
+        inner.stored = {path: flow for path, flow in self.stored.items() if path[0] not in local}
+        rest = _joined(flow for flow, _ in [*args, *named.values()])
+        is_loose = any(isinstance(node, ast.Starred) for node in nodes) or "None" in named
+        for arg in ast.walk(definition.args):
+            if isinstance(arg, ast.arg) and (is_loose or arg.arg in bound or arg.arg not in values):
+                inner.stored[arg.arg,] = bound[arg.arg][0] if arg.arg in bound and not is_loose else rest
+        self.findings.entered.append(function)
+        inner.run(body_of(definition))
+        self.findings.entered.pop()
+        for path, flow in inner.stored.items():
+            if path[0] not in local:
+                self.stored[path] = _joined([flow, self.stored.get(path, flow)])
+        self.used = _joined([self.used, inner.used])
+        if inner.leaked.read:
+            self.may_change(nodes, inner.leaked)
+        return _joined([inner.returned, inner.leaked]) if code.co_name == "__init__" else inner.returned

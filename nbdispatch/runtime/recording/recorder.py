@@ -1,9 +1,12 @@
 """The recorder: what the code does with values between its ops, and what a program returns."""
 
+import ast
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from types import CodeType, FrameType, FunctionType
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from numbers import Number
+from types import CodeType, FrameType, FunctionType, GeneratorType
 from typing import Any, cast
 
 import numpy as np
@@ -23,8 +26,10 @@ from nbdispatch.runtime import forms, harmless
 from nbdispatch.runtime.recording.composites import CompositeCall
 from nbdispatch.runtime.recording.dependence import leaves_of
 from nbdispatch.runtime.recording.origins import Origins
+from nbdispatch.runtime.recording.reach import UNKNOWN, attribute, names_read, within_reach
+from nbdispatch.runtime.recording.sources import globals_read
 from nbdispatch.runtime.recording.statements import Begun, Instructions
-from nbdispatch.runtime.recording.values import Unrecordable, unwrapped, variables
+from nbdispatch.runtime.recording.values import Unrecordable, scopes_of, unwrapped, variables
 from nbdispatch.runtime.records import Plan
 
 
@@ -37,21 +42,21 @@ def _is_ours(callee: Any) -> bool:
 
 
 class Recorder(Instructions):
-    def __init__(self, is_users: Callable[[FunctionType], bool], keep_inputs: bool) -> None:
+    def __init__(
+        self,
+        is_users: Callable[[FunctionType], bool],
+        is_plain: Callable[[CodeType], bool],
+        keep_inputs: bool,
+    ) -> None:
         super().__init__(keep_inputs)
-        self.is_users = is_users
+        self.is_users, self.is_plain = is_users, is_plain
         self.origins: Origins | None = None
         self.composites: list[CompositeCall] = []
 
-    def expect_plain_code(self, is_plain: Callable[[CodeType], bool]) -> None:
+    def expect_plain_code(self) -> None:
         """Between any two ops, and with no hook to say so."""
         self.values.watch.keep_shadows()
-        self.origins = Origins(self.values, is_plain, self.may_report)
-
-    def may_report(self, value: Any) -> bool:
-        if isinstance(value, FunctionType) and self.is_users(value):
-            return True
-        return type(value) in forms.own_types or _is_ours(value)
+        self.origins = Origins(self.values, self.is_plain, self.check_shape)
 
     def start(self, statement: Statement, leaves: list[Any], is_operator: bool = False) -> Begun:
         if self.origins and not self.listing.refusal:
@@ -110,6 +115,12 @@ class Recorder(Instructions):
                 self.end(begun, item)
         elif arrays := harmless.read_by_iterating(iterator):
             self.use(place, arrays, "iterates over the elements of an array")
+        elif (
+            arrays is None
+            and any(isinstance(leaf, Number | np.bool) for leaf in leaves_of(item))
+            and (type(iterator) is not GeneratorType or self.is_plain(iterator.gi_code))
+        ):
+            self.use_unseen(place, iterator, "iterates")
 
     def before_test(self, place: Place, value: Any) -> None:
         value = unwrapped(value)
@@ -144,8 +155,30 @@ class Recorder(Instructions):
         if type(container) not in (list, dict) and type(container) not in forms.own_types:
             self.use(place, container, "stores in a way that a program cannot repeat", may_write=True)
 
-    def barrier(self, place: Place, value: Any) -> None:
+    def before_set(self, place: Place, owner: Any, name: str) -> None:
+        """The store runs code: NumPy's, or a setter."""
+        if isinstance(unwrapped(owner), np.ndarray):
+            self.refuse(f"Line {place.line} sets {name} of an array, which a program cannot repeat.")
+        elif type(owner) not in (type, type(np.empty(0).flags)):
+            self.use(place, owner, f"sets {name} by code that the recording cannot see into", may_write=True)
+
+    def use_unseen(self, place: Place, value: Any, what: str) -> None:
+        if reached := within_reach(value):
+            self.use(place, reached, f"{what} in code that the recording cannot see into")
+
+    def use_variables(self, place: Place, names: Sequence[str]) -> None:
+        scope = ChainMap(*scopes_of(user_frame())) if names else ChainMap()
+        for name in names:
+            self.use_unseen(place, unwrapped(scope.get(name)), f"uses {name}")
+
+    def barrier(self, place: Place, value: Any, names: tuple[str, ...] | None) -> None:
+        """`names` are the variables that the code which follows reads, where it runs as written."""
         self.look_away()
+        self.use_variables(place, names or ())
+        if type(enter := attribute(type(value), "__enter__")) is FunctionType and self.is_users(enter):
+            self.use_unseen(
+                place, [getattr(value, "__dict__", None), globals_read(enter)], "enters a context"
+            )
         leaves = [] if type(unwrapped(value)) is np.ndarray else leaves_of(value)
         self.use(
             place,
@@ -169,6 +202,9 @@ class Recorder(Instructions):
             for arg in args:
                 self.check_shape(unwrapped(arg), place)
             return None
+        if (callee is eval or callee is exec) and args and type(args[0]) is str:
+            with suppress(SyntaxError, ValueError):  # the call will raise it
+                self.use_variables(place, names_read(ast.parse(args[0].strip())))
         reads_text = (
             self.has_formatted
             and any(type(arg) is str for arg in args)
@@ -176,6 +212,8 @@ class Recorder(Instructions):
         )
         if reads_text or (isinstance(function, FunctionType) and self.is_users(function)):
             return self.escape(place, f"calls {name}, which the recording cannot see into")
+        if (wrapped := attribute(function, "__wrapped__")) is not UNKNOWN:
+            self.use_unseen(place, wrapped, f"calls {name}, and so may read an array")
         plain = [
             arg
             for arg in (owner, *args)
@@ -238,7 +276,9 @@ class Recorder(Instructions):
         listing.returns = returns
         if not listing.refusal:
             self.values.watch.check_all()
-            self.refuse(self.origins.verdict() if self.origins else None)
+            self.check_types(array for array, _ in self.values.alive())
+        if not listing.refusal:
+            self.refuse(self.origins.last_look() if self.origins else None)
         self.values.watch.stop()
         return listing
 

@@ -2,7 +2,7 @@
 
 import weakref
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -162,13 +162,16 @@ class Instructions(Dependence):
             self.check_operands(begun, args)
         return begun
 
-    def check_operands(self, begun: Begun, args: tuple[Any, ...]) -> None:
-        """That they hold what the program has put in them. Indexing is concerned with a part alone."""
-        watch, op, arrays = self.values.watch, begun.statement.op, [held() for held in begun.arrays]
+    def check_types(self, arrays: Iterable[Any]) -> None:
         for array in arrays:
             ref = self.values.known(array)
             if ref and self.listing.types[ref.number] != Value(array.dtype, array.shape):
                 return self.found_write(array)
+
+    def check_operands(self, begun: Begun, args: tuple[Any, ...]) -> None:
+        """That they hold what the program has put in them. Indexing is concerned with a part alone."""
+        watch, op, arrays = self.values.watch, begun.statement.op, [held() for held in begun.arrays]
+        self.check_types(arrays)
         indexed = args[0] if op in ("getitem", "setitem") and type(args[0]) is np.ndarray else None
         others = arrays if indexed is None else [x for x in leaves_of(args[1:]) if type(x) is np.ndarray]
         for array in others:
