@@ -90,7 +90,7 @@ def test_an_unknown_memory_order_is_an_error(run, source, e):
         "da.store(da.ones((48, 40), chunks=20), d)",
         "da.ones((20, 40), chunks=10).store(d[1:], regions=(slice(5, 25),), lock=False)",
         "job = da.store([da.from_array(d.T * 2).T], [d], compute=False); r = np.array(d); da.compute(job)",
-        "r = da.store(da.ones((48, 40), chunks=30), d, return_stored=True).compute()",
+        "r = da.ones((48, 40), chunks=30).store(d, return_stored=True).compute()",
         "del row, column; w = np.require(d, requirements='W'); w[0] = 1; r = np.array(d); w[1:][0] = 2",
         "del column; np.require(d[1:], float, ['C', 'WRITEABLE'])[0] = 1",
         "np.add.at(row, [0], 1); r = float(np.nansum(d))",

@@ -34,8 +34,20 @@ class _Target:
         raise TypeError("another process cannot store into a large result. Write target[...] = source")
 
 
-def _storing(map_blocks: Callable[..., Any]) -> Callable[..., Any]:
-    """`da.store` maps a function over its source and its target, by whatever name it was imported."""
+def _storing(store: Callable[..., Any]) -> Callable[..., Any]:
+    def target(array: Any) -> Any:
+        return _Target(array) if large.is_large(array) else array
+
+    @wraps(store)
+    def wrapper(sources: Any, targets: Any, *args: Any, **kwargs: Any) -> Any:
+        targets = target(targets) if isinstance(sources, da.Array) else list(map(target, targets))
+        return store(sources, targets, *args, **kwargs)
+
+    return wrapper
+
+
+def _mapping(map_blocks: Callable[..., Any]) -> Callable[..., Any]:
+    """For a `store` that was imported earlier. An old Dask's raises, and a new one's comes through here."""
 
     @wraps(map_blocks)
     def wrapper(func: Any, *args: Any, **kwargs: Any) -> Any:
@@ -66,7 +78,8 @@ def _converting(convert: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def install() -> None:
-    core.map_blocks = _storing(core.map_blocks)
+    da.store = core.store = _storing(core.store)
+    core.map_blocks = _mapping(core.map_blocks)
     da.from_array = _chunking(da.from_array)
     for name in ("array", "asanyarray", "asarray"):
         setattr(da, name, _converting(getattr(da, name)))
