@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-from nbdispatch.rewrite.links import Link, Spec
+from nbdispatch.rewrite.links import Link, Position, Spec
 from nbdispatch.runtime.forms import is_fusable_method
 
 N = TypeVar("N", bound=ast.AST)
@@ -124,6 +124,10 @@ def _counts_references(call: ast.Call) -> bool:
     return False
 
 
+def _runs_as_written(call: ast.Call) -> bool:
+    return _is_mistaken(call) or _counts_references(call)
+
+
 def is_watched(node: ast.AST | None) -> bool:
     """Whether any other code that the expression runs is run by a hook, which first computes what waits."""
     if (
@@ -135,7 +139,7 @@ def is_watched(node: ast.AST | None) -> bool:
     if found := operation(node):
         return all(map(is_watched, found[1]))
     match node:
-        case ast.Call() if _is_mistaken(node) or _counts_references(node) or unpacks(node):
+        case ast.Call() if _runs_as_written(node) or unpacks(node):
             return False
         case (
             ast.Attribute()
@@ -170,15 +174,18 @@ class Expressions:
 
     def hook(self, kind: str, where: ast.AST, args: Sequence[ast.expr] = (), **details: Any) -> ast.Call:
         args = [arg if "lineno" in vars(arg) else placed(arg, where) for arg in args]
-        return ast.Call(self.linked(kind, where, **details), args, [], **_position(where))
+        position = _position(where)
+        return ast.Call(self._linked_at(kind, position, details), args, [], **position)
 
     def linked(self, kind: str, where: ast.AST, **details: Any) -> ast.expr:
         """An expression for a new hook."""
+        return self._linked_at(kind, _position(where), details)
+
+    def _linked_at(self, kind: str, position: Position, details: dict[str, Any]) -> ast.expr:
         self.hooks += 1
-        spec = Spec(
-            kind, getattr(where, "lineno", 0), guarded=self.guarded, spans_lines=self.spans_lines, **details
-        )
-        return self.link(spec, _position(where))
+        line = position["lineno"] or 0
+        spec = Spec(kind, line, guarded=self.guarded, spans_lines=self.spans_lines, **details)
+        return self.link(spec, position)
 
     @contextmanager
     def spanning(self) -> Iterator[None]:
@@ -258,7 +265,7 @@ class Expressions:
         return changed(node, **{name: part(value) for name, value in ast.iter_fields(node)})
 
     def call(self, node: ast.Call, lazy: bool) -> ast.expr:
-        if _is_mistaken(node) or _counts_references(node):
+        if _runs_as_written(node):
             return self.as_written(node)
         keywords = [self.parts(keyword) for keyword in node.keywords]
         if unpacks(node):

@@ -31,7 +31,7 @@ class Spec(NamedTuple):
     guarded: bool = False
     spans_lines: bool = False
     keywords: Sequence[str] | None = None
-    """Of a call whose callee and arguments come in one tuple."""
+    """Of a call whose callee and arguments come in one tuple. For a barrier, the variables read after it."""
 
 
 Position = dict[str, Any]

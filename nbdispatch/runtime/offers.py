@@ -158,7 +158,6 @@ class Offer:
             return obstacle
 
         why = self.dispatcher.device_reason
-
         are_views: list[bool] = []
 
         def run(views: list[Any]) -> Any:
