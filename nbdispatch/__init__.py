@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from nbdispatch.numpy._module import Module
     from nbdispatch.ops.attrs import Attrs, make_attrs
     from nbdispatch.runtime.errors import FallbackError
-    from nbdispatch.runtime.policies import Policy, Rule
-    from nbdispatch.runtime.rules import rules
+    from nbdispatch.runtime.policy.learned_fallbacks import rules
+    from nbdispatch.runtime.policy.policies import Policy, Rule
 
 __version__ = "0.1.0"
 __all__ = [
@@ -63,9 +63,9 @@ _HOMES = {
     "Backend": "backends.plugins",
     "FallbackError": "runtime.errors",
     "Module": "numpy._module",
-    "Policy": "runtime.policies",
+    "Policy": "runtime.policy.policies",
     "Program": "api.programs",
-    "Rule": "runtime.policies",
+    "Rule": "runtime.policy.policies",
     "check_grad": "api.gradients",
     "dispatch": "api.decorator",
     "grad": "api.gradients",
@@ -74,7 +74,7 @@ _HOMES = {
     "panel": "notebook.panel",
     "record": "api.programs",
     "registry": "api.registry",
-    "rules": "runtime.rules",
+    "rules": "runtime.policy.learned_fallbacks",
     "trace": "api.programs",
     "value_and_grad": "api.gradients",
 }

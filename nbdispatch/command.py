@@ -23,7 +23,7 @@ from nbdispatch.report import page
 if TYPE_CHECKING:
     from nbdispatch.backends.dask.events import Progress
     from nbdispatch.report.summary import Summary
-    from nbdispatch.runtime.settings import Settings
+    from nbdispatch.runtime.policy.settings import Settings
 
 POLICIES = ("numpy", "fused", "gpu", "auto", "dask")
 _USAGE = """nbdispatch [options] script.py [args]
@@ -161,8 +161,9 @@ class _Run:
         self.has_started, before = True, time.perf_counter()
         from nbdispatch.backends.dask import events, memory
         from nbdispatch.report.summary import Summary
-        from nbdispatch.runtime import machine, scopes, stats
+        from nbdispatch.runtime import machine, scopes
         from nbdispatch.runtime.native import MISSING
+        from nbdispatch.runtime.stats import ledgers
 
         options, settings = self.options, _settings(self.parser, self.options)
         if (shortfall := machine.shortfall(settings)) and settings.strict:
@@ -174,7 +175,7 @@ class _Run:
         notices = [f"{shortfall} The script ran on the CPU."] if shortfall else []
         if MISSING:
             notices = [f"Nothing was dispatched: {MISSING}."]
-        self.summary = Summary(settings.policy, 0.0, stats.open_ledger(), notices)
+        self.summary = Summary(settings.policy, 0.0, ledgers.open_ledger(), notices)
         self.started += time.perf_counter() - before
 
     def execute(self, script: scripts.Script) -> None:
@@ -192,9 +193,9 @@ class _Run:
     def end(self) -> None:
         if not (self.script and self.summary) or os.getpid() != self.process:  # the script may have forked
             return
-        from nbdispatch.runtime import stats
+        from nbdispatch.runtime.stats import ledgers
 
-        stats.close_ledger(self.summary.ledger)
+        ledgers.close_ledger(self.summary.ledger)
         seconds, lines = time.perf_counter() - self.started, (self.script.source or "").split("\n")
         summary = replace(self.summary, seconds=seconds, source=lines)
         if summary.is_alarming or not self.options.quiet:

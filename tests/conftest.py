@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 import nbdispatch as nd
 from nbdispatch.runtime import machine, user_code
-from tests import doubles
+from tests.backends import doubles
 from tests.devices import double
 from tests.notebooks import Notebook
 

@@ -3,7 +3,7 @@
 import contextlib
 
 from nbdispatch.runtime import machine, scopes
-from tests.doubles import installed
+from tests.backends.doubles import installed
 
 
 def forget_devices():

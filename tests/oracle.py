@@ -22,7 +22,7 @@ AUTO = {"policy": "auto", "min_size": None}
 
 @contextlib.contextmanager
 def hurried():
-    """Lowers the thresholds of `auto`, so that a few turns of a loop go hot, cold and hot again."""
+    """Lowers the thresholds of `auto`, so that a short loop drops the hooks and takes them up again."""
     usual = hooks.set_thresholds(30, -0.5, 20e-6, 2.5e-6)
     try:
         yield

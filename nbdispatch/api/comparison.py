@@ -10,14 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.api.programs import Recording, make_hook
-from nbdispatch.runtime import machine, reasons, scopes, stats
-from nbdispatch.runtime.agreement import difference, may_pick_either_zero
-from nbdispatch.runtime.counting import uncounted
+from nbdispatch.runtime import machine, scopes
 from nbdispatch.runtime.native import hooks
+from nbdispatch.runtime.policy.settings import Settings
 from nbdispatch.runtime.recording.composites import with_implementations
 from nbdispatch.runtime.recording.replay import Replay
-from nbdispatch.runtime.settings import Settings
+from nbdispatch.runtime.stats import ledgers
+from nbdispatch.runtime.stats.counters import uncounted
+from nbdispatch.runtime.verify.agreement import difference, may_pick_either_zero
 
 _ZEROED = {"empty": "zeros", "empty_like": "zeros_like"}
 """What is left unfilled in an empty array would differ from one replay to the next."""
@@ -63,13 +65,13 @@ class _Replays:
         ]
         self.replay = Replay(replace(listing, statements=statements), make_hook, calls)
 
-    def run(self) -> tuple[float, list[Any], Counter[stats.Key]]:
+    def run(self) -> tuple[float, list[Any], Counter[ledgers.Key]]:
         """Its time, the results that are alive at the end with the inputs, and what it counted."""
         inputs = {ref: copy.copy("K") for ref, copy in self.copies.items()}
         hooks.drain()
         started = time.perf_counter()
         returned = self.replay.run(inputs, checks=False)
-        seconds, counted = time.perf_counter() - started, Counter[stats.Key]()
+        seconds, counted = time.perf_counter() - started, Counter[ledgers.Key]()
         for key, calls, *_ in hooks.drain():
             counted[key] += calls
         return seconds, [*returned.values(), *inputs.values()], counted
@@ -93,7 +95,7 @@ def _outcome(recording: Recording, reference: list[Any] | None) -> tuple[Outcome
     seconds, results, counted = replays.run()
     ops = Counter[str]()
     for key, calls in counted.items():
-        if key.op and key.op not in stats.COPIES:
+        if key.op and key.op not in ledgers.COPIES:
             ops[key.backend] += calls
     verdict, detail = Verdict.REFERENCE if reference is None else Verdict.ALL_NUMPY, ""
     if reference is not None and ops.keys() - {"numpy"}:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, overload
 
 from nbdispatch.api.settings import UNCHANGED, Unchanged, overrides
 from nbdispatch.runtime.native import MISSING
-from nbdispatch.runtime.policies import Policy
+from nbdispatch.runtime.policy.policies import Policy
 from nbdispatch.runtime.scopes import Overrides
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -7,10 +7,10 @@ import types
 from collections.abc import Callable, Generator
 from typing import Any, Self
 
-from nbdispatch.rewrite import reloads, twins
+from nbdispatch.rewrite import functions, reloads
 from nbdispatch.rewrite.links import Spec, make_hook
 from nbdispatch.runtime import scopes
-from nbdispatch.runtime.dispatcher import Dispatcher
+from nbdispatch.runtime.dispatch import Dispatcher
 from nbdispatch.runtime.native import hooks
 
 
@@ -107,7 +107,7 @@ def _steps(wrapper: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 def wrap(function: Callable[..., Any], overrides: scopes.Overrides) -> Callable[..., Any]:
     if type(function) is types.FunctionType and function.__code__.co_filename == __file__:
         # `%autoreload` has compiled it under the file name of the wrapper that it replaces.
-        function.__code__ = twins.refiled(function.__code__, function.__globals__["__file__"])
+        function.__code__ = functions.refiled(function.__code__, function.__globals__["__file__"])
     entry = Dispatched(function, overrides)
     if inspect.iscoroutinefunction(function):
 

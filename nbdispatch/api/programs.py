@@ -179,7 +179,7 @@ class Recording:
 
     def stop(self, names: FrameType | dict[str, Any] | None = None) -> None:
         """Results are named after the variables that hold them: a frame's, a namespace's or `__main__`'s."""
-        from nbdispatch.runtime import residency
+        from nbdispatch.runtime.device import residency
 
         self.detach()
         try:
@@ -219,9 +219,9 @@ def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
     return (names + ["x"] * count)[:count]
 
 
-def _has_twin(function: Callable[..., Any]) -> bool:
+def _can_be_rewritten(function: Callable[..., Any]) -> bool:
     from nbdispatch.api.entries import Dispatched
-    from nbdispatch.rewrite.twins import finders
+    from nbdispatch.rewrite.functions import finders
 
     function = getattr(function, "__func__", function)
     function = vars(function)["__wrapped__"] if isinstance(function, Dispatched) else function
@@ -242,7 +242,7 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program
     from nbdispatch.runtime.recording.values import Unrecordable, unwrapped
 
     recorder = recording.recorder
-    if not (sees_inside := _has_twin(function)):
+    if not (sees_inside := _can_be_rewritten(function)):
         recorder.expect_plain_code()
 
     def traced(value: Any, name: str) -> Any:

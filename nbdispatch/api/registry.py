@@ -18,7 +18,7 @@ from nbdispatch.ops import tables
 from nbdispatch.ops.attrs import Schema, schema_of
 from nbdispatch.ops.op import Kind
 from nbdispatch.ops.signatures import signature_of
-from nbdispatch.runtime.policies import check_backend
+from nbdispatch.runtime.policy.policies import check_backend
 
 _KERNEL_OPTIONS = {Kind.ELEMENTWISE: ("out",), Kind.REDUCTION: ("axis", "keepdims")}
 _KERNEL_PARAMETERS = {

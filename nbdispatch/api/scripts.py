@@ -112,8 +112,8 @@ def _is_set_up(node: ast.stmt) -> bool:
 
 def _note(line: int, text: str) -> None:
     from nbdispatch.program.ir import Place
-    from nbdispatch.runtime.counting import note
     from nbdispatch.runtime.native import MISSING
+    from nbdispatch.runtime.stats.counters import note
 
     if not MISSING:
         note(Place("", line), text)

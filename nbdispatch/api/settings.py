@@ -5,10 +5,11 @@ from dataclasses import replace
 from enum import Enum
 from typing import Any
 
-from nbdispatch.runtime import pins, scopes
-from nbdispatch.runtime import stats as ledgers
-from nbdispatch.runtime.policies import Policy, admit, check_backend
-from nbdispatch.runtime.settings import Settings
+from nbdispatch.runtime import scopes
+from nbdispatch.runtime.policy import pins
+from nbdispatch.runtime.policy.policies import Policy, admit, check_backend
+from nbdispatch.runtime.policy.settings import Settings
+from nbdispatch.runtime.stats import ledgers
 
 
 class Unchanged(Enum):

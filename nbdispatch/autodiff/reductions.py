@@ -130,7 +130,7 @@ def _ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.max(a, axis=axis, keepdims=keepdims) - np.min(a, axis=axis, keepdims=keepdims)
 
 
-def _folding(function: Any) -> Any:
+def _reducing(function: Any) -> Any:
     return lambda array, axis=0, *, keepdims=False: function(array, axis=axis, keepdims=keepdims)
 
 
@@ -148,7 +148,7 @@ decomposed("median", _median)
 decomposed("nansum", _nansum)
 decomposed("nanmean", _nanmean)
 decomposed("ptp", _ptp)
-decomposed("add.reduce", _folding(np.sum))
-decomposed("multiply.reduce", _folding(np.prod))
-decomposed("maximum.reduce", _folding(np.max))
-decomposed("minimum.reduce", _folding(np.min))
+decomposed("add.reduce", _reducing(np.sum))
+decomposed("multiply.reduce", _reducing(np.prod))
+decomposed("maximum.reduce", _reducing(np.max))
+decomposed("minimum.reduce", _reducing(np.min))

@@ -14,7 +14,7 @@ from nbdispatch.autodiff.tape import Tape
 from nbdispatch.numpy._calls import INERT, Args, Handle, Kwargs
 from nbdispatch.numpy._composite import Composite
 from nbdispatch.numpy._function import named
-from nbdispatch.runtime.offload import replace_arrays
+from nbdispatch.runtime.device.offload import replace_arrays
 
 
 class UsersCall:

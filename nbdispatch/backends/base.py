@@ -46,7 +46,7 @@ class Backend(ABC):
     def prepare(self, kernel: Kernel) -> Launch:
         """Plan a kernel once, for many launches. Both this and the launch may raise Refusal."""
 
-    lazy_types: tuple[type, ...] = ()
+    chunked_types: tuple[type, ...] = ()
     """Classes of array besides ndarray that its kernels and calls take. They have `shape` and `dtype`."""
 
     def run(self, call: Call) -> Any:

@@ -19,9 +19,9 @@ def _run(instruction: Instruction, args: list[NDArray[Any]]) -> NDArray[Any]:
     if ufunc and instruction.op.kind is Kind.REDUCTION:
         # NumPy casts a reduction's operand in blocks, which sets the order of the sum.
         is_mean, dtype = instruction.op.name == "mean", instruction.dtypes[0]
-        fold: Any = np.mean if is_mean else ufunc.reduce
+        reduction: Any = np.mean if is_mean else ufunc.reduce
         is_widened = is_mean and dtype == np.float16  # to float32, unless a dtype is given
-        out[...] = fold(args[0], dtype=None if is_widened else dtype, **dict(instruction.attrs))
+        out[...] = reduction(args[0], dtype=None if is_widened else dtype, **dict(instruction.attrs))
         return out
     args = [arg.astype(dtype, copy=False) for arg, dtype in zip(args, instruction.dtypes, strict=True)]
     if ufunc:

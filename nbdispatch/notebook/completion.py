@@ -8,7 +8,7 @@ from IPython.core import completer
 
 from nbdispatch.notebook.magics import COMMANDS
 from nbdispatch.notebook.options import OPTIONS
-from nbdispatch.runtime.policies import NAMES
+from nbdispatch.runtime.policy.policies import NAMES
 
 _LINE = re.compile(r"\s*(%%?)dispatch\s+((?:\S+\s+)*)(\S*)", re.IGNORECASE)
 

@@ -21,9 +21,9 @@ from nbdispatch.notebook.cells import Cells
 from nbdispatch.ops.guesses import did_you_mean, nearest
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.machine import shortfall
-from nbdispatch.runtime.policies import NAMES
-from nbdispatch.runtime.settings import Settings
-from nbdispatch.runtime.stats import reset
+from nbdispatch.runtime.policy.policies import NAMES
+from nbdispatch.runtime.policy.settings import Settings
+from nbdispatch.runtime.stats.ledgers import reset
 
 COMMANDS = ("on", "off", "info", "stats", "reset", "panel", "ops", "program", "help")
 _CONFIGURABLE = ("policy", "threads", "min_size", "fuse")

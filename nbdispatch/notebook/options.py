@@ -9,8 +9,8 @@ from typing import Any
 from IPython.core.error import UsageError
 
 from nbdispatch.ops.guesses import nearest
-from nbdispatch.runtime.policies import NAMES, find_policy
-from nbdispatch.runtime.settings import Settings
+from nbdispatch.runtime.policy.policies import NAMES, find_policy
+from nbdispatch.runtime.policy.settings import Settings
 
 _SWITCHES = {
     "--no-fuse": ("fuse", False),

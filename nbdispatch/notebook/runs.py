@@ -13,10 +13,11 @@ from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.progress import ProgressLine
 from nbdispatch.report.summary import Summary
 from nbdispatch.report.units import shortened
-from nbdispatch.runtime import machine, scopes, stats
+from nbdispatch.runtime import machine, scopes
 from nbdispatch.runtime.errors import FallbackError
 from nbdispatch.runtime.native import MISSING
-from nbdispatch.runtime.policies import NAMES
+from nbdispatch.runtime.policy.policies import NAMES
+from nbdispatch.runtime.stats import ledgers
 
 if TYPE_CHECKING:
     from nbdispatch.api.programs import Recording
@@ -40,7 +41,7 @@ class Run:
         activity.cell_starts(self.settings.policy)
         self.leave = scopes.enter_cell(chosen.overrides)
         self.recording = self._record()
-        self.ledger = stats.open_ledger()
+        self.ledger = ledgers.open_ledger()
         self.started = time.perf_counter()
 
     def _record(self) -> "Recording | None":
@@ -71,7 +72,7 @@ class Run:
 
     def end(self, error: BaseException | None) -> None:
         seconds, policy = time.perf_counter() - self.started, self.settings.policy
-        stats.close_ledger(self.ledger)
+        ledgers.close_ledger(self.ledger)
         try:
             if self.recording:
                 self._keep(self.recording, error)
@@ -101,7 +102,7 @@ class Run:
 
     def _unrecorded(self, recording: "Recording", named: list[str]) -> list[str]:
         """Such as random draws, whose results the program takes as inputs."""
-        recorded = {"", *stats.COPIES, *(instruction.op for instruction in recording.program)}
+        recorded = {"", *ledgers.COPIES, *(instruction.op for instruction in recording.program)}
         places = {key.op: key.place for key in self.ledger.rows if key.op not in recorded}
         return [
             f"{op}, at line {place.line}" if place else op

@@ -9,9 +9,9 @@ from nbdispatch.numpy import _storage
 from nbdispatch.numpy._hooks import Run
 from nbdispatch.numpy._storage import PUBLIC, Held, Storage
 from nbdispatch.ops.op import Kind, Op
-from nbdispatch.runtime import residency
+from nbdispatch.runtime.device import residency
+from nbdispatch.runtime.device.residency import owner_of
 from nbdispatch.runtime.relay import relay
-from nbdispatch.runtime.residency import owner_of
 from nbdispatch.runtime.scopes import recording
 
 Args = tuple[Any, ...]

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar, overload
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.backends.flags import user_frame
 from nbdispatch.numpy import _hooks
 from nbdispatch.numpy._array import Array
@@ -19,10 +20,13 @@ from nbdispatch.ops import registry
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.program.ir import NOWHERE, Place
 from nbdispatch.rewrite import reloads
-from nbdispatch.runtime import counting, machine, offload, pins, reasons, residency, scopes
+from nbdispatch.runtime import machine, scopes
+from nbdispatch.runtime.device import offload, residency
 from nbdispatch.runtime.native import MISSING
-from nbdispatch.runtime.policies import Site, check_backend
+from nbdispatch.runtime.policy import pins
+from nbdispatch.runtime.policy.policies import Site, check_backend
 from nbdispatch.runtime.records import Share
+from nbdispatch.runtime.stats import counters
 
 F = TypeVar("F", bound=Run)
 
@@ -152,7 +156,7 @@ class Composite(Primitive):
         __tracebackhide__ = True
         if MISSING or not scopes.in_force().verify:
             return run(call, *args, **kwargs)
-        from nbdispatch.runtime import verification
+        from nbdispatch.runtime.verify import verification
 
         def body(*args: Any, **kwargs: Any) -> Any:
             with scopes.scoped({"policy": "numpy", "verify": False, "strict": False, "simulate": False}):
@@ -181,7 +185,7 @@ class Composite(Primitive):
         started = time.perf_counter()
         result = self._implementations[backend](*args, **kwargs)
         if not MISSING:
-            counting.count(self._shares(call, backend), time.perf_counter() - started)
+            counters.count(self._shares(call, backend), time.perf_counter() - started)
         return result
 
     def _on_device(self, call: Call, /, *args: Any, **kwargs: Any) -> Any:
@@ -210,9 +214,9 @@ class Composite(Primitive):
             outcome.confirm()
         return result
 
-    def _shares(self, call: Call, backend: str) -> counting.Shares:
-        tally = counting.new_tally(NOWHERE, self._op.name, backend, _OWN_IMPLEMENTATION)
-        return (Share(tally, sum(array.nbytes for array in _operands(call))),)
+    def _shares(self, call: Call, backend: str) -> counters.Shares:
+        counter = counters.new_counter(NOWHERE, self._op.name, backend, _OWN_IMPLEMENTATION)
+        return (Share(counter, sum(array.nbytes for array in _operands(call))),)
 
     def __get__(self, instance: object, owner: object = None) -> Any:
         return self if instance is None else functools.partial(self, instance)

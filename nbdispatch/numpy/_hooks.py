@@ -7,15 +7,16 @@ from functools import lru_cache
 from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
+from nbdispatch import reasons
 from nbdispatch.ops.tables import OPERATORS
-from nbdispatch.runtime import reasons, scopes
+from nbdispatch.runtime import scopes
 from nbdispatch.runtime.native import MISSING
-from nbdispatch.runtime.policies import check_backend
-from nbdispatch.runtime.settings import Settings, for_backend
+from nbdispatch.runtime.policy.policies import check_backend
+from nbdispatch.runtime.policy.settings import Settings, for_backend
 
 if not MISSING:
-    from nbdispatch.rewrite import limits, links, twins
-    from nbdispatch.runtime import forms
+    from nbdispatch.rewrite import functions, limits, links
+    from nbdispatch.runtime import spellings
 
     scopes.publish()
 
@@ -27,7 +28,7 @@ T = TypeVar("T", bound=type)
 def own(kind: T) -> T:
     """Mark a class that dispatches for itself, so that rewritten code does not count its work again."""
     if not MISSING:
-        forms.own_types.add(kind)
+        spellings.own_types.add(kind)
     return kind
 
 
@@ -63,14 +64,14 @@ def for_body(function: Run) -> Run | None:
     if MISSING or not isinstance(function, FunctionType):
         return None
     try:
-        code = twins.twin_code(function, guarded=True)
+        code = functions.rewritten_code(function, guarded=True)
     except (limits.CannotRewrite, RecursionError, SyntaxError):
         return None
     if code is None:
         return None
-    twin = FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
-    twin.__kwdefaults__ = function.__kwdefaults__
-    return twin
+    rewritten = FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
+    rewritten.__kwdefaults__ = function.__kwdefaults__
+    return rewritten
 
 
 PolicyOverrides = tuple[tuple[str, Any], ...]

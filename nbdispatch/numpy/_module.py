@@ -10,7 +10,7 @@ from nbdispatch.numpy import _composite, _hooks
 from nbdispatch.numpy._function import make_function
 from nbdispatch.ops import registry
 from nbdispatch.ops.guesses import did_you_mean
-from nbdispatch.runtime.policies import Policy, admit, find_policy
+from nbdispatch.runtime.policy.policies import Policy, admit, find_policy
 
 
 @_hooks.own

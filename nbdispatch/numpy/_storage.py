@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nbdispatch.backends.device import Device
 from nbdispatch.program.ir import NOWHERE
-from nbdispatch.runtime import residency
+from nbdispatch.runtime.device import residency
 from nbdispatch.runtime.errors import DataLostError
 from nbdispatch.runtime.scopes import recording
 

@@ -15,7 +15,7 @@ CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
 REJECTED = "NumPy rejects these dtypes"
 
 _ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
-_FOLDS: dict[str, np.ufunc] = {
+_REDUCTIONS: dict[str, np.ufunc] = {
     "sum": np.add,
     "mean": np.add,
     "min": np.minimum,
@@ -105,7 +105,7 @@ def _resolve(
     first = operands[0].type
     if op.kind is Kind.REDUCTION:
         dtype = op.function(np.ones(1, first)).dtype
-        return Loop(_FOLDS[op.name], (dtype,), dtype)
+        return Loop(_REDUCTIONS[op.name], (dtype,), dtype)
     if op.name in ("astype", "setitem"):
         return _cast_loop(first, dict(attrs)["dtype"] if target is None else target)
     if op.name in ("where", "clip") and operands[0].is_scalar:

@@ -45,8 +45,8 @@ class Instruction:
 
     `ufunc` does the arithmetic, and may differ from the op: `x ** 2` is the op `power` with the
     ufunc `square` and one argument. Without a ufunc the op is `where`, or a plain cast (`astype`,
-    `setitem`). A reduction has the ufunc it folds with, and the attrs `axis` (a sorted tuple of
-    non-negative axes) and `keepdims`; `mean` folds with `add` and then divides.
+    `setitem`). A reduction has the ufunc it reduces with, and the attrs `axis` (a sorted tuple of
+    non-negative axes) and `keepdims`; `mean` reduces with `add` and then divides.
     """
 
     op: Op

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
+from nbdispatch import reasons
 from nbdispatch.program.ir import Place
 from nbdispatch.report.fallbacks import is_fallback, ops_of, reason_of
 from nbdispatch.report.sources import Sources
 from nbdispatch.report.units import clipped, volume
-from nbdispatch.runtime import reasons
-from nbdispatch.runtime.stats import Row
+from nbdispatch.runtime.stats.ledgers import Row
 
 _MANY_CALLS = 100
 _COPIES_OF_A_LOOP = 10

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nbdispatch.report.colours import in_order, look_of
 from nbdispatch.report.units import duration, volume
-from nbdispatch.runtime.stats import Row, lane_of
+from nbdispatch.runtime.stats.ledgers import Row, lane_of
 
 Bar = dict[str, float]
 """An amount for each lane."""

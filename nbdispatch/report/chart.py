@@ -18,7 +18,7 @@ from matplotlib.path import Path
 from nbdispatch.report.bars import Bar, amount, bars_by_op
 from nbdispatch.report.colours import chip, in_order, look_of, symbol
 from nbdispatch.report.units import duration
-from nbdispatch.runtime.stats import Row, Span
+from nbdispatch.runtime.stats.ledgers import Row, Span
 
 STYLE = """
 .nbd .chart{display:grid;grid-template-columns:6.6em minmax(0,1fr) 8em;gap:0 8px;

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from nbdispatch.runtime import policies, reasons
-from nbdispatch.runtime.stats import Row
+from nbdispatch import reasons
+from nbdispatch.runtime.policy import policies
+from nbdispatch.runtime.stats.ledgers import Row
 
 
 def reason_of(row: Row) -> str:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from nbdispatch.report.bars import MEASURES, amount, bars_by_op
 from nbdispatch.report.colours import in_order, look_of
 from nbdispatch.report.units import shortened
-from nbdispatch.runtime.stats import Row
+from nbdispatch.runtime.stats.ledgers import Row
 
 _AS_TEXT: dict[str, Any] = {"usetex": False, "parse_math": False}
 

@@ -5,6 +5,7 @@ from html import escape
 from itertools import groupby
 from operator import attrgetter
 
+from nbdispatch import reasons
 from nbdispatch.program.ir import Place
 from nbdispatch.report.bars import amount, bar_of, meter
 from nbdispatch.report.colours import chip
@@ -12,8 +13,7 @@ from nbdispatch.report.fallbacks import ops_of
 from nbdispatch.report.sources import Sources
 from nbdispatch.report.style import LONGEST_TEXT, label
 from nbdispatch.report.units import clipped, counted, shortened
-from nbdispatch.runtime import reasons
-from nbdispatch.runtime.stats import COPIES, Row, lane_of
+from nbdispatch.runtime.stats.ledgers import COPIES, Row, lane_of
 
 _WHOLE_CELL = 30
 """A cell of up to this many lines is shown whole."""

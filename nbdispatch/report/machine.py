@@ -7,7 +7,7 @@ import numpy as np
 from nbdispatch import __version__
 from nbdispatch.backends import catalogue
 from nbdispatch.runtime import machine
-from nbdispatch.runtime.settings import Settings
+from nbdispatch.runtime.policy.settings import Settings
 
 
 def info_text(settings: Settings, every_cell: bool) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from nbdispatch.program.ir import NOWHERE, Place
 from nbdispatch.report.redaction import redacted
-from nbdispatch.runtime.stats import Ledger, Row
+from nbdispatch.runtime.stats.ledgers import Ledger, Row
 
 _FUNCTION = re.compile(r"\s*(?:async\s+)?def\s+(\w+)")
 _LOOP = re.compile(r"\s*(?:async\s+)?(for|while)\b")

@@ -6,6 +6,7 @@ from functools import cached_property
 from html import escape
 from urllib.parse import urlsplit, urlunsplit
 
+from nbdispatch import reasons
 from nbdispatch.report import tables
 from nbdispatch.report.advice import advice
 from nbdispatch.report.bars import Bar, amount, bar_of, meter
@@ -15,8 +16,7 @@ from nbdispatch.report.lines import costliest, lines_table
 from nbdispatch.report.sources import Sources
 from nbdispatch.report.style import link, styled
 from nbdispatch.report.units import clipped, counted, duration, shortened, volume
-from nbdispatch.runtime import reasons
-from nbdispatch.runtime.stats import Ledger, Row, lane_of, merged
+from nbdispatch.runtime.stats.ledgers import Ledger, Row, lane_of, merged
 
 LARGEST_HTML = 32_000
 """In bytes. A longer report shows fewer lines."""
@@ -112,7 +112,7 @@ class Summary:
         if seconds <= 0 or not self._rows or "simulated" in {row.backend for row in self._rows}:
             return None
         return (
-            "outside array ops" + " or cold" * self._is_sampled + " or recording" * self.is_recorded,
+            "outside array ops" + " or not sampled" * self._is_sampled + " or recording" * self.is_recorded,
             seconds,
         )
 
@@ -124,8 +124,8 @@ class Summary:
             for (backend, reason), rows in by_reason(self._fallbacks).items()
             if (backend, reason) != ("fused", reasons.NO_GPU)  # a notice says so
         ]
-        cold = "Code that could not gain went cold and ran as written, so its counts are sampled."
-        return _few(notes) + [cold] * self._is_sampled
+        sampled = "Code that could not gain went on as written, so its counts are sampled."
+        return _few(notes) + [sampled] * self._is_sampled
 
     def _parts(self, costs: list[str]) -> list[str]:
         name = "other" if self._is_sampled or self.is_recorded else "outside array ops"

@@ -10,7 +10,7 @@ from nbdispatch.report.bars import amount, bar_of, meter
 from nbdispatch.report.colours import chip
 from nbdispatch.report.style import LONGEST_TEXT, label, styled
 from nbdispatch.report.units import counted, shortened, volume
-from nbdispatch.runtime.stats import Row, lane_of
+from nbdispatch.runtime.stats.ledgers import Row, lane_of
 
 EMPTY = "No array work yet. Put %%dispatch at the top of a cell that uses NumPy, and run it."
 

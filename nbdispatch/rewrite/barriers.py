@@ -94,7 +94,7 @@ class Guarded(Statements):
     def then_barrier(
         self, body: list[ast.stmt], where: ast.AST, if_it_raises: bool = False
     ) -> list[ast.stmt]:
-        hook = self.linked("guard", where, guard="barrier", lazy=if_it_raises)
+        hook = self.linked("guard", where, guard="barrier", may_defer=if_it_raises)
         return [placed(ast.With([ast.withitem(hook)], body), where)]
 
     def as_written(self, node: ast.expr) -> ast.expr:
@@ -141,7 +141,7 @@ class Guarded(Statements):
         again = self.hook("guard", node, [ast.Tuple(variable, ast.Load())], guard="before_use")
         return placed(ast.Subscript(ast.Tuple([node, again], ast.Load()), ast.Constant(0), ast.Load()), node)
 
-    def expr(self, node: ast.expr, lazy: bool = False) -> ast.expr:
+    def expr(self, node: ast.expr, may_defer: bool = False) -> ast.expr:
         match node:
             case ast.BoolOp(_, [*tested, last]):
                 return changed(node, values=[*map(self.test, tested), self.expr(last)])
@@ -186,7 +186,7 @@ class Guarded(Statements):
                 is_opaque = isinstance(index, ast.Slice) or _calls([index])
                 index = self.guard("barrier" if is_opaque else "before_use", index)
                 return changed(node, value=self.guard("before_store", value), slice=index)
-        return super().expr(node, lazy)
+        return super().expr(node, may_defer)
 
     def parts(self, node: N) -> N:
         match node:

@@ -11,8 +11,9 @@ from nbdispatch.rewrite.expressions import changed, placed
 from nbdispatch.rewrite.limits import CannotRewrite, check_size
 from nbdispatch.rewrite.links import Position, Spec, table
 from nbdispatch.rewrite.statements import Statements
-from nbdispatch.runtime import residency, scopes
-from nbdispatch.runtime.counting import note
+from nbdispatch.runtime import scopes
+from nbdispatch.runtime.device import residency
+from nbdispatch.runtime.stats.counters import note
 
 
 class _Cell(Guarded):

@@ -2,7 +2,7 @@
 
 A hook whose consumer is another hook may hand it a deferred op in place of an array, and so the ops
 of a site meet in one kernel. Operands are still evaluated once and in Python's order, and live only
-on the interpreter's stack. The original tree is never changed: cold code shares it.
+on the interpreter's stack. The original tree is never changed: the code that runs as written shares it.
 """
 
 import ast
@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from nbdispatch.rewrite.links import Link, Position, Spec
-from nbdispatch.runtime.forms import is_fusable_method
+from nbdispatch.runtime.spellings import is_fusable_method
 
 N = TypeVar("N", bound=ast.AST)
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -49,13 +49,13 @@ _ELEMENTS = {
     ast.DictComp: {"key": "before_use", "value": ""},
     ast.GeneratorExp: {"elt": "barrier"},
 }
-_IS_HOT, _PHASE = "@is_hot", "@phase"
+_WITH_HOOKS, _PHASE = "@with_hooks", "@phase"
 
 
 def changed(node: N, **fields: Any) -> N:
-    twin = type(node).__new__(type(node))
-    vars(twin).update(vars(node), **fields)
-    return twin
+    copy = type(node).__new__(type(node))
+    vars(copy).update(vars(node), **fields)
+    return copy
 
 
 def _position(node: ast.AST) -> dict[str, Any]:
@@ -225,25 +225,25 @@ class Expressions:
     def operands(self, nodes: Sequence[ast.expr], then: Sequence[ast.AST] = ()) -> list[ast.expr]:
         """Each may wait for its consumer if all that comes in between is watched."""
         results: list[ast.expr] = []
-        lazy = all(map(is_watched, then))
+        may_defer = all(map(is_watched, then))
         for index in reversed(range(len(nodes))):
-            results.insert(0, self.expr(nodes[index], lazy))
-            lazy = lazy and index > 0 and is_watched(nodes[index])
+            results.insert(0, self.expr(nodes[index], may_defer))
+            may_defer = may_defer and index > 0 and is_watched(nodes[index])
         return results
 
-    def expr(self, node: ast.expr, lazy: bool = False) -> ast.expr:
+    def expr(self, node: ast.expr, may_defer: bool = False) -> ast.expr:
         if type(node) in (ast.Name, ast.Constant, ast.Lambda) or is_constant(node):
             return node
         if type(node) in (ast.Slice, ast.Tuple) and _is_fixed_index(node):
             return node
         if not self.spans_lines and node.lineno != node.end_lineno:
             with self.spanning():
-                return self.expr(node, lazy)
+                return self.expr(node, may_defer)
         if found := operation(node):
-            return self.hook("operator", node, self.operands(found[1]), op=found[0], lazy=lazy)
+            return self.hook("operator", node, self.operands(found[1]), op=found[0], may_defer=may_defer)
         match node:
             case ast.Call():
-                return self.call(node, lazy)
+                return self.call(node, may_defer)
             case ast.Attribute(value, name, ast.Load()):
                 return self.hook("attribute", _name_of(node), [self.expr(value)], name=self.mangled(name))
             case ast.Subscript(value, index, ast.Load()):
@@ -264,7 +264,7 @@ class Expressions:
 
         return changed(node, **{name: part(value) for name, value in ast.iter_fields(node)})
 
-    def call(self, node: ast.Call, lazy: bool) -> ast.expr:
+    def call(self, node: ast.Call, may_defer: bool) -> ast.expr:
         if _runs_as_written(node):
             return self.as_written(node)
         keywords = [self.parts(keyword) for keyword in node.keywords]
@@ -281,19 +281,19 @@ class Expressions:
             callee = self.expr(node.func)
         items = [callee, *self.operands(node.args, node.keywords), *(keyword.value for keyword in keywords)]
         names = [keyword.arg for keyword in keywords]
-        return self.hook("call", where, [ast.Tuple(items, ast.Load())], lazy=lazy, keywords=names)
+        return self.hook("call", where, [ast.Tuple(items, ast.Load())], may_defer=may_defer, keywords=names)
 
     def comprehension(self, node: Comprehension) -> ast.expr:
-        """`[hot if @is_hot else cold for @is_hot, @phase in hook(items) for x in @phase]`."""
+        """`[new if @with_hooks else old for @with_hooks, @phase in hook(items) for x in @phase]`."""
         first, *others = node.generators
         if any(clause.is_async for clause in node.generators) or mentions_locals(node):
             return self.as_written(node)
         is_generator, hooks_before = isinstance(node, ast.GeneratorExp), self.hooks
 
         def either(original: ast.expr, rewrite: Callable[[ast.expr], ast.expr]) -> ast.expr:
-            before, hot = self.hooks, rewrite(original)
+            before, rewritten = self.hooks, rewrite(original)
             return (
-                placed(ast.IfExp(_load(_IS_HOT), hot, original), original)
+                placed(ast.IfExp(_load(_WITH_HOOKS), rewritten, original), original)
                 if self.hooks > before
                 else original
             )
@@ -317,13 +317,13 @@ class Expressions:
                 node, generators=[changed(first, iter=self.iterated(first.iter, first.target)), *others]
             )
         self.has_generator |= is_generator
-        target = ast.Tuple([ast.Name(_IS_HOT, ast.Store()), ast.Name(_PHASE, ast.Store())], ast.Store())
+        target = ast.Tuple([ast.Name(_WITH_HOOKS, ast.Store()), ast.Name(_PHASE, ast.Store())], ast.Store())
         phases = self.hook(
             "comprehension",
             node,
             [self.expr(first.iter)],
             guard=self.unpacking(first.target),
-            lazy=is_generator,
+            may_defer=is_generator,
         )
         return changed(
             node,

@@ -11,7 +11,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from nbdispatch.program.ir import Place
-from nbdispatch.runtime import forms
+from nbdispatch.runtime import spellings
 from nbdispatch.runtime.native import hooks
 
 TABLE_NAME = "@nbdispatch"
@@ -25,7 +25,7 @@ class Spec(NamedTuple):
     op: str = ""
     name: str = ""
     """Of an attribute."""
-    lazy: bool = False
+    may_defer: bool = False
     guard: str = ""
     """The residency's method that sees the value."""
     guarded: bool = False
@@ -40,22 +40,24 @@ Link = Callable[[Spec, Position], ast.expr]
 
 
 def make_hook(spec: Spec, file: str) -> "hooks.Hook":
-    if not forms.find_twins:
-        forms.find_twins += import_module("nbdispatch.rewrite.twins").finders
+    if not spellings.find_twins:
+        spellings.find_twins += import_module("nbdispatch.rewrite.functions").finders
     kind, name = spec.kind, sys.intern(spec.name) or None
-    detail: object = forms.operators.get(spec.op) or sys.intern(spec.guard) or name
+    detail: object = spellings.operators.get(spec.op) or sys.intern(spec.guard) or name
     extra: object = None
     if kind == "bind":
         detail = make_hook(spec._replace(kind="call"), file)
     elif spec.keywords is not None:
         extra = tuple(map(sys.intern, spec.keywords))
     elif kind == "method":
-        kind, extra = "attribute", forms.array_method(spec.name)
+        kind, extra = "attribute", spellings.array_method(spec.name)
     elif kind == "update":
         extra = name
     elif kind == "guard" and name:
         detail, extra = None, name
-    return hooks.Hook(kind, Place(file, spec.line), detail, extra, spec.lazy, spec.guarded, spec.spans_lines)
+    return hooks.Hook(
+        kind, Place(file, spec.line), detail, extra, spec.may_defer, spec.guarded, spec.spans_lines
+    )
 
 
 class Constants:

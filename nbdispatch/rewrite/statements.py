@@ -1,4 +1,4 @@
-"""Rewrite statements: stores and updates become hooks, and loops get a hot and a cold body.
+"""Rewrite statements: stores and updates become hooks, and loops get a rewritten and an original body.
 
 The bodies of nested functions and classes stay as written. A function is rewritten when it is called.
 """
@@ -97,12 +97,12 @@ class Statements(Expressions):
         op, target = OPS[type(node.op)], node.target
         if isinstance(target, ast.Name):
             old = changed(target, ctx=ast.Load())
-            new = self.hook("in_place", node, [old, self.expr(node.value, lazy=True)], op=op)
+            new = self.hook("in_place", node, [old, self.expr(node.value, may_defer=True)], op=op)
             return placed(ast.Assign([target], new), node)
         name = self.mangled(target.attr) if isinstance(target, ast.Attribute) else ""
         index = [self.expr(target.slice)] if isinstance(target, ast.Subscript) else []
         loaded = self.hook("load", target, [self.expr(target.value), *index], name=name)
-        update = self.store("update", node, [loaded, self.expr(node.value, lazy=True)], op=op, name=name)
+        update = self.store("update", node, [loaded, self.expr(node.value, may_defer=True)], op=op, name=name)
         return placed(ast.Assign([update], ast.Constant(None)), node)
 
     def store(self, kind: str, where: ast.AST, pair: list[ast.expr], **details: Any) -> ast.expr:
@@ -113,7 +113,7 @@ class Statements(Expressions):
     def loop(self, node: ast.For | ast.While) -> ast.stmt:
         """
         for () in phases(items):
-            if is_hot():
+            if with_hooks():
                 for x in phase(): <rewritten body>
                 else: continue
             else:
@@ -127,7 +127,7 @@ class Statements(Expressions):
             stop = placed(ast.If(node.test, [ast.Pass()], [ast.Break()]), node.test)
             target, body, where = _nothing(), [stop, *node.body], node.test
         hooks_before = self.hooks
-        hot = self.block(body)
+        rewritten = self.block(body)
         if self.hooks == hooks_before:
             unphased = changed(node, iter=self.iterated(where, target)) if isinstance(node, ast.For) else node
             return changed(unphased, orelse=self.block(node.orelse))
@@ -135,7 +135,7 @@ class Statements(Expressions):
         def phase(block: list[ast.stmt]) -> list[ast.stmt]:
             return [ast.For(target, self.hook("phase", where), block, [ast.Continue()])]
 
-        choice = ast.If(self.hook("is_hot", where), phase(hot), phase(_without_declarations(body)))
+        choice = ast.If(self.hook("with_hooks", where), phase(rewritten), phase(_without_declarations(body)))
         header = changed(node, end_lineno=where.end_lineno, end_col_offset=where.end_col_offset)
         items = [self.expr(where)] if isinstance(node, ast.For) else []
         phases = self.hook("loop", where, items, guard=self.unpacking(target))

@@ -10,13 +10,13 @@ OPERATORS: list[str]
 
 class Dispatcher:
     min_size: int
-    recipe_size: int
+    decomposition_size: int
     serial: int
     accelerates: bool
     fuses: bool
-    frugal: bool
+    adaptive: bool
     offers: bool
-    lazy_types: tuple[type, ...]
+    chunked_types: tuple[type, ...]
 
 class Hook:
     def __init__(
@@ -25,7 +25,7 @@ class Hook:
         place: object,
         detail: object,
         extra: object,
-        lazy: bool,
+        may_defer: bool,
         guarded: bool,
         spans_lines: bool,
         /,
@@ -40,13 +40,13 @@ class Deferred:
     shape: tuple[int, ...]
     record: Any
 
-class Tally:
+class Counter:
     def __init__(self, key: object, /) -> None: ...
     def count(self, nbytes: int, seconds: float, /) -> None: ...
 
-class Twin:
+class RewrittenFunction:
     code: CodeType | None
-    def __init__(self, original: CodeType, code: CodeType | None, note: Tally | None, /) -> None: ...
+    def __init__(self, original: CodeType, code: CodeType | None, note: Counter | None, /) -> None: ...
 
 class Entry:
     def _retarget(self, function: Callable[..., Any], /) -> None: ...
@@ -57,11 +57,11 @@ def install(shared: Mapping[str, object], /) -> None: ...
 def set_dispatcher(dispatcher: Dispatcher, /) -> None: ...
 def set_residency(residency: object, /) -> None: ...
 def hold_warning(give: Callable[[Place], None], /) -> None: ...
-def vet_warnings() -> str | None: ...
+def check_warnings() -> str | None: ...
 def extent(array: np.ndarray[Any, Any], /) -> tuple[int, int, int]: ...
 def may_alias(target: object, /, *operands: object) -> bool: ...
 def set_thresholds(
-    hooks_per_verdict: int, tolerated_overhead: float, cold_seconds: float, worth_a_plan: float, /
+    hooks_per_verdict: int, tolerated_overhead: float, as_written_seconds: float, worth_a_plan: float, /
 ) -> tuple[int, float, float, float]: ...
 def count_recordings(change: int, /) -> None: ...
 def drain() -> list[tuple[Any, int, float, int, int]]: ...

@@ -7,19 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.backends.base import Backend, Call, Refusal
 from nbdispatch.backends.dask import events, memory, writes_to_view
 from nbdispatch.backends.dask.as_written import AsWritten
 from nbdispatch.program.ir import Place
-from nbdispatch.runtime import counting, forms, reasons, rounding, verification
+from nbdispatch.runtime import spellings
+from nbdispatch.runtime.device.calls import NUMPY_ONLY
 from nbdispatch.runtime.native import hooks
-from nbdispatch.runtime.offers import NUMPY_ONLY
-from nbdispatch.runtime.policies import Site
+from nbdispatch.runtime.policy.policies import Site
 from nbdispatch.runtime.requests import Outcome, Request
+from nbdispatch.runtime.stats import counters
+from nbdispatch.runtime.verify import rounding, verification
 
 
 def _note_lazy_result(place: Place) -> None:
-    counting.note(
+    counters.note(
         place,
         f"A result of over {memory.largest_result():,} bytes stayed a Dask array. Dispatch to dask the cells "
         "that use it; np.array would load it into memory.",
@@ -30,7 +33,7 @@ events.lazy_observers.append(_note_lazy_result)
 
 
 def _arrays(backend: Backend, values: list[Any]) -> list[Any]:
-    return [value for value in values if isinstance(value, (np.ndarray, *backend.lazy_types))]
+    return [value for value in values if isinstance(value, (np.ndarray, *backend.chunked_types))]
 
 
 def _verify(place: Place, call: Call, arrays: list[Any], result: Any) -> None:
@@ -40,12 +43,12 @@ def _verify(place: Place, call: Call, arrays: list[Any], result: Any) -> None:
         trials = rounding.call_trials(call.op, *call.arguments) if call.arguments else ()
         verification.checker(place, call.op.name, call.as_written, False, trials)(result)
     else:
-        counting.note(place, "Not verified: the op writes in place, or an array is too large for NumPy.")
+        counters.note(place, "Not verified: the op writes in place, or an array is too large for NumPy.")
 
 
 def _on_numpy(request: Request, as_written: AsWritten, arrays: list[Any], reason: str) -> Outcome:
     """The hooks cannot run it, since they call ndarray's methods. A lazy array loads itself, or raises."""
-    request.dispatcher.insist(request.form.op.name, reason)
+    request.dispatcher.insist(request.spelling.op.name, reason)
     started = time.perf_counter()
     result = as_written()
     request.count("numpy", reason, sum(array.nbytes for array in arrays), started)
@@ -53,23 +56,31 @@ def _on_numpy(request: Request, as_written: AsWritten, arrays: list[Any], reason
 
 
 def hand_over(request: Request, backend: Backend, reason: str) -> Outcome:
-    dispatcher, place, form = request.dispatcher, request.place, request.form
+    dispatcher, place, spelling = request.dispatcher, request.place, request.spelling
     args, kwargs, written = request.args, request.kwargs, request.written
-    as_written = AsWritten(partial(forms.perform, form), args, kwargs, written, forms.is_method(form))
+    as_written = AsWritten(
+        partial(spellings.perform, spelling), args, kwargs, written, spellings.is_method(spelling)
+    )
     arrays = _arrays(backend, as_written.operands)
     largest = max((array.size for array in arrays), default=0)
-    site = Site((form.op.name,), tuple(array.dtype for array in arrays), largest)
+    site = Site((spelling.op.name,), tuple(array.dtype for array in arrays), largest)
     rule = dispatcher.first_rule(site)
     is_chosen = rule is not None and rule.backend == backend.name
     has_lazy = not all(isinstance(array, np.ndarray) for array in arrays)
-    if not has_lazy and not (backend.name == "dask" and writes_to_view(form.op, as_written)):
-        if form is forms.setitem and type(args[0]) is np.memmap:
+    if not has_lazy and not (backend.name == "dask" and writes_to_view(spelling.op, as_written)):
+        if spelling is spellings.setitem and type(args[0]) is np.memmap:
             reason = reasons.PLAIN_COPY
         if not is_chosen or reason in NUMPY_ONLY or reason == reasons.ELEMENTS:
             return reason
-        if obstacle := hooks.vet_warnings():
+        if obstacle := hooks.check_warnings():
             return reason if reason in reasons.NO_FALLBACK else obstacle
-    call = Call(form.op, forms.as_function_call(form, args, kwargs), written, as_written, dispatcher.min_size)
+    call = Call(
+        spelling.op,
+        spellings.as_function_call(spelling, args, kwargs),
+        written,
+        as_written,
+        dispatcher.min_size,
+    )
     started = time.perf_counter()
     result, refused = None, ""
     try:

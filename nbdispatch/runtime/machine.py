@@ -8,7 +8,7 @@ from nbdispatch.backends import plugins
 from nbdispatch.backends.base import Backend
 from nbdispatch.backends.device import Device
 from nbdispatch.backends.fused import FusedBackend
-from nbdispatch.runtime.settings import Settings
+from nbdispatch.runtime.policy.settings import Settings
 
 log = logging.getLogger("nbdispatch")
 

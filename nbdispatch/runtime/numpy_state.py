@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.backends.flags import warning
-from nbdispatch.backends.fused.folds import BUFFER_SIZE
-from nbdispatch.runtime import reasons
+from nbdispatch.backends.fused.reductions import BUFFER_SIZE
 from nbdispatch.runtime.native import hooks
 
 ERRSTATE = np._core.umath._extobj_contextvar  # type: ignore[attr-defined]
@@ -19,7 +19,7 @@ class _Log:
         hooks.hold_warning(warning(text.removeprefix("Warning: ").rstrip()))
 
 
-def vet_errstate() -> object:
+def check_errstate() -> object:
     """Why ops must be left to NumPy. Or else a state that logs where this one warns; None if none does."""
     modes = np.geterr()
     if not set(modes.values()) <= {"ignore", "warn"}:

@@ -17,7 +17,7 @@ class Route(IntEnum):
 
 
 class RecipeSize(IntEnum):
-    """What tells whether a call is large enough for the op's recipe."""
+    """What tells whether a call is large enough for the op's decomposition."""
 
     NO_RECIPE = 0
     LARGEST = 1
@@ -25,7 +25,7 @@ class RecipeSize(IntEnum):
     INDEXED = 3  # the index, times the length of the rows that it picks from
 
 
-class Form(NamedTuple):
+class OpSpelling(NamedTuple):
     """One way to spell an op: an operator, a function or a method, perhaps with its attrs bound."""
 
     function: Callable[..., Any] | None
@@ -36,7 +36,7 @@ class Form(NamedTuple):
     """The operator's number in the hooks' table, or -1."""
     reason: str
     op: Op
-    recipe_size: RecipeSize = RecipeSize.NO_RECIPE
+    decomposition_size: RecipeSize = RecipeSize.NO_RECIPE
     attrs: Pairs = ()
     spelled: Pairs | None = None
     """The attrs as the user gave them, where that differs."""
@@ -53,10 +53,10 @@ class TypedOp(NamedTuple):
     whole_from: int = 3
     """Array operands from this one on may not be broadcast."""
     reduces: bool = False
-    vet: Callable[[], str | None] | None = None
+    check: Callable[[], str | None] | None = None
     seconds: float = 0.0
     """For one element, roughly."""
-    form: Any = None
+    spelling: Any = None
     loop: Loop | None = None
     place: Place = NOWHERE
 
@@ -73,7 +73,7 @@ class Node(NamedTuple):
 class Share(NamedTuple):
     """One op's part of a launch."""
 
-    tally: Any
+    counter: Any
     nbytes: int
     time: float = 1.0
     item_bytes: int = 0
@@ -90,7 +90,7 @@ class Plan(NamedTuple):
     root_only: bool = False
     """Without a launch: only the last op runs on NumPy, and its operands are sites of their own."""
     shares: tuple[Share, ...] = ()
-    stretches: bool = False
+    shape_generic: bool = False
     """Whether it also serves other lengths and strides, where all arrays are in C order."""
     backend: Any = ""
     """Its name, or an object whose `backend` tells it after each launch."""

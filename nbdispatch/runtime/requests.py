@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from nbdispatch.program.ir import Place
-from nbdispatch.runtime.records import Form
+from nbdispatch.runtime.records import OpSpelling
 
 if TYPE_CHECKING:
-    from nbdispatch.runtime.dispatcher import Dispatcher
+    from nbdispatch.runtime.dispatch import Dispatcher
 
 Outcome = tuple[Any, str] | str
 """A result with the backend that made it, or the reason to run on NumPy."""
@@ -18,7 +18,7 @@ Outcome = tuple[Any, str] | str
 class Request:
     dispatcher: "Dispatcher"
     place: Place
-    form: Form
+    spelling: OpSpelling
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     written: Any
@@ -26,4 +26,6 @@ class Request:
 
     def count(self, backend: str, reason: str, nbytes: int, started: float) -> None:
         seconds = time.perf_counter() - started
-        self.dispatcher.backend_tally(self.place, self.form.op.name, backend, reason).count(nbytes, seconds)
+        self.dispatcher.backend_counter(self.place, self.spelling.op.name, backend, reason).count(
+            nbytes, seconds
+        )

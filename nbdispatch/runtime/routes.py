@@ -5,15 +5,17 @@ import time
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from nbdispatch import reasons
 from nbdispatch.backends.base import Launch, Refusal
 from nbdispatch.backends.device import DeviceLost
 from nbdispatch.program.ir import Kernel
-from nbdispatch.runtime import counting, offload, reasons, residency
-from nbdispatch.runtime.policies import site_of
+from nbdispatch.runtime.device import offload, residency
+from nbdispatch.runtime.policy.policies import site_of
 from nbdispatch.runtime.records import Plan
+from nbdispatch.runtime.stats import counters
 
 if TYPE_CHECKING:
-    from nbdispatch.runtime.dispatcher import Dispatcher
+    from nbdispatch.runtime.dispatch import Dispatcher
 
 
 class DeviceRoute:
@@ -27,7 +29,7 @@ class DeviceRoute:
         dtypes = tuple(value.dtype.name for value in kernel.inputs if value.shape)
         name = "+".join(instruction.op.name for instruction in kernel.instructions)
         self.work = offload.Work(dispatcher.device, name, dtypes, kernel.root.place)
-        self.shares = counting.kernel_shares(kernel, dispatcher.device.name, reason)
+        self.shares = counters.kernel_shares(kernel, dispatcher.device.name, reason)
         self.wanted = [dispatcher.wants_device(site_of(kernel, resident)) for resident in (False, True)]
         self.backend = ""
         """Where the latest launch ran."""
@@ -80,5 +82,5 @@ class DeviceRoute:
         table.give_up(operands[-1:] if self.kernel.target else (), place, why)
         self.backend, started = plan.backend, time.perf_counter()
         result = plan.launch(*operands)
-        counting.count(plan.shares, time.perf_counter() - started)
+        counters.count(plan.shares, time.perf_counter() - started)
         return result

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nbdispatch.backends.fused import keep_results
 from nbdispatch.runtime.native import MISSING, hooks
-from nbdispatch.runtime.settings import Settings
+from nbdispatch.runtime.policy.settings import Settings
 
 if TYPE_CHECKING:
-    from nbdispatch.runtime.dispatcher import Dispatcher
+    from nbdispatch.runtime.dispatch import Dispatcher
 
 Overrides = Mapping[str, Any]
 
@@ -44,7 +44,7 @@ _cell: Overrides = {}
 def dispatcher_for(settings: Settings) -> "Dispatcher | _Idle":
     if MISSING:
         return _Idle(settings)
-    from nbdispatch.runtime.dispatcher import Dispatcher
+    from nbdispatch.runtime.dispatch import Dispatcher
 
     return Dispatcher(settings)
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.backends.costs import loop_seconds
+from nbdispatch import reasons
+from nbdispatch.costs import loop_seconds
 from nbdispatch.ops import loops
 from nbdispatch.ops.op import Kind, Pairs
 from nbdispatch.program import layout
 from nbdispatch.program.ir import Instruction, Kernel, Place, Value
-from nbdispatch.runtime import reasons
-from nbdispatch.runtime.records import Form, Node, TypedOp
+from nbdispatch.runtime.records import Node, OpSpelling, TypedOp
 
 
 def _operand(value: Any) -> loops.Operand:
@@ -21,22 +21,24 @@ def _operand(value: Any) -> loops.Operand:
     return loops.Operand(np.dtype(getattr(value, "dtype", bool)), is_scalar=not getattr(value, "ndim", 0))
 
 
-def _vet_special() -> str | None:
+def _check_special() -> str | None:
     modes = sys.modules["scipy.special"].geterr()
     quiet = all(mode == "ignore" for error, mode in modes.items() if error != "memory")
     return None if quiet else reasons.SPECIAL_ERRSTATE
 
 
-def make_typed(place: Place, form: Form, values: Sequence[Any], target: Any, exponent: object) -> TypedOp:
+def make_typed(
+    place: Place, spelling: OpSpelling, values: Sequence[Any], target: Any, exponent: object
+) -> TypedOp:
     operands = tuple(map(_operand, values))
     if operands[0].is_scalar:
         exponent = None
     try:
         loop = loops.resolve(
-            form.op, form.attrs, operands, None if target is None else target.dtype, exponent
+            spelling.op, spelling.attrs, operands, None if target is None else target.dtype, exponent
         )
     except loops.Unsupported as refusal:
-        return TypedOp(sys.intern(str(refusal)), form=form)
+        return TypedOp(sys.intern(str(refusal)), spelling=spelling)
     limits = [
         loops.scalar_limits(dtype, operand.type)
         for dtype, operand in zip(loop.dtypes, operands, strict=False)
@@ -50,10 +52,10 @@ def make_typed(place: Place, form: Form, values: Sequence[Any], target: Any, exp
         limits=tuple(limits),
         stride_sensitive=loop.ufunc is not None and loops.depends_on_strides(loop.ufunc, loop.dtypes[0]),
         whole_from=1 if has_shortcuts else len(operands),
-        reduces=form.op.kind is Kind.REDUCTION,
-        vet=_vet_special if form.op.name.startswith("special.") else None,
-        seconds=loop_seconds(form.op, loop.ufunc, loop.dtypes),
-        form=form,
+        reduces=spelling.op.kind is Kind.REDUCTION,
+        check=_check_special if spelling.op.name.startswith("special.") else None,
+        seconds=loop_seconds(spelling.op, loop.ufunc, loop.dtypes),
+        spelling=spelling,
         loop=loop,
         place=place,
     )
@@ -67,9 +69,9 @@ def type_of(array: Any) -> Value:
 
 
 def _result(node: Node, loop: loops.Loop, operands: list[Value]) -> tuple[Value, Pairs]:
-    form: Form = node.typed.form
+    spelling: OpSpelling = node.typed.spelling
     if node.typed.reduces:
-        attrs = form.attrs or (("axis", tuple(range(len(node.shape)))), ("keepdims", False))
+        attrs = spelling.attrs or (("axis", tuple(range(len(node.shape)))), ("keepdims", False))
         return layout.reduction_layout(loop.result, operands[0], attrs[0][1], attrs[1][1]), attrs
     if node.reused >= 0:
         return operands[node.reused], ()
@@ -93,7 +95,7 @@ def make_kernel(nodes: Iterable[Node], leaves: Sequence[Any], has_target: bool) 
         values[number], attrs = _result(node, loop, [values[arg] for arg in args])
         if node.reused == 1:
             args.reverse()
-        op, place = node.typed.form.op, node.typed.place
+        op, place = node.typed.spelling.op, node.typed.place
         instructions.append(
             Instruction(op, loop.ufunc, tuple(args), loop.dtypes, values[number], attrs, place)
         )

@@ -9,7 +9,7 @@ import pytest
 
 import nbdispatch as nd
 import nbdispatch.numpy as xp
-from tests.module.support import assert_same, calls, on_device
+from tests.numpy_.support import assert_same, calls, on_device
 
 X = np.array([0.5, -1.0, 2.0])
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -10,7 +10,7 @@ import pytest
 
 import nbdispatch as nd
 import nbdispatch.numpy as xp
-from tests.module.support import calls, on_device
+from tests.numpy_.support import calls, on_device
 
 X = np.array([[0.1, 0.5, 0.9], [0.3, 0.7, 0.45], [0.8, 0.25, 0.65]])
 DATA = np.random.default_rng(0).normal(size=(400, 3))

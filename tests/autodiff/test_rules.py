@@ -5,7 +5,7 @@ import nbdispatch as nd
 import nbdispatch.numpy as xp
 from nbdispatch.autodiff import rules, tracer
 from tests.autodiff.cases import CALLS, INPUTS, NAMES
-from tests.module.support import calls, on_device
+from tests.numpy_.support import calls, on_device
 
 
 def function_of(call):

@@ -43,9 +43,9 @@ class Plugin:
             return
         from nbdispatch.api.entries import Dispatched
         from nbdispatch.notebook.options import parse
-        from nbdispatch.rewrite import twins
+        from nbdispatch.rewrite import functions
 
-        twins.is_users = lambda function: function.__code__.co_filename == self.path
+        functions.is_users = lambda function: function.__code__.co_filename == self.path
         self.wrap = functools.partial(Dispatched, overrides=parse(self.header).overrides)
 
     def pytest_runtest_call(self, item):
@@ -64,9 +64,9 @@ def run_here(path, header, results):
     import pytest
 
     import nbdispatch as nd
-    from nbdispatch.runtime import stats
+    from nbdispatch.runtime.stats import ledgers
 
-    ledger = stats.open_ledger()
+    ledger = ledgers.open_ledger()
     plugin = Plugin(path, header)
     options = [
         "-qq",

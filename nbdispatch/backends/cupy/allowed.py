@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nbdispatch.backends.cupy import formulas, guards, indexing, lowerings, routines
-from nbdispatch.backends.cupy.expressions import Store, fold
+from nbdispatch.backends.cupy.expressions import Store, reduced
 from nbdispatch.backends.cupy.guards import Guard, Need, arrays, axes, one_of, scalars
 from nbdispatch.backends.cupy.indexing import Given
 from nbdispatch.ops.registry import registry
@@ -349,8 +349,8 @@ LINEAR_ALGEBRA = {
         options="axes",
         routine=lambda cupy, x1, x2, axes=2: cupy.tensordot(x1, x2, axes),
     ),
-    "matvec": Row("x1 x2", dtypes=NUMBER, lower=lambda x1, x2: fold(np.add, x1 * x2[..., None, :], -1)),
-    "vecmat": Row("x1 x2", dtypes=ORDERED, lower=lambda x1, x2: fold(np.add, x1[..., None] * x2, -2)),
+    "matvec": Row("x1 x2", dtypes=NUMBER, lower=lambda x1, x2: reduced(np.add, x1 * x2[..., None, :], -1)),
+    "vecmat": Row("x1 x2", dtypes=ORDERED, lower=lambda x1, x2: reduced(np.add, x1[..., None] * x2, -2)),
     "linalg.trace": Row(
         "x", "offset", checks=(axes("x", 2),), lower=lambda x, offset=0: lowerings.trace(x, offset)
     ),

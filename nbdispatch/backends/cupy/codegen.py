@@ -36,7 +36,7 @@ _MAP = """
     *({type}*)({address}) = {result};
   }}"""
 
-_FOLD = """
+_REDUCTION = """
   __shared__ {type} totals[{block}];
   const unsigned thread = threadIdx.x, lane = thread / gap % lanes;
   const Index i = Index(blockIdx.x) * ({block} / lanes) + thread / (gap * lanes) * gap + thread % gap;
@@ -46,14 +46,14 @@ _FOLD = """
   for (Index j = blockIdx.y * lanes + lane; j < end; j += gridDim.y * lanes) {{
     {element}
     const {type} term = {term};
-    total = {type}({fold});
+    total = {type}({reduction});
   }}
   for (unsigned half = lanes / 2; half > 0; half /= 2) {{
     totals[thread] = total;
     __syncthreads();
     if (lane < half) {{
       const {type} term = totals[thread + half * gap];
-      total = {type}({fold});
+      total = {type}({reduction});
     }}
     __syncthreads();
   }}
@@ -186,7 +186,9 @@ def team_for(kernel: Kernel, *, may_split: bool) -> geometry.Team:
     )
 
 
-def fold_code(kernel: Kernel, out: Value, team: geometry.Team, *, divisor: int | None, checked: bool) -> Code:
+def reduction_code(
+    kernel: Kernel, out: Value, team: geometry.Team, *, divisor: int | None, checked: bool
+) -> Code:
     """A reduction with its producer. `out` keeps the reduced axes, and each split stores one such array."""
     root, axes, order = kernel.root, reduced_axes(kernel), _read_order(kernel)
     name, dtype = formulas.name_of(root), working(root.dtypes[0])
@@ -205,14 +207,14 @@ def fold_code(kernel: Kernel, out: Value, team: geometry.Team, *, divisor: int |
         wide, count = np.promote_types(dtype, np.float64), writer.constant("divisor", divisor)
         quotient = f"{cast('total', dtype, wide)} / {cast(count, np.dtype(np.int64), wide)}"
         divide = f"\n    total = {cast(quotient, wide, dtype)};"
-    body = _FOLD.format(
+    body = _REDUCTION.format(
         block=BLOCK,
         type=c_type(dtype),
         outer="\n  ".join(outer),
         identity=formulas.identity(name, dtype),
         element="\n    ".join(inner + writer.compute(kernel.instructions[:-1])),
         term=cast(writer.value(root.args[0], root.dtypes[0]), root.dtypes[0], dtype),
-        fold=formulas.apply(name, ["total", "term"], (dtype, dtype)),
+        reduction=formulas.apply(name, ["total", "term"], (dtype, dtype)),
         divide=divide,
         out=c_type(out.dtype),
         address=writer.addresses["out"],

@@ -125,7 +125,7 @@ def _reduction(ufunc: np.ufunc) -> Op:
     return Op(f"{ufunc.__name__}.reduce", ufunc.reduce, Kind.REDUCTION)
 
 
-def fold(
+def reduced(
     ufunc: np.ufunc, operand: Node, axis: Any = None, keepdims: Any = False, op: Op | None = None
 ) -> Operation:
     """A reduction, which must be the root of its tree. It accumulates in the dtype of the result."""

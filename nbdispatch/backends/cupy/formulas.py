@@ -91,7 +91,7 @@ FORMULAS: dict[str, Formula] = {
 # Their answers are steps of the type itself, which float32 cannot stand in for.
 _NO_FLOAT16 = ("nextafter", "spacing")
 
-# What a fold starts from, by the ufunc's name and then the kind. `{high}` is the largest integer.
+# What a reduction starts from, by the ufunc's name and then the kind. `{high}` is the largest integer.
 IDENTITIES: dict[str, Formula] = {
     "add": {"biuf": "0", "c": "{{0, 0}}"},
     "multiply": {"biuf": "1", "c": "{{1, 0}}"},

@@ -13,7 +13,7 @@ _MOST_BLOCKS = 2**14
 _MOST_SPLITS = 1024
 # About as many threads as the largest GPUs keep in flight.
 _ENOUGH_THREADS = 2**18
-# With fewer terms than this for each thread, a fold spends its time on joining their totals.
+# With fewer terms than this for each thread, a reduction spends its time on joining their totals.
 _TERMS_PER_THREAD = 8
 # Leaves room for the last step of a loop to pass its end.
 _NARROW_LIMIT = 2**31 - 2**24

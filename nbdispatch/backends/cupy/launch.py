@@ -54,7 +54,13 @@ class GpuLaunch:
 
     @property
     def source(self) -> str:
-        code = self._folds[0] if self._kernel.reduces else self._to_target if self._direct else self._to_fresh
+        code = (
+            self._reductions[0]
+            if self._kernel.reduces
+            else self._to_target
+            if self._direct
+            else self._to_fresh
+        )
         return codegen.prelude() + code.body
 
     def __call__(self, *operands: Any) -> Any:
@@ -86,10 +92,10 @@ class GpuLaunch:
         self._context.compiled(code.body)(code.grid, (geometry.BLOCK,), operands + code.constants)
 
     def _reduce(self, inputs: list[Any], result: DeviceArray, flag: list[DeviceArray]) -> None:
-        if len(self._folds) == 1:
-            self._start(self._folds[0], *inputs, result, *flag)
+        if len(self._reductions) == 1:
+            self._start(self._reductions[0], *inputs, result, *flag)
             return
-        first, second = self._folds
+        first, second = self._reductions
         itemsize = working(self._kernel.root.dtypes[0]).itemsize
         partials = self._context.cupy.empty(first.grid[1] * self._fresh.size * itemsize, np.uint8)
         self._start(first, *inputs, partials, *flag)
@@ -134,12 +140,12 @@ class GpuLaunch:
         return GpuLaunch(self._context, copy_kernel(self._fresh, self._kernel.target))
 
     @functools.cached_property
-    def _folds(self) -> list[codegen.Code]:
+    def _reductions(self) -> list[codegen.Code]:
         kernel, root, checked = self._kernel, self._kernel.root, bool(self._on_device)
         out, team = _with_kept_axes(kernel), codegen.team_for(kernel, may_split=True)
         divisor = codegen.term_count(kernel) if root.op.name == "mean" else None
         if team.splits == 1:
-            return [codegen.fold_code(kernel, out, team, divisor=divisor, checked=checked)]
+            return [codegen.reduction_code(kernel, out, team, divisor=divisor, checked=checked)]
         # Each split lies as the result does, so the second launch can treat both as flat.
         dtype = working(root.dtypes[0])
         partial = dense(dtype, out.shape, stride_order(out))
@@ -152,8 +158,8 @@ class GpuLaunch:
         )
         second = Kernel((partials,), (join,))
         return [
-            codegen.fold_code(kernel, partial, team, divisor=None, checked=checked),
-            codegen.fold_code(
+            codegen.reduction_code(kernel, partial, team, divisor=None, checked=checked),
+            codegen.reduction_code(
                 second, flat, codegen.team_for(second, may_split=False), divisor=divisor, checked=False
             ),
         ]

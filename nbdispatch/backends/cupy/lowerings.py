@@ -22,7 +22,7 @@ from nbdispatch.backends.cupy.expressions import (
     apply,
     cast,
     common_dtype,
-    fold,
+    reduced,
     where,
 )
 from nbdispatch.ops.loops import CLIP
@@ -49,22 +49,22 @@ def outer(ufunc: np.ufunc) -> Lowering:
 
 
 def reduce(ufunc: np.ufunc) -> Lowering:
-    return lambda array, axis=0, keepdims=False, dtype=None: fold(ufunc, array, axis, keepdims)
+    return lambda array, axis=0, keepdims=False, dtype=None: reduced(ufunc, array, axis, keepdims)
 
 
 def reduction(ufunc: np.ufunc, *, nan_as: int | None = None) -> Lowering:
     def total(a: Slot, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Node:
-        return fold(ufunc, a if nan_as is None else where(a != a, nan_as, a, a.dtype), axis, keepdims)
+        return reduced(ufunc, a if nan_as is None else where(a != a, nan_as, a, a.dtype), axis, keepdims)
 
     return total
 
 
 def mean(a: Slot, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Node:
-    return fold(np.add, a, axis, keepdims, registry["mean"])
+    return reduced(np.add, a, axis, keepdims, registry["mean"])
 
 
 def count_nonzero(a: Slot, axis: Any = None, keepdims: Any = False) -> Node:
-    return fold(np.add, cast(a, np.dtype(bool)), axis, keepdims)
+    return reduced(np.add, cast(a, np.dtype(bool)), axis, keepdims)
 
 
 def copy(**given: Any) -> Slot | None:
@@ -148,11 +148,11 @@ def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: b
 
 
 def allclose(**given: Any) -> Node:
-    return fold(np.logical_and, isclose(**given))
+    return reduced(np.logical_and, isclose(**given))
 
 
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Node:
-    return fold(np.logical_and, (a1 == a2) | (a1 != a1) & (a2 != a2) if equal_nan else a1 == a2)
+    return reduced(np.logical_and, (a1 == a2) | (a1 != a1) & (a2 != a2) if equal_nan else a1 == a2)
 
 
 def diff(a: Slot, n: int = 1, axis: int = -1) -> Any:
@@ -165,7 +165,7 @@ def diff(a: Slot, n: int = 1, axis: int = -1) -> Any:
 
 
 def vecdot(x1: Any, x2: Any) -> Node:
-    return fold(np.add, (np.conjugate(x1) if x1.dtype.kind == "c" else x1) * x2, -1)
+    return reduced(np.add, (np.conjugate(x1) if x1.dtype.kind == "c" else x1) * x2, -1)
 
 
 def _diagonal(a: Slot) -> Slot:
@@ -173,7 +173,7 @@ def _diagonal(a: Slot) -> Slot:
 
 
 def trace(a: Slot, offset: int = 0, dtype: Any = None) -> Node:
-    return fold(np.add, _diagonal(a[max(-offset, 0) :, max(offset, 0) :]))
+    return reduced(np.add, _diagonal(a[max(-offset, 0) :, max(offset, 0) :]))
 
 
 def fill_diagonal(a: Slot, val: Any) -> Store:

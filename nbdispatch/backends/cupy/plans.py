@@ -232,7 +232,7 @@ def _make_plan(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
         outcomes = _rehearse(op, row, bound, given)
         kernels = _lower(row, given, outcomes)
     except (TypeError, ValueError, LookupError, AttributeError):
-        # Nothing has vetted the arguments yet, so a need can meet a tuple where it expects an array.
+        # Nothing has checked the arguments yet, so a need can meet a tuple where it expects an array.
         raise Refusal(f"the GPU does not take these arguments of {op.name}") from None
     for lowered in kernels:
         checks.check_kernel(lowered.kernel)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nbdispatch.backends.base import Backend, Call, Launch, Refusal
 from nbdispatch.backends.dask import calls, entries, events, formulas, graphs, large, results, schedulers
-from nbdispatch.backends.dask.chunks import Fold, Term
+from nbdispatch.backends.dask.chunks import Reduction, Term
 from nbdispatch.backends.dask.formulas import Formula
 from nbdispatch.program.ir import Kernel
 from nbdispatch.program.layout import may_overlap_itself
@@ -33,10 +33,10 @@ def _terms(kernel: Kernel) -> list[Term]:
 def _reduce(kernel: Kernel, formula: Formula, in_c_order: bool) -> Any:
     root, attrs = kernel.root, dict(kernel.root.attrs)
     assert root.ufunc is not None
-    fold = Fold(root.op.name, root.ufunc, attrs["axis"], root.dtypes[0])
+    reduction = Reduction(root.op.name, root.ufunc, attrs["axis"], root.dtypes[0])
     is_computed_now = not root.result.shape or results.fits(root.result)
     formula = formula if is_computed_now else results.frozen(formula)
-    array = graphs.reduce(formula, results.grid_for(formula), fold, attrs["keepdims"])
+    array = graphs.reduce(formula, results.grid_for(formula), reduction, attrs["keepdims"])
     if is_computed_now:
         return results.in_memory(array, root.result)
     return large.of_formula(formulas.leaf(array, formula.depth + 1), in_c_order)
@@ -55,7 +55,7 @@ def _result(kernel: Kernel, formula: Formula, operands: list[Any]) -> Any:
 
 class DaskBackend(Backend):
     name = "dask"
-    lazy_types = (large.Array, np.memmap)
+    chunked_types = (large.Array, np.memmap)
 
     def __init__(self, threads: int | None) -> None:
         self.threads = threads

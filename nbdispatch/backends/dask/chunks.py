@@ -24,7 +24,7 @@ class Term(NamedTuple):
     dtype: DType
 
 
-class Fold(NamedTuple):
+class Reduction(NamedTuple):
     """A chunk's share of a reduction. It keeps its axes."""
 
     op: str | None
@@ -37,7 +37,7 @@ class Fold(NamedTuple):
 class ChunkWork(NamedTuple):
     leaves: tuple[DType, ...]
     terms: tuple[Term, ...]
-    fold: Fold | None
+    reduction: Reduction | None
 
 
 def _kernel(work: ChunkWork, shape: Shape, inputs: tuple[Value, ...]) -> Kernel:
@@ -52,14 +52,14 @@ def _kernel(work: ChunkWork, shape: Shape, inputs: tuple[Value, ...]) -> Kernel:
         )
         for term in work.terms
     ]
-    if fold := work.fold:
-        if fold.op is None:
+    if reduction := work.reduction:
+        if reduction.op is None:
             raise Refusal("kernels do not have this reduction")
         source = instructions[-1].result if instructions else inputs[0]
-        result = layout.reduction_layout(fold.dtype, source, fold.axes, keepdims=True)
-        args, attrs = (len(inputs) + len(instructions) - 1,), (("axis", fold.axes), ("keepdims", True))
+        result = layout.reduction_layout(reduction.dtype, source, reduction.axes, keepdims=True)
+        args, attrs = (len(inputs) + len(instructions) - 1,), (("axis", reduction.axes), ("keepdims", True))
         instructions.append(
-            Instruction(registry.find(fold.op), fold.ufunc, args, (fold.dtype,), result, attrs)
+            Instruction(registry.find(reduction.op), reduction.ufunc, args, (reduction.dtype,), result, attrs)
         )
     return Kernel(inputs, tuple(instructions))
 
@@ -73,7 +73,7 @@ def _prepare(work: ChunkWork, shape: Shape, inputs: tuple[Value, ...]) -> Launch
 
 
 def _evaluate(work: ChunkWork, shape: Shape, operands: Sequence[Any]) -> Any:
-    if not work.terms and not work.fold:
+    if not work.terms and not work.reduction:
         return np.array(operands[0])
     inputs = tuple(Value(operand.dtype, operand.shape, operand.strides) for operand in operands)
     try:
@@ -81,9 +81,9 @@ def _evaluate(work: ChunkWork, shape: Shape, operands: Sequence[Any]) -> Any:
             return launch(*operands)
     except Refusal:
         pass
-    if fold := work.fold:
-        source = _evaluate(work._replace(fold=None), shape, operands) if work.terms else operands[0]
-        return fold.ufunc.reduce(source, axis=fold.axes, dtype=fold.dtype, keepdims=True)
+    if reduction := work.reduction:
+        source = _evaluate(work._replace(reduction=None), shape, operands) if work.terms else operands[0]
+        return reduction.ufunc.reduce(source, axis=reduction.axes, dtype=reduction.dtype, keepdims=True)
     return interpret.evaluate(_kernel(work, shape, inputs), operands)
 
 

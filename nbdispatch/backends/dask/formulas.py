@@ -34,7 +34,7 @@ class Formula(NamedTuple):
         return Value(self.dtype, self.shape)
 
 
-class Lazy(NamedTuple):
+class Chunked(NamedTuple):
     """A plain Dask array that nothing changes, with the formula that it computes."""
 
     array: Any
@@ -42,7 +42,7 @@ class Lazy(NamedTuple):
     depth: int
 
 
-def is_lazy(operand: object) -> bool:
+def is_chunked(operand: object) -> bool:
     return isinstance(operand, da.Array)
 
 
@@ -58,7 +58,7 @@ def compact(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _key(leaf: Any) -> object:
-    if is_lazy(leaf):
+    if is_chunked(leaf):
         return leaf.name
     return maps.identity(leaf) if leaf.ndim else (leaf.dtype, leaf.tobytes())
 
@@ -89,11 +89,11 @@ def _joined(shape: Shape, parts: Sequence[Formula], terms: Sequence[Term]) -> Fo
 
 
 def compose(shape: Shape, operands: Sequence[Any], terms: Sequence[Term]) -> Formula:
-    """The terms over the operands, with a `Lazy` operand's own formula in its place while that is short."""
+    """The terms over the operands, with a `Chunked` operand's formula in its place while that is short."""
     size = Value(np.dtype(bool), shape).size
-    plain = [leaf(x.array, x.depth) if isinstance(x, Lazy) else leaf(x) for x in operands]
+    plain = [leaf(x.array, x.depth) if isinstance(x, Chunked) else leaf(x) for x in operands]
     inlined = [
-        operand.formula if isinstance(operand, Lazy) and operand.array.size == size else whole
+        operand.formula if isinstance(operand, Chunked) and operand.array.size == size else whole
         for operand, whole in zip(operands, plain, strict=True)
     ]
     formula = _joined(shape, inlined, terms)
@@ -110,11 +110,11 @@ def cast(formula: Formula, dtype: DType) -> Formula:
 
 def viewed(formula: Formula, view: Callable[[Any], Any], shape: Shape) -> Formula | None:
     """The formula of a slice or a transpose: the same terms on views of the leaves. `shape` is the view's."""
-    if any(is_lazy(leaf) and leaf.shape != formula.shape for leaf in formula.leaves):
+    if any(is_chunked(leaf) and leaf.shape != formula.shape for leaf in formula.leaves):
         return None
 
     def of_leaf(leaf: Any) -> Any:
-        if is_lazy(leaf):
+        if is_chunked(leaf):
             return view(leaf)
         return compact(view(np.broadcast_to(leaf, formula.shape, subok=True))) if leaf.ndim else leaf
 

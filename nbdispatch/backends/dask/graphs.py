@@ -11,8 +11,8 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
 from nbdispatch.backends.dask import grids, maps
-from nbdispatch.backends.dask.chunks import ChunkWork, Fold, run_chunk
-from nbdispatch.backends.dask.formulas import Formula, is_lazy
+from nbdispatch.backends.dask.chunks import ChunkWork, Reduction, run_chunk
+from nbdispatch.backends.dask.formulas import Formula, is_chunked
 from nbdispatch.backends.dask.grids import Grid, regions
 from nbdispatch.program.ir import DType, Shape
 
@@ -33,7 +33,7 @@ def new_array(name: str, tasks: dict[Any, Any], grid: Grid, dtype: DType, source
 def cut(leaf: Any, grid: Grid) -> Any:
     """The leaf as a Dask array that is cut like `grid` along the axes that it does not repeat along."""
     own = grids.of_operand(leaf.shape, grid)
-    if is_lazy(leaf):
+    if is_chunked(leaf):
         return leaf.rechunk(own, method="tasks")
     is_mapped = maps.map_of(leaf) is not None
     name = new_name("nbdispatch-map" if is_mapped else _INPUT)
@@ -76,22 +76,29 @@ def map_chunks(
         (name, *position): (task(function, slices), *(piece(position) for piece in pieces))
         for position, slices in regions(grid)
     }
-    return new_array(name, tasks, result_grid or grid, dtype, list(filter(is_lazy, sources)))
+    return new_array(name, tasks, result_grid or grid, dtype, list(filter(is_chunked, sources)))
 
 
 def _run_kernel(work: ChunkWork, slices: tuple[slice, ...], *pieces: Any) -> Any:
     return run_chunk(work, grids.shape_of(slices), *pieces)
 
 
-def build(formula: Formula, grid: Grid, fold: Fold | None = None) -> Any:
-    """With a `fold`, each chunk is reduced by itself, and has the length 1 along the fold's axes."""
+def build(formula: Formula, grid: Grid, reduction: Reduction | None = None) -> Any:
+    """With a `reduction`, each chunk is reduced by itself, and has the length 1 along its axes."""
     sources = [cut(leaf, grid) if leaf.ndim else leaf for leaf in formula.leaves]
-    if not formula.terms and not fold and is_lazy(formula.leaves[0]) and sources[0].shape == formula.shape:
+    if (
+        not formula.terms
+        and not reduction
+        and is_chunked(formula.leaves[0])
+        and sources[0].shape == formula.shape
+    ):
         return sources[0]
-    work = ChunkWork(tuple(leaf.dtype for leaf in formula.leaves), formula.terms, fold)
-    folded = tuple((1,) * len(cuts) if fold and axis in fold.axes else cuts for axis, cuts in enumerate(grid))
-    dtype = fold.dtype if fold else formula.dtype
-    return map_chunks(partial(_run_kernel, work), sources, grid, dtype, folded, "nbdispatch-kernel")
+    work = ChunkWork(tuple(leaf.dtype for leaf in formula.leaves), formula.terms, reduction)
+    reduced = tuple(
+        (1,) * len(cuts) if reduction and axis in reduction.axes else cuts for axis, cuts in enumerate(grid)
+    )
+    dtype = reduction.dtype if reduction else formula.dtype
+    return map_chunks(partial(_run_kernel, work), sources, grid, dtype, reduced, "nbdispatch-kernel")
 
 
 def _reshape(shape: Shape, block: Any) -> Any:
@@ -140,7 +147,7 @@ def summary(summarise: Callable[..., Any], combine: Callable[..., Any], sources:
     return new_array(name, tasks | {(name, 0): (_boxed, keys[0])}, ((1,),), np.dtype(object), list(sources))
 
 
-def _fold(ufunc: np.ufunc, wide: DType, block: Any, axis: Shape, keepdims: bool) -> Any:
+def _reduce(ufunc: np.ufunc, wide: DType, block: Any, axis: Shape, keepdims: bool) -> Any:
     with np.errstate(all="ignore"):
         return ufunc.reduce(block, axis=axis, dtype=wide, keepdims=keepdims)
 
@@ -150,20 +157,22 @@ def _divide(count: int, dtype: DType, block: Any) -> Any:
         return np.true_divide(block, np.intp(count)).astype(dtype)
 
 
-def reduce(formula: Formula, grid: Grid, fold: Fold, keepdims: bool) -> Any:
+def reduce(formula: Formula, grid: Grid, reduction: Reduction, keepdims: bool) -> Any:
     # Partial results in half precision would overflow, or stop growing.
-    is_half = fold.ufunc in (np.add, np.multiply) and fold.dtype == np.float16
-    wide = np.dtype(np.float32) if is_half else fold.dtype
-    parts = build(formula, grid, fold._replace(op="sum" if fold.op == "mean" else fold.op, dtype=wide))
-    combine = partial(_fold, fold.ufunc, wide)
-    meta = np.empty((0,) * (parts.ndim if keepdims else parts.ndim - len(fold.axes)), wide)
-    options = {"split_every": _MOST_PARTS, "name": "nbdispatch-fold", "meta": meta}
-    total = da.reduction(parts, combine, combine, fold.axes, keepdims, wide, **options)
-    if fold.op != "mean" and wide == fold.dtype:
+    is_half = reduction.ufunc in (np.add, np.multiply) and reduction.dtype == np.float16
+    wide = np.dtype(np.float32) if is_half else reduction.dtype
+    parts = build(
+        formula, grid, reduction._replace(op="sum" if reduction.op == "mean" else reduction.op, dtype=wide)
+    )
+    combine = partial(_reduce, reduction.ufunc, wide)
+    meta = np.empty((0,) * (parts.ndim if keepdims else parts.ndim - len(reduction.axes)), wide)
+    options = {"split_every": _MOST_PARTS, "name": "nbdispatch-reduction", "meta": meta}
+    total = da.reduction(parts, combine, combine, reduction.axes, keepdims, wide, **options)
+    if reduction.op != "mean" and wide == reduction.dtype:
         return total
-    count = formula.value.size // total.size if fold.op == "mean" else 1
-    divide = partial(_divide, count, fold.dtype)
-    return total.map_blocks(divide, meta=meta.astype(fold.dtype))
+    count = formula.value.size // total.size if reduction.op == "mean" else 1
+    divide = partial(_divide, count, reduction.dtype)
+    return total.map_blocks(divide, meta=meta.astype(reduction.dtype))
 
 
 def inputs(array: Any) -> Iterator[tuple[Any, Any]]:

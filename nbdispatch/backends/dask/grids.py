@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise, product
 import dask
 from dask.utils import parse_bytes
 
-from nbdispatch.backends.dask.formulas import Formula, is_lazy
+from nbdispatch.backends.dask.formulas import Formula, is_chunked
 from nbdispatch.program import layout
 from nbdispatch.program.ir import Shape, Value
 
@@ -52,9 +52,11 @@ def grid_for(formula: Formula, threads: int) -> Grid:
     """That of a Dask array among the leaves, or else one that follows the leaves' memory."""
     shape, arrays = formula.shape, [leaf for leaf in formula.leaves if leaf.ndim]
     for leaf in arrays:
-        if is_lazy(leaf) and leaf.shape == shape:
+        if is_chunked(leaf) and leaf.shape == shape:
             return tuple(tuple(filter(None, lengths)) or (0,) for lengths in leaf.chunks)
-    order = layout.axis_order(shape, [Value(x.dtype, x.shape, x.strides) for x in arrays if not is_lazy(x)])
+    order = layout.axis_order(
+        shape, [Value(x.dtype, x.shape, x.strides) for x in arrays if not is_chunked(x)]
+    )
     itemsize = max(value.dtype.itemsize for value in (formula, *arrays))
     return tiled(shape, tile(shape, order, chunk_elements(formula.value.size, itemsize, threads)))
 

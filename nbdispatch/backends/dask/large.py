@@ -199,7 +199,7 @@ def is_large(operand: object) -> bool:
 
 def is_own(operand: object) -> bool:
     """A Dask array that the user made."""
-    return formulas.is_lazy(operand) and not is_large(operand)
+    return formulas.is_chunked(operand) and not is_large(operand)
 
 
 def view_of(array: Array) -> View:

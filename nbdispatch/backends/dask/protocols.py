@@ -126,7 +126,7 @@ def each(convert: Callable[[Any], Any], result: Any) -> Any:
 def _run(name: str, routine: Routine | None, call: AsWritten) -> Any:
     """Outside a dispatched cell each result stays lazy, as the code of Dask's users and libraries expects."""
 
-    def as_lazy(result: Any) -> Any:
+    def as_chunked(result: Any) -> Any:
         is_new = isinstance(result, np.ndarray | np.generic) and not any(result is x for x in call.operands)
         return (
             large.of(result)
@@ -141,7 +141,7 @@ def _run(name: str, routine: Routine | None, call: AsWritten) -> Any:
     try:
         with schedulers.for_op(None):
             large.prepare(call.operands)
-            return each(as_lazy, _attempt(name, routine, call))
+            return each(as_chunked, _attempt(name, routine, call))
     except Refusal:
         pass
     return _on_numpy(name, call)

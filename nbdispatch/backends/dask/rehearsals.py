@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.dask.as_written import AsWritten
-from nbdispatch.backends.dask.formulas import is_lazy
+from nbdispatch.backends.dask.formulas import is_chunked
 from nbdispatch.program.ir import Shape
 
 UNUSUAL = "Dask does not take the op in this form"
@@ -21,21 +21,21 @@ def require(condition: object) -> None:
 
 
 def is_array(operand: object) -> bool:
-    return is_lazy(operand) or isinstance(operand, np.ndarray)
+    return is_chunked(operand) or isinstance(operand, np.ndarray)
 
 
 def hollow(operand: Any) -> Any:
     """A Dask array's shape and dtype, over one element of memory."""
-    if not is_lazy(operand):
+    if not is_chunked(operand):
         return operand
     return as_strided(np.zeros(1, operand.dtype), operand.shape, (0,) * operand.ndim)
 
 
 def _tiny(operand: Any) -> Any:
-    if not is_array(operand) or not (operand.ndim or is_lazy(operand)):
+    if not is_array(operand) or not (operand.ndim or is_chunked(operand)):
         return operand
     tiny = np.ones([0 if length == 0 else 1 for length in operand.shape], operand.dtype)
-    tiny.flags.writeable = is_lazy(operand) or operand.flags.writeable
+    tiny.flags.writeable = is_chunked(operand) or operand.flags.writeable
     return tiny
 
 

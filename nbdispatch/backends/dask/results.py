@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nbdispatch.backends.dask import formulas, graphs, grids, maps, memory, schedulers
-from nbdispatch.backends.dask.formulas import Formula, Lazy, Snapshot, is_lazy
+from nbdispatch.backends.dask.formulas import Chunked, Formula, Snapshot, is_chunked
 from nbdispatch.backends.dask.grids import Grid
 from nbdispatch.program.ir import Shape, Value
 
@@ -36,14 +36,14 @@ def chunked(formula: Formula) -> Any:
 
 
 def as_leaf(formula: Formula) -> Formula:
-    is_leaf = not formula.terms and is_lazy(formula.leaves[0]) and formula.leaves[0].shape == formula.shape
+    is_leaf = not formula.terms and is_chunked(formula.leaves[0]) and formula.leaves[0].shape == formula.shape
     return formulas.leaf(chunked(formula), formula.depth + (not is_leaf))
 
 
-def lazy(formula: Formula) -> Lazy:
+def lazy(formula: Formula) -> Chunked:
     """The formula must be frozen."""
     whole = as_leaf(formula) if formula.shape and formula.value.size else formula
-    return Lazy(whole.leaves[0], formula, whole.depth)
+    return Chunked(whole.leaves[0], formula, whole.depth)
 
 
 def viewed(formula: Formula, view: Callable[[Any], Any], shape: Shape) -> Formula:
@@ -58,7 +58,7 @@ def on_grid(formula: Formula, grid: Grid) -> Any:
         pairs = zip(grids.of_operand(leaf.shape, grid), leaf.chunks, strict=True)
         return math.prod(-(-max(new) // max(old)) for new, old in pairs)
 
-    leaves = [leaf for leaf in formula.leaves if is_lazy(leaf) and leaf.nbytes > memory.allowance()]
+    leaves = [leaf for leaf in formula.leaves if is_chunked(leaf) and leaf.nbytes > memory.allowance()]
     is_crosswise = max(map(chunks_crossed, leaves), default=0) > MOST_CHUNKS_CROSSED
     return graphs.build(kept(chunked(formula)) if is_crosswise else formula, grid)
 
@@ -79,7 +79,7 @@ def kept(array: Any) -> Formula:
     return formulas.leaf(schedulers.current().keep(array))
 
 
-def is_too_long(value: Lazy) -> bool:
+def is_too_long(value: Chunked) -> bool:
     """Whether we have built so much work on it that it should be kept, so that graphs stay bounded."""
     return (
         value.formula.depth > DEEPEST_GRAPH
@@ -161,7 +161,7 @@ def all_or_nothing() -> Iterator[None]:
 def _may_read(formula: Formula, target: NDArray[Any]) -> bool:
     """Whether one chunk may read what another writes. The tasks of a Dask array could read anything."""
     return any(
-        is_lazy(leaf)
+        is_chunked(leaf)
         or (
             formulas.is_writable_by_user(leaf)
             and maps.identity(leaf) != maps.identity(target)

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nbdispatch.backends.dask import formulas, maps, results, schedulers
-from nbdispatch.backends.dask.formulas import Formula, Lazy
+from nbdispatch.backends.dask.formulas import Chunked, Formula
 from nbdispatch.backends.dask.steps import Index, ReadOnly, Reshape, Step, c_strides
 from nbdispatch.program.ir import Shape, Value
 
@@ -126,7 +126,7 @@ def _along(path: Path, formula: Formula) -> list[Formula]:
 
 
 class Storage:
-    def __init__(self, value: Lazy, in_c_order: bool) -> None:
+    def __init__(self, value: Chunked, in_c_order: bool) -> None:
         self.value = value
         self.in_c_order = in_c_order or len(value.formula.shape) < 2
         """Whether NumPy's array is known to be."""
@@ -230,14 +230,16 @@ def _packed(value: Value, strides: Shape) -> tuple[Value, int, int]:
 class View:
     """All of a storage, or what some steps make of it."""
 
-    def __init__(self, storage: Storage, path: Path = (), seen: tuple[Lazy, Lazy] | None = None) -> None:
+    def __init__(
+        self, storage: Storage, path: Path = (), seen: tuple[Chunked, Chunked] | None = None
+    ) -> None:
         self.storage, self.path = storage, path
         self._seen = seen or (storage.value, storage.value)
         """A value of the storage and the view's value then: one pair, so that threads cannot mix them."""
         storage.users[id(self)] = path
         weakref.finalize(self, storage.leave, id(self))
 
-    def _look(self) -> tuple[Lazy, Lazy]:
+    def _look(self) -> tuple[Chunked, Chunked]:
         seen, source = self._seen, self.storage.value
         if seen[0] is not source:
             value = results.lazy(_along(self.path, source.formula)[-1]) if self.path else source
@@ -245,7 +247,7 @@ class View:
         return seen
 
     @property
-    def value(self) -> Lazy:
+    def value(self) -> Chunked:
         return self._look()[1]
 
     def check_store(self) -> None:

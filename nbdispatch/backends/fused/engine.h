@@ -88,12 +88,12 @@ typedef struct {
 
 typedef struct {
     Loop loop;
-    int axes;          /* a bit for each one that is folded */
+    int axes;          /* a bit for each one that is reduced */
     npy_intp chunk;    /* NumPy adds up chunks of this length one by one; 0 if it splits in halves */
     int half_multiple; /* where it splits, the first half is a multiple of this */
     int has_identity, watch_zeros, sums_floats;
-    Item identity, neutral; /* what a fold starts from, and what leaves a sum's bits alone */
-} Fold;
+    Item identity, neutral; /* what a reduction starts from, and what leaves a sum's bits alone */
+} Reduction;
 
 typedef struct {
     PyObject_HEAD
@@ -111,8 +111,8 @@ typedef struct {
     int ndim, result_ndim;
     npy_intp order[MAX_DIMS];                           /* the axes, outermost first */
     npy_intp shape[MAX_DIMS], result_strides[MAX_DIMS]; /* as planned. For other lengths all is in C order */
-    int stores, may_stop, refuses_overlap, folds;
-    Fold fold;
+    int stores, may_stop, refuses_overlap, reduces;
+    Reduction reduction;
 } Kernel;
 
 typedef enum { RUNNING, INTERRUPTED, OUT_OF_RANGE, SIGNED_ZEROS, NO_MEMORY } Outcome;
@@ -123,7 +123,7 @@ typedef struct {
     npy_intp shape[MAX_DIMS], size;
     npy_intp block, row;           /* blocks end where rows do, unless `row` is 0 */
     npy_intp task;                 /* elements handed to a thread at a time */
-    npy_intp outer, length, inner; /* for a fold: the elements as an array whose middle axis is folded */
+    npy_intp outer, length, inner; /* for a reduction: the elements as an array whose middle axis is reduced */
     int threads, interruptible;
     atomic_int chains;   /* until a chain meets a floating-point error, which only steps can place */
     int reads_target;    /* so a block that may have to be computed again cannot go straight there */
@@ -135,11 +135,11 @@ typedef struct {
     unsigned blocks_seen;
     char *staged;    /* for a store: results that are yet to be copied to the target */
     npy_intp reach;  /* for a store: how many elements from its own an element's operands may lie */
-    char *partials;  /* for a fold: one item per task */
-    npy_intp pieces; /* for a fold: tasks per row, or columns per task */
+    char *partials;  /* for a reduction: one item per task */
+    npy_intp pieces; /* for a reduction: tasks per row, or columns per task */
     char *bases[MAX_INPUTS];
     Item scalars[MAX_INPUTS];
-    atomic_int flags[MAX_STEPS + 1]; /* floating-point flags by step, then the fold's */
+    atomic_int flags[MAX_STEPS + 1]; /* floating-point flags by step, then the reduction's */
     Walk walks[MAX_INPUTS];
 } Run;
 
@@ -218,7 +218,7 @@ PyObject *by_integers(PyObject *module, PyObject *args);
 /* stores.c */
 int store(Run *run, PyObject *const *args);
 
-/* folds.c */
-void run_fold(Run *run);
+/* reductions.c */
+void run_reduction(Run *run);
 
 #endif

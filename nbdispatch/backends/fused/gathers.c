@@ -1,4 +1,4 @@
-/* Indexing the rows of an array in C order by a mask or by integers. `recipes.py` has checked the types. */
+/* Indexing the rows of an array in C order by a mask or by integers. `decompositions.py` has checked the types. */
 #include "engine.h"
 
 #define WORDS_PER_TASK 512

@@ -36,7 +36,7 @@ int measure(Run *run, PyObject *const *args)
         npy_intp axis = kernel->order[i];
         if (run->shape[axis] == 1) /* then no operand varies along it */
             run->shape[axis] = kernel->shape[axis];
-        *(kernel->fold.axes >> axis & 1 ? &run->length
+        *(kernel->reduction.axes >> axis & 1 ? &run->length
           : run->length > 1             ? &run->inner
                                         : &run->outer) *= run->shape[axis];
     }
@@ -76,7 +76,7 @@ PyObject *result_for(Run *run)
     int ndim = 0, is_as_planned = 1;
     for (int axis = 0; axis < kernel->ndim; axis++) {
         is_as_planned &= run->shape[axis] == kernel->shape[axis];
-        if (!(kernel->fold.axes >> axis & 1))
+        if (!(kernel->reduction.axes >> axis & 1))
             shape[ndim++] = run->shape[axis];
         else if (kernel->result_ndim == kernel->ndim)
             shape[ndim++] = 1;
@@ -86,7 +86,7 @@ PyObject *result_for(Run *run)
         return NULL;
     run->out = PyArray_BYTES((PyArrayObject *)result);
     run->output.itemsize = (int)PyDataType_ELSIZE(kernel->descr);
-    if (!kernel->folds)
+    if (!kernel->reduces)
         walk_over(run, &run->output, (PyArrayObject *)result);
     return result;
 }
@@ -94,11 +94,11 @@ PyObject *result_for(Run *run)
 static void choose_blocks(Run *run)
 {
     const Kernel *kernel = run->kernel;
-    npy_intp block = kernel->block, row = kernel->folds ? run->size : run->output.shape[0];
+    npy_intp block = kernel->block, row = kernel->reduces ? run->size : run->output.shape[0];
     for (int i = 0; i < kernel->ninputs; i++)
         if (kernel->inputs[i].slot == WALKED)
             row = MIN(row, run->walks[i].shape[0]);
-    if (run->chains && !kernel->folds && row < MIN(LONG_ROW, block))
+    if (run->chains && !kernel->reduces && row < MIN(LONG_ROW, block))
         block -= block % row;
     if (row < LONG_ROW || row == run->size)
         row = 0;

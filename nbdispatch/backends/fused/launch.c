@@ -92,7 +92,7 @@ static PyObject *produce(Run *run)
         return NULL;
     divide_work(run);
     run->interruptible = 1;
-    if (compute(run, kernel->folds ? run_fold : run_elementwise)) {
+    if (compute(run, kernel->reduces ? run_reduction : run_elementwise)) {
         result = PyArray_Return((PyArrayObject *)result);
         if (result && kernel->finish != Py_None) /* may refuse, so before any warning */
             Py_SETREF(result, PyObject_CallFunction(kernel->finish, "On", result, run->length));

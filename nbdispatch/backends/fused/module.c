@@ -56,36 +56,36 @@ static int read_step(PyObject *spec, Step *step)
     return 1;
 }
 
-static int read_fold(PyObject *spec, Kernel *kernel)
+static int read_reduction(PyObject *spec, Kernel *kernel)
 {
-    Fold *fold = &kernel->fold;
+    Reduction *reduction = &kernel->reduction;
     const char *identity, *neutral;
     Py_ssize_t size;
-    if (!(kernel->folds = spec != Py_None))
+    if (!(kernel->reduces = spec != Py_None))
         return 1;
-    if (!PyArg_ParseTuple(spec, "O&iniy#y#pp", read_loop, &fold->loop, &fold->axes, &fold->chunk,
-                          &fold->half_multiple, &identity, &size, &neutral, &size, &fold->watch_zeros,
-                          &fold->sums_floats))
+    if (!PyArg_ParseTuple(spec, "O&iniy#y#pp", read_loop, &reduction->loop, &reduction->axes, &reduction->chunk,
+                          &reduction->half_multiple, &identity, &size, &neutral, &size, &reduction->watch_zeros,
+                          &reduction->sums_floats))
         return 0;
-    fold->has_identity = size > 0;
-    memcpy(fold->identity.bytes, identity, MIN(size, MAX_ITEMSIZE));
-    memcpy(fold->neutral.bytes, neutral, MIN(size, MAX_ITEMSIZE));
+    reduction->has_identity = size > 0;
+    memcpy(reduction->identity.bytes, identity, MIN(size, MAX_ITEMSIZE));
+    memcpy(reduction->neutral.bytes, neutral, MIN(size, MAX_ITEMSIZE));
     return 1;
 }
 
 static int read_plan(Kernel *kernel, PyObject *plan)
 {
-    PyObject *inputs, *steps, *order, *shape, *strides, *fold;
+    PyObject *inputs, *steps, *order, *shape, *strides, *reduction;
     Py_ssize_t move_bytes;
     if (!PyArg_ParseTuple(plan, "O!O!i(y#i)ndiOOO!OpppOOO", &PyTuple_Type, &inputs, &PyTuple_Type, &steps,
                           &kernel->nbuffers, &kernel->moves, &move_bytes, &kernel->nspills, &kernel->block,
                           &kernel->seconds, &kernel->threads, &order, &shape, &PyArrayDescr_Type,
                           &kernel->descr, &strides, &kernel->stores, &kernel->may_stop,
-                          &kernel->refuses_overlap, &fold, &kernel->report_flags, &kernel->finish) ||
+                          &kernel->refuses_overlap, &reduction, &kernel->report_flags, &kernel->finish) ||
         (kernel->ndim = read_numbers(shape, kernel->shape, MAX_DIMS)) < 0 ||
         read_numbers(order, kernel->order, MAX_DIMS) < 0 ||
         (kernel->result_ndim = read_numbers(strides, kernel->result_strides, MAX_DIMS)) < 0 ||
-        !read_fold(fold, kernel))
+        !read_reduction(reduction, kernel))
         return 0;
     kernel->nmoves = (int)(move_bytes / sizeof(Move));
     kernel->ninputs = (int)PyTuple_GET_SIZE(inputs);

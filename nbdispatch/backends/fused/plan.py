@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.costs import element_seconds
 from nbdispatch.backends.flags import flag_reporter
 from nbdispatch.backends.fused.chains import Chain, chain_of
-from nbdispatch.backends.fused.folds import Fold, divided, plan_fold
+from nbdispatch.backends.fused.reductions import Reduction, divided, plan_reduction
 from nbdispatch.backends.fused.steps import Code, Step, lower
+from nbdispatch.costs import element_seconds
 from nbdispatch.ops.loops import depends_on_strides
 from nbdispatch.program.ir import DType, Kernel, Shape
 from nbdispatch.program.layout import axis_order, may_overlap_itself
@@ -39,7 +39,7 @@ class Plan(NamedTuple):
     stores: bool
     may_stop: bool
     refuses_overlap: bool
-    fold: Fold | None
+    reduction: Reduction | None
     report_flags: Callable[[bytes], None]
     finish: Callable[[Any, int], Any] | None
 
@@ -49,7 +49,7 @@ def make_plan(kernel: Kernel, threads: int | None) -> Plan:
     if target and may_overlap_itself(target):
         raise Refusal("elements of the target share memory")
     order = axis_order(kernel.shape, [kernel.domain])
-    fold = plan_fold(kernel, order) if kernel.reduces else None
+    reduction = plan_reduction(kernel, order) if kernel.reduces else None
     steps, owners, buffers = lower(kernel)
     tables = [step.detail[0] for step in steps if step.code is Code.LOOK_UP]
     result = target or root.result
@@ -71,7 +71,7 @@ def make_plan(kernel: Kernel, threads: int | None) -> Plan:
         stores=target is not None,
         may_stop=any(step.code is Code.CHECK_RANGE for step in steps),
         refuses_overlap=root.ufunc is not None and depends_on_strides(root.ufunc, root.dtypes[0]),
-        fold=fold,
+        reduction=reduction,
         report_flags=flag_reporter(kernel, (*owners, [len(kernel.instructions) - 1])),
-        finish=divided if fold and root.op.name == "mean" else None,
+        finish=divided if reduction and root.op.name == "mean" else None,
     )

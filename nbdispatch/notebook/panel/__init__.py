@@ -12,7 +12,8 @@ from nbdispatch.notebook.panel.rules import Rules
 from nbdispatch.notebook.panel.settings import Settings
 from nbdispatch.notebook.panel.style import SHEET
 from nbdispatch.report import style, tables
-from nbdispatch.runtime import scopes, stats
+from nbdispatch.runtime import scopes
+from nbdispatch.runtime.stats import ledgers
 
 
 class Panel(ipywidgets.VBox):  # type: ignore[misc]
@@ -57,7 +58,7 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         return {"application/vnd.jupyter.widget-view+json": self.get_view_spec(), "text/plain": repr(self)}
 
     def __repr__(self) -> str:
-        return f"policy: {scopes.current().policy}\n{tables.stats_text(stats.total_rows())}"
+        return f"policy: {scopes.current().policy}\n{tables.stats_text(ledgers.total_rows())}"
 
 
 def panel() -> Panel:

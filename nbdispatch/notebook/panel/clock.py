@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from nbdispatch.runtime import stats
+from nbdispatch.runtime.stats import ledgers
 
 
 class _Job:
@@ -46,7 +46,7 @@ class Clock:
 
     def _run(self, stop: threading.Event) -> None:
         # The timeline's steps are the collections.
-        jobs = _Job(stats.collect, period=0.1, share=0.005), _Job(self._draw, period=0.5, share=0.015)
+        jobs = _Job(ledgers.collect, period=0.1, share=0.005), _Job(self._draw, period=0.5, share=0.015)
         while not stop.wait(max(0, min(job.due for job in jobs) - time.monotonic())):
             for job in jobs:
                 job.run_if_due()

@@ -7,7 +7,7 @@ import ipywidgets
 from nbdispatch.notebook.panel.parts import Page, button, choice, download, hint, row, show
 from nbdispatch.report import chart, figures, tables
 from nbdispatch.report.bars import MEASURES
-from nbdispatch.runtime import stats
+from nbdispatch.runtime.stats import ledgers
 
 _SCOPES = (("this cell", True), ("all cells", False))
 _NOTHING_IN_CELL = 'The last dispatched cell did no array work. Choose "all cells", or run another.'
@@ -32,19 +32,21 @@ class Live(Page):
             widget.observe(self.refresh, "value")
 
     def state(self) -> Any:
-        return *stats.snapshot(latest_cell=self._scope.value), self._measure.value, self._scope.value
+        return *ledgers.snapshot(latest_cell=self._scope.value), self._measure.value, self._scope.value
 
     def draw(self, state: Any) -> None:
         rows, spans, measure, is_one_cell = state
         if rows:
             self._chart.value = chart.bar_chart(rows, measure) + chart.timeline(spans)
         else:
-            self._chart.value = hint(_NOTHING_IN_CELL if is_one_cell and stats.total_rows() else tables.EMPTY)
+            self._chart.value = hint(
+                _NOTHING_IN_CELL if is_one_cell and ledgers.total_rows() else tables.EMPTY
+            )
         self._link.value = ""
         show(self._actions, rows)
 
     def _reset(self) -> None:
-        stats.reset()
+        ledgers.reset()
         self.refresh()
 
     def _export_csv(self) -> None:

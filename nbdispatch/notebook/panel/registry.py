@@ -27,7 +27,9 @@ from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.report.colours import chip
 from nbdispatch.report.tables import bare_table
 from nbdispatch.report.units import counted, shortened
-from nbdispatch.runtime import machine, pins, scopes, stats
+from nbdispatch.runtime import machine, scopes
+from nbdispatch.runtime.policy import pins
+from nbdispatch.runtime.stats import ledgers
 
 _UNPINNED = "no backend"
 
@@ -42,7 +44,7 @@ def _on(backend: str) -> Callable[[], set[str]]:
 
 _FILTERS: dict[str, Callable[[], set[str]]] = {
     "all ops": lambda: set(registry),
-    "used so far": lambda: {row.op for row in stats.total_rows() if row.op in registry},
+    "used so far": lambda: {row.op for row in ledgers.total_rows() if row.op in registry},
     **{f"on {backend}": _on(backend) for backend in ("fused", "cupy", "dask")},
     "with a gradient": _where(lambda op: op.differentiable),
     "pinned": lambda: set(pins.by_name()),

@@ -11,8 +11,8 @@ from nbdispatch.notebook.panel.parts import Page, button, close_all, hint
 from nbdispatch.report.colours import chip
 from nbdispatch.report.fallbacks import by_reason, fell_back, ops_of
 from nbdispatch.report.units import clipped, counted, duration, shortened
-from nbdispatch.runtime import stats
-from nbdispatch.runtime.rules import LearnedRule, rules
+from nbdispatch.runtime.policy.learned_fallbacks import LearnedRule, rules
+from nbdispatch.runtime.stats import ledgers
 
 _MOST_SHOWN = 30
 _NO_FALLBACK = "Nothing has fallen back. An op that its policy's backend cannot run is listed here, with why."
@@ -23,7 +23,7 @@ def _entry(head: str, reason: str) -> str:
     return f'<div class="entry">{head}{hint(shortened(reason, 400))}</div>'
 
 
-def _fallbacks(rows: list[stats.Row]) -> str:
+def _fallbacks(rows: list[ledgers.Row]) -> str:
     groups = by_reason(rows)
     entries = [
         _entry(
@@ -59,7 +59,7 @@ class Rules(Page):
         self.widget = ipywidgets.VBox([self._fallbacks, self._heading, self._list])
 
     def state(self) -> Any:
-        return list(filter(fell_back, stats.total_rows())), list(rules)
+        return list(filter(fell_back, ledgers.total_rows())), list(rules)
 
     def draw(self, state: Any) -> None:
         rows, learned = state

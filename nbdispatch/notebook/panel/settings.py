@@ -18,7 +18,7 @@ from nbdispatch.report.colours import chip
 from nbdispatch.report.style import link
 from nbdispatch.report.units import volume
 from nbdispatch.runtime import machine, scopes
-from nbdispatch.runtime.policies import NAMES
+from nbdispatch.runtime.policy.policies import NAMES
 
 _PURPOSES = {
     "numpy": "NumPy alone: a profiler for array code",

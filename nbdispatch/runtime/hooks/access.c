@@ -58,7 +58,7 @@ static int is_plain_descriptor(PyObject *found)
 static int is_plain_attribute(PyObject *owner, PyObject *name)
 {
     PyTypeObject *type = Py_TYPE(owner);
-    if (type == &PyArray_Type || sort_of(owner) == SCALAR || PyArray_DescrCheck(owner))
+    if (type == &PyArray_Type || kind_of(owner) == SCALAR || PyArray_DescrCheck(owner))
         return 1;
     if (type == &PyModule_Type)
         return PyDict_GetItem(PyModule_GetDict(owner), name) != NULL;
@@ -68,7 +68,7 @@ static int is_plain_attribute(PyObject *owner, PyObject *name)
         return 0;
     PyObject *found = _PyType_Lookup(type, name);
     /* Binding a compiled method runs no code of the user's. */
-    return is_plain_descriptor(found) || PyDict_GetItem(shared.forms, found);
+    return is_plain_descriptor(found) || PyDict_GetItem(shared.spellings, found);
 }
 
 /* An attribute, or an item of something that is no array. */
@@ -115,14 +115,14 @@ HOOK(attribute_hook)
     Hook *hook = (Hook *)self;
     thread.effort.hooks++;
     if (hook->extra != Py_None &&
-        (PyArray_CheckExact(args[0]) || Py_IS_TYPE(args[0], &DeferredType) || is_lazy_array(NULL, args[0])))
+        (PyArray_CheckExact(args[0]) || Py_IS_TYPE(args[0], &DeferredType) || is_chunked_array(NULL, args[0])))
         return PyMethod_New(hook->extra, args[0]); /* for the call hook that follows */
     return get_attribute(hook, args[0]);
 }
 
 static int is_integer(PyObject *object)
 {
-    return PyLong_CheckExact(object) || (sort_of(object) == SCALAR && PyArray_IsScalar(object, Integer));
+    return PyLong_CheckExact(object) || (kind_of(object) == SCALAR && PyArray_IsScalar(object, Integer));
 }
 
 static int is_plain_slice(PyObject *object)
@@ -154,7 +154,7 @@ static Indexing indexing_of(PyObject *array, PyObject *index)
 static int is_plain_key(PyObject *key)
 {
     if (!PyTuple_CheckExact(key))
-        return PyUnicode_CheckExact(key) || key == Py_None || sort_of(key) == SCALAR || is_plain_slice(key);
+        return PyUnicode_CheckExact(key) || key == Py_None || kind_of(key) == SCALAR || is_plain_slice(key);
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(key); i++)
         if (PyTuple_CheckExact(FIELD(key, i)) || !is_plain_key(FIELD(key, i)))
             return 0;
@@ -180,34 +180,34 @@ static PyObject *view_of(PyObject *array, PyObject *index)
 }
 
 /* It is too quick to time. */
-static int count_element(Hook *hook, PyObject *form, PyObject *array)
+static int count_element(Hook *hook, PyObject *spelling, PyObject *array)
 {
-    Dispatcher *dispatcher = dispatcher_for(form);
-    Tally *tally = dispatcher ? find_tally(hook, dispatcher, form, shared.ELEMENTS) : NULL;
-    int status = tally ? count(tally, PyArray_ITEMSIZE((PyArrayObject *)array), 0) : -1;
-    thread.effort.gains += tally && dispatcher->min_size == 0;
-    Py_XDECREF(tally);
+    Dispatcher *dispatcher = dispatcher_for(spelling);
+    Counter *counter = dispatcher ? find_counter(hook, dispatcher, spelling, shared.ELEMENTS) : NULL;
+    int status = counter ? count(counter, PyArray_ITEMSIZE((PyArrayObject *)array), 0) : -1;
+    thread.effort.gains += counter && dispatcher->min_size == 0;
+    Py_XDECREF(counter);
     Py_XDECREF(dispatcher);
     return status;
 }
 
 /* `args` are the array, the index and, for a store, the value. */
-static PyObject *index_on_numpy(Hook *hook, PyObject *form, PyObject *const *args, int nargs,
+static PyObject *index_on_numpy(Hook *hook, PyObject *spelling, PyObject *const *args, int nargs,
                                 Indexing indexing)
 {
-    Dispatcher *dispatcher = dispatcher_for(form);
+    Dispatcher *dispatcher = dispatcher_for(spelling);
     if (!dispatcher || (indexing != ELEMENT && flush_pending() < 0)) {
         Py_XDECREF(dispatcher);
         return NULL;
     }
-    Call call = {form, FIELD(form, FORM_FUNCTION), args, nargs, .reused = -1};
+    Call call = {spelling, FIELD(spelling, FORM_FUNCTION), args, nargs, .reused = -1};
     PyObject *result = NULL;
     if (recordings && record_begin(hook, &call) < 0) {
         Py_DECREF(dispatcher);
         return NULL;
     }
     if (indexing == VIEW) { /* a store, which concerns the view alone */
-        call = (Call){form, NULL, args + 2, 1, NULL, view_of(args[0], args[1]), -1, 0, call.record};
+        call = (Call){spelling, NULL, args + 2, 1, NULL, view_of(args[0], args[1]), -1, 0, call.record};
         result = call.target ? run_on_numpy(hook, dispatcher, &call, shared.PLAIN_COPY) : NULL;
         Py_XDECREF(call.target);
     }
@@ -215,7 +215,7 @@ static PyObject *index_on_numpy(Hook *hook, PyObject *form, PyObject *const *arg
         result = run_on_numpy(hook, dispatcher, &call, shared.NUMPY_RAISES);
     else if (indexing == ADVANCED || thread.residency)
         result = run_on_numpy(hook, dispatcher, &call, indexing == ADVANCED ? NULL : shared.ELEMENTS);
-    else if (count_element(hook, form, args[0]) == 0)
+    else if (count_element(hook, spelling, args[0]) == 0)
         result = perform(&call);
     result = record_end(call.record, result);
     Py_DECREF(dispatcher);
@@ -233,7 +233,7 @@ static PyObject *get_view(Hook *hook, PyObject *const *args)
 
 static PyObject *get_item(Hook *hook, PyObject *const *args)
 {
-    if (sort_of(args[0]) == ARRAY) {
+    if (kind_of(args[0]) == ARRAY) {
         Part part;
         if (!recordings && find_part(&part, args[0], args[1]) && (part.ndim || !thread.residency))
             return part.ndim || count_element(hook, shared.getitem, args[0]) == 0 ? read_part(&part, args[0])
@@ -242,7 +242,7 @@ static PyObject *get_item(Hook *hook, PyObject *const *args)
         return indexing == VIEW ? get_view(hook, args)
                                 : index_on_numpy(hook, shared.getitem, args, 2, indexing);
     }
-    if (!PyArray_Check(args[0]) && is_lazy_array(NULL, args[0]))
+    if (!PyArray_Check(args[0]) && is_chunked_array(NULL, args[0]))
         return index_on_numpy(hook, shared.getitem, args, 2, ADVANCED);
     if (Py_TYPE(args[0])->tp_flags & Py_TPFLAGS_HEAPTYPE && !PyArray_Check(args[0])) {
         PyObject *method = _PyType_Lookup(Py_TYPE(args[0]), names.__getitem__);
@@ -264,7 +264,7 @@ HOOK(item_hook)
 
 static PyObject *set_item(Hook *hook, PyObject *container, PyObject *index, PyObject *value)
 {
-    if (sort_of(container) == ARRAY) {
+    if (kind_of(container) == ARRAY) {
         Part part;
         if (!IS_WATCHED && find_part(&part, container, index) && can_write_element(&part, container, value)) {
             if (count_element(hook, shared.setitem, container) < 0)
@@ -276,7 +276,7 @@ static PyObject *set_item(Hook *hook, PyObject *container, PyObject *index, PyOb
         return index_on_numpy(hook, shared.setitem, args, 3,
                               is_writable(container) ? indexing_of(container, index) : NOT_WRITABLE);
     }
-    if (is_lazy_array(NULL, container)) {
+    if (is_chunked_array(NULL, container)) {
         PyObject *args[] = {container, index, value};
         return index_on_numpy(hook, shared.setitem, args, 3, ADVANCED);
     }
@@ -294,7 +294,7 @@ static PyObject *set_item(Hook *hook, PyObject *container, PyObject *index, PyOb
 /* The view that a deferred value can be computed straight into, or NULL. */
 static PyObject *view_for(Hook *hook, Deferred *value, PyObject *container, PyObject *index)
 {
-    if (value->value || sort_of(container) != ARRAY || !is_writable(container) ||
+    if (value->value || kind_of(container) != ARRAY || !is_writable(container) ||
         indexing_of(container, index) != VIEW)
         return NULL;
     PyObject *args[] = {container, index};
@@ -373,17 +373,17 @@ HOOK(guard_hook)
         status = prepare_to_set(hook, value, hook->extra);
     else if (hook->detail == names.barrier)
         status = full_guard(hook, value);
-    else if (sort_of(value) != SCALAR || recordings)
+    else if (kind_of(value) != SCALAR || recordings)
         status = watch(hook, hook->detail, value, NULL);
     return status < 0 ? NULL : Py_NewRef(value);
 }
 
-/* `with hook:` ends in a barrier, or if the hook is lazy, only where an error leaves it. Unlike `try`, that
+/* `with hook:` ends in a barrier, or if the hook is may_defer, only where an error leaves it. Unlike `try`, that
  * leaves a frame at the line that raised. */
 PyObject *hook_exit(Hook *hook, PyObject *const *args, Py_ssize_t nargs)
 {
     int has_raised = nargs && args[0] != Py_None;
-    return (has_raised || !hook->lazy) && full_guard(hook, Py_None) < 0 ? NULL : Py_NewRef(Py_None);
+    return (has_raised || !hook->may_defer) && full_guard(hook, Py_None) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 /* The second half: takes what the first gave, and `v`. */
@@ -399,7 +399,7 @@ HOOK(update_hook)
                          PyObject_SetAttr(owner, hook->extra, value) < 0
                      ? NULL
                      : Py_NewRef(Py_None);
-    else if (value == old && sort_of(owner) == ARRAY && is_writable(owner) &&
+    else if (value == old && kind_of(owner) == ARRAY && is_writable(owner) &&
              indexing_of(owner, FIELD(args[0], 2)) == VIEW)
         result = Py_NewRef(Py_None); /* storing a view into itself changes nothing */
     else

@@ -1,19 +1,19 @@
-/* The hook for calls. A callee is one of NumPy's ops, a function with a twin, or foreign. */
+/* The hook for calls. A callee is one of NumPy's ops, a function of the user's, or foreign. */
 #include "hooks.h"
 
 /* A call through C uses the C stack, so deeper recursion runs as written. */
-#define MAX_TWIN_DEPTH 64
+#define MAX_REWRITTEN_DEPTH 64
 #define LOCAL_ARGS 8
 
 /* The rewritten code for one of the user's code objects. */
 typedef struct {
     PyObject_HEAD
     PyObject *original;
-    PyObject *code; /* None where there is none; deleted when the twin leaves its cache */
-    PyObject *note; /* a tally of the calls that run as written for want of a twin, or None */
-    Meter meter;
+    PyObject *code; /* None where there is none; deleted when it leaves its cache */
+    PyObject *note; /* a counter of the calls that run as written for want of rewritten code, or None */
+    Tiering tiering;
     int depth;
-} Twin;
+} RewrittenFunction;
 
 /* A call's arguments, with a method's `self` in front. */
 typedef struct {
@@ -87,19 +87,19 @@ static int is_ufunc(PyObject *object)
 }
 
 /* A borrowed reference, or NULL. Only callees whose hash runs no Python code are looked up. */
-static PyObject *find_form(PyObject *callee)
+static PyObject *find_spelling(PyObject *callee)
 {
     if (Py_TYPE(callee)->tp_hash != PyBaseObject_Type.tp_hash && !PyCFunction_Check(callee))
         return NULL;
-    PyObject *form = PyDict_GetItem(shared.forms, callee);
-    if (!form && is_ufunc(PyCFunction_Check(callee) ? PyCFunction_GET_SELF(callee) : callee)) {
-        form = ask(shared.adopt, NULL, 1, callee);
-        Py_XDECREF(form); /* it is in the table now */
+    PyObject *spelling = PyDict_GetItem(shared.spellings, callee);
+    if (!spelling && is_ufunc(PyCFunction_Check(callee) ? PyCFunction_GET_SELF(callee) : callee)) {
+        spelling = ask(shared.adopt, NULL, 1, callee);
+        Py_XDECREF(spelling); /* it is in the table now */
     }
-    return form == Py_None ? NULL : form;
+    return spelling == Py_None ? NULL : spelling;
 }
 
-/* A recording needs the twins that have guards. */
+/* A recording needs the functions that have guards. */
 static PyObject *finder_for(Hook *hook)
 {
     return PyList_GET_ITEM(shared.find_twins, hook->guarded || recorder());
@@ -109,13 +109,13 @@ static PyObject *finder_for(Hook *hook)
  */
 static int note(Hook *hook, PyObject *method, PyObject *key, PyObject *context, PyObject *subject)
 {
-    PyObject *entry = memo_get(&hook->twins, &key, sizeof key);
+    PyObject *entry = memo_get(&hook->functions, &key, sizeof key);
     if (!entry) {
         entry = Py_BuildValue("NO", ask(finder_for(hook), method, 3, hook->place, context, subject), key);
-        if (entry && memo_put(&hook->twins, &key, sizeof key, entry) < 0)
+        if (entry && memo_put(&hook->functions, &key, sizeof key, entry) < 0)
             Py_CLEAR(entry);
     }
-    int failed = !entry || (FIELD(entry, 0) != Py_None && count((Tally *)FIELD(entry, 0), 0, 0) < 0);
+    int failed = !entry || (FIELD(entry, 0) != Py_None && count((Counter *)FIELD(entry, 0), 0, 0) < 0);
     Py_XDECREF(entry);
     return -failed;
 }
@@ -147,19 +147,19 @@ static int note_wrapped(Hook *hook, PyObject *callee)
 }
 
 /* And so does an operator that a class of the user's defines. */
-int note_operator(Hook *hook, PyObject *form, PyObject *operand)
+int note_operator(Hook *hook, PyObject *spelling, PyObject *operand)
 {
     PyObject *type = (PyObject *)Py_TYPE(operand);
-    if (!(Py_TYPE(operand)->tp_flags & Py_TPFLAGS_HEAPTYPE) || NUMBER(form, FORM_OPERATOR) < 0)
+    if (!(Py_TYPE(operand)->tp_flags & Py_TPFLAGS_HEAPTYPE) || NUMBER(spelling, FORM_OPERATOR) < 0)
         return 0;
-    return note(hook, names.note_operator, type, form, type);
+    return note(hook, names.note_operator, type, spelling, type);
 }
 
 static int has_large_array(const Arguments *arguments, Dispatcher *dispatcher)
 {
     for (Py_ssize_t i = 0; i < arguments->total; i++) {
         PyObject *item = arguments->items[i];
-        if (Py_IS_TYPE(item, &DeferredType) || is_lazy_array(dispatcher, item) ||
+        if (Py_IS_TYPE(item, &DeferredType) || is_chunked_array(dispatcher, item) ||
             (PyArray_CheckExact(item) &&
              (thread.residency || size_of((PyArrayObject *)item) >= dispatcher->min_size)))
             return 1;
@@ -177,16 +177,16 @@ static int is_immutable(PyObject *object)
            (PyType_CheckExact(object) && !(((PyTypeObject *)object)->tp_flags & Py_TPFLAGS_HEAPTYPE));
 }
 
-/* Gives (the form with the call's attributes, its operands, its `out`), or a reason. The answer for one
+/* Gives (the spelling with the call's attributes, its operands, its `out`), or a reason. The answer for one
  * array and constants, as in `x.sum(axis=1)`, is remembered. */
-static PyObject *bind(Hook *hook, PyObject *form, const Arguments *arguments, Dispatcher *dispatcher)
+static PyObject *bind(Hook *hook, PyObject *spelling, const Arguments *arguments, Dispatcher *dispatcher)
 {
     PyObject *first = arguments->items[0];
-    Sort sort = sort_of(first);
-    int may_keep = (sort == ARRAY || sort == DEFERRED) && arguments->total < LOCAL_ARGS;
-    npy_intp key[2 + LOCAL_ARGS] = {(npy_intp)form, (npy_intp)arguments->kwnames};
+    OperandKind kind = kind_of(first);
+    int may_keep = (kind == ARRAY || kind == DEFERRED) && arguments->total < LOCAL_ARGS;
+    npy_intp key[2 + LOCAL_ARGS] = {(npy_intp)spelling, (npy_intp)arguments->kwnames};
     if (may_keep)
-        key[2] = sort == ARRAY ? PyArray_NDIM((PyArrayObject *)first) : ((Deferred *)first)->ndim;
+        key[2] = kind == ARRAY ? PyArray_NDIM((PyArrayObject *)first) : ((Deferred *)first)->ndim;
     for (Py_ssize_t i = 1; may_keep && i < arguments->total; i++) {
         may_keep = is_immutable(arguments->items[i]);
         key[2 + i] = (npy_intp)arguments->items[i];
@@ -198,10 +198,10 @@ static PyObject *bind(Hook *hook, PyObject *form, const Arguments *arguments, Di
     }
     PyObject *args = as_tuple(arguments->items, arguments->total);
     PyObject *bound =
-        args ? ask(shared.bind, NULL, 4, form, args, arguments->kwnames, dispatcher->lazy_types) : NULL;
+        args ? ask(shared.bind, NULL, 4, spelling, args, arguments->kwnames, dispatcher->chunked_types) : NULL;
     if (may_keep && bound && PyTuple_Check(bound) && PyTuple_GET_SIZE(FIELD(bound, 1)) == 1 &&
         FIELD(bound, 2) == Py_None) {
-        kept = Py_BuildValue("OOON", FIELD(bound, 0), form, arguments->kwnames ? arguments->kwnames : Py_None,
+        kept = Py_BuildValue("OOON", FIELD(bound, 0), spelling, arguments->kwnames ? arguments->kwnames : Py_None,
                              PyTuple_GetSlice(args, 1, arguments->total));
         if (!kept || memo_put(&hook->bindings, key, sizeof key, kept) < 0)
             Py_CLEAR(bound);
@@ -211,14 +211,14 @@ static PyObject *bind(Hook *hook, PyObject *form, const Arguments *arguments, Di
     return bound;
 }
 
-static PyObject *call_op(Hook *hook, PyObject *form, PyObject *function, Arguments *arguments)
+static PyObject *call_op(Hook *hook, PyObject *spelling, PyObject *function, Arguments *arguments)
 {
-    Dispatcher *dispatcher = dispatcher_for(form);
+    Dispatcher *dispatcher = dispatcher_for(spelling);
     PyObject *result = NULL, *bound = NULL;
     if (!dispatcher)
         return NULL;
-    if (NUMBER(form, FORM_ROUTE) == ROUTE_FUSABLE && dispatcher->accelerates &&
-        has_large_array(arguments, dispatcher) && !(bound = bind(hook, form, arguments, dispatcher)))
+    if (NUMBER(spelling, FORM_ROUTE) == ROUTE_FUSABLE && dispatcher->accelerates &&
+        has_large_array(arguments, dispatcher) && !(bound = bind(hook, spelling, arguments, dispatcher)))
         goto done;
     if (bound && PyTuple_Check(bound)) {
         PyObject *operands = FIELD(bound, 1), *out = FIELD(bound, 2) == Py_None ? NULL : FIELD(bound, 2);
@@ -226,7 +226,7 @@ static PyObject *call_op(Hook *hook, PyObject *form, PyObject *function, Argumen
     }
     else if (flush_pending() == 0 && force_all(arguments) == 0 &&
              note_callbacks(hook, function, arguments->items, arguments->total) == 0) {
-        Call call = {form,        function, arguments->items, arguments->positional, arguments->kwnames,
+        Call call = {spelling,        function, arguments->items, arguments->positional, arguments->kwnames,
                      .reused = -1};
         if (record_begin(hook, &call) == 0)
             result = record_end(call.record, run_on_numpy(hook, dispatcher, &call, bound));
@@ -238,16 +238,16 @@ done:
 }
 
 /* A new reference. */
-static Twin *find_twin(Hook *hook, PyObject *function)
+static RewrittenFunction *find_rewritten(Hook *hook, PyObject *function)
 {
     PyObject *finder = finder_for(hook), *key[] = {PyFunction_GET_CODE(function), finder};
-    Twin *twin = (Twin *)memo_get(&hook->twins, key, sizeof key);
-    if (twin && twin->code)
-        return twin;
-    Py_XSETREF(twin, (Twin *)ask(finder, NULL, 1, function));
-    if (twin && memo_put(&hook->twins, key, sizeof key, (PyObject *)twin) < 0)
-        Py_CLEAR(twin);
-    return twin;
+    RewrittenFunction *rewritten = (RewrittenFunction *)memo_get(&hook->functions, key, sizeof key);
+    if (rewritten && rewritten->code)
+        return rewritten;
+    Py_XSETREF(rewritten, (RewrittenFunction *)ask(finder, NULL, 1, function));
+    if (rewritten && memo_put(&hook->functions, key, sizeof key, (PyObject *)rewritten) < 0)
+        Py_CLEAR(rewritten);
+    return rewritten;
 }
 
 /* Made for each call, so that it has the function's present defaults and keeps nothing alive. */
@@ -265,26 +265,26 @@ static PyObject *function_for(PyObject *code, PyFunctionObject *model)
     return (PyObject *)function;
 }
 
-/* Only recursion makes a function cold. Calls from a loop are that loop's to judge. */
-static int twin_is_hot(Twin *twin)
+/* Only recursion makes a function run as written. Calls from a loop are that loop's to judge. */
+static int rewritten_uses_hooks(RewrittenFunction *rewritten)
 {
-    if (!twin->code || twin->code == Py_None || thread.twin_depth >= MAX_TWIN_DEPTH)
+    if (!rewritten->code || rewritten->code == Py_None || thread.rewritten_depth >= MAX_REWRITTEN_DEPTH)
         return 0;
-    if (twin->depth == 0)
-        meter_start(&twin->meter);
-    return meter_is_hot(&twin->meter);
+    if (rewritten->depth == 0)
+        tiering_start(&rewritten->tiering);
+    return tiering_uses_hooks(&rewritten->tiering);
 }
 
-static PyObject *call_twin(Twin *twin, PyObject *original, Arguments *arguments)
+static PyObject *call_rewritten(RewrittenFunction *rewritten, PyObject *original, Arguments *arguments)
 {
-    PyObject *function = function_for(twin->code, (PyFunctionObject *)original), *result = NULL;
+    PyObject *function = function_for(rewritten->code, (PyFunctionObject *)original), *result = NULL;
     if (function && flush_pending() == 0 && force_all(arguments) == 0) {
-        thread.effort.hooks += HOOKS_PER_TWIN;
-        twin->depth++;
-        thread.twin_depth++;
+        thread.effort.hooks += HOOKS_PER_FUNCTION;
+        rewritten->depth++;
+        thread.rewritten_depth++;
         result = call_function(function, arguments);
-        thread.twin_depth--;
-        twin->depth--;
+        thread.rewritten_depth--;
+        rewritten->depth--;
     }
     Py_XDECREF(function);
     return result;
@@ -307,7 +307,7 @@ static PyObject *function_behind(PyObject *callee, int *constructs)
     return function && PyFunction_Check(function) ? function : NULL;
 }
 
-static PyObject *construct(Twin *twin, PyObject *type, PyObject *init, PyObject *const *args,
+static PyObject *construct(RewrittenFunction *rewritten, PyObject *type, PyObject *init, PyObject *const *args,
                            Py_ssize_t nargs, PyObject *kwnames)
 {
     Arguments arguments;
@@ -315,7 +315,7 @@ static PyObject *construct(Twin *twin, PyObject *type, PyObject *init, PyObject 
              *result = NULL;
     Py_DECREF(empty);
     if (instance && collect(&arguments, instance, args, nargs, kwnames) == 0) {
-        result = call_twin(twin, init, &arguments);
+        result = call_rewritten(rewritten, init, &arguments);
         release(&arguments);
     }
     if (result && result != Py_None)
@@ -363,22 +363,22 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
 {
     PyObject *self = PyMethod_Check(callee) ? PyMethod_GET_SELF(callee) : NULL;
     PyObject *function = self ? PyMethod_GET_FUNCTION(callee) : callee, *result = NULL;
-    PyObject *form = find_form(function);
+    PyObject *spelling = find_spelling(function);
     Arguments arguments;
     thread.effort.hooks += HOOKS_PER_CALL;
-    if (!form && PyErr_Occurred())
+    if (!spelling && PyErr_Occurred())
         return NULL;
-    if (form && !self && !kwnames && nargs > 0 && nargs == NUMBER(form, FORM_ARITY))
-        return apply(hook, form, args, (int)nargs, NULL, 0);
-    if (form && self && !kwnames && nargs == 0 && NUMBER(form, FORM_ARITY) == 1)
-        return apply(hook, form, &self, 1, NULL, 0);
-    for (Py_ssize_t i = 0; form && i < nargs; i++)
+    if (spelling && !self && !kwnames && nargs > 0 && nargs == NUMBER(spelling, FORM_ARITY))
+        return apply(hook, spelling, args, (int)nargs, NULL, 0);
+    if (spelling && self && !kwnames && nargs == 0 && NUMBER(spelling, FORM_ARITY) == 1)
+        return apply(hook, spelling, &self, 1, NULL, 0);
+    for (Py_ssize_t i = 0; spelling && i < nargs; i++)
         if (is_own(args[i])) /* NumPy passes the call on to it */
-            form = NULL;
-    if (form && FIELD(form, FORM_FUNCTION) == Py_None) /* an operator's function, called in some other way */
-        form = NULL;
+            spelling = NULL;
+    if (spelling && FIELD(spelling, FORM_FUNCTION) == Py_None) /* an operator's function, called in some other way */
+        spelling = NULL;
 
-    PyObject *partial = form ? NULL : partial_through(hook, callee);
+    PyObject *partial = spelling ? NULL : partial_through(hook, callee);
     if (partial) {
         result = PyObject_Vectorcall(partial, args, nargs, kwnames);
         Py_DECREF(partial);
@@ -386,13 +386,13 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
     }
 
     int constructs = 0;
-    PyObject *python = form ? NULL : function_behind(function, &constructs);
-    Twin *twin = python && (python == function || !self) ? find_twin(hook, python) : NULL;
-    if (!twin && PyErr_Occurred())
+    PyObject *python = spelling ? NULL : function_behind(function, &constructs);
+    RewrittenFunction *rewritten = python && (python == function || !self) ? find_rewritten(hook, python) : NULL;
+    if (!rewritten && PyErr_Occurred())
         return NULL;
-    if (twin && !twin_is_hot(twin)) {
-        int failed = twin->note != Py_None && count((Tally *)twin->note, 0, 0) < 0;
-        Py_CLEAR(twin);
+    if (rewritten && !rewritten_uses_hooks(rewritten)) {
+        int failed = rewritten->note != Py_None && count((Counter *)rewritten->note, 0, 0) < 0;
+        Py_CLEAR(rewritten);
         if (failed)
             return NULL;
     }
@@ -401,28 +401,28 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
     for (Py_ssize_t i = 0; i < nargs; i++)
         deferred |= Py_IS_TYPE(args[i], &DeferredType);
     packed = python == function ? packed : NULL;
-    PyObject *first = twin && python != function ? callee : form || twin || packed ? self : NULL;
-    if (!form && !twin && !deferred && !packed)
+    PyObject *first = rewritten && python != function ? callee : spelling || rewritten || packed ? self : NULL;
+    if (!spelling && !rewritten && !deferred && !packed)
         result =
             prepare_foreign_call(hook, callee, args, nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0)) < 0
                 ? NULL
                 : CALL_AS_WRITTEN;
-    else if (twin && constructs)
-        result = leave_device(hook, construct(twin, callee, python, args, nargs, kwnames));
+    else if (rewritten && constructs)
+        result = leave_device(hook, construct(rewritten, callee, python, args, nargs, kwnames));
     else if (collect(&arguments, first, args, nargs, kwnames) == 0) {
         int bound = first != NULL;
         arguments.packed = packed;
-        if (form)
-            result = call_op(hook, form, function, &arguments);
-        else if (twin)
-            result = leave_device(hook, call_twin(twin, python, &arguments));
+        if (spelling)
+            result = call_op(hook, spelling, function, &arguments);
+        else if (rewritten)
+            result = leave_device(hook, call_rewritten(rewritten, python, &arguments));
         else if (flush_pending() == 0 && force_all(&arguments) == 0 &&
                  prepare_foreign_call(hook, callee, arguments.items + bound, arguments.total - bound) == 0)
             result = call_function(packed ? function : callee, &arguments);
         release(&arguments);
     }
     Py_XDECREF(python);
-    Py_XDECREF(twin);
+    Py_XDECREF(rewritten);
     return result;
 }
 
@@ -454,35 +454,35 @@ PyObject *call_method(Hook *hook, PyObject *function, PyObject *const *args, Py_
     return result;
 }
 
-static PyObject *twin_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
+static PyObject *rewritten_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
     PyObject *original, *code, *note;
-    Twin *twin =
-        PyArg_ParseTuple(args, "OOO", &original, &code, &note) ? (Twin *)type->tp_alloc(type, 0) : NULL;
-    if (twin) {
-        twin->original = Py_NewRef(original);
-        twin->code = Py_NewRef(code);
-        twin->note = Py_NewRef(note);
+    RewrittenFunction *rewritten =
+        PyArg_ParseTuple(args, "OOO", &original, &code, &note) ? (RewrittenFunction *)type->tp_alloc(type, 0) : NULL;
+    if (rewritten) {
+        rewritten->original = Py_NewRef(original);
+        rewritten->code = Py_NewRef(code);
+        rewritten->note = Py_NewRef(note);
     }
-    return (PyObject *)twin;
+    return (PyObject *)rewritten;
 }
 
-static void twin_dealloc(Twin *twin)
+static void rewritten_dealloc(RewrittenFunction *rewritten)
 {
-    Py_DECREF(twin->original);
-    Py_XDECREF(twin->code);
-    Py_DECREF(twin->note);
-    Py_TYPE(twin)->tp_free(twin);
+    Py_DECREF(rewritten->original);
+    Py_XDECREF(rewritten->code);
+    Py_DECREF(rewritten->note);
+    Py_TYPE(rewritten)->tp_free(rewritten);
 }
 
-static PyMemberDef twin_members[] = {{"code", T_OBJECT_EX, offsetof(Twin, code)}, {NULL}};
+static PyMemberDef rewritten_members[] = {{"code", T_OBJECT_EX, offsetof(RewrittenFunction, code)}, {NULL}};
 
-PyTypeObject TwinType = {
+PyTypeObject RewrittenFunctionType = {
     PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "nbdispatch.runtime._hooks.Twin",
-    .tp_basicsize = sizeof(Twin),
+    .tp_name = "nbdispatch.runtime._hooks.RewrittenFunction",
+    .tp_basicsize = sizeof(RewrittenFunction),
     .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = twin_new,
-    .tp_dealloc = (destructor)twin_dealloc,
-    .tp_members = twin_members,
+    .tp_new = rewritten_new,
+    .tp_dealloc = (destructor)rewritten_dealloc,
+    .tp_members = rewritten_members,
 };

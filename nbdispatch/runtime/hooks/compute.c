@@ -49,7 +49,7 @@ static int account(Deferred *root, const Flat *flat, PyObject *plan, PyObject *r
         PyObject *share = FIELD(shares, i);
         long long bytes = FLAG(plan, PLAN_STRETCHES) ? bytes_now(share, root, flat, result)
                                                      : PyLong_AsLongLong(FIELD(share, SHARE_BYTES));
-        if (count((Tally *)FIELD(share, SHARE_TALLY), bytes,
+        if (count((Counter *)FIELD(share, SHARE_COUNTER), bytes,
                   seconds * PyFloat_AS_DOUBLE(FIELD(share, SHARE_TIME))) < 0)
             return -1;
     }
@@ -107,7 +107,7 @@ static Py_NO_INLINE PyObject *launch(Deferred *root, PyObject *target, PyObject 
         if (result && account(root, &flat, plan, result, now() - start) < 0)
             Py_CLEAR(result);
         if (result) {
-            thread.effort.gains += !root->dispatcher->frugal || thread.residency;
+            thread.effort.gains += !root->dispatcher->adaptive || thread.residency;
             thread.effort.saved += saving_of(root);
         }
         else if (PyErr_ExceptionMatches(shared.Refusal))
@@ -128,8 +128,8 @@ static PyObject *op_by_op(Deferred *deferred, PyObject *target, PyObject *reason
         if (!deferred->operands[i])
             return NULL;
     }
-    int in_place = target && NUMBER(deferred->form, FORM_OPERATOR) >= 0;
-    Call call = {deferred->form,   NULL,     deferred->operands, deferred->count, NULL, target,
+    int in_place = target && NUMBER(deferred->spelling, FORM_OPERATOR) >= 0;
+    Call call = {deferred->spelling,   NULL,     deferred->operands, deferred->count, NULL, target,
                  deferred->reused, in_place, deferred->record};
     return run_on_numpy(deferred->hook, deferred->dispatcher, &call, reason);
 }
@@ -189,7 +189,7 @@ static void deferred_dealloc(Deferred *deferred)
     Py_XDECREF(deferred->value);
     Py_XDECREF(deferred->record);
     Py_DECREF(deferred->typed);
-    Py_DECREF(deferred->form);
+    Py_DECREF(deferred->spelling);
     Py_DECREF(deferred->dispatcher);
     Py_DECREF(deferred->hook);
     PyObject_Free(deferred);

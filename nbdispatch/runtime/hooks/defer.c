@@ -9,7 +9,7 @@
 #define REUSE_BYTES (256 * 1024)
 
 typedef struct {
-    Sort sort;
+    OperandKind kind;
     int temporary, ndim;
     npy_intp size;
     const npy_intp *shape;
@@ -19,11 +19,11 @@ typedef struct {
 typedef struct {
     Hook *hook;
     Dispatcher *dispatcher;
-    PyObject *form, *target, *typed;
+    PyObject *spelling, *target, *typed;
     PyObject *operands[MAX_OPERANDS]; /* owned */
     Facts facts[MAX_OPERANDS];
     int count, reused, ndim;
-    npy_intp size, shape[MAX_DIMS], lazy_shapes[MAX_OPERANDS][MAX_DIMS];
+    npy_intp size, shape[MAX_DIMS], chunked_shapes[MAX_OPERANDS][MAX_DIMS];
     PyObject *record;
 } Op;
 
@@ -38,20 +38,20 @@ static int is_temporary(Hook *hook, PyObject *argument)
 
 static inline Facts facts_of(PyObject *object, int temporary)
 {
-    Sort sort = sort_of(object);
-    if (sort == DEFERRED) {
+    OperandKind kind = kind_of(object);
+    if (kind == DEFERRED) {
         Deferred *deferred = (Deferred *)object;
-        return (Facts){sort,
+        return (Facts){kind,
                        1,
                        deferred->ndim,
                        deferred->size,
                        deferred->shape,
                        (PyArray_Descr *)FIELD(deferred->typed, TYPED_DTYPE)};
     }
-    if (sort != ARRAY)
-        return (Facts){sort, 0, 0, 1};
+    if (kind != ARRAY)
+        return (Facts){kind, 0, 0, 1};
     PyArrayObject *array = (PyArrayObject *)object;
-    return (Facts){sort,
+    return (Facts){kind,
                    temporary && PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA | NPY_ARRAY_WRITEABLE),
                    PyArray_NDIM(array),
                    size_of(array),
@@ -59,34 +59,34 @@ static inline Facts facts_of(PyObject *object, int temporary)
                    PyArray_DESCR(array)};
 }
 
-static Py_NO_INLINE void examine_lazy(Op *op, int index)
+static Py_NO_INLINE void examine_chunked(Op *op, int index)
 {
     PyObject *object = op->operands[index];
     Facts *facts = &op->facts[index];
-    int ndim = lazy_shape(object, op->lazy_shapes[index]);
+    int ndim = chunked_shape(object, op->chunked_shapes[index]);
     PyArray_Descr *descr = ndim > 0 ? (PyArray_Descr *)PyObject_GetAttr(object, names.dtype) : NULL;
     if (descr && PyArray_DescrCheck(descr) && PyTypeNum_ISNUMBER(descr->type_num) &&
         PyDataType_ISNOTSWAPPED(descr)) {
         PyArray_Descr *plain = PyArray_DescrFromType(descr->type_num); /* built in, so it lives on */
         *facts = (Facts){
-            LAZY, 0, ndim, PyArray_MultiplyList(op->lazy_shapes[index], ndim), op->lazy_shapes[index], plain};
+            CHUNKED, 0, ndim, PyArray_MultiplyList(op->chunked_shapes[index], ndim), op->chunked_shapes[index], plain};
         Py_DECREF(plain);
     }
     Py_XDECREF(descr);
     PyErr_Clear();
 }
 
-/* An operand's facts. One that is an array of the backend's own may turn out LAZY. */
+/* An operand's facts. One that is an array of the backend's own may turn out CHUNKED. */
 static inline void examine(Op *op, int index, int temporary)
 {
     op->facts[index] = facts_of(op->operands[index], temporary);
-    if (op->facts[index].sort >= ODD_ARRAY && is_lazy_array(op->dispatcher, op->operands[index]))
-        examine_lazy(op, index);
+    if (op->facts[index].kind >= ODD_ARRAY && is_chunked_array(op->dispatcher, op->operands[index]))
+        examine_chunked(op, index);
 }
 
 static int force(Op *op, int index)
 {
-    if (op->facts[index].sort != DEFERRED)
+    if (op->facts[index].kind != DEFERRED)
         return 0;
     Py_SETREF(op->operands[index], value_of(op->operands[index]));
     if (!op->operands[index])
@@ -110,9 +110,9 @@ static int can_reuse(const Op *op, int index)
     const Facts *own = &op->facts[index], *other = &op->facts[1 - index];
     if (!is_large_temporary(own) || (other->ndim && !has_shape(other, own->ndim, own->shape)))
         return 0;
-    if (other->descr && other->sort != LAZY)
+    if (other->descr && other->kind != CHUNKED)
         return PyArray_CanCastTypeTo(other->descr, own->descr, NPY_SAFE_CASTING);
-    if (other->sort != SCALAR)
+    if (other->kind != SCALAR)
         return 0;
     PyArray_Descr *descr = PyArray_DescrFromObject(op->operands[1 - index], NULL);
     int fits = descr && PyArray_CanCastTypeTo(descr, own->descr, NPY_SAFE_CASTING);
@@ -124,7 +124,7 @@ static int can_reuse(const Op *op, int index)
  * operand's layout, and the factors of a complex product may trade places. */
 static int reused_operand(const Op *op)
 {
-    int index = NUMBER(op->form, FORM_OPERATOR);
+    int index = NUMBER(op->spelling, FORM_OPERATOR);
     if (index < 0 || op->target || shared.elides != Py_True ||
         !(is_large_temporary(&op->facts[0]) || is_large_temporary(&op->facts[op->count - 1])))
         return -1;
@@ -185,7 +185,7 @@ static PyObject *broadcast(Op *op)
 /* NumPy has shortcuts for some exponents of `**`, so those count as types of their own. */
 static npy_intp exponent_class(const Op *op)
 {
-    int index = NUMBER(op->form, FORM_OPERATOR);
+    int index = NUMBER(op->spelling, FORM_OPERATOR);
     if (index < 0 || operators[index].reuse != LEFT_IF_SQUARED || op->facts[1].ndim)
         return 0;
     PyObject *exponent = op->operands[1];
@@ -202,7 +202,7 @@ static npy_intp exponent_class(const Op *op)
 
 static int find_typed(Op *op)
 {
-    npy_intp key[4 + MAX_OPERANDS] = {op->dispatcher->serial, (npy_intp)op->form, exponent_class(op),
+    npy_intp key[4 + MAX_OPERANDS] = {op->dispatcher->serial, (npy_intp)op->spelling, exponent_class(op),
                                       op->target ? PyArray_TYPE((PyArrayObject *)op->target) : -1};
     for (int i = 0; i < op->count; i++) {
         const Facts *facts = &op->facts[i];
@@ -214,7 +214,7 @@ static int find_typed(Op *op)
     PyObject *operands = as_tuple(op->operands, op->count);
     if (!operands)
         return -1;
-    op->typed = ask((PyObject *)op->dispatcher, names.typed, 5, op->hook->place, op->form, operands,
+    op->typed = ask((PyObject *)op->dispatcher, names.typed, 5, op->hook->place, op->spelling, operands,
                     op->target, key[2] ? op->operands[1] : NULL);
     Py_DECREF(operands);
     return op->typed ? memo_put(&op->hook->typed_ops, key, sizeof key, op->typed) : -1;
@@ -255,7 +255,7 @@ static int is_well_behaved(PyObject *object)
             !PyDataType_METADATA(PyArray_DESCR((PyArrayObject *)object)));
 }
 
-static PyObject *vet_operands(const Op *op)
+static PyObject *check_operands(const Op *op)
 {
     PyObject *limits = FIELD(op->typed, TYPED_LIMITS);
     int sensitive = FLAG(op->typed, TYPED_STRIDE_SENSITIVE), whole_from = NUMBER(op->typed, TYPED_WHOLE_FROM);
@@ -276,8 +276,8 @@ static PyObject *vet_operands(const Op *op)
             (facts->size != op->size || op->size == 1 || has_stride(op->operands[i], 1)))
             return shared.BROADCAST_PARAMETER;
     }
-    PyObject *vet = FIELD(op->typed, TYPED_VET),
-             *reason = vet == Py_None ? Py_NewRef(vet) : ask(vet, NULL, 0);
+    PyObject *check = FIELD(op->typed, TYPED_VET),
+             *reason = check == Py_None ? Py_NewRef(check) : ask(check, NULL, 0);
     Py_XDECREF(reason); /* reasons are constants */
     return reason;
 }
@@ -299,23 +299,23 @@ static int is_on_device(const Op *op)
     return 0;
 }
 
-static int has_lazy_operand(const Op *op)
+static int has_chunked_operand(const Op *op)
 {
     int found = 0;
-    for (int i = 0; PyTuple_GET_SIZE(op->dispatcher->lazy_types) && i < op->count; i++)
-        found |= op->facts[i].sort == LAZY || op->facts[i].sort == DEFERRED;
+    for (int i = 0; PyTuple_GET_SIZE(op->dispatcher->chunked_types) && i < op->count; i++)
+        found |= op->facts[i].kind == CHUNKED || op->facts[i].kind == DEFERRED;
     return found;
 }
 
 /* Why the op must run on NumPy now, or None. A borrowed reference. */
-static PyObject *vet(Op *op)
+static PyObject *check(Op *op)
 {
     PyObject *reason = broadcast(op);
     if (reason != Py_None)
         return reason;
     if (op->size == 0 || op->ndim == 0 || !op->dispatcher->accelerates)
         return shared.SMALL;
-    if (op->size < op->dispatcher->min_size && !has_lazy_operand(op)) {
+    if (op->size < op->dispatcher->min_size && !has_chunked_operand(op)) {
         int on_device = is_on_device(op);
         if (on_device <= 0)
             return on_device ? NULL : shared.SMALL;
@@ -325,12 +325,12 @@ static PyObject *vet(Op *op)
             return shared.UNUSUAL_MEMORY;
     if (may_alias(op->target, op->operands, op->count))
         return shared.TWO_MAPS;
-    if (!thread.pending && (reason = vet_warnings()) != Py_None)
+    if (!thread.pending && (reason = check_warnings()) != Py_None)
         return reason;
     if (find_typed(op) < 0)
         return NULL;
     reason = FIELD(op->typed, TYPED_REFUSAL);
-    return reason != Py_None ? reason : vet_operands(op);
+    return reason != Py_None ? reason : check_operands(op);
 }
 
 /* Whether NumPy cannot run over it in one loop. */
@@ -347,7 +347,7 @@ static PyObject *defer(Op *op)
     double seconds = PyFloat_AS_DOUBLE(FIELD(op->typed, TYPED_SECONDS));
     for (int i = 0, room = MAX_KERNEL_OPS - 1; i < op->count; i++) {
         /* A smaller operand is computed once, and not again for each element that it is broadcast to. */
-        Deferred *operand = op->facts[i].sort == DEFERRED ? (Deferred *)op->operands[i] : NULL;
+        Deferred *operand = op->facts[i].kind == DEFERRED ? (Deferred *)op->operands[i] : NULL;
         if (operand && !operand->value && operand->dispatcher == op->dispatcher &&
             operand->size == op->size && operand->ops <= room)
             room -= operand->ops;
@@ -355,7 +355,7 @@ static PyObject *defer(Op *op)
             return NULL;
     }
     for (int i = 0; i < op->count; i++) { /* one that warned has had those before it computed */
-        Deferred *operand = op->facts[i].sort == DEFERRED ? (Deferred *)op->operands[i] : NULL;
+        Deferred *operand = op->facts[i].kind == DEFERRED ? (Deferred *)op->operands[i] : NULL;
         if (operand && !operand->value) {
             ops += operand->ops;
             awkward_ops += operand->awkward_ops;
@@ -371,7 +371,7 @@ static PyObject *defer(Op *op)
         return NULL;
     deferred->hook = (Hook *)Py_NewRef(op->hook);
     deferred->dispatcher = (Dispatcher *)Py_NewRef(op->dispatcher);
-    deferred->form = Py_NewRef(op->form);
+    deferred->spelling = Py_NewRef(op->spelling);
     deferred->typed = Py_NewRef(op->typed);
     deferred->value = NULL;
     deferred->record = Py_XNewRef(op->record);
@@ -390,7 +390,7 @@ static PyObject *defer(Op *op)
         deferred->operands[i] = i < op->count ? op->operands[i] : NULL;
     op->count = 0;
     thread.effort.hooks += HOOKS_PER_DEFERRAL;
-    if (op->hook->lazy && op->dispatcher->fuses && !op->target && !FLAG(op->typed, TYPED_REDUCES)) {
+    if (op->hook->may_defer && op->dispatcher->fuses && !op->target && !FLAG(op->typed, TYPED_REDUCES)) {
         add_pending(deferred);
         return (PyObject *)deferred;
     }
@@ -404,7 +404,7 @@ static PyObject *run_now(Op *op, PyObject *reason, int in_place)
     for (int i = 0; i < op->count; i++)
         if (force(op, i) < 0)
             return NULL;
-    Call call = {op->form, NULL, op->operands, op->count, NULL, op->target, op->reused, in_place, op->record};
+    Call call = {op->spelling, NULL, op->operands, op->count, NULL, op->target, op->reused, in_place, op->record};
     return run_on_numpy(op->hook, op->dispatcher, &call, reason);
 }
 
@@ -414,7 +414,7 @@ static PyObject *apply_to_others(Hook *hook, Call *call, int has_foreign)
     if (has_foreign && flush_pending() < 0)
         return NULL;
     for (int i = 0; has_foreign && i < call->nargs; i++)
-        if (note_operator(hook, call->form, call->args[i]) < 0 ||
+        if (note_operator(hook, call->spelling, call->args[i]) < 0 ||
             tell_residency(hook, names.before_use, call->args[i], NULL) < 0)
             return NULL;
     if (!recordings)
@@ -422,40 +422,40 @@ static PyObject *apply_to_others(Hook *hook, Call *call, int has_foreign)
     return record_begin(hook, call) < 0 ? NULL : record_end(call->record, perform_in_order(hook, call));
 }
 
-/* Applies a form to its operands, of which any may be a Deferred. The result goes to `target`, if
+/* Applies a spelling to its operands, of which any may be a Deferred. The result goes to `target`, if
  * given. `in_place` stands for an augmented assignment, whatever the first operand is. */
-PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, PyObject *target, int in_place)
+PyObject *apply(Hook *hook, PyObject *spelling, PyObject *const *args, int count, PyObject *target, int in_place)
 {
-    Call call = {form, NULL, args, count, NULL, target, -1, in_place};
-    int sorts = target ? 1 << sort_of(target) : 0, has_own = 0;
+    Call call = {spelling, NULL, args, count, NULL, target, -1, in_place};
+    int kinds = target ? 1 << kind_of(target) : 0, has_own = 0;
     for (int i = 0; i < count; i++) {
-        Sort sort = sort_of(args[i]);
-        sorts |= 1 << (sort == FOREIGN && is_lazy_array(NULL, args[i]) ? ODD_ARRAY : sort);
-        has_own |= sort == FOREIGN && is_own(args[i]);
+        OperandKind kind = kind_of(args[i]);
+        kinds |= 1 << (kind == FOREIGN && is_chunked_array(NULL, args[i]) ? ODD_ARRAY : kind);
+        has_own |= kind == FOREIGN && is_own(args[i]);
     }
-    if (!(sorts & ~(1 << SCALAR | 1 << FOREIGN)))
-        return apply_to_others(hook, &call, sorts & 1 << FOREIGN);
+    if (!(kinds & ~(1 << SCALAR | 1 << FOREIGN)))
+        return apply_to_others(hook, &call, kinds & 1 << FOREIGN);
 
     PyObject *result = NULL;
     Op op; /* large, so only what is read gets set */
-    op.hook = hook, op.form = form, op.target = target, op.typed = op.record = NULL, op.reused = -1;
-    if (!(op.dispatcher = dispatcher_for(form)))
+    op.hook = hook, op.spelling = spelling, op.target = target, op.typed = op.record = NULL, op.reused = -1;
+    if (!(op.dispatcher = dispatcher_for(spelling)))
         return NULL;
-    int is_plain = !target || sort_of(target) == ARRAY;
+    int is_plain = !target || kind_of(target) == ARRAY;
     for (op.count = 0; op.count < count; op.count++) {
         int temporary = is_temporary(hook, args[op.count]);
         op.operands[op.count] = Py_NewRef(args[op.count]);
         examine(&op, op.count, temporary);
-        is_plain &= op.facts[op.count].sort != ODD_ARRAY && op.facts[op.count].sort != FOREIGN;
+        is_plain &= op.facts[op.count].kind != ODD_ARRAY && op.facts[op.count].kind != FOREIGN;
     }
     for (int i = 0; thread.residency && i < count; i++) /* an array without axes is passed as a scalar */
-        if (op.facts[i].sort == ARRAY && !op.facts[i].ndim &&
+        if (op.facts[i].kind == ARRAY && !op.facts[i].ndim &&
             tell_residency(hook, names.before_use, args[i], NULL) < 0)
             goto done;
-    is_plain &= !in_place || op.facts[0].sort != LAZY;
+    is_plain &= !in_place || op.facts[0].kind != CHUNKED;
     if (is_plain) {
         call.in_place = in_place =
-            in_place && op.facts[0].sort == ARRAY; /* for a scalar, `a += b` is `a = a + b` */
+            in_place && op.facts[0].kind == ARRAY; /* for a scalar, `a += b` is `a = a + b` */
         call.target = op.target = in_place ? args[0] : target;
         call.reused = op.reused = reused_operand(&op);
     }
@@ -472,8 +472,8 @@ PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, Py
                            : run_now(&op, shared.NOT_PLAIN, in_place);
     }
     else {
-        int fusable = NUMBER(form, FORM_ROUTE) == ROUTE_FUSABLE;
-        PyObject *reason = fusable ? vet(&op) : NULL;
+        int fusable = NUMBER(spelling, FORM_ROUTE) == ROUTE_FUSABLE;
+        PyObject *reason = fusable ? check(&op) : NULL;
         if (reason == Py_None)
             result = defer(&op);
         else if (reason || !fusable)

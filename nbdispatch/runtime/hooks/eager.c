@@ -72,11 +72,11 @@ PyObject *perform(const Call *call)
         return product;
     if (call->callee)
         return PyObject_Vectorcall(call->callee, args, call->nargs, call->kwnames);
-    if (call->form == shared.setitem)
+    if (call->spelling == shared.setitem)
         return PyObject_SetItem(call->target, Py_Ellipsis, args[0]) < 0 ? NULL : Py_NewRef(call->target);
-    int index = NUMBER(call->form, FORM_OPERATOR);
+    int index = NUMBER(call->spelling, FORM_OPERATOR);
     if (index < 0) {
-        PyObject *function = FIELD(call->form, FORM_FUNCTION);
+        PyObject *function = FIELD(call->spelling, FORM_FUNCTION);
         return call->target ? call_with_out(function, call)
                             : PyObject_Vectorcall(function, args, call->nargs, NULL);
     }
@@ -101,14 +101,14 @@ static int has_other_warnings(const Call *call)
     for (Py_ssize_t i = 0; i < call->nargs; i++)
         if (PyArray_Check(call->args[i]) && size_of((PyArrayObject *)call->args[i]) == 0)
             return 1;
-    return NUMBER(call->form, FORM_ROUTE) == ROUTE_FUSABLE && NUMBER(call->form, FORM_ARITY) == 0;
+    return NUMBER(call->spelling, FORM_ROUTE) == ROUTE_FUSABLE && NUMBER(call->spelling, FORM_ARITY) == 0;
 }
 
 PyObject *perform_in_order(Hook *hook, const Call *call)
 {
     if (thread.pending && has_other_warnings(call) && flush_earlier() < 0)
         return NULL;
-    int is_late = thread.computing && hook->lazy && hook->spans_lines;
+    int is_late = thread.computing && hook->may_defer && hook->spans_lines;
     int is_early = thread.pending && is_ahead();
     return is_late || is_early ? numpy_in_order(hook, perform_work, call) : perform(call);
 }
@@ -128,15 +128,15 @@ static int is_argument(const Call *call, PyObject *object)
 
 /* The dispatcher answers with a result and the name of the backend that made it, or with the reason to run on
  * NumPy, having brought home what that needs. */
-static PyObject *offer(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason, int has_recipe)
+static PyObject *offer(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason, int decomposes)
 {
     PyObject *args = as_tuple(call->args, argument_count(call));
     if (!args)
         return NULL;
-    int reused = thread.residency || !PyTuple_GET_SIZE(dispatcher->lazy_types) ? call->reused : -1;
+    int reused = thread.residency || !PyTuple_GET_SIZE(dispatcher->chunked_types) ? call->reused : -1;
     PyObject *written = reused >= 0 ? call->args[reused] : call->in_place ? call->args[0] : call->target;
-    PyObject *answer = ask((PyObject *)dispatcher, names.offer, 7, hook->place, call->form, args,
-                           call->kwnames, written, reason, has_recipe ? Py_True : Py_False);
+    PyObject *answer = ask((PyObject *)dispatcher, names.offer, 7, hook->place, call->spelling, args,
+                           call->kwnames, written, reason, decomposes ? Py_True : Py_False);
     Py_DECREF(args);
     return answer;
 }
@@ -144,10 +144,10 @@ static PyObject *offer(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
 static PyObject *timed(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason,
                        long long bytes, npy_intp largest)
 {
-    int is_view = NUMBER(call->form, FORM_ROUTE) == ROUTE_VIEW;
+    int is_view = NUMBER(call->spelling, FORM_ROUTE) == ROUTE_VIEW;
     /* Looked up first, so that `--strict` raises before the op runs. */
-    Tally *tally = NULL;
-    if (largest >= 0 && !is_view && !(tally = find_tally(hook, dispatcher, call->form, reason)))
+    Counter *counter = NULL;
+    if (largest >= 0 && !is_view && !(counter = find_counter(hook, dispatcher, call->spelling, reason)))
         return NULL;
     double start = now();
     PyObject *result = perform_in_order(hook, call);
@@ -168,55 +168,55 @@ static PyObject *timed(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
         bytes += descr ? PyDataType_ELSIZE(descr) : 0;
         Py_XDECREF(descr);
     }
-    if (!tally && largest < dispatcher->min_size)
+    if (!counter && largest < dispatcher->min_size)
         reason = shared.SMALL;
-    thread.effort.gains += !dispatcher->frugal && largest >= dispatcher->min_size;
-    if ((!tally && !(tally = find_tally(hook, dispatcher, call->form, reason))) ||
-        count(tally, bytes, seconds) < 0)
+    thread.effort.gains += !dispatcher->adaptive && largest >= dispatcher->min_size;
+    if ((!counter && !(counter = find_counter(hook, dispatcher, call->spelling, reason))) ||
+        count(counter, bytes, seconds) < 0)
         Py_CLEAR(result);
 done:
-    Py_XDECREF(tally);
+    Py_XDECREF(counter);
     return result;
 }
 
-/* The small views of a lazy array are read-only ndarrays, and a store into one is the backend's to do. */
-static int may_be_lazy(Dispatcher *dispatcher, PyObject *operand)
+/* The small views of a may_defer array are read-only ndarrays, and a store into one is the backend's to do. */
+static int may_be_chunked(Dispatcher *dispatcher, PyObject *operand)
 {
-    return PyArray_CheckExact(operand) ? !is_writable(operand) : is_lazy_array(dispatcher, operand);
+    return PyArray_CheckExact(operand) ? !is_writable(operand) : is_chunked_array(dispatcher, operand);
 }
 
 /* For a backend that works out of core: a product of small arrays can be far larger than memory. */
 static int may_be_large(Dispatcher *dispatcher, const Call *call, npy_intp largest)
 {
-    if (!PyTuple_GET_SIZE(dispatcher->lazy_types))
+    if (!PyTuple_GET_SIZE(dispatcher->chunked_types))
         return 0;
     int found =
-        NUMBER(call->form, FORM_ROUTE) == ROUTE_NUMPY && (double)largest * largest >= dispatcher->min_size;
+        NUMBER(call->spelling, FORM_ROUTE) == ROUTE_NUMPY && (double)largest * largest >= dispatcher->min_size;
     for (Py_ssize_t i = 0; i < argument_count(call); i++)
-        found |= may_be_lazy(dispatcher, call->args[i]);
-    return found || (call->target && may_be_lazy(dispatcher, call->target));
+        found |= may_be_chunked(dispatcher, call->args[i]);
+    return found || (call->target && may_be_chunked(dispatcher, call->target));
 }
 
-static int suits_recipe(Dispatcher *dispatcher, const Call *call, npy_intp largest)
+static int suits_decomposition(Dispatcher *dispatcher, const Call *call, npy_intp largest)
 {
-    int measure = NUMBER(call->form, FORM_RECIPE_SIZE);
+    int measure = NUMBER(call->spelling, FORM_RECIPE_SIZE);
     double size = (double)largest;
     if (measure == NO_RECIPE || largest < 0)
         return 0;
     if (measure != BY_LARGEST && !call->target) {
         if (call->nargs < 2 || !PyArray_CheckExact(call->args[0]) || !PyArray_CheckExact(call->args[1]))
             return 0;
-        if (call->form == shared.setitem && !is_writable(call->args[0]))
+        if (call->spelling == shared.setitem && !is_writable(call->args[0]))
             return 0;
         PyArrayObject *first = (PyArrayObject *)call->args[0], *second = (PyArrayObject *)call->args[1];
         size = (double)size_of(second);
         for (int axis = measure == BY_PRODUCT ? 0 : PyArray_NDIM(second); axis < PyArray_NDIM(first); axis++)
             size *= (double)PyArray_DIM(first, axis);
     }
-    return size >= dispatcher->recipe_size;
+    return size >= dispatcher->decomposition_size;
 }
 
-/* Without a `reason`, it is the arrays' size or else the form's own. */
+/* Without a `reason`, it is the arrays' size or else the spelling's own. */
 PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason)
 {
     npy_intp largest = -1;
@@ -227,16 +227,16 @@ PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
     if ((!reason || reason == shared.NOT_PLAIN) && largest >= 0 && largest < dispatcher->min_size)
         reason = shared.SMALL;
     else if (!reason)
-        reason = FIELD(call->form, FORM_REASON);
-    int has_recipe = suits_recipe(dispatcher, call, largest);
-    if (!thread.residency && !has_recipe &&
+        reason = FIELD(call->spelling, FORM_REASON);
+    int decomposes = suits_decomposition(dispatcher, call, largest);
+    if (!thread.residency && !decomposes &&
         (!dispatcher->offers || (reason == shared.SMALL && !may_be_large(dispatcher, call, largest))))
         return timed(hook, dispatcher, call, reason, bytes, largest);
-    PyObject *written = call->target || call->form != shared.setitem ? call->target : call->args[0];
+    PyObject *written = call->target || call->spelling != shared.setitem ? call->target : call->args[0];
     if (may_alias(written, call->args, argument_count(call)))
         reason = shared.TWO_MAPS;
     double start = now();
-    PyObject *answer = offer(hook, dispatcher, call, reason, has_recipe);
+    PyObject *answer = offer(hook, dispatcher, call, reason, decomposes);
     if (answer && PyTuple_Check(answer)) {
         thread.effort.gains++;
         Py_SETREF(answer, record_ran(call->record, FIELD(answer, 1), now() - start) < 0

@@ -1,7 +1,7 @@
 /* Callables that lead into a call hook: a callee with `*args`, and an `@nd.dispatch` function. */
 #include "hooks.h"
 
-/* An argument of this size wakes a cold function. */
+/* An argument of this size brings the hooks back to a function that runs as written. */
 #define SURELY_LARGE 32768
 
 typedef struct {
@@ -9,7 +9,7 @@ typedef struct {
     PyObject *hook, *callee;
     Dispatcher *outer; /* that of an entry's latest caller */
     PyObject *scope;   /* what `scoped` gave for it */
-    Meter meter;
+    Tiering tiering;
 } Bound;
 
 static PyObject *call_through(PyObject *hook, PyObject *callee, PyObject *args, PyObject *kwargs)
@@ -96,7 +96,7 @@ static PyObject *entry_scope(Bound *entry)
     if (scope && scope != entry->scope) {
         Dispatcher *old_outer = entry->outer;
         entry->outer = (Dispatcher *)Py_NewRef(outer);
-        meter_start(&entry->meter);
+        tiering_start(&entry->tiering);
         Py_XSETREF(entry->scope, Py_NewRef(scope));
         Py_XDECREF(old_outer);
     }
@@ -104,13 +104,13 @@ static PyObject *entry_scope(Bound *entry)
     return scope;
 }
 
-static int entry_is_hot(Bound *entry, Dispatcher *dispatcher, PyObject *args)
+static int entry_uses_hooks(Bound *entry, Dispatcher *dispatcher, PyObject *args)
 {
-    npy_intp large = dispatcher->frugal ? SURELY_LARGE : dispatcher->min_size;
-    for (Py_ssize_t i = 0; entry->meter.cold_until && i < PyTuple_GET_SIZE(args); i++)
+    npy_intp large = dispatcher->adaptive ? SURELY_LARGE : dispatcher->min_size;
+    for (Py_ssize_t i = 0; entry->tiering.as_written_until && i < PyTuple_GET_SIZE(args); i++)
         if (PyArray_CheckExact(FIELD(args, i)) && size_of((PyArrayObject *)FIELD(args, i)) >= large)
-            meter_start(&entry->meter);
-    return meter_is_hot(&entry->meter);
+            tiering_start(&entry->tiering);
+    return tiering_uses_hooks(&entry->tiering);
 }
 
 static PyObject *entry_call(Bound *entry, PyObject *args, PyObject *kwargs)
@@ -118,7 +118,7 @@ static PyObject *entry_call(Bound *entry, PyObject *args, PyObject *kwargs)
     PyObject *scope = entry_scope(entry), *result = NULL;
     PyObject *token = scope ? PyContextVar_Set(shared.scope, FIELD(scope, 0)) : NULL;
     if (token) {
-        result = entry_is_hot(entry, (Dispatcher *)FIELD(scope, 0), args)
+        result = entry_uses_hooks(entry, (Dispatcher *)FIELD(scope, 0), args)
                      ? call_through(FIELD(scope, recorder() ? 2 : 1), entry->callee, args, kwargs)
                      : PyObject_Call(entry->callee, args, kwargs);
         PyObject *type, *value, *traceback;

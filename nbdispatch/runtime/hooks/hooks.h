@@ -36,7 +36,7 @@ enum {
     TYPED_SECONDS
 };
 enum { PLAN_LAUNCH, PLAN_REASON, PLAN_ROOT_ONLY, PLAN_SHARES, PLAN_STRETCHES };
-enum { SHARE_TALLY, SHARE_BYTES, SHARE_TIME, SHARE_ITEM_BYTES, SHARE_SMALLER };
+enum { SHARE_COUNTER, SHARE_BYTES, SHARE_TIME, SHARE_ITEM_BYTES, SHARE_SMALLER };
 enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
 #define FIELD(tuple, index) PyTuple_GET_ITEM(tuple, index)
 #define NUMBER(tuple, index) ((int)small_number(FIELD(tuple, index)))
@@ -53,16 +53,16 @@ enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
 
 /* What `install` was given, and interned names. */
 #define SHARED(X) \
-    X(adopt) X(bind) X(dot) X(elides) X(errstate) X(find_twins) X(forms) X(getitem) X(hold_warning) \
+    X(adopt) X(bind) X(dot) X(elides) X(errstate) X(find_twins) X(spellings) X(getitem) X(hold_warning) \
     X(holder) X(matmul) X(numpy_scalars_elide) X(own_types) X(partial) X(pins) X(recording) X(Refusal) \
-    X(scope) X(setitem) X(squares_elide) X(vet_errstate) X(warnings) X(BROADCAST_PARAMETER) X(ELEMENTS) \
+    X(scope) X(setitem) X(squares_elide) X(check_errstate) X(warnings) X(BROADCAST_PARAMETER) X(ELEMENTS) \
     X(NOT_PLAIN) X(NOT_WORTH_PLANNING) X(NUMPY_RAISES) X(PLAIN_COPY) X(REVERSED) X(SCALAR_DOES_NOT_FIT) \
     X(SMALL) X(TWO_MAPS) X(UNUSUAL_MEMORY) X(WARNINGS_RAISE)
 #define NAMES(X) \
     X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \
     X(before_set) X(before_use) X(begin) X(confirm) X(dtype) X(end) X(error) X(fget) X(filters) X(func) \
     X(holds) X(keywords) X(note_callback) X(note_operator) X(numpy) X(offer) X(out) X(pinned) X(plan) \
-    X(ran) X(read) X(scoped) X(shape) X(typed) X(tally) X(took)
+    X(ran) X(read) X(scoped) X(shape) X(typed) X(counter) X(took)
 #define DECLARE(name) PyObject *name;
 extern struct Shared {
     SHARED(DECLARE)
@@ -79,12 +79,12 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     npy_intp min_size, serial;
-    npy_intp recipe_size; /* from which the fused engine is offered the ops that it has recipes for */
+    npy_intp decomposition_size; /* from which the fused engine is offered the ops that it has decompositions for */
     char accelerates;     /* has a backend besides NumPy */
     char fuses;
-    char frugal;          /* weighs its own overhead against the gain, even for arrays of `min_size` */
+    char adaptive;          /* weighs its own overhead against the gain, even for arrays of `min_size` */
     char offers;          /* has a backend that is offered the ops that are no kernels */
-    PyObject *lazy_types; /* arrays, besides ndarray, that this backend takes */
+    PyObject *chunked_types; /* arrays, besides ndarray, that this backend takes */
 } Dispatcher;
 
 /* One operator, call, attribute or subscript in the user's source. */
@@ -92,14 +92,14 @@ typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     PyObject *place;
-    PyObject *detail; /* an operator's form, an attribute's name or a guard's */
+    PyObject *detail; /* an operator's spelling, an attribute's name or a guard's */
     PyObject *extra;  /* the ndarray method of an attribute's name, an updated attribute, a call's keywords */
     int packed;       /* its arguments come in a tuple, which has the references that the stack would have */
-    int lazy;         /* its consumer is a hook, which takes a Deferred */
+    int may_defer;         /* its consumer is a hook, which takes a Deferred */
     int guarded;      /* the code around it has barriers, so data may stay on a device */
     int spans_lines;  /* its site does, so it may be computed while the frame is at another line */
     int plans_made;
-    Memo typed_ops, plans, tallies, twins, bindings;
+    Memo typed_ops, plans, counters, functions, bindings;
 } Hook;
 
 /* An op that is checked and typed but waits, on the interpreter's stack, for the rest of its site. */
@@ -107,7 +107,7 @@ typedef struct Deferred {
     PyObject_HEAD
     Hook *hook;
     Dispatcher *dispatcher;
-    PyObject *form, *typed, *operands[MAX_OPERANDS];
+    PyObject *spelling, *typed, *operands[MAX_OPERANDS];
     PyObject *record; /* the recorder's instruction, or NULL */
     PyObject *value;  /* set if it was computed before its consumer came */
     int count, ops, ndim;
@@ -126,7 +126,7 @@ typedef struct {
     long long calls, bytes, stamp;
     double seconds;
     int sampled;
-} Tally;
+} Counter;
 
 /* What rewritten code costs is counted in hooks of the cheapest kind. */
 #define SECONDS_PER_HOOK 25e-9
@@ -134,7 +134,7 @@ enum {
     HOOKS_PER_TURN = 2,
     HOOKS_PER_CALL = 3,
     HOOKS_PER_DEFERRAL = 6,
-    HOOKS_PER_TWIN = 8,
+    HOOKS_PER_FUNCTION = 8,
     HOOKS_PER_LOOP = 10,
     HOOKS_PER_COUNTED_CALL = 12,
 };
@@ -147,8 +147,8 @@ typedef struct {
 /* Tests lower these, so that short programs go through every phase. */
 extern struct Thresholds {
     long long hooks_per_verdict;
-    double tolerated_overhead, cold_seconds;
-    /* A frugal dispatcher plans a site once a plan would have saved this much there. That is less than
+    double tolerated_overhead, as_written_seconds;
+    /* A adaptive dispatcher plans a site once a plan would have saved this much there. That is less than
      * planning takes, since what has come often is likely to come again. */
     double worth_a_plan;
 } thresholds;
@@ -156,8 +156,8 @@ extern struct Thresholds {
 /* Decides whether a loop or a function runs rewritten or as written. */
 typedef struct {
     Effort start;
-    double started, cold_until;
-} Meter;
+    double started, as_written_until;
+} Tiering;
 
 typedef struct {
     Deferred *pending;          /* the latest */
@@ -166,11 +166,11 @@ typedef struct {
     Effort effort;
     struct Phase *announced;
     PyObject *residency; /* set while this thread has data on a device */
-    int twin_depth;
+    int rewritten_depth;
 } ThreadState;
 extern _Thread_local ThreadState thread;
 
-typedef enum { SCALAR, ARRAY, DEFERRED, ODD_ARRAY, FOREIGN, LAZY } Sort; /* `sort_of` never gives LAZY */
+typedef enum { SCALAR, ARRAY, DEFERRED, ODD_ARRAY, FOREIGN, CHUNKED } OperandKind; /* `kind_of` never gives CHUNKED */
 
 typedef enum { NEVER, LEFT, EITHER, LEFT_IF_INEXACT, LEFT_IF_SQUARED } Reuse;
 
@@ -183,10 +183,10 @@ typedef struct {
 extern const Operator operators[];
 enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, MATMUL }; /* the first of those */
 
-extern PyTypeObject DispatcherType, HookType, DeferredType, TallyType, TwinType, EntryType, BoundType,
+extern PyTypeObject DispatcherType, HookType, DeferredType, CounterType, RewrittenFunctionType, EntryType, BoundType,
     PhaseType, PhasesType, TurnsType;
 
-static inline Sort sort_of(PyObject *object)
+static inline OperandKind kind_of(PyObject *object)
 {
     PyTypeObject *type = Py_TYPE(object);
     if (type == &PyFloat_Type || type == &PyLong_Type || type == &PyDoubleArrType_Type ||
@@ -237,29 +237,29 @@ void memo_clear(Memo *memo);
 PyObject *ask(PyObject *owner, PyObject *name, int count, ...);
 PyObject *without_our_frames(PyObject *result);
 Dispatcher *current_dispatcher(void);
-Dispatcher *dispatcher_for(PyObject *form);
-int is_lazy_array(Dispatcher *dispatcher, PyObject *object);
-int lazy_shape(PyObject *array, npy_intp *shape);
+Dispatcher *dispatcher_for(PyObject *spelling);
+int is_chunked_array(Dispatcher *dispatcher, PyObject *object);
+int chunked_shape(PyObject *array, npy_intp *shape);
 int is_own(PyObject *object);
 PyObject *set_dispatcher(PyObject *module, PyObject *dispatcher);
 PyObject *errstate_verdict(void);
-PyObject *vet_warnings(void);
+PyObject *check_warnings(void);
 
 PyObject *extent(PyObject *module, PyObject *array);
 int may_alias(PyObject *target, PyObject *const *operands, Py_ssize_t count);
 PyObject *as_tuple(PyObject *const *items, Py_ssize_t count);
 
-/* tallies.c */
-Tally *find_tally(Hook *hook, Dispatcher *dispatcher, PyObject *form, PyObject *reason);
-int count(Tally *tally, long long bytes, double seconds);
+/* counters.c */
+Counter *find_counter(Hook *hook, Dispatcher *dispatcher, PyObject *spelling, PyObject *reason);
+int count(Counter *counter, long long bytes, double seconds);
 void mark_sampled(long long since);
 PyObject *drain(PyObject *module, PyObject *unused);
 long long bytes_of(PyObject *object, npy_intp *largest);
 
 /* eager.c */
 typedef struct {
-    PyObject *form;
-    PyObject *callee; /* NULL to apply the form to the operands */
+    PyObject *spelling;
+    PyObject *callee; /* NULL to apply the spelling to the operands */
     PyObject *const *args;
     Py_ssize_t nargs;
     PyObject *kwnames, *target;
@@ -287,7 +287,7 @@ int watch(Hook *hook, PyObject *method, PyObject *first, PyObject *second);
 #define IS_WATCHED (thread.residency || recordings)
 
 /* defer.c */
-PyObject *apply(Hook *hook, PyObject *form, PyObject *const *args, int count, PyObject *target, int in_place);
+PyObject *apply(Hook *hook, PyObject *spelling, PyObject *const *args, int count, PyObject *target, int in_place);
 
 /* shortcuts.c */
 typedef struct {
@@ -329,10 +329,10 @@ PyObject *numpy_in_order(Hook *hook, Work run, const void *work);
 PyObject *kernel_in_order(Hook *hook, Work run, const void *work);
 PyObject *hold_warning(PyObject *module, PyObject *give);
 
-/* calls.c, access.c and heat.c: the kinds of hook */
+/* calls.c, access.c and tiering.c: the kinds of hook */
 #define HOOK(name) PyObject *name(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *kwnames)
 PyObject *call_method(Hook *hook, PyObject *function, PyObject *const *args, Py_ssize_t nargs);
-int note_operator(Hook *hook, PyObject *form, PyObject *operand);
+int note_operator(Hook *hook, PyObject *spelling, PyObject *operand);
 HOOK(call_hook);
 HOOK(bind_hook);
 HOOK(operator_hook);
@@ -348,9 +348,9 @@ PyObject *hook_exit(Hook *hook, PyObject *const *args, Py_ssize_t nargs);
 HOOK(iterate_hook);
 HOOK(loop_hook);
 HOOK(comprehension_hook);
-HOOK(is_hot_hook);
+HOOK(with_hooks_hook);
 HOOK(phase_hook);
-void meter_start(Meter *meter);
-int meter_is_hot(Meter *meter);
+void tiering_start(Tiering *tiering);
+int tiering_uses_hooks(Tiering *tiering);
 
 #endif

@@ -8,7 +8,7 @@ static const struct {
     vectorcallfunc call;
 } kinds[] = {
     KIND(call),       KIND(bind),  KIND(operator), KIND(in_place), KIND(attribute),     KIND(item),
-    KIND(store_item), KIND(load),  KIND(update),   KIND(loop),     KIND(comprehension), KIND(is_hot),
+    KIND(store_item), KIND(load),  KIND(update),   KIND(loop),     KIND(comprehension), KIND(with_hooks),
     KIND(phase),      KIND(guard), KIND(iterate),  {NULL},
 };
 
@@ -16,8 +16,8 @@ static PyObject *hook_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
     const char *kind;
     PyObject *place, *detail, *extra;
-    int lazy, guarded, spans_lines, index = 0;
-    if (!PyArg_ParseTuple(args, "sOOOppp", &kind, &place, &detail, &extra, &lazy, &guarded, &spans_lines))
+    int may_defer, guarded, spans_lines, index = 0;
+    if (!PyArg_ParseTuple(args, "sOOOppp", &kind, &place, &detail, &extra, &may_defer, &guarded, &spans_lines))
         return NULL;
     while (kinds[index].name && strcmp(kinds[index].name, kind) != 0)
         index++;
@@ -30,7 +30,7 @@ static PyObject *hook_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
         hook->detail = Py_NewRef(detail);
         hook->extra = Py_NewRef(extra);
         hook->packed = hook->vectorcall == update_hook || (hook->vectorcall == call_hook && extra != Py_None);
-        hook->lazy = lazy;
+        hook->may_defer = may_defer;
         hook->guarded = guarded;
         hook->spans_lines = spans_lines;
     }
@@ -41,8 +41,8 @@ static void hook_dealloc(Hook *hook)
 {
     memo_clear(&hook->typed_ops);
     memo_clear(&hook->plans);
-    memo_clear(&hook->tallies);
-    memo_clear(&hook->twins);
+    memo_clear(&hook->counters);
+    memo_clear(&hook->functions);
     memo_clear(&hook->bindings);
     Py_DECREF(hook->place);
     Py_DECREF(hook->detail);
@@ -139,7 +139,7 @@ static PyObject *set_residency(PyObject *module, PyObject *residency)
 
 static PyObject *why_no_deferring(PyObject *module, PyObject *unused)
 {
-    return Py_XNewRef(vet_warnings());
+    return Py_XNewRef(check_warnings());
 }
 
 static PyObject *target_may_alias(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
@@ -151,18 +151,18 @@ static PyObject *target_may_alias(PyObject *module, PyObject *const *args, Py_ss
 static PyObject *set_thresholds(PyObject *module, PyObject *args)
 {
     struct Thresholds old = thresholds, new;
-    if (!PyArg_ParseTuple(args, "Lddd", &new.hooks_per_verdict, &new.tolerated_overhead, &new.cold_seconds,
+    if (!PyArg_ParseTuple(args, "Lddd", &new.hooks_per_verdict, &new.tolerated_overhead, &new.as_written_seconds,
                           &new.worth_a_plan))
         return NULL;
     thresholds = new;
-    return Py_BuildValue("Lddd", old.hooks_per_verdict, old.tolerated_overhead, old.cold_seconds,
+    return Py_BuildValue("Lddd", old.hooks_per_verdict, old.tolerated_overhead, old.as_written_seconds,
                          old.worth_a_plan);
 }
 
 static PyMethodDef functions[] = {
     {"may_alias", (PyCFunction)target_may_alias, METH_FASTCALL},
     {"set_thresholds", set_thresholds, METH_VARARGS},
-    {"vet_warnings", why_no_deferring, METH_NOARGS},
+    {"check_warnings", why_no_deferring, METH_NOARGS},
     {"hold_warning", hold_warning, METH_O},
     {"extent", extent, METH_O},
     {"count_recordings", count_recordings, METH_O},
@@ -195,7 +195,7 @@ PyMODINIT_FUNC PyInit__hooks(void)
     if (!(names.name = PyUnicode_InternFromString(#name))) \
         return NULL;
     NAMES(INTERN)
-    PyTypeObject *types[] = {&DispatcherType, &HookType,  &DeferredType, &TallyType,  &TwinType,
+    PyTypeObject *types[] = {&DispatcherType, &HookType,  &DeferredType, &CounterType,  &RewrittenFunctionType,
                              &EntryType,      &BoundType, &PhaseType,    &PhasesType, &TableType,
                              &TurnsType};
     PyObject *module = PyArray_ImportNumPyAPI() < 0 ? NULL : PyModule_Create(&definition);

@@ -6,7 +6,7 @@
 #define ITERATOR_SECONDS 1.5e-6
 #define LAUNCH_SECONDS 0.4e-6
 #define WORTH_A_THREAD 40e-6
-/* Under a frugal dispatcher, a site that has had several plans must repay each. */
+/* Under a adaptive dispatcher, a site that has had several plans must repay each. */
 #define FEW_PLANS 8
 #define TIMES_MORE_WHEN_CHANGING 10
 /* A plan that stretches serves all work under this, or else work within a factor of 4. */
@@ -32,8 +32,8 @@ static int is_same_view(PyObject *a, PyArrayObject *b)
 static int add_leaf(Flat *flat, PyObject *leaf)
 {
     int is_array = PyArray_CheckExact(leaf) && PyArray_NDIM((PyArrayObject *)leaf);
-    int is_lazy = !is_array && sort_of(leaf) >= ODD_ARRAY;
-    for (int i = 0; (is_array || is_lazy) && i < flat->nleaves; i++)
+    int is_chunked = !is_array && kind_of(leaf) >= ODD_ARRAY;
+    for (int i = 0; (is_array || is_chunked) && i < flat->nleaves; i++)
         if (is_array ? is_same_view(flat->leaves[i], (PyArrayObject *)leaf) : flat->leaves[i] == leaf)
             return i;
     flat->leaves[flat->nleaves] = leaf;
@@ -86,11 +86,11 @@ static void add_layouts(Flat *flat)
 {
     for (int i = 0; i < flat->nleaves; i++) {
         PyObject *leaf = flat->leaves[i];
-        if (sort_of(leaf) == SCALAR)
+        if (kind_of(leaf) == SCALAR)
             continue;
         npy_intp *words = &flat->words[flat->nwords + 1];
         int is_plain = PyArray_CheckExact(leaf), in_memory = PyArray_Check(leaf);
-        int ndim = in_memory ? PyArray_NDIM((PyArrayObject *)leaf) : lazy_shape(leaf, words);
+        int ndim = in_memory ? PyArray_NDIM((PyArrayObject *)leaf) : chunked_shape(leaf, words);
         for (int axis = 0; in_memory && axis < ndim; axis++) {
             words[axis] = PyArray_DIM((PyArrayObject *)leaf, axis);
             words[ndim + axis] = PyArray_STRIDE((PyArrayObject *)leaf, axis);
@@ -110,7 +110,7 @@ static int add_patterns(Flat *flat, const Deferred *root)
     int nwords = flat->nwords;
     for (int i = 0; i < flat->nleaves; i++) {
         PyArrayObject *array = (PyArrayObject *)flat->leaves[i];
-        if (sort_of(flat->leaves[i]) == SCALAR)
+        if (kind_of(flat->leaves[i]) == SCALAR)
             continue;
         if (!PyArray_CheckExact(array))
             return 0;
@@ -153,11 +153,11 @@ static PyObject *remembered_or_made(const Flat *flat, Deferred *root, PyObject *
     if (plan && PyTuple_Check(plan))
         return plan;
     int times = hook->plans_made < FEW_PLANS ? 1 : TIMES_MORE_WHEN_CHANGING,
-        frugal = root->dispatcher->frugal;
+        adaptive = root->dispatcher->adaptive;
     double missed = (plan ? PyFloat_AS_DOUBLE(plan) : 0) + saving_of(root);
-    *is_new = !frugal || missed >= times * thresholds.worth_a_plan || thread.residency;
-    hook->plans_made += *is_new && frugal && times == 1;
-    if (plan && !*is_new) { /* a plan is near, so the code around is worth keeping hot */
+    *is_new = !adaptive || missed >= times * thresholds.worth_a_plan || thread.residency;
+    hook->plans_made += *is_new && adaptive && times == 1;
+    if (plan && !*is_new) { /* a plan is near, so the code around is worth its hooks */
         thread.effort.saved +=
             times == 1 ? saving_of(root) + root->ops * HOOKS_PER_COUNTED_CALL * SECONDS_PER_HOOK : 0;
         ((PyFloatObject *)plan)->ob_fval = missed;

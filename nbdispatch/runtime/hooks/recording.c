@@ -44,7 +44,7 @@ int record_begin(Hook *hook, Call *call)
     PyObject *args =
         as_tuple(call->args, call->nargs + (call->kwnames ? PyTuple_GET_SIZE(call->kwnames) : 0));
     PyObject *written = call->target ? call->target : call->in_place ? call->args[0] : NULL;
-    call->record = args ? ask(to, names.begin, 7, hook->place, call->form, args, call->kwnames, written,
+    call->record = args ? ask(to, names.begin, 7, hook->place, call->spelling, args, call->kwnames, written,
                               call->reused == 1 ? Py_True : Py_False, hook->guarded ? Py_True : Py_False)
                         : NULL;
     Py_XDECREF(args);

@@ -164,11 +164,11 @@ Dispatcher *current_dispatcher(void)
 }
 
 /* The same, unless the op is pinned. */
-Dispatcher *dispatcher_for(PyObject *form)
+Dispatcher *dispatcher_for(PyObject *spelling)
 {
     Dispatcher *dispatcher = current_dispatcher();
     PyObject *backend =
-        dispatcher && PyDict_GET_SIZE(shared.pins) ? PyDict_GetItem(shared.pins, FIELD(form, FORM_OP)) : NULL;
+        dispatcher && PyDict_GET_SIZE(shared.pins) ? PyDict_GetItem(shared.pins, FIELD(spelling, FORM_OP)) : NULL;
     if (backend) {
         Py_INCREF(backend);
         Py_SETREF(dispatcher, (Dispatcher *)ask((PyObject *)dispatcher, names.pinned, 1, backend));
@@ -178,20 +178,20 @@ Dispatcher *dispatcher_for(PyObject *form)
 }
 
 /* Without a dispatcher, the current one is asked. */
-int is_lazy_array(Dispatcher *dispatcher, PyObject *object)
+int is_chunked_array(Dispatcher *dispatcher, PyObject *object)
 {
     if (!(Py_TYPE(object)->tp_flags & Py_TPFLAGS_HEAPTYPE))
         return 0;
     Dispatcher *asked = dispatcher ? (Dispatcher *)Py_NewRef(dispatcher) : current_dispatcher();
     int found = 0;
-    for (Py_ssize_t i = 0; asked && i < PyTuple_GET_SIZE(asked->lazy_types); i++)
-        found |= (PyObject *)Py_TYPE(object) == FIELD(asked->lazy_types, i);
+    for (Py_ssize_t i = 0; asked && i < PyTuple_GET_SIZE(asked->chunked_types); i++)
+        found |= (PyObject *)Py_TYPE(object) == FIELD(asked->chunked_types, i);
     Py_XDECREF(asked);
     return found;
 }
 
 /* The number of axes, or -1 for too many or for a length that is not known yet. */
-int lazy_shape(PyObject *array, npy_intp *shape)
+int chunked_shape(PyObject *array, npy_intp *shape)
 {
     PyObject *lengths = PyObject_GetAttr(array, names.shape);
     int ndim = lengths && PyTuple_Check(lengths) && PyTuple_GET_SIZE(lengths) <= MAX_DIMS
@@ -249,28 +249,28 @@ static int warnings_raise(void)
     return raise;
 }
 
-/* What `vet_errstate` says of the state in force. A borrowed reference. */
+/* What `check_errstate` says of the state in force. A borrowed reference. */
 PyObject *errstate_verdict(void)
 {
-    static PyObject *vetted, *verdict;
+    static PyObject *checked, *verdict;
     PyObject *state;
     if (PyContextVar_Get(shared.errstate, Py_None, &state) < 0)
         return NULL;
-    if (state != vetted) {
-        PyObject *fresh = ask(shared.vet_errstate, NULL, 0);
+    if (state != checked) {
+        PyObject *fresh = ask(shared.check_errstate, NULL, 0);
         if (!fresh) {
             Py_DECREF(state);
             return NULL;
         }
         Py_XSETREF(verdict, fresh);
-        Py_XSETREF(vetted, Py_NewRef(state));
+        Py_XSETREF(checked, Py_NewRef(state));
     }
     Py_DECREF(state);
     return verdict;
 }
 
 /* Why a floating-point error could end an op half way, or None. A borrowed reference. */
-PyObject *vet_warnings(void)
+PyObject *check_warnings(void)
 {
     PyObject *verdict = errstate_verdict();
     if (!verdict || PyUnicode_Check(verdict))
@@ -280,19 +280,19 @@ PyObject *vet_warnings(void)
 
 static void dispatcher_dealloc(Dispatcher *dispatcher)
 {
-    Py_XDECREF(dispatcher->lazy_types);
+    Py_XDECREF(dispatcher->chunked_types);
     Py_TYPE(dispatcher)->tp_free(dispatcher);
 }
 
 static PyMemberDef dispatcher_members[] = {
     {"min_size", T_PYSSIZET, offsetof(Dispatcher, min_size)},
-    {"recipe_size", T_PYSSIZET, offsetof(Dispatcher, recipe_size)},
+    {"decomposition_size", T_PYSSIZET, offsetof(Dispatcher, decomposition_size)},
     {"serial", T_PYSSIZET, offsetof(Dispatcher, serial)},
     {"accelerates", T_BOOL, offsetof(Dispatcher, accelerates)},
     {"fuses", T_BOOL, offsetof(Dispatcher, fuses)},
-    {"frugal", T_BOOL, offsetof(Dispatcher, frugal)},
+    {"adaptive", T_BOOL, offsetof(Dispatcher, adaptive)},
     {"offers", T_BOOL, offsetof(Dispatcher, offers)},
-    {"lazy_types", T_OBJECT_EX, offsetof(Dispatcher, lazy_types)},
+    {"chunked_types", T_OBJECT_EX, offsetof(Dispatcher, chunked_types)},
     {NULL},
 };
 

@@ -19,7 +19,7 @@ from nbdispatch.program.listing import (
     Spelling,
     Statement,
 )
-from nbdispatch.runtime import harmless
+from nbdispatch.runtime.device import harmless
 from nbdispatch.runtime.recording.reach import within_reach
 from nbdispatch.runtime.recording.values import Values, unwrapped
 

@@ -16,8 +16,8 @@ import numpy as np
 
 from nbdispatch.ops.tables import words
 from nbdispatch.program.views import outermost
-from nbdispatch.runtime import forms
-from nbdispatch.runtime.harmless import CONTAINERS
+from nbdispatch.runtime import spellings
+from nbdispatch.runtime.device.harmless import CONTAINERS
 from nbdispatch.runtime.recording.reach import UNKNOWN, attribute, outer_variables, within_reach
 from nbdispatch.runtime.recording.sources import body_of, source_of, value_of
 from nbdispatch.runtime.user_code import is_users
@@ -240,7 +240,9 @@ class Flows:
     def is_whole(self, item: Any) -> bool:
         if type(item) in (tuple, list):
             return all(self.is_whole(part) or type(part) in (int, str) for part in item)
-        return type(item) is np.ndarray or type(item) in forms.own_types or bool(self.findings.known(item))
+        return (
+            type(item) is np.ndarray or type(item) in spellings.own_types or bool(self.findings.known(item))
+        )
 
     def bind(self, targets: Iterable[ast.expr], value: ast.expr) -> None:
         for target in targets:
@@ -272,7 +274,7 @@ class Flows:
                 is_kept = value is not UNKNOWN or isinstance(target, ast.Attribute)
                 is_kept &= not isinstance(value, np.ndarray)
                 flow = flow if is_kept else flow.computed
-                if not whole.reports or flow.read or index.read or type(value) not in forms.own_types:
+                if not whole.reports or flow.read or index.read or type(value) not in spellings.own_types:
                     flow = _joined([flow, Flow(read=index.read) if whole.reports else index.computed])
                     self.change(target if is_kept and _path(target) != _path(owner) else owner, flow)
 
@@ -311,7 +313,7 @@ class Flows:
         return flow.computed if "" in flow.carried else Flow(read=flow.read)
 
     def held(self, name: str, value: Any) -> Flow:
-        if type(value) in forms.own_types:
+        if type(value) in spellings.own_types:
             return Flow(is_seen=True)
         reached, known = self.findings.reached, self.findings.known
         if id(value) not in reached:
@@ -398,7 +400,7 @@ class Flows:
         is_array = isinstance(owner, np.ndarray) or owner is UNKNOWN
         if getattr(node, "attr", "") in _MEASURES and (is_array or whole.reports):
             return self.measured(whole)
-        if whole.reports and (is_array or type(owner) in forms.own_types):
+        if whole.reports and (is_array or type(owner) in spellings.own_types):
             return Flow(read=whole.read | index.read, is_seen=True)
         if type(value) is property and (flow := self.enter(value.fget, [(whole, owner)], {}, [node.value])):
             return flow
@@ -423,7 +425,7 @@ class Flows:
         is_numpys = isinstance(owner, np.ndarray | np.generic) or _library_of(callee) == "numpy"
         is_numpys |= isinstance(owner, ModuleType) and owner.__name__.partition(".")[0] == "numpy"
         is_builtin = not is_method and _library_of(callee) == "builtins" and type(callee) is not FunctionType
-        is_op = _library_of(function) == "nbdispatch" and type(owner) not in forms.own_types
+        is_op = _library_of(function) == "nbdispatch" and type(owner) not in spellings.own_types
         is_op |= flows[0].reports and type(owner) not in CONTAINERS
         is_op |= is_numpys and not is_method and any(flow.reports for flow in flows)
         is_op &= name not in _MEASURES or not is_numpys
@@ -468,7 +470,7 @@ class Flows:
 
     def is_sized(self, node: ast.expr) -> bool:
         """Whether `len` runs no code of the user's."""
-        return type(self.value(node)) in (*CONTAINERS, *forms.own_types, np.ndarray)
+        return type(self.value(node)) in (*CONTAINERS, *spellings.own_types, np.ndarray)
 
     def is_view(self, node: ast.expr, flow: Flow) -> bool:
         arrays = [self.findings.arrays[key] for key in flow.carried if type(key) is int]
@@ -478,7 +480,7 @@ class Flows:
     def may_change(self, nodes: Iterable[ast.expr], flow: Flow) -> None:
         for node in filter(_path, nodes):
             value, is_recorded = self.value(node), str in map(type, self.flow(node).carried)
-            is_watched = type(value) in forms.own_types or (type(value) is np.ndarray and is_recorded)
+            is_watched = type(value) in spellings.own_types or (type(value) is np.ndarray and is_recorded)
             if not isinstance(value, _UNCHANGING) and (not is_watched or self.control.read):
                 self.change(node, Flow(read=flow.read))
 

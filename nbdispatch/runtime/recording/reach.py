@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.runtime import forms
+from nbdispatch.runtime import spellings
 from nbdispatch.runtime.user_code import is_users
 
 UNKNOWN: Any = object()
@@ -25,8 +25,8 @@ def attribute(owner: Any, name: str) -> Any:
     """A method comes bound, and a property as it is."""
     found = UNKNOWN if owner is UNKNOWN else inspect.getattr_static(owner, name, UNKNOWN)
     if isinstance(owner, ModuleType):
-        is_lazy = found is UNKNOWN and owner.__name__.partition(".")[0] in ("nbdispatch", "numpy")
-        return getattr(owner, name, UNKNOWN) if is_lazy else found
+        is_chunked = found is UNKNOWN and owner.__name__.partition(".")[0] in ("nbdispatch", "numpy")
+        return getattr(owner, name, UNKNOWN) if is_chunked else found
     if type(found) is staticmethod:
         return found.__func__
     if isinstance(owner, type) or found is not inspect.getattr_static(type(owner), name, UNKNOWN):
@@ -89,7 +89,7 @@ def _parts(value: Any) -> Iterable[Any]:
             getattr(value, name, None)
             for name in ("__self__", "__func__", "fget", "func", "args", "keywords")
         ]
-    if kind in (bool, int, float, str, ModuleType) or kind in forms.own_types:
+    if kind in (bool, int, float, str, ModuleType) or kind in spellings.own_types:
         return ()
     if issubclass(kind, type):
         return [*vars(value).values(), *value.__bases__] if _is_users_class(value) else ()

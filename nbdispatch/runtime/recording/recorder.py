@@ -22,7 +22,8 @@ from nbdispatch.program.listing import (
 )
 from nbdispatch.program.text import names_of
 from nbdispatch.program.views import outermost
-from nbdispatch.runtime import forms, harmless
+from nbdispatch.runtime import spellings
+from nbdispatch.runtime.device import harmless
 from nbdispatch.runtime.recording.composites import CompositeCall
 from nbdispatch.runtime.recording.dependence import leaves_of
 from nbdispatch.runtime.recording.origins import Origins
@@ -111,7 +112,9 @@ class Recorder(Instructions):
             and type(array := (state := iterator.__reduce__())[1][0]) is np.ndarray
         ):
             self.check_shape(array, place)
-            if begun := self.begin(place, forms.getitem, (array, int(state[2]) - 1), None, None, False, True):
+            if begun := self.begin(
+                place, spellings.getitem, (array, int(state[2]) - 1), None, None, False, True
+            ):
                 self.end(begun, item)
         elif arrays := harmless.read_by_iterating(iterator):
             self.use(place, arrays, "iterates over the elements of an array")
@@ -127,7 +130,7 @@ class Recorder(Instructions):
         if type(value) is np.ndarray and value.ndim and value.size > 1:  # it is unpacked
             self.check_shape(value, place)
             for index in range(len(value) * (value.ndim == 1 and not self.is_constant(value))):
-                if begun := self.begin(place, forms.getitem, (value, index), None, None, False, True):
+                if begun := self.begin(place, spellings.getitem, (value, index), None, None, False, True):
                     self.end(begun, item := value[index])
                     self.check_scalar("value", item, place)
             return
@@ -148,11 +151,11 @@ class Recorder(Instructions):
         self.settle_doubts()
 
     def before_use(self, place: Place, value: Any) -> None:
-        if type(value) not in forms.own_types:
+        if type(value) not in spellings.own_types:
             self.use(place, value, "takes a value out of the program's sight")
 
     def before_store(self, place: Place, container: Any) -> None:
-        if type(container) not in (list, dict) and type(container) not in forms.own_types:
+        if type(container) not in (list, dict) and type(container) not in spellings.own_types:
             self.use(place, container, "stores in a way that a program cannot repeat", may_write=True)
 
     def before_set(self, place: Place, owner: Any, name: str) -> None:
@@ -189,9 +192,9 @@ class Recorder(Instructions):
     def before_call(self, place: Place, callee: Any, args: tuple[Any, ...]) -> None:
         owner = getattr(callee, "__self__", None) if type(callee) in harmless.BOUND_METHODS else None
         function = getattr(callee, "__func__", callee) if owner is not None else callee
-        if _is_ours(function) or type(owner) in forms.own_types or harmless.keeps_arguments(callee, args):
+        if _is_ours(function) or type(owner) in spellings.own_types or harmless.keeps_arguments(callee, args):
             return
-        if any(type(arg) in forms.own_types for arg in args) and (
+        if any(type(arg) in spellings.own_types for arg in args) and (
             isinstance(function, np.ufunc) or type(function) is type(np.sum)
         ):
             return  # NumPy passes the call on
@@ -217,7 +220,7 @@ class Recorder(Instructions):
         plain = [
             arg
             for arg in (owner, *args)
-            if type(arg) not in forms.own_types and not isinstance(arg, type(sys))
+            if type(arg) not in spellings.own_types and not isinstance(arg, type(sys))
         ]
         return self.use(
             place,

@@ -13,7 +13,8 @@ from nbdispatch.program import views
 from nbdispatch.program.export import mismatch
 from nbdispatch.program.ir import Place
 from nbdispatch.program.listing import Listing, Ref, Spelling, Statement, inlined, last_uses, substitute
-from nbdispatch.runtime import residency, scopes
+from nbdispatch.runtime import scopes
+from nbdispatch.runtime.device import residency
 from nbdispatch.runtime.native import MISSING
 
 MakeHook = Callable[..., Callable[..., Any]]
@@ -67,15 +68,15 @@ class Replay:
             for arg in _takes_deferred(statement)
             if isinstance(arg, Ref)
         }
-        lazy = inlined(listing) & direct
+        may_defer = inlined(listing) & direct
         self.actions = [
-            calls.get(each) or self.action(each, each.result in lazy) for each in listing.statements
+            calls.get(each) or self.action(each, each.result in may_defer) for each in listing.statements
         ]
         self.dying: list[list[Ref]] = [[] for _ in range(len(listing.statements) + 1)]
         for ref, number in last_uses(listing).items():
             self.dying[number].append(ref)
 
-    def action(self, statement: Statement, lazy: bool) -> Callable[..., Any]:
+    def action(self, statement: Statement, may_defer: bool) -> Callable[..., Any]:
         if statement.spelling is Spelling.CHECK:
             return partial(self.check, statement)
         if statement.spelling is Spelling.WINDOW:
@@ -83,7 +84,7 @@ class Replay:
         if not self.make_hook:
             return _plainly(statement)
         if statement.spelling in (Spelling.FUNCTION, Spelling.METHOD):
-            return partial(self.make_hook("call", statement.place, lazy=lazy), _function(statement))
+            return partial(self.make_hook("call", statement.place, may_defer=may_defer), _function(statement))
         if statement.spelling is Spelling.ATTRIBUTE:
             return self.make_hook("attribute", statement.place, name=statement.op)
         if statement.op == "setitem":
@@ -92,7 +93,7 @@ class Replay:
         if statement.op == "getitem":
             return self.make_hook("item", statement.place)
         kind = "in_place" if statement.spelling is Spelling.IN_PLACE else "operator"
-        return self.make_hook(kind, statement.place, op=statement.op, lazy=lazy)
+        return self.make_hook(kind, statement.place, op=statement.op, may_defer=may_defer)
 
     def check(self, statement: Statement, value: Any, expected: Any) -> None:
         if self.make_hook:  # brings the value home, and tells a recording that it was looked at

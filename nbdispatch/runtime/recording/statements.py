@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.backends.costs import element_seconds
+from nbdispatch.costs import element_seconds
 from nbdispatch.program.ir import Place, Value
 from nbdispatch.program.listing import (
     MOST_LEVELS,
@@ -19,11 +19,11 @@ from nbdispatch.program.listing import (
 )
 from nbdispatch.program.storage import TYPES
 from nbdispatch.program.views import outermost
-from nbdispatch.runtime import forms
+from nbdispatch.runtime import spellings
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.recording.dependence import Dependence, leaves_of
 from nbdispatch.runtime.recording.values import Memory, Unrecordable, unwrapped
-from nbdispatch.runtime.records import Form, Plan
+from nbdispatch.runtime.records import OpSpelling, Plan
 
 _LONGEST_CONSTANT = 10_000
 _CONSTANTS = (bool, int, float, complex, str, type(None), type(...))
@@ -83,14 +83,17 @@ class Instructions(Dependence):
         raise Unrecordable(f"uses a {kind.__name__} that a program cannot hold")
 
     def spelled(
-        self, form: Form, args: tuple[Any, ...], kwargs: dict[str, Any], written: Any, swapped: bool
+        self, spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any], written: Any, swapped: bool
     ) -> tuple[str, Spelling, tuple[Any, ...], dict[str, Any]]:
-        name, kwargs = form.op.name, {**kwargs, **dict(form.attrs if form.spelled is None else form.spelled)}
-        if form is forms.setitem or form is forms.getitem:
+        name, kwargs = (
+            spelling.op.name,
+            {**kwargs, **dict(spelling.attrs if spelling.spelled is None else spelling.spelled)},
+        )
+        if spelling is spellings.setitem or spelling is spellings.getitem:
             return name, Spelling.OPERATOR, args if written is None else (written, ..., *args), {}
-        if form.operator >= 0 and type(written) is np.ndarray:
+        if spelling.operator >= 0 and type(written) is np.ndarray:
             return name, Spelling.IN_PLACE, args, {}
-        if form.operator >= 0:
+        if spelling.operator >= 0:
             # The order of a complex product's factors shows in its last bit. A function keeps it.
             is_ordered = name == "multiply" and any(
                 np.dtype(getattr(arg, "dtype", type(arg))).kind == "c" for arg in args
@@ -105,27 +108,27 @@ class Instructions(Dependence):
         kwargs |= {} if written is None else {"out": written}
         if "ufunc" in kwargs:
             return kwargs.pop("ufunc").__name__, Spelling.FUNCTION, args, kwargs
-        return name, Spelling.METHOD if forms.is_method(form) else Spelling.FUNCTION, args, kwargs
+        return name, Spelling.METHOD if spellings.is_method(spelling) else Spelling.FUNCTION, args, kwargs
 
     def begin(
         self,
         place: Place,
-        form: Form,
+        spelling: OpSpelling,
         values: tuple[Any, ...],
         keywords: Any,
         written: Any,
         swapped: bool,
         guarded: bool,
     ) -> Begun | None:
-        if any(type(value) in forms.own_types for value in values) and form is not forms.setitem:
+        if any(type(value) in spellings.own_types for value in values) and spelling is not spellings.setitem:
             return None  # it will report the op itself
         leaves = leaves_of((values, written))
         if (
-            form.operator >= 0
-            and any(not forms.is_plain(value) for value in values)
+            spelling.operator >= 0
+            and any(not spellings.is_plain(value) for value in values)
             and not any(type(v) is np.ndarray for v in values)
         ):
-            self.operate_on_others(place, form, values)
+            self.operate_on_others(place, spelling, values)
             return None
         touches = any(
             isinstance(leaf, np.ndarray | hooks.Deferred | np.bool) or self.values.known(leaf)
@@ -133,7 +136,9 @@ class Instructions(Dependence):
         )
         self.values.watch.look_back()
         if not touches and (
-            form.operator >= 0 or not is_recordable(form.op) or isinstance(form.function, np.ufunc)
+            spelling.operator >= 0
+            or not is_recordable(spelling.op)
+            or isinstance(spelling.function, np.ufunc)
         ):
             return None  # arithmetic on constants, or a source of inputs
         if not guarded:
@@ -141,13 +146,13 @@ class Instructions(Dependence):
                 self.listing.refusal or f"Line {place.line} was compiled before the recording began."
             )
         try:
-            if not is_recordable(form.op):
-                raise Unrecordable(f"calls {form.op.name}, which a program cannot repeat")
-            name, spelling, args, kwargs = self.spelled(
-                form, *forms.split(values, keywords), written, swapped
+            if not is_recordable(spelling.op):
+                raise Unrecordable(f"calls {spelling.op.name}, which a program cannot repeat")
+            name, how, args, kwargs = self.spelled(
+                spelling, *spellings.split(values, keywords), written, swapped
             )
             statement = Statement(
-                name, spelling, self.encoded(args, place), self.encoded(kwargs, place), place=place
+                name, how, self.encoded(args, place), self.encoded(kwargs, place), place=place
             )
         except Unrecordable as error:
             self.use(
@@ -157,7 +162,7 @@ class Instructions(Dependence):
                 may_write=True,
             )
             return None
-        begun = self.start(statement, leaves, is_operator=form.operator >= 0)
+        begun = self.start(statement, leaves, is_operator=spelling.operator >= 0)
         if self.values.watch.shadows is not None:
             self.check_operands(begun, args)
         return begun
@@ -185,10 +190,10 @@ class Instructions(Dependence):
             else:
                 begun.stored = indexed, args[1]
 
-    def operate_on_others(self, place: Place, form: Form, values: tuple[Any, ...]) -> None:
-        if type(values[0]) is str and form.op.name == "remainder":
+    def operate_on_others(self, place: Place, spelling: OpSpelling, values: tuple[Any, ...]) -> None:
+        if type(values[0]) is str and spelling.op.name == "remainder":
             self.before_format(place, values[1])
-        elif form.op.name != "add" or not all(type(value) in (list, tuple) for value in values):
+        elif spelling.op.name != "add" or not all(type(value) in (list, tuple) for value in values):
             self.use(place, values, "computes with an object that a program cannot hold")
 
     def start(self, statement: Statement, leaves: list[Any], is_operator: bool = False) -> Begun:

@@ -16,7 +16,7 @@ from nbdispatch.program import views
 from nbdispatch.program.ir import Place, Value
 from nbdispatch.program.listing import Listing, Ref, Spelling, Statement, as_name
 from nbdispatch.program.views import base_of
-from nbdispatch.runtime import forms
+from nbdispatch.runtime import spellings
 from nbdispatch.runtime.recording.watch import Watch, came_home
 from nbdispatch.runtime.relay import caller
 
@@ -39,7 +39,7 @@ class Memory:
 
 
 def unwrapped(value: Any) -> Any:
-    return getattr(value, "_value", value) if type(value) in forms.own_types else value
+    return getattr(value, "_value", value) if type(value) in spellings.own_types else value
 
 
 def scopes_of(frame: FrameType) -> list[dict[str, Any]]:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from nbdispatch.program.ir import NOWHERE
 from nbdispatch.program.views import as_bits, mirrored, outermost
-from nbdispatch.runtime import residency
+from nbdispatch.runtime.device import residency
 
 Array = NDArray[Any]
 

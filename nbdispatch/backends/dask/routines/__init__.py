@@ -138,9 +138,9 @@ def named(name: str) -> Routine | None:
 def of_ufunc(ufunc: np.ufunc, method: str) -> Routine | None:
     if ufunc.signature:
         return _LISTED["matmul"] if ufunc is np.matmul else None
-    folds: dict[str, Routine] = {"reduce": reductions.reduce, "accumulate": lanes.accumulate}
-    if method in folds:
-        return partial(_new_array, f"{ufunc.__name__}.{method}", partial(folds[method], ufunc))
+    by_method: dict[str, Routine] = {"reduce": reductions.reduce, "accumulate": lanes.accumulate}
+    if method in by_method:
+        return partial(_new_array, f"{ufunc.__name__}.{method}", partial(by_method[method], ufunc))
     others: dict[str, Routine] = {
         "__call__": elementwise.ufunc,
         "outer": elementwise.outer,

@@ -11,7 +11,7 @@ import dask.array as da
 import numpy as np
 
 from nbdispatch.backends.dask import formulas, graphs, grids, large, results, schedulers
-from nbdispatch.backends.dask.chunks import Fold
+from nbdispatch.backends.dask.chunks import Reduction
 from nbdispatch.backends.dask.rehearsals import fail, in_miniature, is_array, require
 from nbdispatch.program.ir import DType, Shape, Value
 
@@ -110,7 +110,7 @@ def _contract(terms: list[str], output: str, arrays: list[Any], dtype: DType) ->
     parts_grid = (*grid[: len(output)], *((1,) * len(each) for each in grid[len(output) :]))
     total = graphs.new_array(name, tasks, parts_grid, dtype, sources)
     if summed := tuple(range(len(output), len(labels))):
-        total = graphs.reduce(formulas.leaf(total), parts_grid, Fold(None, np.add, summed, dtype), False)
+        total = graphs.reduce(formulas.leaf(total), parts_grid, Reduction(None, np.add, summed, dtype), False)
     return large.of_dask(total, arrays)
 
 

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbdispatch.backends.dask import events, graphs, large, results
-from nbdispatch.backends.dask.chunks import Fold
+from nbdispatch.backends.dask.chunks import Reduction
 from nbdispatch.backends.dask.rehearsals import broadcast_shape, in_miniature, is_array, require
 from nbdispatch.ops.tables import words
 from nbdispatch.program.ir import DType, Shape
 
 _NOT_GIVEN: Any = object()
-_FOLDS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
-_FOLDS |= {"any": np.logical_or, "all": np.logical_and}
+_REDUCTIONS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
+_REDUCTIONS |= {"any": np.logical_or, "all": np.logical_and}
 _IN_ANY_ORDER = words("""
     add bitwise_and bitwise_or bitwise_xor fmax fmin hypot logaddexp logical_and logical_or logical_xor
     maximum minimum multiply
@@ -29,9 +29,9 @@ def axes_of(a: Any, axis: Any) -> Shape:
     return axes
 
 
-def _fold(a: Any, fold: Fold, keepdims: bool) -> Any:
+def _reduce(a: Any, reduction: Reduction, keepdims: bool) -> Any:
     formula = large.formula_of(a)
-    return large.of_dask(graphs.reduce(formula, results.grid_for(formula), fold, bool(keepdims)), [a])
+    return large.of_dask(graphs.reduce(formula, results.grid_for(formula), reduction, bool(keepdims)), [a])
 
 
 def reduce(
@@ -56,8 +56,11 @@ def reduce(
         a = np.where(
             where, a.astype(result), ufunc.reduce(np.empty(0, result), dtype=result) if is_neutral else start
         )
-    op = next((name for name in _FOLDS if _FOLDS[name] is ufunc and name != "prod" and dtype is None), None)
-    total = _fold(a, Fold(op, ufunc, axes_of(a, axis), result), keepdims)
+    op = next(
+        (name for name in _REDUCTIONS if _REDUCTIONS[name] is ufunc and name != "prod" and dtype is None),
+        None,
+    )
+    total = _reduce(a, Reduction(op, ufunc, axes_of(a, axis), result), keepdims)
     return ufunc(total, start) if options else total
 
 
@@ -74,7 +77,7 @@ def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
     result = in_miniature(np.mean, a, axis, dtype).dtype
     require(result.kind in "fc" and (dtype is None or np.can_cast(a.dtype, result)))
     source = a if dtype is None else a.astype(result)
-    return _fold(source, Fold("mean", np.add, axes_of(a, axis), result), keepdims)
+    return _reduce(source, Reduction("mean", np.add, axes_of(a, axis), result), keepdims)
 
 
 def _quotient(total: Any, count: Any) -> Any:
@@ -241,7 +244,7 @@ def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
 ROUTINES: dict[str, Callable[..., Any]] = {
     **{
         name: partial(_total if name in ("sum", "prod") else _extreme, ufunc)
-        for name, ufunc in _FOLDS.items()
+        for name, ufunc in _REDUCTIONS.items()
     },
     "mean": _mean,
     "var": _var,

@@ -1,0 +1,222 @@
+"""Ops that are no kernel themselves, as the kernels that NumPy's own code amounts to, or as gathers.
+
+A decomposition takes the arguments of the NumPy function. It refuses whatever it was not written for, and any
+floating-point error that is not ignored, before it writes anything; NumPy then runs the op.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nbdispatch.backends.base import Launch, Refusal
+from nbdispatch.backends.flags import refuse_flags
+from nbdispatch.backends.fused import engine, engine_launch
+from nbdispatch.backends.fused.plan import make_plan
+from nbdispatch.backends.fused.reductions import divided
+from nbdispatch.ops.loops import is_supported, scalar_limits
+from nbdispatch.ops.registry import registry
+from nbdispatch.program import layout
+from nbdispatch.program.ir import Instruction, Kernel, Value
+
+Array = NDArray[Any]
+Threads = int | None
+
+NOT_TAKEN = "the fused engine takes this op only in its plainest form, on arrays in C order"
+_REDUCTIONS = {"sum": np.add, "mean": np.add}
+_BOOL = np.dtype(bool)
+
+
+def _need(condition: object) -> None:
+    if not condition:
+        raise Refusal(NOT_TAKEN)
+
+
+def _is_plain(array: Any) -> bool:
+    return (
+        type(array) is np.ndarray
+        and array.size > 0
+        and 0 < array.ndim <= 16
+        and array.flags.aligned
+        and is_supported(array.dtype)
+        and not array.dtype.metadata
+    )
+
+
+def _is_dense(array: Any, dtypes: str = "") -> bool:
+    return _is_plain(array) and array.flags.c_contiguous and array.dtype.char in (dtypes or array.dtype.char)
+
+
+def _axes(array: Array, axis: Any) -> tuple[int, ...]:
+    _need(axis is None or (type(axis) is int and -array.ndim <= axis < array.ndim))
+    return tuple(range(array.ndim)) if axis is None else (axis % array.ndim,)
+
+
+@lru_cache(maxsize=256)
+def _chain(
+    ops: tuple[str, ...],
+    inputs: tuple[Value, ...],
+    target: Value | None,
+    attrs: Any,
+    threads: Threads,
+    _char: str,
+) -> Launch:
+    """The first op takes all the inputs, and each later one the result before it. All is in C order."""
+    dtype, shape = (
+        inputs[-1].dtype,
+        np.broadcast_shapes(*(value.shape for value in (*inputs, target or inputs[0]))),
+    )
+    whole, instructions = layout.dense(dtype, shape, range(len(shape))), []
+    args = tuple(range(len(inputs)))
+    for name in ops:
+        op, dtypes = registry[name], tuple(inputs[arg].dtype if arg < len(inputs) else dtype for arg in args)
+        if name in _REDUCTIONS:
+            result = layout.reduction_layout(dtype, whole, attrs[0][1], attrs[1][1])
+            instructions.append(Instruction(op, _REDUCTIONS[name], args, dtypes, result, attrs))
+        else:
+            instructions.append(
+                Instruction(
+                    op, op.function if isinstance(op.function, np.ufunc) else None, args, dtypes, whole
+                )
+            )
+        args = (len(inputs) + len(instructions) - 1,)
+    return engine_launch(
+        make_plan(Kernel(inputs, tuple(instructions), target), threads)._replace(report_flags=refuse_flags)
+    )
+
+
+def _run(
+    threads: Threads,
+    ops: str,
+    *operands: Any,
+    into: Array | None = None,
+    axes: Any = None,
+    keepdims: bool = False,
+) -> Any:
+    inputs = tuple(Value(operand.dtype, operand.shape, operand.strides) for operand in operands)
+    target = None if into is None else Value(into.dtype, into.shape, into.strides)
+    launch = _chain(
+        tuple(ops.split()),
+        inputs,
+        target,
+        (("axis", axes), ("keepdims", keepdims)),
+        threads,
+        operands[-1].dtype.char,
+    )
+    return launch(*operands, *(() if into is None else (into,)))
+
+
+def var(threads: Threads, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    _need(_is_dense(a, "fd") and type(ddof) is int and type(keepdims) is bool)
+    axes = _axes(a, axis)
+    count = a.size if axis is None else a.shape[axes[0]]
+    _need(0 <= ddof < count)
+    mean = _run(threads, "mean", a, axes=axes, keepdims=True)
+    return divided(_run(threads, "subtract square sum", a, mean, axes=axes, keepdims=keepdims), count - ddof)
+
+
+def std(threads: Threads, *args: Any, **kwargs: Any) -> Any:
+    return np.sqrt(var(threads, *args, **kwargs))
+
+
+def norm(threads: Threads, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    """Without an axis NumPy uses BLAS."""
+    _need(_is_dense(x, "fd") and ord is None and axis is not None and type(keepdims) is bool and not keepdims)
+    return np.sqrt(_run(threads, "square sum", x, axes=_axes(x, axis)))
+
+
+def _along(axis: int, part: slice) -> tuple[slice, ...]:
+    return (*[slice(None)] * axis, part)
+
+
+def diff(threads: Threads, a: Any, n: Any = 1, axis: Any = -1) -> Any:
+    _need(_is_dense(a) and a.dtype != _BOOL and type(n) is int and n == 1 and axis is not None)
+    [axis] = _axes(a, axis)
+    _need(min(a.shape) > 1 and a.shape[axis] > 2)
+    return _run(threads, "subtract", a[_along(axis, slice(1, None))], a[_along(axis, slice(-1))])
+
+
+def outer(threads: Threads, a: Any, b: Any) -> Any:
+    _need(_is_dense(a, "fd") and _is_dense(b, a.dtype.char) and a.size > 1 and b.size > 1)
+    return _run(threads, "multiply", a.reshape(-1, 1), b.reshape(1, -1))
+
+
+def _table(op: str, threads: Threads, a: Any, b: Any) -> Any:
+    """A ufunc's `outer`, of two vectors."""
+    _need(_is_plain(a) and _is_plain(b) and a.ndim == b.ndim == 1 and a.size > 1 and b.size > 1)
+    _need(a.dtype.char == b.dtype.char and a.dtype.char in "ilfd")
+    return _run(threads, op, a[:, None], b)
+
+
+def copy(threads: Threads, a: Any, order: Any = "K") -> Any:
+    _need(_is_plain(a) and type(order) is str and (order == "C" or (order == "K" and a.flags.c_contiguous)))
+    return _run(threads, "astype", a)
+
+
+def roll(threads: Threads, a: Any, shift: Any, axis: Any = None) -> Any:
+    _need(_is_dense(a) and type(shift) is int)
+    if axis is None:
+        return roll(threads, a.ravel(), shift, 0).reshape(a.shape)
+    [axis], result = _axes(a, axis), np.empty_like(a)
+    shift %= a.shape[axis]
+    _need(shift)
+    for source, target in ((slice(-shift), slice(shift, None)), (slice(-shift, None), slice(shift))):
+        _run(threads, "astype", a[_along(axis, source)], into=result[_along(axis, target)])
+    return result
+
+
+def _as_item(value: Any, array: Array) -> Any:
+    """A scalar that NumPy stores with no error and no warning."""
+    if type(value) is array.dtype.type:
+        return value
+    _need(type(value) in (bool, int) or (type(value) is float and array.dtype.kind in "fc"))
+    limits = scalar_limits(array.dtype, type(value))
+    _need(not limits or limits[0] <= value <= limits[1])
+    return array.dtype.type(value)
+
+
+def _is_mask(index: Any, array: Array) -> bool:
+    return _is_dense(index, "?") and index.shape == array.shape[: index.ndim]
+
+
+def getitem(threads: Threads, array: Any, index: Any) -> Any:
+    _need(_is_dense(array) and min(array.shape) > 1)
+    if _is_mask(index, array):
+        return engine().by_mask(threads or 0, array, index)
+    return take(threads, array, index, 0)
+
+
+def take(threads: Threads, a: Any, indices: Any, axis: Any = None) -> Any:
+    _need(
+        _is_dense(a) and _is_dense(indices, np.dtype(np.intp).char) and indices.ndim == 1 and indices.size > 1
+    )
+    _need(axis is None or _axes(a, axis) == (0,))
+    return engine().by_integers(threads or 0, a.ravel() if axis is None else a, indices)
+
+
+def setitem(threads: Threads, array: Any, index: Any, value: Any) -> None:
+    _need(_is_plain(array) and array.flags.writeable)
+    has_values = _is_plain(value) and value.dtype == array.dtype and not np.may_share_memory(array, value)
+    if index is ...:
+        _need(has_values and value.shape == array.shape)
+        _run(threads, "astype", value, into=array)
+        return
+    _need(_is_dense(array) and _is_mask(index, array) and not np.may_share_memory(array, index))
+    if has_values:
+        _need(_is_dense(value) and value.shape[1:] == array.shape[index.ndim :])
+        engine().by_mask(threads or 0, array, index, value)
+    else:
+        _need(index.shape == array.shape)
+        _run(threads, "where", index, _as_item(value, array), array, into=array)
+
+
+DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
+    "linalg.norm": norm,
+    **{
+        decomposition.__name__: decomposition
+        for decomposition in (var, std, diff, outer, copy, roll, getitem, take, setitem)
+    },
+    **{f"{op}.outer": partial(_table, op) for op in ("add", "subtract", "multiply")},
+}

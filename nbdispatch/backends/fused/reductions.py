@@ -1,0 +1,115 @@
+"""Plan a reduction so that the engine keeps NumPy's order of additions."""
+
+from functools import cache
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nbdispatch.backends.base import Refusal
+from nbdispatch.backends.fused.steps import find_loop
+from nbdispatch.program.ir import Kernel
+from nbdispatch.program.layout import is_contiguous
+
+BUFFER_SIZE = 8192
+"""NumPy's default. Ops are left to NumPy while the user has set another."""
+
+
+class Reduction(NamedTuple):
+    loop: tuple[np.ufunc, int]
+    axes: int
+    """A bit for each."""
+    chunk: int
+    half_multiple: int
+    identity: bytes
+    neutral: bytes
+    watch_zeros: bool
+    sums_floats: bool
+
+
+def _in_halves(values: NDArray[Any]) -> Any:
+    if len(values) <= 4096:
+        return values.sum()
+    half = len(values) // 16 * 8
+    return _in_halves(values[:half]) + _in_halves(values[half:])
+
+
+def _in_chunks(values: NDArray[Any]) -> Any:
+    return sum(
+        _in_halves(values[start : start + BUFFER_SIZE]) for start in range(0, len(values), BUFFER_SIZE)
+    )
+
+
+@cache
+def _chunk_of_plain_sums() -> int | None:
+    """Older NumPy adds up one buffer at a time even when nothing is cast. None for an unknown order."""
+    samples = np.sin(np.arange(8 * 20_011, dtype=np.float32)).reshape(8, -1)
+    for chunk, model in ((0, _in_halves), (BUFFER_SIZE, _in_chunks)):
+        if all(model(row) == row.sum() for row in samples):
+            return chunk
+    return None
+
+
+@cache
+def _has_eight_lanes() -> bool:
+    """Whether NumPy sums a short row as `reductions.c` does."""
+    for length in (7, 29, 127):
+        rows = np.sin(np.arange(16 * length, dtype=np.float32)).reshape(16, -1)
+        whole = length // 8 * 8
+        lanes = [sum(rows.T[lane:whole:8]) for lane in range(8)]
+        while len(lanes) > 1:
+            lanes = [first + second for first, second in zip(lanes[::2], lanes[1::2], strict=True)]
+        if not np.array_equal(sum(rows.T[whole:], lanes[0]), rows.sum(axis=1)):
+            return False
+    return True
+
+
+def _axes(kernel: Kernel, order: list[int]) -> int:
+    axes = dict(kernel.root.attrs)["axis"]
+    stretches = groupby(axis in axes for axis in order if kernel.shape[axis] > 1)
+    if sum(is_reduced for is_reduced, _ in stretches) != 1:
+        raise Refusal("the reduced axes are not one stretch of memory")
+    return sum(1 << axis for axis in axes)
+
+
+def plan_reduction(kernel: Kernel, order: list[int]) -> Reduction:
+    root, source = kernel.root, kernel.domain
+    ufunc, dtype = root.ufunc, root.dtypes[0]
+    assert ufunc is not None
+    if source.dtype == np.float16 and dtype.kind == "f":
+        raise Refusal("NumPy reduces float16 in a precision of its own")
+    if dtype.kind == "c" and ufunc is not np.add:
+        raise Refusal("the order of complex NaNs is NumPy's to pick")
+    chunk: int | None = 0
+    ordered = dtype.kind in "fc" and ufunc is np.add
+    if dtype.kind in "fc" and not is_contiguous(source, order):
+        raise Refusal("NumPy's order of reduction over gaps in memory depends on its buffers")
+    if ordered:
+        chunk = _chunk_of_plain_sums()
+        if chunk is None:
+            raise Refusal("this NumPy sums in an order that the engine does not know")
+        if source.dtype != dtype:
+            chunk = BUFFER_SIZE
+    identity = b"" if ufunc.identity is None else np.array(ufunc.identity, dtype).tobytes()
+    return Reduction(
+        find_loop(ufunc, (dtype,) * 3),
+        _axes(kernel, order),
+        chunk=chunk or 0,
+        half_multiple=4 if dtype.kind == "c" else 8,
+        identity=identity,
+        neutral=(-np.zeros((), dtype)).tobytes() if ordered else identity,
+        watch_zeros=dtype.kind == "f" and not ordered,
+        sums_floats=dtype.kind == "f" and ordered and _has_eight_lanes(),
+    )
+
+
+def divided(total: Any, count: int) -> Any:
+    """The end of `mean`, with NumPy's types: a float32 sum is divided in float64."""
+    try:
+        with np.errstate(all="raise"):
+            if isinstance(total, np.ndarray):
+                return np.true_divide(total, np.intp(count), out=total, casting="unsafe")
+            return total.dtype.type(total / np.intp(count))
+    except FloatingPointError:
+        raise Refusal("the reduction met a floating-point error, which NumPy reports") from None

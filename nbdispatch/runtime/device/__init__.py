@@ -1,0 +1,1 @@
+"""Keeping data on a device, unseen by the user's code."""

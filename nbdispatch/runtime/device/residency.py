@@ -1,0 +1,318 @@
+"""Which arrays have a copy on a device, and which side is current.
+
+A device's result is a real ndarray whose memory is stale, plus an entry here. An entry covers all the
+memory of the array that owns it, and is found by address, since `.base` does not always lead to the
+owner. A view on the device is the same offset and strides over the entry's buffer. While an entry
+exists its buffer is current. Each thread has its own table, and no entry outlives its cell.
+"""
+
+import bisect
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, lru_cache, partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nbdispatch import reasons
+from nbdispatch.backends.device import POISON, Device, DeviceArray, DeviceLost
+from nbdispatch.program.ir import Place
+from nbdispatch.program.views import base_of
+from nbdispatch.runtime import machine
+from nbdispatch.runtime.device import harmless, onlookers
+from nbdispatch.runtime.errors import DataLostError
+from nbdispatch.runtime.native import hooks
+from nbdispatch.runtime.sites import type_of
+from nbdispatch.runtime.stats import counters
+
+Array = NDArray[Any]
+
+_VIEW_WORTH_ITS_OWNER = 1 / 4
+"""A smaller part of an array goes to the device by itself, for the one op."""
+_ELEMENTS_FETCHED_SINGLY = 16
+_TIMERS_KEPT = 512
+_ALIGNMENT = 16
+
+
+@dataclass(eq=False)
+class Entry:
+    start: int
+    end: int
+    buffer: DeviceArray
+    owner: Callable[[], Array | None] | None
+    """None for memory that is on the device for one op only."""
+    stale: bool = False
+    written_at: set[Place] = field(default_factory=set)
+    elements_fetched: int = 0
+
+
+def _memory(start: int, end: int) -> NDArray[np.uint8]:
+    """The caller keeps the owner alive."""
+    interface = {"version": 3, "typestr": "|u1", "shape": (end - start,), "data": (start, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def owner_of(array: Array) -> Array | None:
+    base = base_of(array)
+    return base if type(base) is np.ndarray and base.flags.owndata else None
+
+
+def _where(place: Place | None) -> str:
+    return "the end of the cell" if not place else f"line {place.line}" if place.line else "a call"
+
+
+_counter = lru_cache(1024)(counters.new_counter)
+
+
+class Residency:
+    def __init__(self) -> None:
+        self.device: Device
+        """Set by `use`, before there is any entry."""
+        self.entries: dict[int, Entry] = {}
+        self.starts: list[int] = []
+        self.timers: deque[tuple[Callable[[], float], counters.Shares]] = deque()
+        self.lost: list[str] = []
+        self.is_active = False
+        self.onlooker: str | None = None
+        """While it is active: why nothing may stay on the device after its op."""
+
+    def _insist_on_loss(self) -> None:
+        """Again and again, in case the user's code has swallowed the error."""
+        if self.lost:
+            raise DataLostError(self.lost[-1])
+
+    def use(self, device: Device, place: Place) -> None:
+        self._insist_on_loss()
+        if device is not getattr(self, "device", None):
+            self.barrier(place)
+            self.device = device
+        if not self.is_active:
+            self.onlooker = onlookers.find()
+            self.is_active = True
+            hooks.set_residency(self)
+
+    # The table
+
+    def find(self, array: Array) -> Entry | None:
+        self._insist_on_loss()
+        _, low, high = hooks.extent(array)
+        index = bisect.bisect_right(self.starts, low)
+        entry = self.entries.get(self.starts[index - 1]) if index else None
+        return entry if entry and low < high <= entry.end else None
+
+    def holds(self, array: Array) -> bool:
+        return self.find(array) is not None
+
+    def _add(self, owner: Array, buffer: DeviceArray) -> Entry:
+        _, start, end = hooks.extent(owner)
+        entry = self.entries[start] = Entry(
+            start, end, buffer, weakref.ref(owner, lambda _: self._forget(start))
+        )
+        bisect.insort(self.starts, start)
+        return entry
+
+    def _forget(self, start: int) -> None:
+        if entry := self.entries.pop(start, None):
+            self.starts.remove(start)
+            entry.owner = entry.buffer = None
+
+    # Copies
+
+    def _copy(self, op: str, entry: Entry, start: int, end: int, place: Place | None, why: str) -> None:
+        buffer = self.device.view(entry.buffer, start - entry.start, type_of(memory := _memory(start, end)))
+        started = time.perf_counter()
+        (self.device.upload if op == "to_device" else self.device.download)(buffer, memory)
+        seconds = 0.0 if self.device.name == "simulated" else time.perf_counter() - started
+        _counter(place, op, self.device.name, f"{_where(place)} {why}").count(end - start, seconds)
+
+    def _download(self, entry: Entry, start: int, end: int, place: Place | None, why: str) -> None:
+        owner = entry.owner and entry.owner()  # keeps the memory alive
+        try:
+            try:
+                self._copy("to_host", entry, start, end, place, why)
+            except (MemoryError, ImportError):  # the data is still there
+                self._copy("to_host", entry, start, end, place, why)
+        except Exception as error:
+            self.lose(error, also=[entry])
+        del owner
+
+    def _refresh(self, entry: Entry, place: Place | None, why: str) -> None:
+        if entry.stale and entry.buffer is not None:
+            self._download(entry, entry.start, entry.end, place, why)
+            entry.stale = False
+            entry.written_at.clear()
+
+    def place(self, arrays: Sequence[Array], where: Place) -> list[Entry]:
+        """An entry for each array, uploading what is not there."""
+        for array in arrays:
+            owner = owner_of(array)
+            if owner is not None and not self.holds(array):
+                _, low, high = hooks.extent(array)
+                _, start, end = hooks.extent(owner)
+                if high - low >= _VIEW_WORTH_ITS_OWNER * (end - start) and start % _ALIGNMENT == 0:
+                    self._add(owner, self._uploaded(start, end, where).buffer)
+        passing = cache(partial(self._uploaded, place=where))  # one copy of an array that is given twice
+        return [self.find(array) or passing(*hooks.extent(array)[1:]) for array in arrays]
+
+    def _uploaded(self, start: int, end: int, place: Place) -> Entry:
+        entry = Entry(start, end, self.device.allocate(end - start), None)
+        self._copy("to_device", entry, start, end, place, "needs it on the device")
+        return entry
+
+    def view(self, entry: Entry, array: Array) -> DeviceArray:
+        return self.device.view(entry.buffer, hooks.extent(array)[0] - entry.start, type_of(array))
+
+    def written(self, entry: Entry, place: Place) -> None:
+        """The device has newer data than the host."""
+        was_stale, entry.stale, entry.elements_fetched = entry.stale, True, 0
+        entry.written_at.add(place)
+        if entry.owner is None:
+            self._refresh(entry, place, "writes to memory that cannot stay on the device")
+        elif self.device.name == "simulated" and not was_stale:
+            _memory(entry.start, entry.end).fill(POISON)
+
+    def abandon(self, entry: Entry) -> None:
+        """After an op that may or may not have written: keep one side only."""
+        if not entry.stale and entry.owner:
+            self._forget(entry.start)
+
+    def adopt(self, result: DeviceArray, place: Place) -> Array:
+        """The host's array for a device's result."""
+        array: Array = np.ndarray(result.shape, result.dtype, strides=result.strides or None)
+        self.written(self._add(array, result), place)
+        return array
+
+    def bring_home(self, arrays: Iterable[Array], place: Place, why: str) -> None:
+        for entry in filter(None, map(self.find, arrays)):
+            self._refresh(entry, place, why)
+
+    def give_up(self, arrays: Iterable[Array], place: Place, why: str) -> None:
+        """Before the host writes to these."""
+        for entry in filter(None, map(self.find, arrays)):
+            self._refresh(entry, place, why)
+            self._forget(entry.start)
+
+    def evict(self, place: Place | None, why: str, keep: Iterable[Array] = ()) -> None:
+        kept = set(map(self.find, keep))
+        for entry in list(self.entries.values()):
+            if entry not in kept:
+                self._refresh(entry, place, why)
+                self._forget(entry.start)
+
+    def read_element(self, element: Array, place: Place) -> None:
+        """`element` is a view of it. A few are cheaper than the whole array."""
+        if (entry := self.find(element)) and entry.stale:
+            entry.elements_fetched += 1
+            if entry.elements_fetched > _ELEMENTS_FETCHED_SINGLY:
+                self._refresh(entry, place, "reads it element by element")
+            else:
+                self._download(entry, *hooks.extent(element)[1:], place, "reads one element")
+
+    # Time
+
+    def count_when_done(self, seconds: Callable[[], float], shares: counters.Shares) -> None:
+        """Asking for a time waits for the work, so only times long past are asked for."""
+        self.timers.append((seconds, shares))
+        if len(self.timers) > _TIMERS_KEPT:
+            self._count_oldest()
+
+    def _count_oldest(self) -> None:
+        seconds, shares = self.timers.popleft()
+        try:
+            counters.count(shares, seconds())
+        except DeviceLost as error:
+            self.lose(error)
+
+    # Failure
+
+    def lose(self, error: Exception, also: Iterable[Entry] = ()) -> None:
+        """Disable the device. Raises if it held the only copy of anything."""
+        machine.disable(self.device, error)
+        stale = [entry for entry in {*self.entries.values(), *also} if entry.stale]
+        for entry in stale:
+            if entry.owner is None or (owner := entry.owner()) is not None:
+                _memory(entry.start, entry.end).fill(POISON)
+            owner = None  # noqa: F841
+        places = sorted(
+            {place for entry in stale for place in entry.written_at}, key=lambda place: place.line
+        )
+        makers = ", ".join(dict.fromkeys(map(_where, places)))
+        for start in list(self.entries):
+            self._forget(start)
+        self.timers.clear()
+        if stale:
+            cause = error.__cause__ or error
+            self.lost.append(
+                f"{reasons.DATA_LOST} ({cause}) and the arrays computed by {makers} are lost. "
+                "Compute them again; the work will run on the CPU."
+            )
+            raise DataLostError(self.lost[-1]) from None
+
+    # What the hooks call before code that they cannot see
+
+    def barrier(self, place: Place | None) -> None:
+        why = (
+            f"leaves nothing on the device: {self.onlooker}"
+            if self.onlooker
+            else "runs code that may read it"
+        )
+        self.evict(place, why if place else "needs it")
+        while self.timers:
+            self._count_oldest()
+        self._insist_on_loss()
+        self.is_active = False
+        hooks.set_residency(None)
+
+    def _before_reading(self, place: Place, arrays: harmless.Arrays | None) -> None:
+        if arrays is None:
+            self.barrier(place)
+        else:
+            self.bring_home(arrays, place, "reads it on the host")
+
+    def before_call(self, place: Place, callee: object, args: tuple[Any, ...]) -> None:
+        self._before_reading(place, harmless.read_by_call(callee, args))
+
+    def before_next(self, place: Place, iterator: object) -> None:
+        self._before_reading(place, harmless.read_by_iterating(iterator))
+
+    def before_use(self, place: Place, value: object) -> None:
+        self._before_reading(place, harmless.arrays_in([value]))
+
+    before_format = before_use
+
+    def before_test(self, place: Place, value: object) -> None:
+        if type(value) is np.ndarray and value.size > 1:  # has no truth, but can be unpacked
+            self.before_next(place, value)
+        elif type(value) not in harmless.CONTAINERS:
+            self.before_use(place, value)
+
+    def before_store(self, place: Place, container: object) -> None:
+        if type(container) not in (list, dict):
+            self.barrier(place)
+
+    def finish(self) -> list[str]:
+        """At the end of a cell. Gives the messages about data that was lost."""
+        onlookers.forget_classes()
+        try:
+            self.barrier(None)
+        except DataLostError:
+            messages, self.lost = self.lost, []
+            self.barrier(None)
+            return messages
+        return []
+
+
+_local = threading.local()
+
+
+def of_thread() -> Residency:
+    if not hasattr(_local, "residency"):
+        _local.residency = Residency()
+    residency: Residency = _local.residency
+    return residency

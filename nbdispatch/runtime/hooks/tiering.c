@@ -1,0 +1,278 @@
+/* Tiering: code that cannot gain runs as written, and is looked at again now and then.
+ *
+ * A loop is an outer loop over phases and an inner loop over one phase's items, with the rewritten
+ * body or the original one. A turn as written then costs a countdown and nothing more. */
+#include "hooks.h"
+
+#define SECONDS_BETWEEN_CLOCKS 4e-6
+#define MOST_TURNS_BETWEEN_CLOCKS 64
+
+struct Thresholds thresholds = {
+    .hooks_per_verdict = 4000, .tolerated_overhead = 0.04, .as_written_seconds = 5e-3, .worth_a_plan = 45e-6};
+
+void tiering_start(Tiering *tiering)
+{
+    *tiering = (Tiering){thread.effort, now(), 0};
+}
+
+int tiering_uses_hooks(Tiering *tiering)
+{
+    if (recorder()) {
+        tiering->as_written_until = 0;
+        return 1;
+    }
+    if (tiering->as_written_until) {
+        if (now() < tiering->as_written_until)
+            return 0;
+        tiering_start(tiering);
+    }
+    long long hooks = thread.effort.hooks - tiering->start.hooks;
+    if (hooks >= 0 && hooks < thresholds.hooks_per_verdict)
+        return 1;
+    double time = now(), saved = thread.effort.saved - tiering->start.saved;
+    double allowed = saved + thresholds.tolerated_overhead * (time - tiering->started);
+    if (thread.effort.gains != tiering->start.gains || hooks * SECONDS_PER_HOOK <= allowed) {
+        tiering_start(tiering);
+        return 1;
+    }
+    mark_sampled(tiering->start.hooks);
+    tiering->as_written_until = time + thresholds.as_written_seconds;
+    return 0;
+}
+
+/* Iterates over the items of the present phase. */
+typedef struct Phase {
+    PyObject_HEAD
+    PyObject *iterator; /* NULL for a `while` loop, whose items are all () */
+    Hook *hook;
+    Tiering tiering;
+    int with_hooks, is_fresh, is_exhausted;
+    long long countdown, turns_between_clocks, turns_with_hooks;
+    struct Phase *announced_before;
+} Phase;
+
+/* Iterates over the phases. */
+typedef struct {
+    PyObject_HEAD
+    Phase *phase;
+    int in_comprehension;
+} Phases;
+
+/* The hook's detail names the guard for each item, which is about to be unpacked. */
+static Py_NO_INLINE PyObject *next_guarded(Phase *phase)
+{
+    Hook *hook = phase->hook;
+    if (tell_residency(hook, names.before_next, phase->iterator, NULL) < 0)
+        return NULL;
+    PyObject *item = PyIter_Next(phase->iterator);
+    int is_opaque = hook->detail == names.barrier;
+    if (item && (tell_recorder(hook, names.took, phase->iterator, item, NULL) < 0 ||
+                 (hook->detail != Py_None &&
+                  (is_opaque ? barrier(hook) : watch(hook, hook->detail, item, NULL)) < 0)))
+        Py_CLEAR(item);
+    /* A generator expression that ends returns to whoever consumes it. */
+    return !item && hook->may_defer ? barrier_after(hook, NULL) : item;
+}
+
+static PyObject *next_item(Phase *phase)
+{
+    if (!phase->iterator)
+        return PyTuple_New(0);
+    PyObject *item = phase->hook->guarded && IS_WATCHED
+                         ? next_guarded(phase)
+                         : Py_TYPE(phase->iterator)->tp_iternext(phase->iterator);
+    if (!item)
+        phase->is_exhausted = 1;
+    return item;
+}
+
+static Py_NO_INLINE PyObject *next_after_check(Phase *phase)
+{
+    if (!phase->is_fresh && tiering_uses_hooks(&phase->tiering) != phase->with_hooks)
+        return NULL;
+    phase->is_fresh = 0;
+    if (phase->with_hooks) {
+        thread.effort.hooks += HOOKS_PER_TURN;
+        phase->turns_with_hooks++;
+    }
+    phase->countdown = phase->with_hooks ? 0 : phase->turns_between_clocks;
+    return next_item(phase);
+}
+
+static PyObject *phase_next(Phase *phase)
+{
+    return phase->countdown-- > 0 ? next_item(phase) : next_after_check(phase);
+}
+
+static void withdraw(Phase *phase)
+{
+    if (thread.announced == phase)
+        thread.announced = phase->announced_before;
+}
+
+static PyObject *phases_next(Phases *phases)
+{
+    Phase *phase = phases->phase;
+    if (phase->is_exhausted)
+        return NULL;
+    phase->with_hooks = !phase->tiering.as_written_until;
+    if (!phase->with_hooks) {
+        double turns = SECONDS_BETWEEN_CLOCKS * phase->turns_with_hooks / (now() - phase->tiering.started + 1e-9);
+        phase->turns_between_clocks =
+            turns < MOST_TURNS_BETWEEN_CLOCKS ? (int)turns : MOST_TURNS_BETWEEN_CLOCKS;
+        if (barrier(phase->hook) < 0)
+            return NULL;
+    }
+    phase->is_fresh = 1;
+    phase->countdown = phase->turns_with_hooks = 0;
+    if (phases->in_comprehension)
+        return PyTuple_Pack(2, phase->with_hooks ? Py_True : Py_False, phase);
+    /* A statement has no variable to hide the phase in, so the next two hooks find it here. */
+    phase->announced_before = thread.announced;
+    thread.announced = phase;
+    return PyTuple_New(0);
+}
+
+static PyObject *start(Hook *hook, PyObject *iterable, int in_comprehension)
+{
+    PyObject *iterator = NULL;
+    thread.effort.hooks += HOOKS_PER_LOOP;
+    if (iterable && (tell_residency(hook, names.before_next, iterable, NULL) < 0 ||
+                     !(iterator = PyObject_GetIter(iterable))))
+        return NULL;
+    Phase *phase = (Phase *)PyType_GenericAlloc(&PhaseType, 0);
+    Phases *phases = phase ? (Phases *)PyType_GenericAlloc(&PhasesType, 0) : NULL;
+    if (!phases) {
+        Py_XDECREF(phase);
+        Py_XDECREF(iterator);
+        return NULL;
+    }
+    phase->iterator = iterator;
+    phase->hook = (Hook *)Py_NewRef(hook);
+    tiering_start(&phase->tiering);
+    phases->phase = phase;
+    phases->in_comprehension = in_comprehension;
+    return (PyObject *)phases;
+}
+
+HOOK(loop_hook)
+{
+    return start((Hook *)self, PyVectorcall_NARGS(nargsf) ? args[0] : NULL, 0);
+}
+
+/* One phase without end, for an iteration that needs barriers but has no second body. */
+HOOK(iterate_hook)
+{
+    Phases *phases = (Phases *)start((Hook *)self, args[0], 0);
+    if (!phases)
+        return NULL;
+    PyObject *phase = Py_NewRef(phases->phase);
+    phases->phase->countdown = LLONG_MAX;
+    Py_DECREF(phases);
+    return phase;
+}
+
+HOOK(comprehension_hook)
+{
+    return start((Hook *)self, args[0], 1);
+}
+
+HOOK(with_hooks_hook)
+{
+    return PyBool_FromLong(thread.announced && thread.announced->with_hooks);
+}
+
+HOOK(phase_hook)
+{
+    Phase *phase = thread.announced;
+    if (!phase)
+        return PyErr_Format(PyExc_RuntimeError, "a rewritten loop was entered in the middle");
+    withdraw(phase);
+    return Py_NewRef(phase);
+}
+
+/* A generator expression iterates over its phase through an object that the stack alone holds. That dies when
+ * an error leaves the expression, for a consumer that may read any array. */
+static PyObject *phase_iter(Phase *phase)
+{
+    if (!phase->hook->may_defer || !phase->hook->guarded)
+        return Py_NewRef(phase);
+    Phases *turns = (Phases *)PyType_GenericAlloc(&TurnsType, 0);
+    if (turns)
+        turns->phase = (Phase *)Py_NewRef(phase);
+    return (PyObject *)turns;
+}
+
+static PyObject *turns_next(Phases *turns)
+{
+    return phase_next(turns->phase);
+}
+
+static int phase_traverse(Phase *phase, visitproc visit, void *arg)
+{
+    Py_VISIT(phase->iterator);
+    return 0;
+}
+
+static void phase_dealloc(Phase *phase)
+{
+    PyObject_GC_UnTrack(phase);
+    withdraw(phase);
+    Py_XDECREF(phase->iterator);
+    Py_XDECREF(phase->hook);
+    Py_TYPE(phase)->tp_free(phase);
+}
+
+static int phases_traverse(Phases *phases, visitproc visit, void *arg)
+{
+    Py_VISIT(phases->phase);
+    return 0;
+}
+
+static void phases_dealloc(Phases *phases)
+{
+    PyObject_GC_UnTrack(phases);
+    Py_XDECREF(phases->phase);
+    Py_TYPE(phases)->tp_free(phases);
+}
+
+static void turns_dealloc(Phases *turns)
+{
+    PyObject_GC_UnTrack(turns);
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_GeneratorExit))
+        barrier_after(turns->phase->hook, NULL);
+    phases_dealloc(turns);
+}
+
+PyTypeObject PhaseType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "nbdispatch.runtime._hooks.Phase",
+    .tp_basicsize = sizeof(Phase),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_dealloc = (destructor)phase_dealloc,
+    .tp_traverse = (traverseproc)phase_traverse,
+    .tp_iter = (getiterfunc)phase_iter,
+    .tp_iternext = (iternextfunc)phase_next,
+};
+
+PyTypeObject PhasesType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "nbdispatch.runtime._hooks.Phases",
+    .tp_basicsize = sizeof(Phases),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_dealloc = (destructor)phases_dealloc,
+    .tp_traverse = (traverseproc)phases_traverse,
+    .tp_iter = PyObject_SelfIter,
+    .tp_iternext = (iternextfunc)phases_next,
+};
+
+PyTypeObject TurnsType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "nbdispatch.runtime._hooks.Turns",
+    .tp_basicsize = sizeof(Phases),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_dealloc = (destructor)turns_dealloc,
+    .tp_traverse = (traverseproc)phases_traverse,
+    .tp_iter = PyObject_SelfIter,
+    .tp_iternext = (iternextfunc)turns_next,
+};

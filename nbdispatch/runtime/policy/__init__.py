@@ -1,0 +1,1 @@
+"""Which backend is asked for: policies, settings, pins and learned fallbacks."""

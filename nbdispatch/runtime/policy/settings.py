@@ -1,0 +1,59 @@
+"""The settings that decide how array work runs."""
+
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+from nbdispatch.runtime.policy.policies import Policy, find_policy, is_users
+
+MOST_THREADS = 256
+_LARGEST_SIZE = 2**62
+
+
+def _whole_number(name: str, value: Any, lowest: int, highest: int) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number or None, not {value!r}")
+    if not lowest <= operator.index(value) <= highest:
+        raise ValueError(f"{name} must be between {lowest} and {highest:,}, not {value}")
+    return operator.index(value)
+
+
+@dataclass(frozen=True)
+class Settings:
+    policy: str = "auto"
+    threads: int | None = None
+    """None for one per CPU that the process may use."""
+    min_size: int | None = None
+    """None for the policy's own."""
+    fuse: bool = True
+    strict: bool = False
+    simulate: bool = False
+    verify: bool = False
+    custom: Policy | None = None
+    """The user's own policy, where `policy` is its name."""
+    insisted: str = ""
+    """The reason, where a pin or a call's `backend=` has chosen in the policy's place."""
+
+    @property
+    def chosen(self) -> Policy:
+        return self.custom or find_policy(self.policy)
+
+    def __post_init__(self) -> None:
+        if not self.custom or self.custom.name != self.policy:
+            found = find_policy(self.policy)
+            object.__setattr__(self, "policy", found.name)
+            object.__setattr__(self, "custom", found if is_users(found) else None)
+        object.__setattr__(self, "threads", _whole_number("threads", self.threads, 1, MOST_THREADS))
+        object.__setattr__(self, "min_size", _whole_number("min_size", self.min_size, 0, _LARGEST_SIZE))
+        if not isinstance(self.fuse, bool):
+            raise TypeError(f"fuse must be True or False, not {self.fuse!r}")
+
+
+def for_backend(backend: str, reason: str, outer: Settings) -> dict[str, Any]:
+    """The overrides that send every op to one backend, whatever its size."""
+    on_gpu = outer.policy if outer.policy.startswith("gpu") and not outer.custom else "gpu"
+    simulate = backend == "simulated" or (backend == "cupy" and outer.simulate)
+    policy = on_gpu if backend in ("cupy", "simulated") else backend
+    return {"policy": policy, "min_size": 0, "simulate": simulate, "strict": False, "insisted": reason}

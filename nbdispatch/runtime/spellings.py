@@ -1,0 +1,262 @@
+"""The callees and operators that stand for ops, and the binding of their arguments."""
+
+import inspect
+import operator
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from nbdispatch import reasons
+from nbdispatch.backends.fused.decompositions import DECOMPOSITIONS
+from nbdispatch.ops import registry, tables
+from nbdispatch.ops.loops import scalar_limits
+from nbdispatch.ops.op import Kind, Op, Pairs
+from nbdispatch.runtime.native import hooks
+from nbdispatch.runtime.records import OpSpelling, RecipeSize, Route
+
+Bound = tuple[OpSpelling, tuple[Any, ...], Any]
+"""A spelling with its attrs, the operands, and the array given as `out`."""
+
+_MOST_OPERANDS = 3
+_REASONS = {Kind.CREATION: reasons.CREATES, Kind.RANDOM: reasons.DRAWS, Kind.VIEW: reasons.PLAIN_COPY}
+_ARITIES = {"where": 3, "clip": 3, "astype": 0}
+_OPERATOR_FUNCTIONS: dict[str, list[Callable[..., Any]]] = {
+    "add": [operator.add],
+    "subtract": [operator.sub],
+    "multiply": [operator.mul],
+    "divide": [operator.truediv],
+    "power": [operator.pow, pow],
+    "absolute": [operator.abs, abs],
+}
+# Methods whose parameters are the function's. `sort`, `compress` and `any(axis, dtype)` are not.
+_SAME_AS_FUNCTION = tables.words("""
+    argmax argmin argsort astype copy cumprod cumsum dot fill flatten max mean min nonzero prod
+    repeat round searchsorted std sum take trace var
+""")
+_CLIP_TAKES_MIN = "min" in inspect.signature(np.clip).parameters
+
+
+def _recipe_size(op: Op) -> RecipeSize:
+    if op.name not in DECOMPOSITIONS:
+        return RecipeSize.NO_RECIPE
+    if op.name in ("getitem", "setitem", "take"):
+        return RecipeSize.INDEXED
+    return RecipeSize.PRODUCT if op.name.endswith("outer") else RecipeSize.LARGEST
+
+
+def _indexing(name: str, route: Route) -> OpSpelling:
+    op = registry.registry[name]
+    return OpSpelling(op.function, route, 0, -1, reasons.NO_KERNEL, op, _recipe_size(op))
+
+
+def _spelling(op: Op, function: Callable[..., Any] | None, number: int = -1) -> OpSpelling:
+    arity = getattr(op.function, "nin", None) or _ARITIES.get(op.name, 1)
+    gives_itself = function in (np.ndarray.conj, np.ndarray.conjugate)  # for real data
+    if op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION) and arity <= _MOST_OPERANDS and not gives_itself:
+        return OpSpelling(function, Route.FUSABLE, arity, number, reasons.ARGUMENTS, op)
+    reason = reasons.EXPORTS if op.name in tables.EXPORTS else _REASONS.get(op.kind, reasons.NO_KERNEL)
+    route = Route.VIEW if op.kind is Kind.VIEW else Route.NUMPY
+    return OpSpelling(function, route, 0, number, reason, op, _recipe_size(op))
+
+
+operators = {
+    name: _spelling(registry.registry[name], None, number) for number, name in enumerate(hooks.OPERATORS)
+}
+getitem, setitem = _indexing("getitem", Route.NUMPY), _indexing("setitem", Route.FUSABLE)
+
+by_callee: dict[Any, OpSpelling | None] = {
+    callee: _spelling(op, callee) for callee, op in registry.by_callee.items()
+}
+by_callee |= {
+    function: operators[name] for name, functions in _OPERATOR_FUNCTIONS.items() for function in functions
+}
+find_twins: list[Any] = []
+"""What the hooks ask about the user's functions, without guards and with. The rewriter puts them here."""
+own_types: set[type] = set()
+"""Our own arrays and callables, which dispatch for themselves: the hooks pass them by."""
+
+
+def adopt(callee: Callable[..., Any]) -> OpSpelling | None:
+    op = registry.adopt(callee)
+    return by_callee.setdefault(callee, _spelling(op, callee)) if op else None
+
+
+def array_method(name: str) -> Callable[..., Any] | None:
+    method = vars(np.ndarray).get(name)
+    return method if callable(method) and method in by_callee else None
+
+
+def is_fusable_method(name: str) -> bool:
+    spelling = by_callee.get(array_method(name))
+    return spelling is not None and spelling.route is Route.FUSABLE
+
+
+@lru_cache(maxsize=1024)
+def _with_attrs(
+    spelling: OpSpelling, attrs: Pairs, spelled: Pairs | None = None, _char: str = ""
+) -> OpSpelling:
+    """Equal dtypes can differ in their `char`."""
+    assert spelling.function is not None
+    return spelling._replace(function=partial(spelling.function, **dict(attrs)), attrs=attrs, spelled=spelled)
+
+
+@lru_cache
+def _one_sided_clip(spelling: OpSpelling, ufunc: np.ufunc) -> OpSpelling:
+    return spelling._replace(function=ufunc, attrs=(("ufunc", ufunc),))
+
+
+def _bind_ufunc(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
+    if (
+        len(args) == spelling.arity + 1
+        and spelling.op.name not in ("maximum", "minimum")
+        and "out" not in kwargs
+    ):
+        args, kwargs["out"] = args[:-1], args[-1]
+    out = kwargs.pop("out", None)
+    return (spelling, args, out) if len(args) == spelling.arity and not kwargs else None
+
+
+def _bind_clip(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
+    is_method = spelling.function is np.ndarray.clip
+    names = (
+        ("min", "max")
+        if is_method or (_CLIP_TAKES_MIN and len(args) == 1 and "a_min" not in kwargs)
+        else None
+    )
+    if not 1 <= len(args) <= 3 or (not names and len(args) + len(kwargs.keys() - {"out"}) != 3):
+        return None
+    array, low, high = (
+        *args,
+        *(kwargs.pop(name, None) for name in (names or ("a_min", "a_max"))[len(args) - 1 :]),
+    )
+    out = kwargs.pop("out", None)
+    if kwargs or (low is None and high is None) or not _has_dtype(array):
+        return None
+    if low is not None and high is not None:
+        return spelling, (array, low, high), out
+    bound, dtype = high if low is None else low, np.result_type(getattr(array, "dtype", float))
+    limits = scalar_limits(np.result_type(dtype, bound), type(bound)) if type(bound) in (int, float) else None
+    if type(bound) is complex or (limits and not limits[0] <= bound <= limits[1]):
+        return None
+    return _one_sided_clip(spelling, np.minimum if low is None else np.maximum), (array, bound), out
+
+
+def _bind_astype(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
+    given = [*args[1:], *([kwargs.pop("dtype")] if "dtype" in kwargs else [])]
+    is_array = len(args) == 2 and type(args[0]) in (np.ndarray, hooks.Deferred)
+    if kwargs or len(given) != 1 or not (spelling.function is np.ndarray.astype or is_array):
+        return None
+    spelling = by_callee[np.ndarray.astype] or spelling  # the function takes no keyword for the dtype
+    try:
+        dtype = np.dtype(given[0]) if isinstance(given[0], type | str | np.dtype) else None
+    except (TypeError, ValueError):
+        return None
+    if dtype is None or dtype.metadata:
+        return None
+    return _with_attrs(spelling, (("dtype", dtype),), None, dtype.char), args[:1], None
+
+
+def _bind_reduction(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
+    if len(args) not in (1, 2) or not _has_dtype(args[0]):
+        return None
+    axis = args[1] if len(args) == 2 else kwargs.pop("axis", None)
+    keepdims = kwargs.pop("keepdims", False)
+    ndim = getattr(args[0], "ndim", 0)
+    axes = range(ndim) if axis is None else axis if type(axis) is tuple else (axis,)
+    valid = {int(a) % ndim for a in axes if type(a) in (int, np.intp) and -ndim <= a < ndim}
+    if kwargs or type(keepdims) is not bool or not valid or len(valid) != len(axes):
+        return None
+    given = None if axis is None else tuple(map(int, axis)) if type(axis) is tuple else int(axis)
+    spelled = (("axis", given),) * (axis is not None) + (("keepdims", True),) * keepdims
+    return (
+        _with_attrs(spelling, (("axis", tuple(sorted(valid))), ("keepdims", keepdims)), spelled),
+        args[:1],
+        None,
+    )
+
+
+def _has_dtype(operand: object) -> bool:
+    """Asked of its class, so that no code of a foreign object runs."""
+    return is_plain(operand) or (
+        type(operand).__module__.partition(".")[0] == "numpy" and hasattr(operand, "dtype")
+    )
+
+
+def is_plain(operand: object) -> bool:
+    if type(operand) is np.ndarray or isinstance(operand, np.generic):
+        return operand.dtype.kind in "biufc" and type(operand).__module__ == "numpy"
+    return type(operand) in (hooks.Deferred, bool, int, float, complex)
+
+
+def split(
+    values: tuple[Any, ...], keywords: tuple[str, ...] | None
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """A call's arguments as the hooks have them: the keywords' values come last."""
+    count = len(values) - len(keywords or ())
+    return values[:count], dict(zip(keywords or (), values[count:], strict=True))
+
+
+def bind(
+    spelling: OpSpelling,
+    values: tuple[Any, ...],
+    keywords: tuple[str, ...] | None,
+    chunked_types: tuple[type, ...],
+) -> Bound | str:
+    """Split a call into operands and attrs, or say why it is NumPy's to run."""
+    args, kwargs = split(values, keywords)
+    bound = None
+    if spelling.op.kind is Kind.REDUCTION:
+        bound = _bind_reduction(spelling, args, kwargs)
+    elif spelling.op.name == "clip":
+        bound = _bind_clip(spelling, args, kwargs)
+    elif spelling.op.name == "astype":
+        bound = _bind_astype(spelling, args, kwargs)
+    elif isinstance(spelling.function, np.ufunc):
+        bound = _bind_ufunc(spelling, args, kwargs)
+    if bound is None:
+        return reasons.ARGUMENTS
+    _, operands, out = bound
+    plain = all(is_plain(operand) or type(operand) in chunked_types for operand in operands) and (
+        out is None or (type(out) is np.ndarray and is_plain(out))
+    )
+    return bound if plain else reasons.NOT_PLAIN
+
+
+def is_method(spelling: OpSpelling) -> bool:
+    function = spelling.function.func if isinstance(spelling.function, partial) else spelling.function
+    return getattr(function, "__objclass__", None) is np.ndarray
+
+
+def as_function_call(
+    spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+    """The arguments with which the op's own function does the same, if there are any."""
+    name, kwargs = spelling.op.name, {**kwargs, **dict(spelling.attrs)}
+    if "ufunc" in kwargs or "out" in kwargs or (spelling.operator >= 0 and name == "power"):
+        return None  # `**` has shortcuts that `np.power` lacks
+    if is_method(spelling):
+        if name not in _SAME_AS_FUNCTION and not (name in ("any", "all") and len(args) < 3):
+            return None
+        if name == "copy" and len(args) == 1:
+            kwargs.setdefault("order", "C")
+        if name == "astype" and "dtype" in kwargs:
+            args = (*args, kwargs.pop("dtype"))
+    return args, kwargs
+
+
+def perform(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any], written: Any) -> Any:
+    """The call as it was spelled, also on operands that are not ndarrays."""
+    if spelling.operator >= 0:
+        plain, in_place = tables.OPERATORS[spelling.op.name][1:]
+        return (in_place if written is args[0] else plain)(*args)
+    if spelling is setitem and written is not None:
+        written[...] = args[0]
+        return written
+    assert spelling.function is not None
+    kwargs = kwargs if written is None else {**kwargs, "out": written}
+    if is_method(spelling):
+        name = getattr(spelling.function, "func", spelling.function).__name__
+        return getattr(args[0], name)(*args[1:], **dict(spelling.attrs), **kwargs)
+    return spelling.function(*args, **kwargs)

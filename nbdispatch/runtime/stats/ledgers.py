@@ -1,0 +1,207 @@
+"""What ran where, why, and at what cost."""
+
+import os
+import threading
+import time
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from nbdispatch import reasons
+from nbdispatch.program.ir import Place
+from nbdispatch.runtime.native import MISSING, hooks
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+COPIES = ("to_device", "to_host")
+MOST_SPANS = 128
+
+
+class Key(NamedTuple):
+    """Without an op, the key is a note for the summary."""
+
+    place: Place | None
+    op: str
+    backend: str
+    reason: str
+
+
+@dataclass
+class Row:
+    op: str
+    backend: str
+    calls: int
+    seconds: float
+    bytes: int
+    reason: str
+
+
+def lane_of(work: Key | Row) -> str:
+    """Copies are shown apart from the work of their backend."""
+    return "copies" if work.op in COPIES else work.backend
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.rows: dict[Key, Row] = {}
+
+    def add(self, key: Key, calls: int, seconds: float, nbytes: int) -> None:
+        if key in self.rows:
+            row = self.rows[key]
+            row.calls += calls
+            row.seconds += seconds
+            row.bytes += nbytes
+        else:
+            self.rows[key] = Row(key.op, key.backend, calls, seconds, nbytes, key.reason)
+
+
+@lru_cache(maxsize=512)
+def _anywhere(op: str, backend: str, reason: str) -> Key:
+    return Key(None, op, backend, reason)
+
+
+def merged(rows: Iterable[Row]) -> list[Row]:
+    """One new row for each op, backend and reason, slowest first."""
+    ledger = Ledger()
+    for row in rows:
+        if row.op:
+            ledger.add(_anywhere(row.op, row.backend, row.reason), row.calls, row.seconds, row.bytes)
+    return sorted(ledger.rows.values(), key=lambda row: -row.seconds)
+
+
+class Span(NamedTuple):
+    """A stretch of time between two collections."""
+
+    seconds: float
+    busy: dict[str, float]
+    """The seconds of each lane that did anything."""
+
+
+def _joined(first: Span, second: Span) -> Span:
+    busy = {lane: first.busy.get(lane, 0) + second.busy.get(lane, 0) for lane in first.busy | second.busy}
+    return Span(first.seconds + second.seconds, busy)
+
+
+class History(Ledger):
+    """Work and when it was done. It knows no lines, and so stays small."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.spans: list[Span] = []
+
+    def extend(self, span: Span) -> None:
+        self.spans.append(span)
+        if len(self.spans) > MOST_SPANS:
+            # Any two neighbours that remain are longer than this together, so at most half remain.
+            longest, spans = 4 * sum(span.seconds for span in self.spans) / MOST_SPANS, self.spans[:1]
+            for span in self.spans[1:]:
+                fits = spans[-1].seconds + span.seconds <= longest
+                spans.append(_joined(spans.pop(), span) if fits else span)
+            self.spans = spans
+
+
+class Stats:
+    """A snapshot of the array work done so far, with a row for each op, backend and reason."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        self._rows = rows
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """The rows, slowest first, as dicts of `op`, `backend`, `calls`, `seconds`, `bytes` and `reason`."""
+        return [asdict(row) for row in self._rows]
+
+    def plot(self, measure: str = "time", ax: "Axes | None" = None) -> "Figure":
+        """Bars of "time", "calls" or "bytes" per op, stacked by backend, on `ax` or in a new figure."""
+        from nbdispatch.report.figures import plot
+
+        figure: Figure = plot(self._rows, measure, ax)
+        return figure
+
+    def __repr__(self) -> str:
+        from nbdispatch.report import tables
+
+        return tables.stats_text(self._rows)
+
+    def _repr_html_(self) -> str:
+        from nbdispatch.report import tables
+
+        return tables.stats_html(self._rows)
+
+
+_lock = threading.RLock()
+_total = History()
+_latest = History()
+"""Of the cell that is running, or else the one that ran last."""
+_open: list[Ledger] = []
+_collected_at = time.perf_counter()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # a panel's thread may hold the lock at the fork
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+def collect() -> None:
+    """Move the hooks' counts into the histories and any open ledger."""
+    global _collected_at
+    with _lock:
+        histories = (_total, _latest) if _open else (_total,)
+        work = Ledger()
+        for key, calls, seconds, nbytes, sampled in [] if MISSING else hooks.drain():
+            if key.op:
+                if sampled:
+                    key = Key(key.place, key.op, key.backend, key.reason + reasons.SAMPLED)
+                work.add(_anywhere(key.op, key.backend, key.reason), calls, seconds, nbytes)
+            for ledger in _open:
+                ledger.add(key, calls, seconds, nbytes)
+        busy: dict[str, float] = {}
+        for key, row in work.rows.items():
+            lane = lane_of(key)
+            busy[lane] = busy.get(lane, 0) + row.seconds
+            for history in histories:
+                history.add(key, row.calls, row.seconds, row.bytes)
+        before, _collected_at = _collected_at, time.perf_counter()
+        if _open or busy:  # the time between cells is left out
+            for history in histories:
+                history.extend(Span(_collected_at - before if _open else sum(busy.values()), busy))
+
+
+def open_ledger() -> Ledger:
+    global _latest
+    with _lock:
+        collect()
+        if not _open:
+            _latest = History()
+        _open.append(Ledger())
+        return _open[-1]
+
+
+def close_ledger(ledger: Ledger) -> None:
+    with _lock:
+        collect()
+        _open.remove(ledger)
+
+
+def snapshot(latest_cell: bool = False) -> tuple[list[Row], list[Span]]:
+    with _lock:
+        collect()
+        history = _latest if latest_cell else _total
+        return merged(history.rows.values()), list(history.spans)
+
+
+def total_rows() -> list[Row]:
+    return snapshot()[0]
+
+
+def reset() -> None:
+    global _total, _latest
+    with _lock:
+        collect()
+        _total, _latest = History(), History()

@@ -1,0 +1,1 @@
+"""`--verify`: checking a backend's results against NumPy's."""

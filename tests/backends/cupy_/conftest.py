@@ -1,0 +1,21 @@
+import pytest
+
+from nbdispatch.backends.cupy import CupyDevice
+from nbdispatch.backends.simulated import SimulatedDevice
+from tests.backends.doubles import installed
+
+
+@pytest.fixture
+def machine():
+    with installed() as handle:
+        yield handle
+
+
+@pytest.fixture(params=["double", "simulated", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    if request.param == "double":
+        request.getfixturevalue("machine")
+    made = SimulatedDevice() if request.param == "simulated" else CupyDevice()
+    if request.param == "gpu" and made.missing():
+        pytest.skip(made.missing())
+    return made

@@ -1,0 +1,100 @@
+"""The allow-list and the double against the real CuPy wheel, which imports without a GPU."""
+
+import importlib
+import inspect
+import sys
+
+import numpy as np
+import pytest
+
+from nbdispatch.backends.cupy import calls, signatures
+from nbdispatch.backends.cupy.allowed import ROWS
+from nbdispatch.ops.registry import registry
+from tests.backends.cupy_.calls import Call
+from tests.backends.doubles import installed, memory, modules, routines, runtime
+
+DIRECT = [name for name, row in ROWS.items() if not row.lower and not row.routine and Call(name).exists]
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy", reason="CuPy is not installed")
+
+
+@pytest.mark.parametrize("name", DIRECT)
+def test_cupy_takes_what_a_row_passes(cupy, name):
+    row, routine = ROWS[name], calls.routine(name)
+    args, kwargs = calls.split(row, dict.fromkeys(row.operand_names + row.options.split()))
+    if isinstance(routine, cupy.ufunc):
+        assert not kwargs and any(types.startswith("d" * len(args) + "->") for types in routine.types)
+        return
+    theirs, ours = inspect.signature(routine), signatures.gpu_signature(Call(name).op)
+    theirs.bind(*args, **kwargs)
+    # An argument left at NumPy's default is not passed, so CuPy's default has to mean the same.
+    alike = {
+        "keepdims": (np._NoValue, False),
+        "minlength": (0, None),
+        "rcond": (None, 1e-15),
+        "dtype": (None, float),
+    }
+    for option in kwargs:
+        pair = ours.parameters[option].default, theirs.parameters[option].default
+        assert pair[0] == pair[1] or pair == alike.get(option), option
+
+
+@pytest.mark.parametrize("name", [name for name in ROWS if Call(name).exists])
+def test_rows_use_numpys_names(name):
+    parameters = signatures.gpu_signature(Call(name).op).parameters
+    unknown = set(ROWS[name].operand_names + ROWS[name].options.split()) - set(parameters)
+    assert not unknown or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.4.0", reason="this NumPy lacks the signatures")
+@pytest.mark.parametrize("name", sorted(set(signatures.WRITTEN_OUT) - {"getitem", "setitem"}))
+def test_written_out_signatures_are_numpys(name):
+    theirs = inspect.signature(registry[name].function).parameters
+    ours = inspect.signature(signatures.WRITTEN_OUT[name]).parameters
+    assert [(p.name, p.default) for p in ours.values()] == [
+        (p, theirs[p].default) for p in theirs if p in ours
+    ]
+
+
+def test_the_double_has_only_cupys_names(cupy):
+    for module_name, module in modules.build().items():
+        real = importlib.import_module(module_name) if module_name != "cupy.cuda.memory" else cupy.cuda.memory
+        assert [name for name in vars(module) if not name.startswith("_") and not hasattr(real, name)] == []
+    pairs = [
+        (memory.ndarray, cupy.ndarray),
+        (runtime.Device, cupy.cuda.Device),
+        (runtime.Event, cupy.cuda.Event),
+        (runtime.Stream, cupy.cuda.Stream),
+        (runtime.MemoryPool, cupy.cuda.MemoryPool),
+        (memory.MemoryPointer, cupy.cuda.MemoryPointer),
+    ]
+    for double, real in pairs:
+        assert [name for name in vars(double) if not hasattr(real, name) and name != "__weakref__"] == []
+    assert all(hasattr(cupy.cuda.memory.PooledMemory, name) for name in ("ptr", "size"))
+
+
+@pytest.mark.parametrize("name", routines.SIGNATURES)
+def test_the_double_has_cupys_parameters(cupy, name):
+    arrays, rest = routines.SIGNATURES[name]
+    assert [part.lstrip("*") for part in arrays + rest] == list(
+        inspect.signature(calls.routine(name)).parameters
+    )
+
+
+def test_the_double_refuses_host_data_as_cupy_does(machine):
+    cupy = sys.modules["cupy"]
+    array = cupy.arange(3)
+    assert not isinstance(array, np.ndarray)
+    for misuse in (lambda: np.asarray(array), lambda: array + np.ones(3), lambda: cupy.sum([1, 2])):
+        with pytest.raises(TypeError):
+            misuse()
+
+
+def test_installing_the_double_restores_what_was_there():
+    before = sys.modules.get("cupy")
+    with installed():
+        assert sys.modules["cupy"].ndarray is memory.ndarray
+    assert sys.modules.get("cupy") is before
