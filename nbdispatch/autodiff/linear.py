@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbdispatch.autodiff.reductions import kept
-from nbdispatch.autodiff.rules import RULES, Joint, NoGradient, Path, decomposed, rule
+from nbdispatch.autodiff.rules import Decompositions, Joint, NoGradient, Path, Rules
 from nbdispatch.numpy._function import named
 
 
@@ -182,36 +182,37 @@ def _cross(a: Any, b: Any) -> Any:
     return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
 
 
-rule("matmul linalg.matmul", _left, _right)
-RULES["einsum"] = Joint(_einsum, range(64))
-rule("linalg.solve", _solve_left, _solve_right)
-rule("linalg.inv", lambda g, y, a: -y.mT @ g @ y.mT)
-rule("linalg.det", lambda g, y, a: _log_det(g * y, a))
-rule("linalg.slogdet", lambda g, y, a: _log_det(g[1], a))
-rule("linalg.cholesky", _cholesky)
-rule("linalg.eigh", _eigh)
-rule("linalg.svdvals", _singular_values)
-rule("linalg.svd", _svd)
-rule("linalg.pinv", _pinv)
-rule("linalg.norm", _euclidean)
-decomposed("linalg.norm", _norm)
-decomposed("linalg.vector_norm", _vector_norm)
-decomposed(
-    "linalg.matrix_norm", lambda x, *, keepdims=False, ord="fro": np.linalg.norm(x, ord, (-2, -1), keepdims)
-)
-decomposed("linalg.eigvalsh", lambda a, UPLO="L": np.linalg.eigh(a, UPLO)[0])
-decomposed("linalg.matrix_power", _matrix_power)
-decomposed("linalg.multi_dot", lambda arrays: reduce(np.matmul, arrays))
-decomposed("dot", _dot)
-decomposed("tensordot linalg.tensordot", _tensordot)
-decomposed("inner", lambda a, b: _tensordot(a, b, (-1, -1))[()] if np.ndim(a) and np.ndim(b) else _dot(a, b))
-decomposed("vdot", lambda a, b: np.ravel(a) @ np.ravel(b))
-decomposed(
-    "vecdot linalg.vecdot",
-    lambda a, b, *, axis=-1: np.sum(np.moveaxis(a, axis, -1) * np.moveaxis(b, axis, -1), axis=-1),
-)
-decomposed("outer linalg.outer", lambda a, b: np.ravel(a)[:, None] * np.ravel(b))
-decomposed("kron", _kron)
-decomposed("cross linalg.cross", _cross)
-decomposed("trace", lambda a, offset=0, axis1=0, axis2=1: np.diagonal(a, offset, axis1, axis2).sum(-1))
-decomposed("linalg.trace", lambda x, *, offset=0: np.trace(x, offset, -2, -1))
+RULES: Rules = {
+    "matmul linalg.matmul": (_left, _right),
+    "einsum": Joint(_einsum, range(64)),
+    "linalg.solve": (_solve_left, _solve_right),
+    "linalg.inv": lambda g, y, a: -y.mT @ g @ y.mT,
+    "linalg.det": lambda g, y, a: _log_det(g * y, a),
+    "linalg.slogdet": lambda g, y, a: _log_det(g[1], a),
+    "linalg.cholesky": _cholesky,
+    "linalg.eigh": _eigh,
+    "linalg.svdvals": _singular_values,
+    "linalg.svd": _svd,
+    "linalg.pinv": _pinv,
+    "linalg.norm": _euclidean,
+}
+DECOMPOSED: Decompositions = {
+    "linalg.norm": _norm,
+    "linalg.vector_norm": _vector_norm,
+    "linalg.matrix_norm": lambda x, *, keepdims=False, ord="fro": np.linalg.norm(x, ord, (-2, -1), keepdims),
+    "linalg.eigvalsh": lambda a, UPLO="L": np.linalg.eigh(a, UPLO)[0],
+    "linalg.matrix_power": _matrix_power,
+    "linalg.multi_dot": lambda arrays: reduce(np.matmul, arrays),
+    "dot": _dot,
+    "tensordot linalg.tensordot": _tensordot,
+    "inner": lambda a, b: _tensordot(a, b, (-1, -1))[()] if np.ndim(a) and np.ndim(b) else _dot(a, b),
+    "vdot": lambda a, b: np.ravel(a) @ np.ravel(b),
+    "vecdot linalg.vecdot": lambda a, b, *, axis=-1: np.sum(
+        np.moveaxis(a, axis, -1) * np.moveaxis(b, axis, -1), axis=-1
+    ),
+    "outer linalg.outer": lambda a, b: np.ravel(a)[:, None] * np.ravel(b),
+    "kron": _kron,
+    "cross linalg.cross": _cross,
+    "trace": lambda a, offset=0, axis1=0, axis2=1: np.diagonal(a, offset, axis1, axis2).sum(-1),
+    "linalg.trace": lambda x, *, offset=0: np.trace(x, offset, -2, -1),
+}

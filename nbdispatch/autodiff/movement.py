@@ -1,7 +1,6 @@
 """Gradient rules for ops that move, repeat or drop elements."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,19 +8,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbdispatch.autodiff.reductions import along
-from nbdispatch.autodiff.rules import (
-    ONE_RESULT_EACH,
-    RULES,
-    Atomic,
-    Joint,
-    NoGradient,
-    Path,
-    decomposed,
-    rule,
-)
+from nbdispatch.autodiff.rules import Atomic, Decompositions, Joint, NoGradient, Path, Rules
 from nbdispatch.numpy._function import named
 from nbdispatch.ops.registry import registry
 from nbdispatch.ops.signatures import signature_of
+from nbdispatch.ops.tables import FACTS
 
 _COPYING_PADS = ("constant", "edge", "reflect", "symmetric", "wrap")
 
@@ -91,10 +82,9 @@ def _moved(
     return scattered(g, (sources,), (np.size(operand) + 1,))[1:].reshape(np.shape(operand))
 
 
-def moves(names: str, data: range | tuple[int, ...] = (0,)) -> None:
+def _moving(names: str, data: range | tuple[int, ...] = (0,)) -> Rules:
     """`data` has the positions of the arguments whose elements are moved."""
-    for name in names.split():
-        RULES[name] = Joint(partial(_moved, name, data), data)
+    return {name: Joint(partial(_moved, name, data), data) for name in names.split()}
 
 
 def _reshaped(g: Any, a: Any, order: str | None = "C") -> Any:
@@ -140,7 +130,7 @@ def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> An
     return start * (1 - steps) + stop * steps
 
 
-_DIRECT: dict[str, Callable[..., Any]] = {
+RULES: Rules = {
     "getitem": lambda g, y, a, index: scattered(g, index, a.shape),
     "<scattered>": lambda g, y, values, index, shape: g[index],
     "reshape": lambda g, y, a, shape=None, order="C", *, newshape=None: _reshaped(g, a, order),
@@ -154,23 +144,23 @@ _DIRECT: dict[str, Callable[..., Any]] = {
     "roll": lambda g, y, a, shift, axis=None: np.roll(g, (-np.asarray(shift, np.intp)).tolist(), axis),
     "broadcast_to": lambda g, y, array, shape: g,
     "ascontiguousarray asfortranarray": lambda g, y, a, dtype=None: g,
+    "<updated>": (lambda g, y, array, values, index: updated(g, 0, index), _stored),
+    "concatenate": Joint(_concatenated, (0,)),
+    **_moving("""
+        array_split block column_stack delete diag diagflat diagonal dsplit dstack fft.fftshift fft.ifftshift
+        fliplr flipud hsplit hstack linalg.diagonal pad repeat rollaxis rot90 split stack take take_along_axis
+        tile tril triu unstack vsplit vstack
+    """),
+    **_moving("append", (0, 1)),
+    **_moving("insert", (0, 2)),
+    **_moving("choose compress extract", (1,)),
+    **_moving(" ".join(name for name, facts in FACTS.items() if facts.one_result_each), range(64)),
 }
-for _names, _vjp in _DIRECT.items():
-    rule(_names, _vjp)
-rule("<updated>", lambda g, y, array, values, index: updated(g, 0, index), _stored)
-RULES["concatenate"] = Joint(_concatenated, (0,))
-moves("""
-    array_split block column_stack delete diag diagflat diagonal dsplit dstack fft.fftshift fft.ifftshift
-    fliplr flipud hsplit hstack linalg.diagonal pad repeat rollaxis rot90 split stack take take_along_axis
-    tile tril triu unstack vsplit vstack
-""")
-moves("append", (0, 1))
-moves("insert", (0, 2))
-moves("choose compress extract", (1,))
-moves(" ".join(ONE_RESULT_EACH), range(64))
-decomposed("asarray asanyarray", _as_array)
-decomposed("array", partial(_as_array, copy=True))
-decomposed("full", _full)
-decomposed("full_like", _full_like)
-decomposed("sort", _sorted)
-decomposed("linspace", _linspace)
+DECOMPOSED: Decompositions = {
+    "asarray asanyarray": _as_array,
+    "array": partial(_as_array, copy=True),
+    "full": _full,
+    "full_like": _full_like,
+    "sort": _sorted,
+    "linspace": _linspace,
+}

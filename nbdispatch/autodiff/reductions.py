@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from nbdispatch.autodiff.rules import decomposed, rule
+from nbdispatch.autodiff.rules import Decompositions, Rules
 
 
 def _axes(a: Any, axis: Any) -> tuple[int, ...]:
@@ -134,21 +134,25 @@ def _reducing(function: Any) -> Any:
     return lambda array, axis=0, *, keepdims=False: function(array, axis=axis, keepdims=keepdims)
 
 
-rule("sum", _sum)
-rule("mean", _mean)
-rule("max min nanmax nanmin", _extreme)
-rule("var", _var)
-rule("std", _std)
-rule("prod", _prod)
-rule("cumsum", _cumsum)
-decomposed("cumprod", _cumprod)
-decomposed("diff", _diff)
-decomposed("average", _average)
-decomposed("median", _median)
-decomposed("nansum", _nansum)
-decomposed("nanmean", _nanmean)
-decomposed("ptp", _ptp)
-decomposed("add.reduce", _reducing(np.sum))
-decomposed("multiply.reduce", _reducing(np.prod))
-decomposed("maximum.reduce", _reducing(np.max))
-decomposed("minimum.reduce", _reducing(np.min))
+RULES: Rules = {
+    "sum": _sum,
+    "mean": _mean,
+    "max min nanmax nanmin": _extreme,
+    "var": _var,
+    "std": _std,
+    "prod": _prod,
+    "cumsum": _cumsum,
+}
+DECOMPOSED: Decompositions = {
+    "cumprod": _cumprod,
+    "diff": _diff,
+    "average": _average,
+    "median": _median,
+    "nansum": _nansum,
+    "nanmean": _nanmean,
+    "ptp": _ptp,
+    "add.reduce": _reducing(np.sum),
+    "multiply.reduce": _reducing(np.prod),
+    "maximum.reduce": _reducing(np.max),
+    "minimum.reduce": _reducing(np.min),
+}

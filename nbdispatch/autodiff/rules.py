@@ -1,4 +1,4 @@
-"""What a gradient rule is, and the tables that the files of rules fill.
+"""What a gradient rule is.
 
 A vjp is called as `vjp(g, y, *args, **kwargs)`, with the gradient of the result, the result and the op's own
 arguments, and returns the gradient of one operand. The tape sums or broadcasts that to the operand's shape.
@@ -10,10 +10,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from nbdispatch.numpy._calls import Args, Call, Kwargs, Primitive
-from nbdispatch.ops.op import Kind, Op
-from nbdispatch.ops.tables import words
+from nbdispatch.ops.op import Kind, Op, Vjp
 
-Vjp = Callable[..., Any]
 Path = tuple[int, ...]
 """An operand's position among the arguments, and then within lists."""
 
@@ -25,36 +23,17 @@ class Joint(NamedTuple):
     positions: range | tuple[int, ...]
 
 
-RULES: dict[str, tuple[Vjp, ...] | Joint] = {}
+GradientRule = tuple[Vjp, ...] | Joint
 """A tuple has a vjp for each leading argument."""
-
-DECOMPOSED: dict[str, Callable[..., Any]] = {}
+Rules = dict[str, GradientRule | Vjp]
+"""A key may name several ops. A vjp alone is for the first argument."""
+Decompositions = dict[str, Callable[..., Any]]
 """Ops that are written with other ops. NotImplemented leaves a call to the op's rule."""
-
-STEPWISE = words("ceil fix floor floor_divide imag rint round sign trunc")
-"""Their gradient is zero wherever it exists."""
-
-SHAPED_LIKE = words("empty_like ones_like zeros_like")
-"""They read no values, but traced values may be stored in their results."""
-
-READ_NO_OPERANDS = words("add subtract")
-"""Their vjps use the gradient alone."""
-
-ONE_RESULT_EACH = words("atleast_1d atleast_2d atleast_3d broadcast_arrays meshgrid")
-"""Each operand has a result of its own, which may be a view of it."""
 
 
 class NoGradient(NotImplementedError):
     def __init__(self, op: str, condition: str = "") -> None:
         super().__init__(f"{op} has no gradient{' ' * bool(condition)}{condition}")
-
-
-def rule(names: str, *vjps: Vjp) -> None:
-    RULES.update(dict.fromkeys(names.split(), vjps))
-
-
-def decomposed(names: str, function: Callable[..., Any]) -> None:
-    DECOMPOSED.update(dict.fromkeys(names.split(), function))
 
 
 class Atomic(Primitive):

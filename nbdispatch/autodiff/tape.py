@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.autodiff.objects import Remembered
-from nbdispatch.autodiff.rules import Vjp
 from nbdispatch.autodiff.snapshots import Snapshots
 from nbdispatch.numpy._calls import Args, Kwargs
 from nbdispatch.numpy._function import named
+from nbdispatch.ops.op import Vjp
 
 _levels = itertools.count()
 _WORTH_BROADCASTING = 4096

@@ -8,38 +8,21 @@ from typing import Any, NoReturn
 import numpy as np
 
 from nbdispatch.autodiff.movement import updated
-from nbdispatch.autodiff.rules import (
-    DECOMPOSED,
-    ONE_RESULT_EACH,
-    READ_NO_OPERANDS,
-    RULES,
-    SHAPED_LIKE,
-    STEPWISE,
-    NoGradient,
-    Path,
-    Vjp,
-)
+from nbdispatch.autodiff.rules import NoGradient, Path
 from nbdispatch.autodiff.snapshots import Snapshots, is_unchanged
 from nbdispatch.autodiff.tape import Tape
 from nbdispatch.autodiff.users import UsersCall
-from nbdispatch.autodiff.vjps import check_arguments, vjp_for
+from nbdispatch.autodiff.vjps import DECOMPOSED, RULES, check_arguments, vjp_for
 from nbdispatch.numpy import _hooks
 from nbdispatch.numpy._array import Array
 from nbdispatch.numpy._calls import DEEPEST, INERT, Args, Handle, Kwargs, Primitive, rebuilt
 from nbdispatch.numpy._composite import Composite
 from nbdispatch.numpy._function import named
-from nbdispatch.numpy._operators import (
-    COMPARISONS,
-    GETITEM,
-    UNARY,
-    Method,
-    Operators,
-    innermost,
-    special_name,
-)
+from nbdispatch.numpy._operators import GETITEM, Method, Operators, innermost
 from nbdispatch.ops.guesses import did_you_mean
+from nbdispatch.ops.op import Op, Vjp
 from nbdispatch.ops.signatures import signature_of
-from nbdispatch.ops.tables import OPERATORS, words
+from nbdispatch.ops.tables import ALIASES, OPERATORS, facts_of
 
 Found = list[tuple[Path, "Tracer"]]
 
@@ -49,10 +32,6 @@ _ESCAPES = (
     "functions and operators on it (`X @ w`, not `X.dot(w)`), build arrays with np.stack or xp.array, "
     "and store it only in arrays made by np.zeros_like"
 )
-_METHODS = words("""
-    all any argmax argmin argsort choose clip conj conjugate cumprod cumsum diagonal dot max mean min
-    nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var
-""")
 
 
 @_hooks.own
@@ -178,10 +157,10 @@ def _method(name: str) -> Method:
     return lambda self, /, *args, **kwargs: named(name)._apply((self, *args), kwargs)
 
 
-def _in_place(op: str) -> Method:
+def _in_place(function: Method) -> Method:
     def in_place(self: Tracer, other: Any) -> Any:
         __tracebackhide__ = True
-        new = OPERATORS[op][1](self, other)
+        new = function(self, other)
         if not self._tape.is_open or type(innermost(self)) is not np.ndarray:
             return new
         fits = type(new) is Tracer and (new.shape, new.dtype) == (self.shape, self.dtype)
@@ -191,10 +170,13 @@ def _in_place(op: str) -> Method:
     return in_place
 
 
-for _name in _METHODS:
-    setattr(Tracer, _name, _method(_name))
-for _op in OPERATORS.keys() - UNARY - COMPARISONS:
-    setattr(Tracer, special_name(_op, "i"), _in_place(_op))
+for _name in vars(np.ndarray).keys() - vars(Tracer).keys():
+    _facts = facts_of(ALIASES.get(_name, _name))
+    if _facts.method in ("same", "similar") and not _facts.writes_first:
+        setattr(Tracer, _name, _method(_name))
+for _operator in OPERATORS.values():
+    if _operator.in_place:
+        setattr(Tracer, _operator.method("i"), _in_place(_operator.function))
 
 
 def _tracers(things: Any, path: Path = ()) -> Iterator[tuple[Path, Tracer]]:
@@ -233,11 +215,11 @@ def _is_discrete(result: Any) -> bool:
 
 def _trace(primitive: Primitive, args: Args, kwargs: Kwargs) -> Any:
     __tracebackhide__ = True
-    name = primitive._op.name
+    op, name = primitive._op, primitive._op.name
     if primitive._writes or (kwargs and kwargs.get("out") is not None):
         raise NoGradient(name, "when it writes to an array that is not traced. Write `a = a + x`")
     if isinstance(primitive, Composite) and not primitive._vjp:
-        return primitive._op.function(*args, **kwargs)
+        return op.function(*args, **kwargs)
     if name in DECOMPOSED:
         check_arguments(name, DECOMPOSED[name], len(args), tuple(kwargs))
         if (result := DECOMPOSED[name](*args, **kwargs)) is not NotImplemented:
@@ -253,19 +235,19 @@ def _trace(primitive: Primitive, args: Args, kwargs: Kwargs) -> Any:
     result = primitive._apply(values, kwargs)
     if not tape.is_open:
         return result
-    if name in STEPWISE and type(result) is Array and any(result is own._value for _, own in found):
+    if op.stepwise and type(result) is Array and any(result is own._value for _, own in found):
         raise NoGradient(name, "when it writes to a traced array. Assign its result")
     kind = result.dtype.kind if hasattr(result, "dtype") else ""
-    if name in STEPWISE or (kind != "f" and _is_discrete(result)):
+    if op.stepwise or (kind != "f" and _is_discrete(result)):
         return result
-    parents, kept = _parents(name, found, values, kwargs), values
-    if name not in READ_NO_OPERANDS:
+    parents, kept = _parents(op, found, values, kwargs), values
+    if not op.linear:
         kept, kwargs = _as_they_are(tape, found, values), kwargs and tape.snapshots.of(kwargs)
-    if kind == "f" and type(primitive._op.function) is np.ufunc:
+    if kind == "f" and type(op.function) is np.ufunc:
         return Tracer(result, tape, tape.add((result.shape, parents, result, kept, kwargs, None)))
 
     def traced(value: Any, part: int | None) -> Any:
-        if name in ONE_RESULT_EACH and part is not None and _is_view_of_constant(value, args[part], tape):
+        if op.one_result_each and part is not None and _is_view_of_constant(value, args[part], tape):
             return value
         new = Tracer(value, tape, tape.add((value.shape, parents, result, kept, kwargs, part)))
         for _, operand in found:
@@ -356,12 +338,12 @@ def _peel(args: Args, operands: int) -> tuple[Tape | None, Found, Args]:
     return tape, own, tuple(values)
 
 
-def _parents(name: str, found: Found, args: Args, kwargs: Kwargs) -> list[tuple[Vjp, int]]:
-    if rule := RULES.get(name):
-        return [(vjp_for(name, rule, path, len(args), *kwargs), tracer._node) for path, tracer in found]
-    if name in SHAPED_LIKE:
+def _parents(op: Op, found: Found, args: Args, kwargs: Kwargs) -> list[tuple[Vjp, int]]:
+    if rule := RULES.get(op.name):
+        return [(vjp_for(op.name, rule, path, len(args), *kwargs), tracer._node) for path, tracer in found]
+    if op.reads_no_values:  # but traced values may be stored in its result
         return []
-    raise NoGradient(name)
+    raise NoGradient(op.name)
 
 
 def _is_view(view: Any, of: Any) -> bool:

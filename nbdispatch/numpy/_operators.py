@@ -10,20 +10,16 @@ import numpy as np
 from nbdispatch.numpy import _hooks
 from nbdispatch.numpy._calls import Args, Handle, Kwargs, Primitive
 from nbdispatch.numpy._function import function_for, named
+from nbdispatch.ops.op import Operator
 from nbdispatch.ops.registry import registry
-from nbdispatch.ops.tables import OPERATORS, words
+from nbdispatch.ops.tables import OPERATORS, QUERIES
 from nbdispatch.runtime.scopes import recording
 
 Method = Callable[..., Any]
 
 GETITEM, SETITEM = named("getitem"), named("setitem")
-COMPARISONS = words("less less_equal equal not_equal greater greater_equal")
-UNARY = words("negative positive invert absolute")
-# These read an array's type, and none of its values.
-_ASK_THE_TYPE = {
-    *(np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj, np.may_share_memory, np.ndim),
-    *(np.result_type, np.shares_memory),
-}
+_ASK_THE_TYPE = {np.may_share_memory, np.shares_memory, *(getattr(np, name) for name in QUERIES)}
+"""These read none of an array's values."""
 
 
 def innermost(thing: Any) -> Any:
@@ -102,7 +98,7 @@ class Operators(Handle):
     imag = property(lambda self: named("imag")(self))
 
 
-def _operator_methods(op: str) -> Iterator[tuple[str, Method]]:
+def _operator_methods(op: str, spelled: Operator) -> Iterator[tuple[str, Method]]:
     apply = Primitive(registry[op], _hooks.for_operator(op))._apply
 
     def unary(self: Handle) -> Any:
@@ -117,15 +113,11 @@ def _operator_methods(op: str) -> Iterator[tuple[str, Method]]:
         __tracebackhide__ = True
         return apply((other, self))
 
-    yield special_name(op), unary if op in UNARY else forward
-    if op not in UNARY | COMPARISONS:
-        yield special_name(op, "r"), reflected
+    yield spelled.method(), unary if spelled.is_unary else forward
+    if spelled.in_place:
+        yield spelled.method("r"), reflected
 
 
-def special_name(op: str, prefix: str = "") -> str:
-    return f"__{prefix}{OPERATORS[op][1].__name__.rstrip('_')}__"
-
-
-for _op in OPERATORS:
-    for _name, _method in _operator_methods(_op):
+for _op, _operator in OPERATORS.items():
+    for _name, _method in _operator_methods(_op, _operator):
         setattr(Operators, _name, _method)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbdispatch.ops import tables
 from nbdispatch.ops.op import Kind, Op, Pairs
+from nbdispatch.ops.registry import of_ufunc
 
 DType = np.dtype[Any]
 CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
@@ -15,14 +15,6 @@ CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
 REJECTED = "NumPy rejects these dtypes"
 
 _ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
-_REDUCTIONS: dict[str, np.ufunc] = {
-    "sum": np.add,
-    "mean": np.add,
-    "min": np.minimum,
-    "max": np.maximum,
-    "any": np.logical_or,
-    "all": np.logical_and,
-}
 
 
 class Unsupported(Exception):
@@ -44,10 +36,7 @@ class Loop(NamedTuple):
 
 def depends_on_strides(ufunc: np.ufunc, dtype: DType) -> bool:
     """Whether a reversed or overlapping operand can make NumPy pick a loop with other last bits."""
-    if dtype.kind not in "fc":
-        return False
-    blind = tables.STRIDE_BLIND if dtype.kind == "f" else tables.STRIDE_BLIND_COMPLEX
-    return ufunc is not CLIP and ufunc.__name__ not in blind
+    return dtype.kind in "fc" and dtype.kind not in of_ufunc(ufunc).exact
 
 
 def is_supported(dtype: DType) -> bool:
@@ -105,7 +94,7 @@ def _resolve(
     first = operands[0].type
     if op.kind is Kind.REDUCTION:
         dtype = op.function(np.ones(1, first)).dtype
-        return Loop(_REDUCTIONS[op.name], (dtype,), dtype)
+        return Loop(op.reduces_with, (dtype,), dtype)
     if op.name in ("astype", "setitem"):
         return _cast_loop(first, dict(attrs)["dtype"] if target is None else target)
     if op.name in ("where", "clip") and operands[0].is_scalar:
@@ -116,7 +105,7 @@ def _resolve(
     if op.name == "clip":
         return _ufunc_loop(dict(attrs).get("ufunc", CLIP), operands, target)
     assert isinstance(op.function, np.ufunc)
-    if op.name.startswith("special.") and op.function.__name__ not in tables.SPECIAL:
+    if op.name.startswith("special.") and not op.fusable:
         raise Unsupported("this SciPy function may warn or raise from inside its loop")
     ufunc = op.function if exponent is None else _power_shortcut(np.dtype(first), exponent)
     return _ufunc_loop(ufunc, operands, target)

@@ -12,6 +12,7 @@ import numpy as np
 from nbdispatch.ops import tables
 from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.ops.op import Kind, Op
+from nbdispatch.ops.signatures import ufunc_operands
 
 registry: dict[str, Op] = {}
 """Names are relative to `numpy`: `add`, `linalg.solve`, `add.reduce`. SciPy's are `special.erf`."""
@@ -23,10 +24,15 @@ _log = logging.getLogger("nbdispatch")
 _KIND_OF = {name: kind for kind, names in tables.KINDS.items() for name in names}
 
 
-def _kind(name: str, function: object) -> Kind:
+def _make(name: str, function: Callable[..., Any]) -> Op:
+    facts = vars(tables.facts_of(name))
+    kind = Kind.RANDOM if name.startswith("random.") else _KIND_OF.get(name, Kind.OTHER)
     if isinstance(function, np.ufunc):
-        return Kind.ELEMENTWISE if function.signature is None and function.nout == 1 else Kind.OTHER
-    return Kind.RANDOM if name.startswith("random.") else _KIND_OF.get(name, Kind.OTHER)
+        facts = facts | {"arity": function.nin}
+        if function.signature is None and function.nout == 1:
+            kind = Kind.ELEMENTWISE
+            facts["kernel_parameters"] = f"{ufunc_operands(function.nin)} out" if facts["fusable"] else ""
+    return Op(name, function, kind, **facts)
 
 
 def add(op: Op) -> None:
@@ -37,7 +43,7 @@ def add(op: Op) -> None:
 def _register(name: str, function: Callable[..., Any]) -> Op:
     name = tables.ALIASES.get(name, name)
     if name not in registry:
-        add(Op(name, function, _kind(name, function)))
+        add(_make(name, function))
     return by_callee.setdefault(function, registry[name])
 
 
@@ -78,6 +84,13 @@ def op_of(callee: Any) -> Op | None:
     return by_callee.get(function) if type(function).__hash__ is not None else None
 
 
+def of_ufunc(ufunc: np.ufunc) -> Op:
+    """The op whose row describes a loop. That of `x ** 2` is `square`, and that of `sum` is `add`."""
+    op = registry["clip"] if ufunc.__name__ == "clip" else op_of(ufunc)
+    assert op
+    return op
+
+
 def find(name: str) -> Op:
     if not isinstance(name, str):
         raise TypeError(f"an op is named by a string, not by {type(name).__name__}")
@@ -94,5 +107,5 @@ def find(name: str) -> Op:
 for _name, _function in _numpy_callables():
     if _name not in tables.NOT_OPS:
         _register(_name, _function)
-registry["getitem"] = Op("getitem", operator.getitem, Kind.OTHER)
-registry["setitem"] = Op("setitem", operator.setitem, Kind.ELEMENTWISE)
+registry["getitem"] = _make("getitem", operator.getitem)
+registry["setitem"] = _make("setitem", operator.setitem)

@@ -16,8 +16,12 @@ _UFUNC_KEYWORDS = "casting='same_kind', order='K', dtype=None, subok=True, signa
 _NOT_LITERAL = re.compile(r"=(?:<no value>|np\._NoValue|float|int)(?=,|$)")
 
 
+def ufunc_operands(arity: int) -> str:
+    return "x" if arity == 1 else " ".join(f"x{n + 1}" for n in range(arity))
+
+
 def _from_ufunc(ufunc: np.ufunc) -> str:
-    operands = "x" if ufunc.nin == 1 else ", ".join(f"x{n + 1}" for n in range(ufunc.nin))
+    operands = ufunc_operands(ufunc.nin).replace(" ", ", ")
     own = "axes=None, axis=None, keepdims=False" if ufunc.signature else "where=True"
     return (
         f"{operands}, /, out={None if ufunc.nout == 1 else (None,) * ufunc.nout}, *, {own}, {_UFUNC_KEYWORDS}"

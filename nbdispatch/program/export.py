@@ -28,7 +28,7 @@ def _number(value: complex) -> str:
     return repr(value) if not isinstance(value, float) or math.isfinite(value) else f"float({str(value)!r})"
 
 
-class _Writer:
+class _PythonWriter:
     def __init__(self, listing: Listing, module: str) -> None:
         self.listing, self.module = listing, module
         self.texts: dict[Ref, str] = {ref: name for name, ref in listing.inputs.items()}
@@ -87,7 +87,7 @@ class _Writer:
         if op in ("getitem", "setitem"):
             item = f"{self.operand(args[0])}[{index_text(args[1], self.text)}]"
             return item if op == "getitem" else f"{item} = {self.text(args[2])}"
-        symbol = OPERATORS[op][0]
+        symbol = OPERATORS[op].symbol
         if statement.spelling is Spelling.IN_PLACE:
             return f"{self.text(args[0])} {symbol}= {self.text(args[1])}"
         if len(args) == 1:
@@ -112,7 +112,7 @@ def mismatch(check: Statement) -> str:
     return f"the recorded code {what}{where} that is different for these inputs; record it again with them"
 
 
-def _body(listing: Listing, writer: _Writer) -> list[str]:
+def _body(listing: Listing, writer: _PythonWriter) -> list[str]:
     """A variable is used again once its value is dead, so the function keeps few arrays alive."""
     updated = {
         statement.args[0] for statement in listing.statements if statement.spelling is Spelling.IN_PLACE
@@ -163,5 +163,5 @@ def to_python(listing: Listing, library: str) -> str:
     module, imports, special = _MODULES[library]
     imports += f"\n{special}" * any(statement.op.startswith("special.") for statement in listing.statements)
     checks = [_type_check(name, listing.types[ref.number]) for name, ref in listing.inputs.items()]
-    body = "\n    ".join([*checks, *_body(listing, _Writer(listing, module))])
+    body = "\n    ".join([*checks, *_body(listing, _PythonWriter(listing, module))])
     return f"{imports}\n\n\ndef program({', '.join(listing.inputs)}):\n    {body}\n"

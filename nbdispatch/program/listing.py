@@ -19,11 +19,6 @@ MOST_LEVELS = 16
 """Of lists, tuples and dicts inside an argument or a result."""
 
 ATTRIBUTES = words("T mT real imag")
-_NEVER = words("""
-    apply_along_axis apply_over_axes asmatrix bmat fromfile fromfunction fromiter fromregex fromstring
-    genfromtxt load loadtxt mask_indices piecewise save savetxt savez savez_compressed tobytes
-    tofile tolist
-""")
 _RESERVED = re.compile(
     r"t[0-9]+|np|cp|special|abs|bool|complex|float|int|slice|Ellipsis|ValueError|program|__debug__"
 )
@@ -102,7 +97,7 @@ class Listing:
 
 def is_recordable(op: Op) -> bool:
     """Not what draws random numbers, touches files, calls back or turns an array into Python objects."""
-    return op.kind not in (Kind.RANDOM, Kind.COMPOSITE) and op.name not in _NEVER
+    return op.kind not in (Kind.RANDOM, Kind.COMPOSITE) and op.recordable
 
 
 def refs_in(tree: Any) -> Iterator[Ref]:

@@ -173,8 +173,7 @@ def _is_allowed(statement: Statement) -> bool:
             return op in ATTRIBUTES and count == 1 and starts_with_value
         case Spelling.IN_PLACE:
             return (
-                op in OPERATORS
-                and OPERATORS[op][1] is not OPERATORS[op][2]
+                bool(op in OPERATORS and OPERATORS[op].in_place)
                 and count == 2
                 and starts_with_value
                 and statement.result is None
@@ -184,9 +183,7 @@ def _is_allowed(statement: Statement) -> bool:
                 (2, False) if op == "getitem" else (3, True)
             )
         case Spelling.OPERATOR:
-            return op in OPERATORS and count == (
-                1 if op in ("negative", "positive", "invert", "absolute") else 2
-            )
+            return op in OPERATORS and count == find(op).arity
     if op.startswith("special."):
         import_module("scipy.special")
     found = find(op)

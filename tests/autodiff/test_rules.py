@@ -3,7 +3,8 @@ import pytest
 
 import nbdispatch as nd
 import nbdispatch.numpy as xp
-from nbdispatch.autodiff import rules, tracer
+from nbdispatch.autodiff import tracer, vjps
+from nbdispatch.ops.tables import facts_of
 from tests.autodiff.cases import CALLS, INPUTS, NAMES
 from tests.numpy_.support import calls, on_device
 
@@ -73,7 +74,7 @@ def test_every_op_that_claims_a_gradient_has_a_case(monkeypatch):
     built_in = [name for name in nd.registry if nd.registry[name].attrs is not None]
     claimed = {name for name in built_in if nd.registry[name].differentiable}
     assert claimed - seen == set()
-    assert len(claimed - rules.STEPWISE) >= 80
+    assert sum(not facts_of(name).stepwise for name in claimed) >= 80
 
 
 @pytest.mark.parametrize("size", [3, 300])
@@ -81,6 +82,6 @@ def test_every_op_that_claims_a_gradient_has_a_case(monkeypatch):
 def test_the_check_can_fail(monkeypatch, size, error):
     x = np.linspace(0, 1, size)
     assert nd.check_grad(np.sin, x)
-    monkeypatch.setitem(rules.RULES, "sin", (lambda g, y, x: error * g * np.cos(x),))
+    monkeypatch.setitem(vjps.RULES, "sin", (lambda g, y, x: error * g * np.cos(x),))
     with pytest.raises(AssertionError, match="sin for argument 0"):
         nd.check_grad(np.sin, x)

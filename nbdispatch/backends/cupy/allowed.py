@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nbdispatch.backends.cupy import formulas, guards, indexing, lowerings, routines
+from nbdispatch.backends.cupy import guards, indexing, lowerings, routines
 from nbdispatch.backends.cupy.expressions import Store, reduced
 from nbdispatch.backends.cupy.guards import Guard, Need, arrays, axes, one_of, scalars
 from nbdispatch.backends.cupy.indexing import Given
+from nbdispatch.ops import tables
 from nbdispatch.ops.registry import registry
+from nbdispatch.ops.signatures import ufunc_operands
 from nbdispatch.program.ir import DType
 
 INTEGER = "bBhHiIlLqQ"
@@ -23,8 +25,8 @@ ANY = NOT_HALF + "e"
 
 
 @dataclass(frozen=True)
-class Row:
-    """Parameters go by NumPy's names. One that is not listed must be left at its default."""
+class Permit:
+    """The terms on which the GPU takes an op. A parameter that is not listed must be left at its default."""
 
     operands: str
     """Those that may be arrays. By default CuPy gets them by position, or by name if they end in `=`."""
@@ -41,7 +43,6 @@ class Row:
     """The options that are lengths of axes, which shrink with the arrays in a rehearsal."""
     rehearse: Callable[[Given], Given] | None = None
     """Changes the arguments for the rehearsal."""
-    writes: bool = False
 
     @property
     def operand_names(self) -> list[str]:
@@ -60,80 +61,67 @@ def _first(*dtypes: DType) -> DType:
     return dtypes[0]
 
 
-def _each(names: str, row: Row, prefix: str = "") -> dict[str, Row]:
+def _each(names: str, row: Permit, prefix: str = "") -> dict[str, Permit]:
     return {prefix + name: row for name in names.split()}
 
 
-UFUNC_OPERANDS = {1: "x", 2: "x1 x2", 3: "x1 x2 x3"}
+def _reductions(names: str, row: Permit) -> dict[str, Permit]:
+    return {name: replace(row, lower=lowerings.reduction(name)) for name in names.split()}
 
 
-def _ufunc_rows() -> Iterator[tuple[str, Row]]:
-    for name in formulas.FORMULAS:
-        if name.startswith("special."):
-            operands = "x1 x2" if name in ("special.xlogy", "special.xlog1py", "special.huber") else "x"
-            yield name, Row(operands, lower=lowerings.special(name))
-        elif isinstance(ufunc := getattr(np, name), np.ufunc):
-            yield name, Row(UFUNC_OPERANDS[ufunc.nin], "dtype", lower=lowerings.elementwise(ufunc))
-            if ufunc.nin == 2:
-                yield f"{name}.outer", Row("A B", checks=(arrays("A B"),), lower=lowerings.outer(ufunc))
-            if name in formulas.IDENTITIES:
-                yield f"{name}.reduce", Row("array", "axis dtype keepdims", lower=lowerings.reduce(ufunc))
+def _ufunc_rows() -> Iterator[tuple[str, Permit]]:
+    for name, facts in tables.UFUNCS.items():
+        op = registry.get(name) if "." not in name else None  # SciPy may not have been imported
+        operands = ufunc_operands((op or facts).arity)
+        if facts.in_cupy:
+            yield name, Permit(operands, dtypes=REAL, checks=(guards.FINITE,), common=_double)
+        if facts.cuda:
+            yield name, Permit(operands, "dtype" if op else "", lower=lowerings.elementwise(name))
+        if facts.cuda and op and op.arity == 2:
+            yield f"{name}.outer", Permit("A B", checks=(arrays("A B"),), lower=lowerings.outer(op.function))
+        if facts.cuda_identity:
+            yield f"{name}.reduce", Permit("array", "axis dtype keepdims", lower=lowerings.reduce(name))
 
 
-_SPECIAL = Row("x", dtypes=REAL, checks=(guards.FINITE,), common=_double)
 UFUNCS = {
     **dict(_ufunc_rows()),
-    "divmod": Row("x1 x2", lower=lowerings.divmod_),
-    "modf": Row("x", dtypes=FLOAT, lower=lowerings.modf),
-    "frexp": Row("x", dtypes="d", checks=(guards.FINITE,)),
-    **_each(
-        "cosm1 ellipk ellipkm1 erfcx exp1 expi exprel i0 i0e i1 i1e j0 j1 k0 k0e k1 k1e log_ndtr psi y0 y1",
-        _SPECIAL,
-        "special.",
-    ),
-    **_each(
-        """
-        beta betaln binom boxcox boxcox1p chdtr chdtrc gammainc gammaincc gammaincinv gammainccinv inv_boxcox
-        inv_boxcox1p kl_div pdtr pdtrc poch pseudo_huber rel_entr
-        """,
-        replace(_SPECIAL, operands="x1 x2"),
-        "special.",
-    ),
-    **_each("betainc betaincinv gdtr gdtrc", replace(_SPECIAL, operands="x1 x2 x3"), "special."),
+    "divmod": Permit("x1 x2", lower=lowerings.divmod_),
+    "modf": Permit("x", dtypes=FLOAT, lower=lowerings.modf),
+    "frexp": Permit("x", dtypes="d", checks=(guards.FINITE,)),
 }
 
-_CLOSE = Row("a b", "rtol atol equal_nan", checks=(scalars("rtol atol"), guards.LAID_ALIKE))
+_CLOSE = Permit("a b", "rtol atol equal_nan", checks=(scalars("rtol atol"), guards.LAID_ALIKE))
 _ROUNDABLE = Need(
     "the GPU does not round to this many places",
     lambda g: (-22 if g["a"].dtype.kind == "f" else 0) <= g.get("decimals", 0) <= 22,
 )
 ELEMENTWISE = {
-    "where": Row(
+    "where": Permit(
         "condition x y", lower=lowerings.choice, routine=lambda cupy, condition: cupy.nonzero(condition)
     ),
-    "select": Row(
+    "select": Permit(
         "condlist choicelist default",
         checks=(guards.sequence("condlist"), guards.sequence("choicelist")),
         lower=lowerings.select,
     ),
-    "clip": Row("a a_min a_max min max", checks=(arrays("a"),), lower=lowerings.clip),
-    "round": Row("a", "decimals", ORDERED + "e", (_ROUNDABLE,), lowerings.round_),
-    "fix": Row("x", lower=lambda x: np.trunc(x)),
-    "isposinf": Row("x", lower=lambda x: x == math.inf),
-    "isneginf": Row("x", lower=lambda x: x == -math.inf),
-    "iscomplex": Row("x", lower=lowerings.is_complex),
-    "isreal": Row("x", lower=lowerings.is_real),
-    "angle": Row("z", "deg", lower=lowerings.angle),
-    "sinc": Row("x", dtypes=ORDERED, lower=lowerings.sinc),
-    "nan_to_num": Row(
+    "clip": Permit("a a_min a_max min max", checks=(arrays("a"),), lower=lowerings.clip),
+    "round": Permit("a", "decimals", ORDERED + "e", (_ROUNDABLE,), lowerings.round_),
+    "fix": Permit("x", lower=lambda x: np.trunc(x)),
+    "isposinf": Permit("x", lower=lambda x: x == math.inf),
+    "isneginf": Permit("x", lower=lambda x: x == -math.inf),
+    "iscomplex": Permit("x", lower=lowerings.is_complex),
+    "isreal": Permit("x", lower=lowerings.is_real),
+    "angle": Permit("z", "deg", lower=lowerings.angle),
+    "sinc": Permit("x", dtypes=ORDERED, lower=lowerings.sinc),
+    "nan_to_num": Permit(
         "x", "nan posinf neginf", REAL + "e", (scalars("nan posinf neginf"),), lowerings.nan_to_num
     ),
     "isclose": replace(_CLOSE, lower=lowerings.isclose),
     "allclose": replace(_CLOSE, lower=lowerings.allclose),
-    "array_equal": Row("a1 a2", "equal_nan", ANY, (guards.same_shape("a1", "a2"),), lowerings.array_equal),
-    "diff": Row("a", "n axis", checks=(one_of("n", 1, 2, 3),), lower=lowerings.diff),
-    "ediff1d": Row("ary", checks=(axes("ary", 1),), lower=lambda ary: lowerings.diff(ary)),
-    "gradient": Row(
+    "array_equal": Permit("a1 a2", "equal_nan", ANY, (guards.same_shape("a1", "a2"),), lowerings.array_equal),
+    "diff": Permit("a", "n axis", checks=(one_of("n", 1, 2, 3),), lower=lowerings.diff),
+    "ediff1d": Permit("ary", checks=(axes("ary", 1),), lower=lambda ary: lowerings.diff(ary)),
+    "gradient": Permit(
         "f",
         "varargs axis edge_order",
         NUMBER,
@@ -142,8 +130,8 @@ ELEMENTWISE = {
     ),
 }
 
-_NEW = Row("", "shape dtype order", lengths="shape", lower=lowerings.filled(0))
-_LIKE = Row("a", "dtype order", checks=(arrays("a"),), lower=lowerings.filled(0))
+_NEW = Permit("", "shape dtype order", lengths="shape", lower=lowerings.filled(0))
+_LIKE = Permit("a", "dtype order", checks=(arrays("a"),), lower=lowerings.filled(0))
 CREATION = {
     **_each("zeros empty", _NEW),
     "ones": replace(_NEW, lower=lowerings.filled(1)),
@@ -152,18 +140,18 @@ CREATION = {
     "ones_like": replace(_LIKE, lower=lowerings.filled(1)),
     "full_like": replace(_LIKE, operands="a fill_value"),
     "empty_like": replace(_LIKE, operands="prototype", checks=(arrays("prototype"),)),
-    "identity": Row("", "n dtype", lengths="n"),
-    **_each("eye tri", Row("", "N M k dtype", lengths="N M")),
-    "meshgrid": Row(
+    "identity": Permit("", "n dtype", lengths="n"),
+    **_each("eye tri", Permit("", "N M k dtype", lengths="N M")),
+    "meshgrid": Permit(
         "xi",
         "indexing sparse",
         checks=(Need("a coordinate is not a flat array", lambda g: all(np.ndim(x) == 1 for x in g["xi"])),),
         routine=lambda cupy, xi, **rest: cupy.meshgrid(*xi, **rest),
     ),
-    "copy": Row("a", "order", lower=lowerings.copy),
-    "astype": Row("x", "dtype copy", lower=lowerings.copy),
-    **_each("ascontiguousarray asfortranarray", Row("a", "dtype", lower=lowerings.copy)),
-    "array": Row(
+    "copy": Permit("a", "order", lower=lowerings.copy),
+    "astype": Permit("x", "dtype copy", lower=lowerings.copy),
+    **_each("ascontiguousarray asfortranarray", Permit("a", "dtype", lower=lowerings.copy)),
+    "array": Permit(
         "object",
         "dtype order",
         checks=(guards.STACKABLE,),
@@ -172,68 +160,63 @@ CREATION = {
     ),
 }
 
-_FIRST_AXIS = Row("array", "axis", NUMBER)
-_SPREAD = Row("a", "axis ddof keepdims", NUMBER, (one_of("ddof", 0, 1, 2),), common=_inexact)
-_QUANTILE = Row("a", "q axis", ORDERED, (guards.FINITE,), common=_inexact)
-_SCAN = Row("a", "axis", NOT_HALF)
-_WITH_NUMBERS = (guards.ENOUGH_NUMBERS,)
+_FIRST_AXIS = Permit("array", "axis", NUMBER)
+_SPREAD = Permit("a", "axis ddof keepdims", NUMBER, (one_of("ddof", 0, 1, 2),), common=_inexact)
+_QUANTILE = Permit("a", "q axis", ORDERED, (guards.FINITE,), common=_inexact)
+_SCAN = Permit("a", "axis", NOT_HALF)
 _ONLY_NUMBERS = (guards.ENOUGH_NUMBERS, guards.NO_INFINITY)
 _OBSERVED = Need(
     "there is only one observation", lambda g: all(g[n].shape[0] > 1 for n in ("m", "x", "y") if n in g)
 )
 _COUNTED_BINS = Need("the bins are chosen by a rule", lambda g: not isinstance(g.get("bins"), str))
 REDUCTIONS = {
-    "sum": Row("a", "axis dtype keepdims", lower=lowerings.reduction(np.add)),
-    "prod": Row("a", "axis dtype keepdims", lower=lowerings.reduction(np.multiply)),
-    "nansum": Row("a", "axis dtype keepdims", lower=lowerings.reduction(np.add, nan_as=0)),
-    "nanprod": Row("a", "axis dtype keepdims", lower=lowerings.reduction(np.multiply, nan_as=1)),
-    "mean": Row("a", "axis dtype keepdims", lower=lowerings.mean),
-    "min": Row("a", "axis keepdims", lower=lowerings.reduction(np.minimum)),
-    "max": Row("a", "axis keepdims", lower=lowerings.reduction(np.maximum)),
-    "any": Row("a", "axis keepdims", lower=lowerings.reduction(np.logical_or)),
-    "all": Row("a", "axis keepdims", lower=lowerings.reduction(np.logical_and)),
-    "nanmin": Row("a", "axis keepdims", REAL, _WITH_NUMBERS, lowerings.reduction(np.fmin)),
-    "nanmax": Row("a", "axis keepdims", REAL, _WITH_NUMBERS, lowerings.reduction(np.fmax)),
-    "count_nonzero": Row("a", "axis keepdims", lower=lowerings.count_nonzero),
-    "trace": Row("a", "offset dtype", checks=(axes("a", 2),), lower=lowerings.trace),
-    "ptp": Row("a", "axis keepdims", ORDERED),
+    **_reductions("sum prod nansum nanprod mean", Permit("a", "axis dtype keepdims")),
+    **_reductions("min max any all", Permit("a", "axis keepdims")),
+    **_reductions("nanmin nanmax", Permit("a", "axis keepdims", REAL, (guards.ENOUGH_NUMBERS,))),
+    "count_nonzero": Permit("a", "axis keepdims", lower=lowerings.count_nonzero),
+    "trace": Permit("a", "offset dtype", checks=(axes("a", 2),), lower=lowerings.trace),
+    "ptp": Permit("a", "axis keepdims", ORDERED),
     **_each("var std", _SPREAD),
     **_each("nanvar nanstd", replace(_SPREAD, dtypes=ORDERED, checks=(*_SPREAD.checks, *_ONLY_NUMBERS))),
-    "nanmean": Row("a", "axis keepdims", ORDERED, _WITH_NUMBERS, common=_inexact),
-    **_each("argmin argmax", Row("a", "axis keepdims", REAL, (guards.NO_NAN,))),
-    **_each("nanargmin nanargmax", Row("a", "axis keepdims", ORDERED, _ONLY_NUMBERS)),
-    "median": Row("a", "axis keepdims", ORDERED, (guards.NO_NAN,), common=_inexact),
+    "nanmean": Permit("a", "axis keepdims", ORDERED, (guards.ENOUGH_NUMBERS,), common=_inexact),
+    **_each("argmin argmax", Permit("a", "axis keepdims", REAL, (guards.NO_NAN,))),
+    **_each("nanargmin nanargmax", Permit("a", "axis keepdims", ORDERED, _ONLY_NUMBERS)),
+    "median": Permit("a", "axis keepdims", ORDERED, (guards.NO_NAN,), common=_inexact),
     # NumPy has another method for long axes, which lays a result with several axes out differently.
-    "nanmedian": Row("a", "axis", ORDERED, (axes("a", 1, 2), *_ONLY_NUMBERS), common=_inexact),
+    "nanmedian": Permit("a", "axis", ORDERED, (axes("a", 1, 2), *_ONLY_NUMBERS), common=_inexact),
     "quantile": replace(_QUANTILE, routine=routines.quantile(1)),
     "percentile": replace(_QUANTILE, routine=routines.quantile(100)),
-    "average": Row("a weights=", "axis keepdims", NOT_HALF, (scalars("axis"), guards.LAID_ALIKE)),
-    "trapezoid": Row("y x=", "dx axis", FLOAT + "FD", (scalars("dx"), guards.LAID_ALIKE)),
-    "cov": Row("m y=", "rowvar bias ddof", NOT_HALF, (_OBSERVED, guards.FULL_PRECISION)),
-    "corrcoef": Row("x y=", "rowvar", ORDERED, (_OBSERVED, guards.FINITE, guards.FULL_PRECISION)),
-    "bincount": Row("x weights=", "minlength", ORDERED),
-    "histogram": Row("a", "bins range", ORDERED, (_COUNTED_BINS, guards.FINITE), routine=routines.histogram),
+    "average": Permit("a weights=", "axis keepdims", NOT_HALF, (scalars("axis"), guards.LAID_ALIKE)),
+    "trapezoid": Permit("y x=", "dx axis", FLOAT + "FD", (scalars("dx"), guards.LAID_ALIKE)),
+    "cov": Permit("m y=", "rowvar bias ddof", NOT_HALF, (_OBSERVED, guards.FULL_PRECISION)),
+    "corrcoef": Permit("x y=", "rowvar", ORDERED, (_OBSERVED, guards.FINITE, guards.FULL_PRECISION)),
+    "bincount": Permit("x weights=", "minlength", ORDERED),
+    "histogram": Permit(
+        "a", "bins range", ORDERED, (_COUNTED_BINS, guards.FINITE), routine=routines.histogram
+    ),
     **_each("cumsum cumprod", _SCAN),
     **_each("nancumsum nancumprod", replace(_SCAN, dtypes=ORDERED)),
-    **_each("cumulative_sum cumulative_prod", Row("x", "axis include_initial", NOT_HALF)),
+    **_each("cumulative_sum cumulative_prod", Permit("x", "axis include_initial", NOT_HALF)),
     "add.accumulate": replace(_FIRST_AXIS, routine=lambda cupy, array, axis=0: cupy.cumsum(array, axis)),
     "multiply.accumulate": replace(
         _FIRST_AXIS, routine=lambda cupy, array, axis=0: cupy.cumprod(array, axis)
     ),
 }
 
-_SEARCH = Row("", dtypes=ORDERED, checks=(guards.EXACT_INTEGERS, guards.NO_NAN), common=np.result_type)
-_UNIQUE = Row("x", dtypes=ORDERED, checks=(guards.NO_NAN,))
+_SEARCH = Permit("", dtypes=ORDERED, checks=(guards.EXACT_INTEGERS, guards.NO_NAN), common=np.result_type)
+_UNIQUE = Permit("x", dtypes=ORDERED, checks=(guards.NO_NAN,))
 SORTING = {
-    "sort": Row("a", "axis kind stable", ORDERED, routine=lambda cupy, a, axis=-1, **_: cupy.sort(a, axis)),
-    "argsort": Row(
+    "sort": Permit(
+        "a", "axis kind stable", ORDERED, routine=lambda cupy, a, axis=-1, **_: cupy.sort(a, axis)
+    ),
+    "argsort": Permit(
         "a",
         "axis kind stable",
         ORDERED,
         (guards.FREE_OF_TIES,),
         routine=lambda cupy, a, axis=-1, **_: cupy.argsort(a, axis),
     ),
-    "lexsort": Row(
+    "lexsort": Permit(
         "keys",
         dtypes=ORDERED,
         checks=(guards.UNIFORM_KEYS,),
@@ -245,7 +228,7 @@ SORTING = {
     "digitize": replace(
         _SEARCH, operands="x bins", options="right", checks=(*_SEARCH.checks, guards.ascending("bins"))
     ),
-    "interp": Row(
+    "interp": Permit(
         "x xp fp",
         "left right",
         ORDERED,
@@ -261,83 +244,74 @@ SORTING = {
     "unique_all": replace(
         _UNIQUE, routine=routines.unique(return_index=True, return_inverse=True, return_counts=True)
     ),
-    **_each("nonzero flatnonzero argwhere", Row("a")),
+    **_each("nonzero flatnonzero argwhere", Permit("a")),
 }
 
 SHAPES = {
-    **_each("concatenate stack", Row("arrays", "axis", checks=(guards.sequence("arrays"),))),
-    **_each("vstack hstack dstack column_stack", Row("tup", checks=(guards.sequence("tup"),))),
-    "append": Row("arr values", "axis"),
-    "flatten": Row("self", routine=lambda cupy, self: self.flatten()),
-    "ravel": Row("a", routine=lambda cupy, a: a.flatten()),
-    "roll": Row("a", "shift axis"),
-    "tile": Row("A", "reps"),
-    "repeat": Row("a", "repeats axis", checks=(scalars("repeats"),)),
-    "pad": Row(
+    **_each("concatenate stack", Permit("arrays", "axis", checks=(guards.sequence("arrays"),))),
+    **_each("vstack hstack dstack column_stack", Permit("tup", checks=(guards.sequence("tup"),))),
+    "append": Permit("arr values", "axis"),
+    "flatten": Permit("self", routine=lambda cupy, self: self.flatten()),
+    "ravel": Permit("a", routine=lambda cupy, a: a.flatten()),
+    "roll": Permit("a", "shift axis"),
+    "tile": Permit("A", "reps"),
+    "repeat": Permit("a", "repeats axis", checks=(scalars("repeats"),)),
+    "pad": Permit(
         "array",
         "pad_width mode constant_values",
         checks=(one_of("mode", "constant", "edge", "reflect", "symmetric", "wrap"), guards.PLAIN_PADDING),
         routine=routines.pad,
     ),
-    **_each("tril triu", Row("m", "k", checks=(axes("m", 2, 3, 4),))),
-    **_each("diag diagflat", Row("v", "k")),
+    **_each("tril triu", Permit("m", "k", checks=(axes("m", 2, 3, 4),))),
+    **_each("diag diagflat", Permit("v", "k")),
 }
 
 _SCATTER = (guards.MASK_ALONE, guards.DISTINCT_TARGET, guards.IN_RANGE, guards.APART)
 INDEXING = {
-    "getitem": Row(
+    "getitem": Permit(
         "array index",
         checks=(guards.MASK_ALONE, guards.IN_RANGE),
         routine=lambda cupy, array, index: array[index],
         rehearse=indexing.for_rehearsal,
     ),
-    "take": Row("a indices", "axis", checks=(guards.INTEGER_INDICES, guards.indices_within("a", None))),
-    "take_along_axis": Row(
+    "take": Permit("a indices", "axis", checks=(guards.INTEGER_INDICES, guards.indices_within("a", None))),
+    "take_along_axis": Permit(
         "arr indices",
         "axis",
         checks=(guards.INTEGER_INDICES, guards.indices_within("arr", -1)),
         routine=lambda cupy, arr, indices, axis=-1: cupy.take_along_axis(arr, indices, axis),
     ),
-    "compress": Row("condition a", "axis", checks=(axes("condition", 1), guards.FULL_CONDITION)),
-    "extract": Row("condition arr", checks=(guards.same_shape("condition", "arr"),)),
-    "setitem": Row(
+    "compress": Permit("condition a", "axis", checks=(axes("condition", 1), guards.FULL_CONDITION)),
+    "extract": Permit("condition arr", checks=(guards.same_shape("condition", "arr"),)),
+    "setitem": Permit(
         "array index value",
         checks=(*_SCATTER, guards.SAFE_STORE, guards.NEVER_REPEATS, guards.FILLS_MASK),
         lower=lowerings.setitem,
         routine=routines.setitem,
         common=_first,
         rehearse=indexing.for_rehearsal,
-        writes=True,
     ),
-    "add.at": Row(
+    "add.at": Permit(
         "array index value",
         dtypes="iIlLfd",
         checks=(guards.PLAIN_SCATTER, *_SCATTER),
         routine=routines.add_at,
         common=_first,
         rehearse=indexing.for_rehearsal,
-        writes=True,
     ),
-    "fill": Row(
-        "self value", checks=(scalars("value"),), lower=lambda self, value: Store(self, value), writes=True
+    "fill": Permit("self value", checks=(scalars("value"),), lower=lambda self, value: Store(self, value)),
+    "copyto": Permit("dst src where", "casting", lower=lowerings.copyto),
+    "putmask": Permit(
+        "a mask values", checks=(scalars("values"), guards.same_shape("a", "mask")), lower=lowerings.putmask
     ),
-    "copyto": Row("dst src where", "casting", lower=lowerings.copyto, writes=True),
-    "putmask": Row(
-        "a mask values",
-        checks=(scalars("values"), guards.same_shape("a", "mask")),
-        lower=lowerings.putmask,
-        writes=True,
-    ),
-    "fill_diagonal": Row(
-        "a val", checks=(axes("a", 2), scalars("val")), lower=lowerings.fill_diagonal, writes=True
-    ),
+    "fill_diagonal": Permit("a val", checks=(axes("a", 2), scalars("val")), lower=lowerings.fill_diagonal),
 }
 
-_PRODUCT = Row("a b", dtypes=NUMBER, checks=(guards.FULL_PRECISION,), common=np.result_type)
+_PRODUCT = Permit("a b", dtypes=NUMBER, checks=(guards.FULL_PRECISION,), common=np.result_type)
 _MATMUL = replace(_PRODUCT, operands="x1 x2", routine=lambda cupy, x1, x2: cupy.matmul(x1, x2))
 _OUTER = lowerings.outer(np.multiply)
 # NumPy solves in double precision whatever it is given.
-_SOLVER = Row("a", dtypes=NUMBER, checks=(guards.FINITE,), common=_double)
+_SOLVER = Permit("a", dtypes=NUMBER, checks=(guards.FINITE,), common=_double)
 _RANKED = replace(_SOLVER, dtypes=INTEGER + "dD")
 LINEAR_ALGEBRA = {
     **_each("dot vdot inner", _PRODUCT),
@@ -349,12 +323,12 @@ LINEAR_ALGEBRA = {
         options="axes",
         routine=lambda cupy, x1, x2, axes=2: cupy.tensordot(x1, x2, axes),
     ),
-    "matvec": Row("x1 x2", dtypes=NUMBER, lower=lambda x1, x2: reduced(np.add, x1 * x2[..., None, :], -1)),
-    "vecmat": Row("x1 x2", dtypes=ORDERED, lower=lambda x1, x2: reduced(np.add, x1[..., None] * x2, -2)),
-    "linalg.trace": Row(
+    "matvec": Permit("x1 x2", dtypes=NUMBER, lower=lambda x1, x2: reduced(np.add, x1 * x2[..., None, :], -1)),
+    "vecmat": Permit("x1 x2", dtypes=ORDERED, lower=lambda x1, x2: reduced(np.add, x1[..., None] * x2, -2)),
+    "linalg.trace": Permit(
         "x", "offset", checks=(axes("x", 2),), lower=lambda x, offset=0: lowerings.trace(x, offset)
     ),
-    "linalg.matrix_norm": Row(
+    "linalg.matrix_norm": Permit(
         "x", "keepdims", NUMBER, routine=lambda cupy, x, **rest: cupy.linalg.norm(x, axis=(-2, -1), **rest)
     ),
     "kron": replace(_PRODUCT, checks=(arrays("a b"),)),
@@ -365,10 +339,10 @@ LINEAR_ALGEBRA = {
         checks=(guards.SUBSCRIPTS_FIRST, guards.FULL_PRECISION),
         routine=lambda cupy, operands: cupy.einsum(*operands),
     ),
-    "outer": Row("a b", checks=(axes("a b", 1),), lower=_OUTER),
-    "linalg.outer": Row("x1 x2", checks=(axes("x1 x2", 1),), lower=_OUTER),
-    **_each("vecdot linalg.vecdot", Row("x1 x2", dtypes=NUMBER, lower=lowerings.vecdot)),
-    "linalg.norm": Row("x", "ord axis keepdims", NUMBER, (guards.PLAIN_NORM,)),
+    "outer": Permit("a b", checks=(axes("a b", 1),), lower=_OUTER),
+    "linalg.outer": Permit("x1 x2", checks=(axes("x1 x2", 1),), lower=_OUTER),
+    **_each("vecdot linalg.vecdot", Permit("x1 x2", dtypes=NUMBER, lower=lowerings.vecdot)),
+    "linalg.norm": Permit("x", "ord axis keepdims", NUMBER, (guards.PLAIN_NORM,)),
     **_each("inv det slogdet cholesky", _SOLVER, "linalg."),
     "linalg.eigvalsh": replace(_SOLVER, options="UPLO"),
     "linalg.solve": replace(_SOLVER, operands="a b", checks=(guards.SOLVABLE, guards.FINITE)),
@@ -389,7 +363,7 @@ LINEAR_ALGEBRA = {
         _RANKED, operands="A", options="tol", checks=(scalars("tol"), guards.FINITE)
     ),
     "linalg.cond": replace(_RANKED, operands="x"),
-    "linalg.matrix_power": Row(
+    "linalg.matrix_power": Permit(
         "a",
         "n",
         NUMBER,
@@ -398,7 +372,7 @@ LINEAR_ALGEBRA = {
     ),
 }
 
-_FFT = Row("a", "n axis norm", NOT_HALF, common=_inexact)
+_FFT = Permit("a", "n axis norm", NOT_HALF, common=_inexact)
 _FFTN = replace(_FFT, options="s axes norm", checks=(guards.PLAIN_TRANSFORM,))
 FOURIER = {
     **_each("fft ifft rfft ihfft", _FFT, "fft."),
@@ -406,12 +380,7 @@ FOURIER = {
     **{f"fft.{name}": replace(_FFT, routine=routines.real_inverse(name)) for name in ("irfft", "hfft")},
     "fft.irfft2": replace(_FFTN, routine=routines.irfft2),
     "fft.irfftn": replace(_FFTN, routine=routines.irfftn),
-    **_each("fftshift ifftshift", Row("x", "axes"), "fft."),
+    **_each("fftshift ifftshift", Permit("x", "axes"), "fft."),
 }
 
 ROWS = UFUNCS | ELEMENTWISE | CREATION | REDUCTIONS | SORTING | SHAPES | INDEXING | LINEAR_ALGEBRA | FOURIER
-
-
-def supported_ops() -> frozenset[str]:
-    """The names of the ops that can run on a GPU, less those that the installed NumPy lacks."""
-    return frozenset(name for name in ROWS if name in registry or "." in name)

@@ -1,111 +1,16 @@
-"""The CUDA expression for each ufunc, cast and reduction. The functions they name are in `prelude.h`."""
+"""CUDA expressions for casts, and for ufuncs from their rows. The functions they name are in `prelude.h`."""
+
+import math
 
 import numpy as np
 
 from nbdispatch.backends.base import Refusal
-from nbdispatch.program.ir import DType, Instruction
+from nbdispatch.ops.op import CudaByKind, Op
+from nbdispatch.ops.registry import of_ufunc
+from nbdispatch.program.ir import DType
 
 F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
 DTYPES = frozenset(map(np.dtype, "?bhilqBHILQefdFD"))
-
-Formula = dict[str, str]
-"""Expressions by the kinds of the first argument. Float16 is computed in float32, as NumPy does it."""
-
-
-def _library(kinds: str, names: str) -> dict[str, Formula]:
-    """Functions of the prelude, as `ufunc` or `ufunc=function`."""
-    pairs = (name.partition("=") for name in names.split())
-    return {ufunc: {kinds: f"nd::{function or ufunc}({{all}})"} for ufunc, _, function in pairs}
-
-
-COMPARISONS = {
-    "equal": "==",
-    "not_equal": "!=",
-    "less": "<",
-    "less_equal": "<=",
-    "greater": ">",
-    "greater_equal": ">=",
-}
-FINITE_IF_COMPLEX = ("sin", "cos", "sinh", "cosh", "power", "float_power")
-_PI = "{T}(3.141592653589793)"
-
-FORMULAS: dict[str, Formula] = {
-    "add": {"b": "{0} || {1}", "iu": "nd::wrap({0}) + nd::wrap({1})", "fc": "{0} + {1}"},
-    "subtract": {"iu": "nd::wrap({0}) - nd::wrap({1})", "fc": "{0} - {1}"},
-    "multiply": {"b": "{0} && {1}", "iu": "nd::wrap({0}) * nd::wrap({1})", "fc": "{0} * {1}"},
-    "divide": {"fc": "{0} / {1}"},
-    "square": {"iu": "nd::wrap({0}) * nd::wrap({0})", "fc": "{0} * {0}"},
-    "reciprocal": {"f": "{T}(1) / {0}", "c": "nd::reciprocal({0})"},
-    "negative": {"iu": "0 - nd::wrap({0})", "fc": "-{0}"},
-    "positive": {"iufc": "{0}"},
-    "conjugate": {"iuf": "{0}", "c": "nd::conjugate({0})"},
-    "absolute": {
-        "bu": "{0}",
-        "i": "nd::magnitude({0})",
-        "f": "nd::fabs({0})",
-        "c": "nd::hypot({0}.re, {0}.im)",
-    },
-    "floor_divide": {"iu": "nd::int_floor_divide({all})", "f": "nd::floor_divide({all})"},
-    "remainder": {"iu": "nd::int_remainder({all})", "f": "nd::remainder({all})"},
-    "fmod": {"iu": "nd::int_fmod({all})", "f": "nd::fmod({all})"},
-    "power": {"iu": "nd::int_power({all}, bad)", "fc": "nd::power({all})"},
-    "gcd": {"iu": "nd::gcd(nd::magnitude({0}), nd::magnitude({1}))"},
-    "lcm": {"iu": "nd::lcm(nd::magnitude({0}), nd::magnitude({1}))"},
-    "bitwise_and": {"biu": "{0} & {1}"},
-    "bitwise_or": {"biu": "{0} | {1}"},
-    "bitwise_xor": {"biu": "{0} ^ {1}"},
-    "bitwise_count": {"iu": "__popcll(nd::magnitude({0}))"},
-    "invert": {"b": "!{0}", "iu": "~{0}"},
-    "logical_and": {"biufc": "nd::truth({0}) && nd::truth({1})"},
-    "logical_or": {"biufc": "nd::truth({0}) || nd::truth({1})"},
-    "logical_xor": {"biufc": "nd::truth({0}) != nd::truth({1})"},
-    "logical_not": {"biufc": "!nd::truth({0})"},
-    "isnan": {"biufc": "nd::is_nan({0})"},
-    "isinf": {"biu": "false", "fc": "nd::is_inf({0})"},
-    "isfinite": {"biu": "true", "fc": "nd::is_finite({0})"},
-    **{name: {"biu": "{0}", "f": f"nd::{name}({{0}})"} for name in ("floor", "ceil", "trunc")},
-    **{name: {"f": f"{{0}} * ({_PI} / {{T}}(180))"} for name in ("deg2rad", "radians")},
-    **{name: {"f": f"{{0}} * ({{T}}(180) / {_PI})"} for name in ("rad2deg", "degrees")},
-    **{
-        name: {"biufc" if sign in ("==", "!=") else "biuf": f"{{0}} {sign} {{1}}"}
-        for name, sign in COMPARISONS.items()
-    },
-    **_library("iu", "left_shift right_shift"),
-    **_library("iuf", "sign"),
-    **_library("biuf", "maximum minimum fmax fmin clip"),
-    **_library("fc", "sqrt exp log rint sin cos sinh cosh float_power=power"),
-    **_library(
-        "f",
-        """
-        tan tanh arcsin=asin arccos=acos arctan=atan arctan2=atan2 arcsinh=asinh arccosh=acosh arctanh=atanh
-        exp2 expm1 log2 log10 log1p logaddexp logaddexp2 cbrt hypot fabs copysign signbit=sign_bit heaviside
-        ldexp nextafter spacing
-        special.erf=erf special.erfc=erfc special.erfinv=erfinv special.erfcinv=erfcinv special.ndtr=normcdf
-        special.ndtri=normcdfinv special.expit=expit special.logit=logit special.log_expit=log_expit
-        special.gamma=tgamma special.gammaln=gammaln special.xlogy=xlogy special.xlog1py=xlog1py
-        special.entr=entr special.huber=huber special.exp2=exp2 special.exp10=exp10 special.expm1=expm1
-        special.log1p=log1p special.cbrt=cbrt
-        """,
-    ),
-}
-# Their answers are steps of the type itself, which float32 cannot stand in for.
-_NO_FLOAT16 = ("nextafter", "spacing")
-
-# What a reduction starts from, by the ufunc's name and then the kind. `{high}` is the largest integer.
-IDENTITIES: dict[str, Formula] = {
-    "add": {"biuf": "0", "c": "{{0, 0}}"},
-    "multiply": {"biuf": "1", "c": "{{1, 0}}"},
-    "minimum": {"b": "1", "iu": "{high}ULL", "f": "nd::inf()"},
-    "maximum": {"bu": "0", "i": "-{high}LL - 1", "f": "-nd::inf()"},
-    "fmin": {"b": "1", "iu": "{high}ULL", "f": "nd::nan()"},
-    "fmax": {"bu": "0", "i": "-{high}LL - 1", "f": "nd::nan()"},
-    "logical_and": {"b": "1"},
-    "logical_or": {"b": "0"},
-    "logical_xor": {"b": "0"},
-    "bitwise_and": {"biu": "-1"},
-    "bitwise_or": {"biu": "0"},
-    "bitwise_xor": {"biu": "0"},
-}
 
 
 def c_type(dtype: DType) -> str:
@@ -113,39 +18,41 @@ def c_type(dtype: DType) -> str:
 
 
 def working(dtype: DType) -> DType:
-    """The dtype in which arithmetic on `dtype` is done."""
+    """The dtype in which arithmetic on `dtype` is done. Float16 is computed in float32, as NumPy does it."""
     return F32 if dtype == np.float16 else dtype
 
 
-def name_of(instruction: Instruction) -> str:
-    """The row for an instruction's ufunc. SciPy has ufuncs named like NumPy's."""
-    assert instruction.ufunc is not None
-    return instruction.op.name if instruction.op.name.startswith("special.") else instruction.ufunc.__name__
-
-
-def _look_up(table: dict[str, Formula], name: str, dtype: DType) -> str:
-    if name not in table:
-        raise Refusal(f"{name} has no GPU kernel")
-    for kinds, text in table[name].items():
-        if dtype.kind in kinds and not (dtype == np.float16 and name in _NO_FLOAT16):
+def _look_up(op: Op, formula: CudaByKind | None, dtype: DType) -> str:
+    if formula is None:
+        raise Refusal(f"{op.name} has no GPU kernel")
+    for kinds, text in formula.items():
+        if dtype.kind in kinds and (op.cuda_float16 or dtype != np.float16):
             return text
-    raise Refusal(f"{name} has no GPU kernel for {dtype.name}")
+    raise Refusal(f"{op.name} has no GPU kernel for {dtype.name}")
 
 
-def apply(name: str, args: list[str], dtypes: tuple[DType, ...]) -> str:
-    """A ufunc of `args`, which have the working forms of `dtypes`."""
-    if name in COMPARISONS and dtypes[0].kind != dtypes[1].kind:
-        return f"nd::compare({args[0]}, {args[1]}) {COMPARISONS[name]} 0"
-    text = _look_up(FORMULAS, name, dtypes[0]).format(
-        *args, all=", ".join(args), T=c_type(working(dtypes[0]))
-    )
-    return f"nd::finite({text}, bad)" if dtypes[0].kind == "c" and name in FINITE_IF_COMPLEX else text
+def apply(ufunc: np.ufunc, args: list[str], dtypes: tuple[DType, ...]) -> str:
+    """A ufunc of `args`, which have the working forms of `dtypes`.
+
+    In a row, `{0}` and `{1}` stand for the arguments, `{T}` for their type and `{pi}` for pi in that type.
+    """
+    op, dtype = of_ufunc(ufunc), dtypes[0]
+    if op.operator and op.operator.is_comparison and dtype.kind != dtypes[1].kind:
+        return f"nd::compare({args[0]}, {args[1]}) {op.operator.symbol} 0"
+    text, T = _look_up(op, op.cuda, dtype), c_type(working(dtype))
+    if text.startswith("nd::") and "(" not in text:
+        text = f"{text}({', '.join(args)})"
+    else:
+        text = text.format(*args, T=T, pi=f"{T}({math.pi})")
+    return f"nd::finite({text}, bad)" if dtype.kind == "c" and op.cuda_finite else text
 
 
-def identity(name: str, dtype: DType) -> str:
-    if dtype == np.float16 and name in ("add", "multiply"):
+def identity(ufunc: np.ufunc, dtype: DType) -> str:
+    """What a reduction starts from. In a row, `{high}` stands for the largest integer."""
+    if dtype == np.float16 and ufunc in (np.add, np.multiply):
         raise Refusal("float16 totals depend too much on the order of their terms")
-    text = _look_up(IDENTITIES, name, dtype).format(high=np.iinfo(dtype).max if dtype.kind in "iu" else 0)
+    op = of_ufunc(ufunc)
+    text = _look_up(op, op.cuda_identity, dtype).format(high=np.iinfo(dtype).max if dtype.kind in "iu" else 0)
     return c_type(working(dtype)) + (text if dtype.kind == "c" else f"({text})")
 
 

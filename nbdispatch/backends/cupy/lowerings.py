@@ -31,16 +31,17 @@ from nbdispatch.ops.registry import registry
 Lowering = Callable[..., Any]
 
 
-def elementwise(ufunc: np.ufunc) -> Lowering:
-    return lambda dtype=None, **operands: apply(ufunc, *operands.values(), dtype=dtype)
+def elementwise(name: str) -> Lowering:
+    """By name, since SciPy's ufuncs are registered when they are first met, which is before any call."""
+
+    def call(dtype: Any = None, **operands: Any) -> Node:
+        ufunc: Any = registry[name].function
+        return apply(ufunc, *operands.values(), dtype=dtype)
+
+    return call
 
 
-def special(name: str) -> Lowering:
-    """SciPy's ufuncs are registered when they are first met, which is before any call."""
-    return lambda **operands: registry[name].function(*operands.values())
-
-
-def outer(ufunc: np.ufunc) -> Lowering:
+def outer(ufunc: Callable[..., Any]) -> Lowering:
     def spread(**operands: Slot) -> Any:
         left, right = operands.values()
         return ufunc(left[(..., *[None] * right.ndim)], right)
@@ -48,19 +49,20 @@ def outer(ufunc: np.ufunc) -> Lowering:
     return spread
 
 
-def reduce(ufunc: np.ufunc) -> Lowering:
+def reduce(name: str) -> Lowering:
+    ufunc: Any = registry[name].function
     return lambda array, axis=0, keepdims=False, dtype=None: reduced(ufunc, array, axis, keepdims)
 
 
-def reduction(ufunc: np.ufunc, *, nan_as: int | None = None) -> Lowering:
+def reduction(name: str) -> Lowering:
+    op = registry[name]
+    ufunc: Any = op.reduces_with
+
     def total(a: Slot, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Node:
-        return reduced(ufunc, a if nan_as is None else where(a != a, nan_as, a, a.dtype), axis, keepdims)
+        terms = where(a != a, ufunc.identity, a, a.dtype) if name in ("nansum", "nanprod") else a
+        return reduced(ufunc, terms, axis, keepdims, op if name == "mean" else None)
 
     return total
-
-
-def mean(a: Slot, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Node:
-    return reduced(np.add, a, axis, keepdims, registry["mean"])
 
 
 def count_nonzero(a: Slot, axis: Any = None, keepdims: Any = False) -> Node:

@@ -8,9 +8,10 @@ import scipy.special
 
 from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.cupy import checks
-from nbdispatch.backends.cupy.formulas import FORMULAS
+from nbdispatch.ops.tables import FACTS
 from tests.backends.cupy_.support import Trace, traced
 
+FORMULAS = [name for name, facts in FACTS.items() if facts.cuda]
 DTYPES = [np.dtype(char) for char in "?bBhHiIlLefdFD"]
 FLOATS = [
     0.0,

@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 
 from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.cupy import CupyDevice, plans, supported_ops
+from nbdispatch.backends.cupy import CupyDevice, plans
 from nbdispatch.backends.cupy.allowed import ROWS, UFUNCS
 from nbdispatch.backends.simulated import SimulatedDevice
 from nbdispatch.ops.registry import registry
-from nbdispatch.ops.tables import words
+from nbdispatch.ops.tables import facts_of, words
 from tests.backends.cupy_.calls import Call, each, the
 from tests.backends.cupy_.support import on_double
 from tests.backends.doubles import kernels
+
+SUPPORTED = {name for name in ROWS if name in registry or "." in name}
+"""Less those that the installed NumPy lacks."""
 
 rng = np.random.default_rng(1)
 v, w = rng.normal(size=(2, 11))
@@ -201,13 +204,13 @@ def test_call(device, call):
 
 
 def test_every_op_on_the_list_has_a_case():
-    assert supported_ops() - {"fix"} <= {call.name for call in CALLS}
+    assert SUPPORTED - {"fix"} <= {call.name for call in CALLS}
 
 
 def test_the_list_is_broad():
-    plain = {name for name in supported_ops() if name in registry and not name.startswith("special.")}
+    plain = {name for name in SUPPORTED if name in registry and not name.startswith("special.")}
     assert len({name for name in plain if not name.endswith((".outer", ".reduce"))}) >= 250
-    assert len({name for name in supported_ops() if not name.endswith((".outer", ".reduce"))}) >= 300
+    assert len({name for name in SUPPORTED if not name.endswith((".outer", ".reduce"))}) >= 300
 
 
 def scrambled(array, rng):
@@ -266,5 +269,5 @@ def test_the_rehearsal_foresees_numpys_layout(seed):
 
 
 def test_only_listed_ops_write():
-    writers = {name for name, row in ROWS.items() if row.writes}
+    writers = {name for name in ROWS if facts_of(name).writes_first}
     assert writers == {"setitem", "fill", "copyto", "putmask", "fill_diagonal", "add.at"}

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.cupy.formulas import FORMULAS
 from nbdispatch.ops.tables import words
 from tests.backends.cupy_ import samples
 from tests.backends.cupy_.support import Trace, assert_same, precompile, send, traced
@@ -27,7 +26,7 @@ def ready(device, request):
     return device
 
 
-@pytest.mark.parametrize("name", FORMULAS)
+@pytest.mark.parametrize("name", samples.FORMULAS)
 def test_ufunc_in_every_dtype(ready, name):
     assert samples.ufunc_traces(name)
     for trace in samples.ufunc_traces(name):

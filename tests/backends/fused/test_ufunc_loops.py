@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import scipy.special
 
-from nbdispatch.ops.tables import SPECIAL
+from nbdispatch.ops.tables import by_name
+from nbdispatch.ops.ufuncs import SPECIAL
 from tests.notebooks import ops_on, rows
 from tests.oracle import VARIANTS, assert_same
 from tests.programs import UFUNCS, values
@@ -35,7 +36,7 @@ def test_a_numpy_ufunc(name, nin):
     assert ran == {name}
 
 
-@pytest.mark.parametrize("name", sorted(SPECIAL))
+@pytest.mark.parametrize("name", sorted(name for name, facts in by_name(SPECIAL).items() if facts.fusable))
 def test_a_scipy_ufunc(name):
     ufunc = getattr(scipy.special, name)
     source = f"r = f({', '.join('abc'[: ufunc.nin])})"
