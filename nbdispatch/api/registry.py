@@ -14,18 +14,11 @@ from nbdispatch.numpy import _composite
 from nbdispatch.numpy._function import make_function, named
 from nbdispatch.ops import op as ops
 from nbdispatch.ops import registry as table
-from nbdispatch.ops import tables
 from nbdispatch.ops.attrs import Schema, schema_of
 from nbdispatch.ops.op import Kind
 from nbdispatch.ops.signatures import signature_of
 from nbdispatch.runtime.policy.policies import check_backend
 
-_KERNEL_OPTIONS = {Kind.ELEMENTWISE: ("out",), Kind.REDUCTION: ("axis", "keepdims")}
-_KERNEL_PARAMETERS = {
-    "where": ("condition", "x", "y"),
-    "clip": ("a", "a_min", "a_max", "out", "min", "max"),
-    "astype": ("x", "dtype"),
-}
 _GENERATOR = np.random.default_rng()
 
 
@@ -37,16 +30,6 @@ def _public(op: ops.Op) -> Callable[..., Any]:
     owner = next(owner for owner in (np.random, _GENERATOR, np.random.mtrand._rand) if hasattr(owner, name))
     function: Callable[..., Any] = getattr(owner, name)
     return function
-
-
-def _kernel_parameters(op: ops.Op, names: tuple[str, ...]) -> tuple[str, ...] | None:
-    """None if the op cannot be part of a kernel."""
-    if op.kind not in _KERNEL_OPTIONS or op.function is np.isnat:
-        return None
-    if op.name.startswith("special.") and op.function.__name__ not in tables.SPECIAL:
-        return None
-    operands = names[: getattr(op.function, "nin", 1 if op.kind is Kind.REDUCTION else None)]
-    return _KERNEL_PARAMETERS.get(op.name, (*operands, *_KERNEL_OPTIONS[op.kind]))
 
 
 def _dask_parameters(op: ops.Op, names: tuple[str, ...]) -> tuple[str, ...] | None:
@@ -62,7 +45,7 @@ def _parameters(op: ops.Op, backend: str) -> tuple[str, ...] | None:
     names = tuple(signature_of(_public(op)).parameters)
     if backend == "numpy" or (op.kind is Kind.COMPOSITE and backend in catalogue.BUILT_IN):
         return names
-    taken = _kernel_parameters(op, names)
+    taken = tuple(op.kernel_parameters.split()) or None
     if backend in ("cupy", "simulated"):
         row = None if op.kind is Kind.VIEW else ROWS.get(op.name)
         taken = (*(taken or ()), *row.operand_names, *row.options.split(), *names[:1]) if row else None

@@ -135,7 +135,7 @@ class SimulatedDevice(Device):
         return op.name in ROWS
 
     def writes(self, op: Op) -> bool:
-        return op.name in ROWS and ROWS[op.name].writes
+        return op.writes_first
 
     def call(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         plan, arrays = plans.admit(self, op, args, kwargs)
@@ -146,7 +146,7 @@ class SimulatedDevice(Device):
                 inputs = plans.fill_slots(self, slots[: len(kernel.inputs)], arrays)
                 checks.check_values(kernel, conditions, _plain(inputs))
         args, kwargs = _plain((list(args), dict(kwargs)))
-        if not plan.row.writes:
+        if not op.writes_first:
             return map_results(self._keep, _call_quietly(op, args, kwargs))
         # NumPy reports an overflow only after it has stored, and a refusal must leave the array as it was.
         target = (

@@ -9,7 +9,7 @@ import numpy as np
 from nbdispatch.numpy import _hooks, _storage
 from nbdispatch.numpy._calls import Args, Call, Kwargs, Primitive, Stored
 from nbdispatch.numpy._function import named
-from nbdispatch.numpy._operators import COMPARISONS, SETITEM, UNARY, Method, Operators, special_name
+from nbdispatch.numpy._operators import SETITEM, Method, Operators
 from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.ops.registry import by_callee, registry
 from nbdispatch.ops.tables import OPERATORS, words
@@ -158,5 +158,6 @@ for _name, _unbound in vars(np.ndarray).items():
         setattr(Array, _name, _method(_unbound))
 for _convert in (float, int, complex, operator.index):
     setattr(Array, f"__{_convert.__name__}__", _reading(_convert))
-for _op in OPERATORS.keys() - UNARY - COMPARISONS:
-    setattr(Array, special_name(_op, "i"), _in_place(_op))
+for _op, _operator in OPERATORS.items():
+    if _operator.in_place:
+        setattr(Array, _operator.method("i"), _in_place(_op))

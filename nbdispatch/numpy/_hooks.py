@@ -42,9 +42,8 @@ def for_call(callee: Run) -> Run:
 
 
 def for_operator(op: str, in_place: bool = False) -> Run:
-    _, plain, augmented = OPERATORS[op]
     if MISSING:
-        return augmented if in_place else plain
+        return OPERATORS[op].applied(in_place)
     return _hook("in_place" if in_place else "operator", op)
 
 

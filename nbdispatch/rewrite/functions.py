@@ -255,8 +255,8 @@ class Finder:
         return new_counter(place, "", "", note)
 
     def note_operator(self, place: Place, spelling: OpSpelling, kind: type) -> "hooks.Counter | None":
-        name = OPERATORS[spelling.op.name][1].__name__.strip("_")
-        methods = (inspect.getattr_static(kind, f"__{prefix}{name}__", None) for prefix in ("", "r", "i"))
+        named = OPERATORS[spelling.op.name].method
+        methods = (inspect.getattr_static(kind, named(prefix), None) for prefix in ("", "r", "i"))
         for method in methods:
             if isinstance(method, FunctionType) and is_users(method):
                 note = f"{method.__qualname__} is an operator, which runs as written. {_ADVICE}"

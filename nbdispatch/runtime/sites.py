@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from nbdispatch import reasons
-from nbdispatch.costs import loop_seconds
 from nbdispatch.ops import loops
 from nbdispatch.ops.op import Kind, Pairs
 from nbdispatch.program import layout
+from nbdispatch.program.estimates import loop_seconds
 from nbdispatch.program.ir import Instruction, Kernel, Place, Value
 from nbdispatch.runtime.records import Node, OpSpelling, TypedOp
 

@@ -1,7 +1,6 @@
 """The callees and operators that stand for ops, and the binding of their arguments."""
 
 import inspect
-import operator
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
@@ -21,20 +20,6 @@ Bound = tuple[OpSpelling, tuple[Any, ...], Any]
 
 _MOST_OPERANDS = 3
 _REASONS = {Kind.CREATION: reasons.CREATES, Kind.RANDOM: reasons.DRAWS, Kind.VIEW: reasons.PLAIN_COPY}
-_ARITIES = {"where": 3, "clip": 3, "astype": 0}
-_OPERATOR_FUNCTIONS: dict[str, list[Callable[..., Any]]] = {
-    "add": [operator.add],
-    "subtract": [operator.sub],
-    "multiply": [operator.mul],
-    "divide": [operator.truediv],
-    "power": [operator.pow, pow],
-    "absolute": [operator.abs, abs],
-}
-# Methods whose parameters are the function's. `sort`, `compress` and `any(axis, dtype)` are not.
-_SAME_AS_FUNCTION = tables.words("""
-    argmax argmin argsort astype copy cumprod cumsum dot fill flatten max mean min nonzero prod
-    repeat round searchsorted std sum take trace var
-""")
 _CLIP_TAKES_MIN = "min" in inspect.signature(np.clip).parameters
 
 
@@ -52,11 +37,10 @@ def _indexing(name: str, route: Route) -> OpSpelling:
 
 
 def _spelling(op: Op, function: Callable[..., Any] | None, number: int = -1) -> OpSpelling:
-    arity = getattr(op.function, "nin", None) or _ARITIES.get(op.name, 1)
     gives_itself = function in (np.ndarray.conj, np.ndarray.conjugate)  # for real data
-    if op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION) and arity <= _MOST_OPERANDS and not gives_itself:
-        return OpSpelling(function, Route.FUSABLE, arity, number, reasons.ARGUMENTS, op)
-    reason = reasons.EXPORTS if op.name in tables.EXPORTS else _REASONS.get(op.kind, reasons.NO_KERNEL)
+    if op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION) and op.arity <= _MOST_OPERANDS and not gives_itself:
+        return OpSpelling(function, Route.FUSABLE, op.arity, number, reasons.ARGUMENTS, op)
+    reason = reasons.EXPORTS if op.exports else _REASONS.get(op.kind, reasons.NO_KERNEL)
     route = Route.VIEW if op.kind is Kind.VIEW else Route.NUMPY
     return OpSpelling(function, route, 0, number, reason, op, _recipe_size(op))
 
@@ -69,9 +53,8 @@ getitem, setitem = _indexing("getitem", Route.NUMPY), _indexing("setitem", Route
 by_callee: dict[Any, OpSpelling | None] = {
     callee: _spelling(op, callee) for callee, op in registry.by_callee.items()
 }
-by_callee |= {
-    function: operators[name] for name, functions in _OPERATOR_FUNCTIONS.items() for function in functions
-}
+by_callee |= {operator.function: operators[name] for name, operator in tables.OPERATORS.items()}
+by_callee |= {pow: operators["power"], abs: operators["absolute"]}
 find_twins: list[Any] = []
 """What the hooks ask about the user's functions, without guards and with. The rewriter puts them here."""
 own_types: set[type] = set()
@@ -237,7 +220,7 @@ def as_function_call(
     if "ufunc" in kwargs or "out" in kwargs or (spelling.operator >= 0 and name == "power"):
         return None  # `**` has shortcuts that `np.power` lacks
     if is_method(spelling):
-        if name not in _SAME_AS_FUNCTION and not (name in ("any", "all") and len(args) < 3):
+        if spelling.op.method != "same" and not (name in ("any", "all") and len(args) < 3):
             return None
         if name == "copy" and len(args) == 1:
             kwargs.setdefault("order", "C")
@@ -249,8 +232,7 @@ def as_function_call(
 def perform(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any], written: Any) -> Any:
     """The call as it was spelled, also on operands that are not ndarrays."""
     if spelling.operator >= 0:
-        plain, in_place = tables.OPERATORS[spelling.op.name][1:]
-        return (in_place if written is args[0] else plain)(*args)
+        return tables.OPERATORS[spelling.op.name].applied(written is args[0])(*args)
     if spelling is setitem and written is not None:
         written[...] = args[0]
         return written

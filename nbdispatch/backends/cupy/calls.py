@@ -10,7 +10,7 @@ import numpy as np
 
 from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.cupy import plans
-from nbdispatch.backends.cupy.allowed import Row
+from nbdispatch.backends.cupy.allowed import Permit
 from nbdispatch.backends.cupy.context import Context
 from nbdispatch.backends.cupy.expressions import convert
 from nbdispatch.backends.cupy.indexing import Given, is_array
@@ -27,13 +27,13 @@ def routine(name: str) -> Any:
     return operator.attrgetter(name)(importlib.import_module("cupy"))
 
 
-def split(row: Row, given: Given) -> tuple[list[Any], Given]:
+def split(row: Permit, given: Given) -> tuple[list[Any], Given]:
     """CuPy often has other names for operands, and another order for the rest."""
     positional = [name for name in row.operands.split() if not name.endswith("=")]
     return [given[name] for name in positional], {k: v for k, v in given.items() if k not in positional}
 
 
-def _as_arrays(device: Device, row: Row, given: Given) -> Given:
+def _as_arrays(device: Device, row: Permit, given: Given) -> Given:
     """CuPy takes scalar operands in few places, and promotes mixed ones by the rules of C."""
     names = [name for name in row.operand_names if name in given and name != "index"]
     groups = {name: given[name] if isinstance(given[name], list | tuple) else [given[name]] for name in names}
@@ -78,7 +78,7 @@ def perform(device: Device, context: Context, name: str, plan: plans.Plan, array
         ]
         if isinstance(plan.outcomes, ScalarOutcome):
             return plan.outcomes.type(results[0])
-        return None if row.writes else results[0] if len(results) == 1 else tuple(results)
+        return None if plan.op.writes_first else results[0] if len(results) == 1 else tuple(results)
     if any(array.data.ptr % array.dtype.itemsize for array in arrays):
         raise Refusal("an array is not aligned")
     given = _as_arrays(device, row, given)

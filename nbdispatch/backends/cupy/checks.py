@@ -8,6 +8,7 @@ import numpy as np
 from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.cupy import formulas
 from nbdispatch.backends.interpret import values_of
+from nbdispatch.ops.registry import of_ufunc
 from nbdispatch.program.ir import DType, Kernel
 from nbdispatch.program.layout import may_overlap_itself
 
@@ -43,11 +44,11 @@ def check_kernel(kernel: Kernel) -> None:
     for _, source, to in _casts(kernel):
         formulas.cast("", source, to)
     for instruction in kernel.instructions:
-        if instruction is kernel.root and kernel.reduces:
-            formulas.identity(formulas.name_of(instruction), instruction.dtypes[0])
-            formulas.identity(formulas.name_of(instruction), instruction.result.dtype)
+        if instruction.ufunc and instruction is kernel.root and kernel.reduces:
+            formulas.identity(instruction.ufunc, instruction.dtypes[0])
+            formulas.identity(instruction.ufunc, instruction.result.dtype)
         elif instruction.ufunc:
-            formulas.apply(formulas.name_of(instruction), [""] * len(instruction.args), instruction.dtypes)
+            formulas.apply(instruction.ufunc, [""] * len(instruction.args), instruction.dtypes)
 
 
 def _casts(kernel: Kernel) -> Iterator[tuple[int, DType, DType]]:
@@ -65,10 +66,10 @@ def conditions(kernel: Kernel) -> list[Condition]:
         Condition(CAST, n, to) for n, source, to in _casts(kernel) if source.kind == "f" and to.kind in "iu"
     ]
     for number, instruction in enumerate(kernel.instructions, len(kernel.inputs)):
-        name, dtype = instruction.ufunc and formulas.name_of(instruction), instruction.dtypes[0]
-        if name == "power" and dtype.kind == "i" and kernel.value(instruction.args[1]).dtype.kind != "b":
+        ufunc, dtype = instruction.ufunc, instruction.dtypes[0]
+        if ufunc is np.power and dtype.kind == "i" and kernel.value(instruction.args[1]).dtype.kind != "b":
             found.append(Condition(EXPONENT, instruction.args[1], dtype))
-        if name in formulas.FINITE_IF_COMPLEX and dtype.kind == "c":
+        if ufunc and of_ufunc(ufunc).cuda_finite and dtype.kind == "c":
             found.append(Condition(NOT_FINITE, number, dtype))
     return found
 

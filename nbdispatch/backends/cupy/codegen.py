@@ -75,7 +75,7 @@ def prelude() -> str:
     return resources.files(__package__).joinpath("prelude.h").read_text()
 
 
-class _Writer:
+class _CudaFunction:
     """Collects a function's parameters while its statements are written."""
 
     def __init__(self, kernel: Kernel, out: Value, *, checked: bool) -> None:
@@ -131,7 +131,7 @@ class _Writer:
         if instruction.ufunc is None:
             return cast("({} ? {} : {})".format(*args) if len(args) == 3 else args[0], dtypes[-1], result)
         args = [cast(arg, dtype, working(dtype)) for arg, dtype in zip(args, dtypes, strict=True)]
-        text = formulas.apply(formulas.name_of(instruction), args, dtypes)
+        text = formulas.apply(instruction.ufunc, args, dtypes)
         return cast(f"{c_type(working(result))}({text})", working(result), result)
 
     def finish(self, body: str, grid: tuple[int, ...]) -> Code:
@@ -153,7 +153,7 @@ class _Writer:
 
 def map_code(kernel: Kernel, out: Value, *, checked: bool) -> Code:
     """An elementwise kernel that stores in an array laid out as `out`."""
-    writer = _Writer(kernel, out, checked=checked)
+    writer = _CudaFunction(kernel, out, checked=checked)
     writer.constant("size", out.size)
     lines = writer.walk("i", geometry.coalesce(out.shape, stride_order(out), writer.operands))
     body = _MAP.format(
@@ -191,8 +191,9 @@ def reduction_code(
 ) -> Code:
     """A reduction with its producer. `out` keeps the reduced axes, and each split stores one such array."""
     root, axes, order = kernel.root, reduced_axes(kernel), _read_order(kernel)
-    name, dtype = formulas.name_of(root), working(root.dtypes[0])
-    writer = _Writer(kernel, out, checked=checked)
+    assert root.ufunc
+    ufunc, dtype = root.ufunc, working(root.dtypes[0])
+    writer = _CudaFunction(kernel, out, checked=checked)
     sizes = {"size": out.size, "terms": term_count(kernel), "lanes": team.lanes, "gap": team.gap}
     for label, number in (sizes | {"split_stride": out.nbytes}).items():
         writer.constant(label, number)
@@ -211,10 +212,10 @@ def reduction_code(
         block=BLOCK,
         type=c_type(dtype),
         outer="\n  ".join(outer),
-        identity=formulas.identity(name, dtype),
+        identity=formulas.identity(ufunc, dtype),
         element="\n    ".join(inner + writer.compute(kernel.instructions[:-1])),
         term=cast(writer.value(root.args[0], root.dtypes[0]), root.dtypes[0], dtype),
-        reduction=formulas.apply(name, ["total", "term"], (dtype, dtype)),
+        reduction=formulas.apply(ufunc, ["total", "term"], (dtype, dtype)),
         divide=divide,
         out=c_type(out.dtype),
         address=writer.addresses["out"],

@@ -64,7 +64,7 @@ class CupyDevice(Device):
         return op.name in ROWS
 
     def writes(self, op: Op) -> bool:
-        return op.name in ROWS and ROWS[op.name].writes
+        return op.writes_first
 
     def call(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         plan, arrays = plans.admit(self, op, args, kwargs)

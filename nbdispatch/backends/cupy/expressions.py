@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbdispatch.backends.base import Refusal
 from nbdispatch.ops.op import Kind, Op, Pairs
-from nbdispatch.ops.registry import adopt, by_callee, registry
+from nbdispatch.ops.registry import of_ufunc, registry
 from nbdispatch.program.ir import DType, Instruction, Kernel, Shape, Value
 from nbdispatch.program.layout import dense
 
@@ -101,9 +101,7 @@ def apply(ufunc: np.ufunc, *args: Any, dtype: Any = None) -> Operation:
     types = [type(arg) if type(arg) in (int, float, complex) else common_dtype(arg) for arg in args]
     signature = (*[None] * ufunc.nin, None if dtype is None else np.dtype(dtype))
     *dtypes, result = ufunc.resolve_dtypes((*types, None), signature=signature)
-    op = registry["clip"] if ufunc.__name__ == "clip" else by_callee.get(ufunc) or adopt(ufunc)
-    assert op
-    return Operation(result, _shape(*args), op, ufunc, args, tuple(dtypes))
+    return Operation(result, _shape(*args), of_ufunc(ufunc), ufunc, args, tuple(dtypes))
 
 
 def common_dtype(*operands: Any) -> DType:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.cupy import checks, formulas, rehearsal
-from nbdispatch.backends.cupy.allowed import ROWS, Row
+from nbdispatch.backends.cupy.allowed import ROWS, Permit
 from nbdispatch.backends.cupy.expressions import Lowered, Slot, Store, lower
 from nbdispatch.backends.cupy.guards import Guard, Need
 from nbdispatch.backends.cupy.indexing import Given, is_array
@@ -30,7 +30,8 @@ _plans: dict[Any, "Plan | str"] = {}
 
 @dataclass(frozen=True)
 class Plan:
-    row: Row
+    op: Op
+    row: Permit
     given: Given
     """The arguments that are not at their defaults, by name, with slots for arrays."""
     constants: list[NDArray[Any]]
@@ -156,7 +157,7 @@ def _is_default(value: Any, default: Any) -> bool:
     )
 
 
-def _by_name(op: Op, row: Row, bound: inspect.BoundArguments) -> Given:
+def _by_name(op: Op, row: Permit, bound: inspect.BoundArguments) -> Given:
     given: Given = {}
     for name, value in bound.arguments.items():
         parameter = bound.signature.parameters[name]
@@ -172,7 +173,7 @@ def _by_name(op: Op, row: Row, bound: inspect.BoundArguments) -> Given:
     return given
 
 
-def _check_operands(op: Op, row: Row, given: Given) -> None:
+def _check_operands(op: Op, row: Permit, given: Given) -> None:
     for name in row.operand_names:
         if name == "index" or given.get(name) is None:
             continue
@@ -187,7 +188,7 @@ def _check_operands(op: Op, row: Row, given: Given) -> None:
         raise Refusal("no operand is an array")
 
 
-def _rehearse(op: Op, row: Row, bound: inspect.BoundArguments, given: Given) -> Any:
+def _rehearse(op: Op, row: Permit, bound: inspect.BoundArguments, given: Given) -> Any:
     given = row.rehearse(given) if row.rehearse else dict(given)
     sizes = {name: np.asarray(given[name]) for name in row.lengths.split() if name in given}
     wanted = [length for size in sizes.values() for length in size.ravel().tolist()]
@@ -202,7 +203,7 @@ def _rehearse(op: Op, row: Row, bound: inspect.BoundArguments, given: Given) -> 
     return rehearsal.rehearse(lambda: op.function(*bound.args, **bound.kwargs), _arrays_in(small))
 
 
-def _lower(row: Row, given: Given, outcomes: Any) -> list[Lowered]:
+def _lower(row: Permit, given: Given, outcomes: Any) -> list[Lowered]:
     trees = row.lower(**given) if row.lower else None
     if trees is None:
         if row.lower and not row.routine:
@@ -238,8 +239,10 @@ def _make_plan(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
         checks.check_kernel(lowered.kernel)
     rehearsal.map_results(_check_outcome, outcomes)
     # A generated store copes with overlap, and has no index arrays to check.
-    guards = [] if kernels and row.writes else [check for check in row.checks if isinstance(check, Guard)]
-    return Plan(row, given, slots.constants, outcomes, kernels, guards)
+    guards = (
+        [] if kernels and op.writes_first else [check for check in row.checks if isinstance(check, Guard)]
+    )
+    return Plan(op, row, given, slots.constants, outcomes, kernels, guards)
 
 
 def _check_outcome(outcome: rehearsal.Outcome) -> None:

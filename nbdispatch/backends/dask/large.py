@@ -178,12 +178,13 @@ def _complete_class() -> None:
         setattr(Array, name, _method(name))
     for name in _OF_MEMORY:
         setattr(Array, name, _absent(name))
-    for name, (_, function, in_place) in {**tables.OPERATORS, "divmod": ("", divmod, divmod)}.items():
+    functions = {name: (spelled.function, spelled.in_place) for name, spelled in tables.OPERATORS.items()}
+    for name, (function, in_place) in {**functions, "divmod": (divmod, None)}.items():
         special = function.__name__.rstrip("_")
         setattr(Array, f"__{special}__", _operator(name, function))
         if hasattr(np.ndarray, f"__r{special}__"):
             setattr(Array, f"__r{special}__", _operator(name, function, order=-1))
-        if in_place is not function:
+        if in_place:
             setattr(Array, f"__i{special}__", _operator(name, in_place, in_place=True))
     for name in set(dir(da.Array)) - set(vars(Array)):
         if not name.startswith("__") or name.startswith("__dask_"):

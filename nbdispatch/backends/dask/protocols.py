@@ -20,14 +20,6 @@ from nbdispatch.ops.loops import is_supported
 
 NOT_LISTED = "the op is not on Dask's list"
 
-_READ_NO_VALUES = tables.words("""
-    can_cast common_type diag_indices_from iscomplexobj isrealobj ndim result_type shape size
-    tril_indices_from triu_indices_from
-""")
-_WRITE_TO_FIRST = tables.words("""
-    copyto fill_diagonal ndarray.fill ndarray.partition ndarray.put ndarray.sort place put put_along_axis
-    putmask setitem
-""")
 _FOLLOW_MEMORY = {"flatten": "KA", "ravel": "KA", "reshape": "A", "tobytes": "A"}
 """With the orders in which they do."""
 
@@ -35,7 +27,8 @@ _FOLLOW_MEMORY = {"flatten": "KA", "ravel": "KA", "reshape": "A", "tobytes": "A"
 def targets(name: str, call: AsWritten) -> list[Any]:
     """The arrays that a call is known to write to."""
     out = call.kwargs.get("out")
-    writes_to_first = name in _WRITE_TO_FIRST or name.endswith(".at")
+    facts = tables.facts_of(name.removeprefix("ndarray."))
+    writes_to_first = facts.writes_first or (facts.method == "in place" and name.startswith("ndarray."))
     first = [*call.args, *call.kwargs.values()][:1] if writes_to_first and call.written is None else []
     if name == "nan_to_num" and not [*call.args[1:], call.kwargs.get("copy", True)][0]:
         first = [x for x in (*call.args[:1], call.kwargs.get("x")) if getattr(x, "ndim", 0)]
@@ -169,7 +162,7 @@ def function(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     op = registry.op_of(func)
     name = op.name if op else f"{func.__module__}.{func.__name__}".removeprefix("numpy.")
     call = AsWritten.of(func, *args, **kwargs)
-    if name in _READ_NO_VALUES:
+    if name in tables.QUERIES or (op and op.reads_no_values and not op.fills):
         return call.converted(hollow)()
     if name in ("shares_memory", "may_share_memory"):
         return _shares_memory(*args, **kwargs)
@@ -194,7 +187,7 @@ def ufunc(function: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> An
 
 def operate(name: str, function: Callable[..., Any], operands: tuple[Any, ...], in_place: bool) -> Any:
     if in_place and not operands[0].ndim:
-        function, in_place = tables.OPERATORS[name][1], False
+        function, in_place = tables.OPERATORS[name].function, False
     call = replace(AsWritten.of(function, *operands), written=operands[0] if in_place else None)
     return _run(name, routines.of_operator(name, function, in_place), call)
 

@@ -1,9 +1,9 @@
 """The ops, other than those of kernels, that go to Dask although no operand is a Dask array."""
 
-from nbdispatch.ops.tables import words
+from nbdispatch.ops.tables import FACTS, words
 
 PRODUCTS = words("matmul dot outer")
-FILLS = words("empty empty_like full full_like ones ones_like zeros zeros_like")
+FILLS = frozenset(name for name, facts in FACTS.items() if facts.fills)
 CREATIONS = FILLS | words("arange linspace")
 
 # Only for an operand over the largest result. Each gives what NumPy gives, and reads its operand once.

@@ -10,7 +10,7 @@ from nbdispatch.backends.base import Launch, Refusal
 from nbdispatch.backends.flags import refuse_flags
 from nbdispatch.backends.fused.plan import Plan, make_plan
 from nbdispatch.backends.fused.steps import LOOK_UP
-from nbdispatch.costs import element_seconds
+from nbdispatch.program.estimates import element_seconds
 from nbdispatch.program.ir import DType, Instruction, Kernel, Value
 
 _LOOKUP_SECONDS = {1: 0.7e-9, 2: 2e-9}

@@ -12,8 +12,8 @@ from nbdispatch.backends.flags import flag_reporter
 from nbdispatch.backends.fused.chains import Chain, chain_of
 from nbdispatch.backends.fused.reductions import Reduction, divided, plan_reduction
 from nbdispatch.backends.fused.steps import Code, Step, lower
-from nbdispatch.costs import element_seconds
 from nbdispatch.ops.loops import depends_on_strides
+from nbdispatch.program.estimates import element_seconds
 from nbdispatch.program.ir import DType, Kernel, Shape
 from nbdispatch.program.layout import axis_order, may_overlap_itself
 

@@ -37,8 +37,7 @@ def _plainly(statement: Statement) -> Callable[..., Any]:
         return operator.attrgetter(statement.op)
     if statement.op not in OPERATORS:
         return find(statement.op).function
-    _, plain, in_place = OPERATORS[statement.op]
-    return in_place if statement.spelling is Spelling.IN_PLACE else plain
+    return OPERATORS[statement.op].applied(statement.spelling is Spelling.IN_PLACE)
 
 
 def _takes_deferred(statement: Statement) -> tuple[Any, ...]:

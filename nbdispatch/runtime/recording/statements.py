@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.costs import element_seconds
+from nbdispatch.program.estimates import element_seconds
 from nbdispatch.program.ir import Place, Value
 from nbdispatch.program.listing import (
     MOST_LEVELS,

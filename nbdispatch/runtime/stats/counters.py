@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nbdispatch.costs import element_seconds
+from nbdispatch.program.estimates import element_seconds
 from nbdispatch.program.ir import Kernel, Place
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.records import Share

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.ops.tables import words
+from nbdispatch.ops.tables import facts_of
 
-_PICK_EITHER_ZERO = words("fmax fmin nanmax nanmin")
 _MARGIN = 4
 """Times how far a trial moved an element."""
 
 
 def may_pick_either_zero(ops: Iterable[str]) -> bool:
-    return any(op.partition(".")[0] in _PICK_EITHER_ZERO for op in ops)
+    return any(facts_of(op.partition(".")[0]).either_zero for op in ops)
 
 
 def _leaves(result: Any) -> list[Any]:

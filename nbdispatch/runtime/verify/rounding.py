@@ -13,14 +13,13 @@ import numpy as np
 
 from nbdispatch.backends.interpret import values_of
 from nbdispatch.ops.op import Kind, Op
+from nbdispatch.ops.registry import of_ufunc
 from nbdispatch.ops.signatures import signature_of
-from nbdispatch.ops.tables import STRIDE_BLIND, words
 from nbdispatch.program.ir import DType, Kernel, Value
 from nbdispatch.runtime.device.offload import replace_arrays
 
 _TRIALS = 7
 _FEWEST_ROUNDINGS = 64
-_FACTORISATIONS = words("cholesky det eig eigh eigvals eigvalsh inv lstsq pinv qr slogdet solve svd svdvals")
 
 
 def _is_array(value: object) -> bool:
@@ -56,7 +55,7 @@ def kernel_trials(kernel: Kernel, inputs: Sequence[Any]) -> Iterator[Any]:
     for instruction in kernel.instructions:
         if instruction.op.kind is Kind.REDUCTION:
             roundings[instruction.args[0]] = kernel.domain.size // instruction.result.size
-        elif instruction.ufunc and instruction.ufunc.__name__ not in STRIDE_BLIND:
+        elif instruction.ufunc and "f" not in of_ufunc(instruction.ufunc).exact:
             roundings |= {number: 0 for number in instruction.args if kernel.value(number).shape}
     if kernel.reduces:
         root, result = kernel.root, Value(_wide(kernel.root.result.dtype), kernel.root.result.shape)
@@ -78,7 +77,7 @@ def _mixed_axes(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Calla
         bound.apply_defaults()
         axes = bound.arguments.get("axis", bound.arguments.get("axes"))
         return lambda _: tuple(set(axes)) if np.iterable(axes) else axes
-    if (module == "linalg" and name in _FACTORISATIONS) or op.name in ("convolve", "correlate"):
+    if op.spreads_error:
         return lambda array: tuple(range(array.ndim))[-2:]
     return None
 

@@ -11,16 +11,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from nbdispatch.backends.dask import events, graphs, large, results
 from nbdispatch.backends.dask.chunks import Reduction
 from nbdispatch.backends.dask.rehearsals import broadcast_shape, in_miniature, is_array, require
-from nbdispatch.ops.tables import words
+from nbdispatch.ops.tables import facts_of, words
 from nbdispatch.program.ir import DType, Shape
 
 _NOT_GIVEN: Any = object()
-_REDUCTIONS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
-_REDUCTIONS |= {"any": np.logical_or, "all": np.logical_and}
-_IN_ANY_ORDER = words("""
-    add bitwise_and bitwise_or bitwise_xor fmax fmin hypot logaddexp logical_and logical_or logical_xor
-    maximum minimum multiply
-""")
+_REDUCTIONS: dict[str, Any] = {n: facts_of(n).reduces_with for n in words("sum prod min max any all")}
 
 
 def axes_of(a: Any, axis: Any) -> Shape:
@@ -44,7 +39,8 @@ def reduce(
     initial: Any = _NOT_GIVEN,
     where: Any = True,
 ) -> Any:
-    require(ufunc.__name__ in _IN_ANY_ORDER and initial is not None and (where is True or is_array(where)))
+    require(facts_of(ufunc.__name__).any_order)
+    require(initial is not None and (where is True or is_array(where)))
     options = {} if initial is _NOT_GIVEN else {"initial": initial}
     result = in_miniature(ufunc.reduce, a, axis, dtype, where=where, **options).dtype
     start = (
