@@ -13,11 +13,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from nbdispatch._version import __version__ as __version__
     from nbdispatch.api.decorator import dispatch
     from nbdispatch.api.gradients import check_grad, grad, value_and_grad
     from nbdispatch.api.programs import Program, record, trace
     from nbdispatch.api.registry import registry
-    from nbdispatch.api.settings import get_policy, pin, policy, reset_stats, set_policy, stats
+    from nbdispatch.api.settings import get_policy, pin, policy, set_policy
+    from nbdispatch.api.stats import reset_stats, stats
     from nbdispatch.backends.plugins import Backend
     from nbdispatch.notebook.panel import panel
     from nbdispatch.numpy._array import Array
@@ -28,7 +30,6 @@ if TYPE_CHECKING:
     from nbdispatch.runtime.policy.learned_fallbacks import rules
     from nbdispatch.runtime.policy.policies import Policy, Rule
 
-__version__ = "0.1.0"
 __all__ = [
     "Array",
     "Attrs",
@@ -58,6 +59,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "__version__": "_version",
     "Array": "numpy._array",
     "Attrs": "ops.attrs",
     "Backend": "backends.plugins",
@@ -74,14 +76,16 @@ _HOMES = {
     "panel": "notebook.panel",
     "record": "api.programs",
     "registry": "api.registry",
+    "reset_stats": "api.stats",
     "rules": "runtime.policy.learned_fallbacks",
+    "stats": "api.stats",
     "trace": "api.programs",
     "value_and_grad": "api.gradients",
 }
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
+    if name not in __dir__():
         from nbdispatch.ops.guesses import did_you_mean
 
         raise AttributeError(f"module 'nbdispatch' has no attribute {name!r}{did_you_mean(name, __all__)}")

@@ -15,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nbdispatch import __version__
+from nbdispatch._version import __version__
 from nbdispatch.api import scripts
 from nbdispatch.api.imports import Imports
 from nbdispatch.report import page

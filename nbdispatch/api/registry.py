@@ -117,10 +117,20 @@ class Op:
     def __hash__(self) -> int:
         return hash(self._op)
 
-    def __repr__(self) -> str:
-        from nbdispatch.report.ops import op_text
+    def _support(self) -> list[str]:
+        """One phrase for the backends that support the same parameters."""
+        groups: dict[tuple[str, ...], list[str]] = {}
+        for backend in self.backends:
+            groups.setdefault(self.parameters(backend), []).append(backend)
+        everything = tuple(self.signature.parameters)
+        return [
+            f"{', '.join(backends)} ({'all' if parameters == everything else ', '.join(parameters)})"
+            for parameters, backends in groups.items()
+        ]
 
-        return op_text(self)
+    def __repr__(self) -> str:
+        gradient = f"gradient: {'yes' if self.differentiable else 'no'}"
+        return "\n  ".join([f"{self.name}{self.signature}", *self._support(), gradient])
 
 
 class Registry(Mapping[str, Op]):

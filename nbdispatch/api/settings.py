@@ -1,4 +1,4 @@
-"""Choosing a policy or a backend, and reading the stats."""
+"""Choosing a policy or a backend."""
 
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -9,7 +9,6 @@ from nbdispatch.runtime import scopes
 from nbdispatch.runtime.policy import pins
 from nbdispatch.runtime.policy.policies import Policy, admit, check_backend
 from nbdispatch.runtime.policy.settings import Settings
-from nbdispatch.runtime.stats import ledgers
 
 
 class Unchanged(Enum):
@@ -76,13 +75,3 @@ def pin(op: str, backend: str | None) -> None:
     else:
         pins.by_op[find(op)] = check_backend(backend)
     scopes.notify()
-
-
-def stats() -> ledgers.Stats:
-    """The array work done since the last reset: calls, time and bytes by op, backend and reason."""
-    return ledgers.Stats(ledgers.total_rows())
-
-
-def reset_stats() -> None:
-    """Forget the array work done so far."""
-    ledgers.reset()

@@ -104,6 +104,11 @@ class Cells:
         return snippets.line_finder(run.source, self.shell.user_global_ns) if is_snippet else int
 
 
+def cells_of(shell: InteractiveShell | None) -> Cells | None:
+    """None unless the extension is loaded there."""
+    return next((each for each in shell.ast_transformers if isinstance(each, Cells)), None) if shell else None
+
+
 def _cell_of_a_file() -> str | None:
     """`%run` and `ipython notebook.ipynb` run cells silently, and no event tells of those."""
     frames = (frame for frame, _ in islice(traceback.walk_stack(sys._getframe()), 12))

@@ -13,11 +13,7 @@ from nbdispatch.notebook.magics import DispatchMagics
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.native import MISSING
 
-_loaded: WeakKeyDictionary[InteractiveShell, tuple[Cells, ExitStack]] = WeakKeyDictionary()
-
-
-def cells_of(shell: InteractiveShell | None) -> Cells | None:
-    return _loaded[shell][0] if shell and shell in _loaded else None
+_loaded: WeakKeyDictionary[InteractiveShell, ExitStack] = WeakKeyDictionary()
 
 
 def _join(undo: ExitStack, members: list[Any], member: object) -> None:
@@ -54,9 +50,9 @@ def load(shell: Any) -> None:
         shell.events.register(event, getattr(cells, event))
         undo.callback(shell.events.unregister, event, getattr(cells, event))
     undo.callback(_remove_hooks, cells)
-    _loaded[shell] = cells, undo
+    _loaded[shell] = undo
 
 
 def unload(shell: InteractiveShell) -> None:
     if shell in _loaded:
-        _loaded.pop(shell)[1].close()
+        _loaded.pop(shell).close()

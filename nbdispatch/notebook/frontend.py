@@ -4,7 +4,7 @@ from typing import Any
 
 from IPython import get_ipython
 
-from nbdispatch.notebook.extension import cells_of
+from nbdispatch.notebook.cells import cells_of
 from nbdispatch.runtime import scopes
 
 

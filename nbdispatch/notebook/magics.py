@@ -13,7 +13,7 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_exp
 from IPython.display import display
 from traitlets import Bool, Int, TraitError, Unicode, observe, validate
 
-from nbdispatch.api.settings import stats
+from nbdispatch.api.stats import reset_stats, stats
 from nbdispatch.backends.dask.memory import set_largest_result
 from nbdispatch.notebook import options
 from nbdispatch.notebook.activity import activity
@@ -23,7 +23,6 @@ from nbdispatch.runtime import scopes
 from nbdispatch.runtime.machine import shortfall
 from nbdispatch.runtime.policy.policies import NAMES
 from nbdispatch.runtime.policy.settings import Settings
-from nbdispatch.runtime.stats.ledgers import reset
 
 COMMANDS = ("on", "off", "info", "stats", "reset", "panel", "ops", "program", "help")
 _CONFIGURABLE = ("policy", "threads", "min_size", "fuse")
@@ -155,7 +154,7 @@ class DispatchMagics(Magics):
         elif command == "stats":
             display(stats())
         elif command == "reset":
-            reset()
+            reset_stats()
             activity.tell()
         else:
             from nbdispatch.notebook.panel import shared_panel
@@ -163,7 +162,7 @@ class DispatchMagics(Magics):
             display(shared_panel())
 
     def _show_ops(self, pattern: str) -> None:
-        from nbdispatch.report.ops import ops_table
+        from nbdispatch.notebook.ops import ops_table
 
         display(ops_table(pattern))
 

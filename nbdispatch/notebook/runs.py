@@ -112,7 +112,7 @@ class Run:
 
     def _compare(self, recording: "Recording") -> None:
         from nbdispatch.api.comparison import compare
-        from nbdispatch.report.comparison import ComparisonReport
+        from nbdispatch.notebook.comparison import ComparisonReport
 
         limits = {name: getattr(self.settings, name) for name in ("min_size", "fuse")}
         try:

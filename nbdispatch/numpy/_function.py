@@ -2,7 +2,8 @@
 
 import inspect
 from functools import cache, cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +15,12 @@ from nbdispatch.ops.op import Op
 from nbdispatch.ops.signatures import signature_of
 from nbdispatch.runtime import scopes
 
-if TYPE_CHECKING:
-    from nbdispatch.numpy._module import Module
-
 _INDEXING = {"getitem": _hooks.for_getitem, "setitem": _hooks.for_setitem}
 
 
 @_hooks.own
 class Function(Primitive):
-    def __init__(self, op: Op, callee: Run, module: "Module | None" = None, name: str = "") -> None:
+    def __init__(self, op: Op, callee: Run, module: ModuleType | None = None, name: str = "") -> None:
         super().__init__(op, _INDEXING.get(op.name, lambda: _hooks.for_call(callee))(), op.name == "setitem")
         self._module = module
         self.__wrapped__, self.__doc__ = callee, callee.__doc__
@@ -74,7 +72,7 @@ def _look_up(owner: object, path: str) -> object:
     return owner
 
 
-def make_function(op: Op, callee: Run, module: "Module | None" = None, name: str = "") -> Function:
+def make_function(op: Op, callee: Run, module: ModuleType | None = None, name: str = "") -> Function:
     return (Ufunc if isinstance(callee, np.ufunc) else Function)(op, callee, module, name)
 
 

@@ -10,7 +10,7 @@ from nbdispatch.api.comparison import Comparison, Outcome, Verdict, compare
 from nbdispatch.api.programs import Recording
 from nbdispatch.backends.fused import FusedBackend
 from nbdispatch.notebook.activity import activity
-from nbdispatch.report.comparison import ComparisonReport
+from nbdispatch.notebook.comparison import ComparisonReport
 from nbdispatch.runtime.verify import verification
 from tests.devices import forget_devices
 from tests.notebook.panel.reading import Page

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import nbdispatch as nd
+from nbdispatch.notebook.ops import ops_table
 from nbdispatch.ops.attrs import attrs_of
 from nbdispatch.ops.registry import find
-from nbdispatch.report.ops import ops_table
 
 
 def test_what_the_registry_says_of_an_op():

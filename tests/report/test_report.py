@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 import nbdispatch as nd
 from nbdispatch import reasons
+from nbdispatch.api.stats import Stats
 from nbdispatch.program.ir import Place
 from nbdispatch.report import chart, tables
 from nbdispatch.report.summary import Summary
@@ -152,11 +153,9 @@ def test_the_timeline_is_bounded_and_keeps_its_sums():
 
 def test_names_stay_text_in_charts_plots_and_csv():
     rows = [ledgers.Row(HOSTILE, HOSTILE, 1, 1.0, 8, HOSTILE), ledgers.Row("=1+1", "numpy", 1, 0.5, 8, " @x")]
-    for html in (chart.bar_chart(rows, "time"), ledgers.Stats(rows)._repr_html_()):
+    for html in (chart.bar_chart(rows, "time"), Stats(rows)._repr_html_()):
         assert "img" not in Page(html).tags and HOSTILE in Page(html).text
-    assert (
-        ledgers.Stats([ledgers.Row("$a_$", "$b_$", 1, 1.0, 8, "")]).plot()._repr_png_().startswith(b"\x89PNG")
-    )
+    assert Stats([ledgers.Row("$a_$", "$b_$", 1, 1.0, 8, "")]).plot()._repr_png_().startswith(b"\x89PNG")
     first, second = csv.DictReader(io.StringIO(tables.stats_csv(rows)))
     assert (first["op"], second["op"], second["reason"]) == (HOSTILE, "'=1+1", "' @x")
 

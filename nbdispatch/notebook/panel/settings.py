@@ -11,7 +11,7 @@ from IPython import get_ipython
 from nbdispatch.backends.dask import dashboard_link
 from nbdispatch.backends.device import DeviceLost
 from nbdispatch.notebook.activity import activity
-from nbdispatch.notebook.extension import cells_of
+from nbdispatch.notebook.cells import cells_of
 from nbdispatch.notebook.panel.parts import Control, choice, dropdown, row, switch, with_tooltip
 from nbdispatch.notebook.progress import progress_html
 from nbdispatch.report.colours import chip

@@ -10,9 +10,9 @@ from nbdispatch.api.comparison import Comparison, Outcome, Verdict, compare
 from nbdispatch.api.programs import Recording
 from nbdispatch.backends.dask import OUT_OF_MEMORY_HINT
 from nbdispatch.notebook.activity import MOST_PROGRAMS, activity
+from nbdispatch.notebook.comparison import ComparisonReport
 from nbdispatch.report import dataflow
 from nbdispatch.report.blocks import blocks_of
-from nbdispatch.report.comparison import ComparisonReport
 from tests.notebook.panel.reading import HOSTILE, Page, find, pick, tab, text_of
 from tests.notebooks import calls
 

@@ -1,34 +1,14 @@
-"""The registry's ops as a table, in text and in HTML."""
+"""What `%dispatch ops` shows: the registry as a table, in text and in HTML."""
 
 from fnmatch import fnmatchcase
 from html import escape
 
-from nbdispatch.api.registry import Op, registry
+from nbdispatch.api.registry import registry
 from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.report.tables import html_table, text_table
 
 _HEADS = ("op", "gradient", "backends, with the parameters that each supports")
 _LONGEST_PATTERN = 200
-
-
-def _supports(op: Op) -> list[str]:
-    """One phrase for the backends that support the same parameters."""
-    groups: dict[tuple[str, ...], list[str]] = {}
-    for backend in op.backends:
-        groups.setdefault(op.parameters(backend), []).append(backend)
-    everything = tuple(op.signature.parameters)
-    return [
-        f"{', '.join(backends)} ({'all' if parameters == everything else ', '.join(parameters)})"
-        for parameters, backends in groups.items()
-    ]
-
-
-def _gradient(op: Op) -> str:
-    return "yes" if op.differentiable else "no"
-
-
-def op_text(op: Op) -> str:
-    return "\n  ".join([f"{op.name}{op.signature}", *_supports(op), f"gradient: {_gradient(op)}"])
 
 
 class OpsTable:
@@ -47,5 +27,5 @@ def ops_table(pattern: str = "") -> OpsTable:
     pattern = pattern.strip().lower()[:_LONGEST_PATTERN]
     glob = pattern if set(pattern) & set("*?[") else f"*{pattern}*"
     ops = [registry[name] for name in registry if fnmatchcase(name.lower(), glob)]
-    rows = [(op.name, _gradient(op), "; ".join(_supports(op))) for op in ops]
+    rows = [(op.name, "yes" if op.differentiable else "no", "; ".join(op._support())) for op in ops]
     return OpsTable(rows, "" if rows else f"No op matches {pattern!r}{did_you_mean(pattern, registry)}")

@@ -1,0 +1,48 @@
+"""`nd.stats` and `nd.reset_stats`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from nbdispatch.runtime.stats import ledgers
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class Stats:
+    """A snapshot of the array work done so far, with a row for each op, backend and reason."""
+
+    def __init__(self, rows: list[ledgers.Row]) -> None:
+        self._rows = rows
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """The rows, slowest first, as dicts of `op`, `backend`, `calls`, `seconds`, `bytes` and `reason`."""
+        return [asdict(row) for row in self._rows]
+
+    def plot(self, measure: str = "time", ax: "Axes | None" = None) -> "Figure":
+        """Bars of "time", "calls" or "bytes" per op, stacked by backend, on `ax` or in a new figure."""
+        from nbdispatch.report.figures import plot
+
+        figure: Figure = plot(self._rows, measure, ax)
+        return figure
+
+    def __repr__(self) -> str:
+        from nbdispatch.report.tables import stats_text
+
+        return stats_text(self._rows)
+
+    def _repr_html_(self) -> str:
+        from nbdispatch.report.tables import stats_html
+
+        return stats_html(self._rows)
+
+
+def stats() -> Stats:
+    """The array work done since the last reset: calls, time and bytes by op, backend and reason."""
+    return Stats(ledgers.total_rows())
+
+
+def reset_stats() -> None:
+    """Forget the array work done so far."""
+    ledgers.reset()
