@@ -23,8 +23,8 @@ LAYERS = [
     "rewrite",
     "numpy",
     "autodiff",
-    "api",
     "report",
+    "api",
     "notebook",
 ]
 HOMES = {"IPython": "notebook", "ipywidgets": "notebook", "traitlets": "notebook", "matplotlib": "report"}
@@ -74,11 +74,10 @@ def test_every_folder_has_its_place():
 def test_a_folder_imports_only_from_those_before_it(layer):
     later = LAYERS[LAYERS.index(layer) + 1 :]
     for path in (PACKAGE / layer).rglob("*.py"):
-        for name, in_function in imports(ast.parse(path.read_text(encoding="utf-8"))):
+        for name, _ in imports(ast.parse(path.read_text(encoding="utf-8"))):
             package, folder, *_ = [*name.split("."), ""]
             assert HOMES.get(package, layer) == layer, f"{path} imports {name}"
-            is_for_display = folder == "report" and in_function
-            assert package != "nbdispatch" or folder not in later or is_for_display, f"{path} imports {name}"
+            assert package != "nbdispatch" or folder not in later, f"{path} imports {name}"
 
 
 def test_heavy_libraries_wait_for_their_first_use():

@@ -4,7 +4,7 @@ import platform
 
 import numpy as np
 
-from nbdispatch import __version__
+from nbdispatch._version import __version__
 from nbdispatch.backends import catalogue
 from nbdispatch.runtime import machine
 from nbdispatch.runtime.policy.settings import Settings

@@ -17,7 +17,7 @@ import distributed
 import numpy as np
 from numpy.typing import NDArray
 
-from nbdispatch import __version__
+from nbdispatch._version import __version__
 from nbdispatch.backends.dask import graphs, grids, maps, memory
 from nbdispatch.backends.dask.events import Meter
 

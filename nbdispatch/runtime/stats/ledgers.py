@@ -4,17 +4,13 @@ import os
 import threading
 import time
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 from nbdispatch import reasons
 from nbdispatch.program.ir import Place
 from nbdispatch.runtime.native import MISSING, hooks
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 COPIES = ("to_device", "to_host")
 MOST_SPANS = 128
@@ -101,34 +97,6 @@ class History(Ledger):
                 fits = spans[-1].seconds + span.seconds <= longest
                 spans.append(_joined(spans.pop(), span) if fits else span)
             self.spans = spans
-
-
-class Stats:
-    """A snapshot of the array work done so far, with a row for each op, backend and reason."""
-
-    def __init__(self, rows: list[Row]) -> None:
-        self._rows = rows
-
-    def to_records(self) -> list[dict[str, Any]]:
-        """The rows, slowest first, as dicts of `op`, `backend`, `calls`, `seconds`, `bytes` and `reason`."""
-        return [asdict(row) for row in self._rows]
-
-    def plot(self, measure: str = "time", ax: "Axes | None" = None) -> "Figure":
-        """Bars of "time", "calls" or "bytes" per op, stacked by backend, on `ax` or in a new figure."""
-        from nbdispatch.report.figures import plot
-
-        figure: Figure = plot(self._rows, measure, ax)
-        return figure
-
-    def __repr__(self) -> str:
-        from nbdispatch.report import tables
-
-        return tables.stats_text(self._rows)
-
-    def _repr_html_(self) -> str:
-        from nbdispatch.report import tables
-
-        return tables.stats_html(self._rows)
 
 
 _lock = threading.RLock()
