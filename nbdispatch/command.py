@@ -1,6 +1,6 @@
 """The command line: `nbdispatch [options] script.py [args]`.
 
-Whatever needs NumPy is imported in `_Run.start` or later, so that the script can import it first.
+Whatever needs NumPy is imported in `_ScriptRun.start` or later, so that the script can import it first.
 """
 
 import argparse
@@ -140,7 +140,7 @@ def _last_notices(failure: type[Exception] | None, policy: str) -> list[str]:
     return notices
 
 
-class _Run:
+class _ScriptRun:
     """Ends when the process does, so that it has the work of the script's threads and exit handlers too."""
 
     def __init__(self, parser: argparse.ArgumentParser, options: argparse.Namespace, target: str) -> None:
@@ -222,7 +222,7 @@ def main(imports: Imports, path: list[str]) -> int:
         return 0
     if not command:
         parser.error("name a module to run" if options.m else "name a script to run")
-    run = _Run(parser, options, command[0])
+    run = _ScriptRun(parser, options, command[0])
     try:
         if run.report:
             page.check_path(run.report)

@@ -35,7 +35,7 @@ class Verdict(Enum):
 
 
 @dataclass
-class Outcome:
+class Timing:
     seconds: float
     """The better of two replays, copies included."""
     ops: dict[str, int]
@@ -47,7 +47,7 @@ class Outcome:
 
 @dataclass
 class Comparison:
-    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    timings: dict[str, Timing] = field(default_factory=dict)
     """By policy."""
     failures: dict[str, str] = field(default_factory=dict)
     """Why a policy was not timed."""
@@ -89,7 +89,7 @@ class _Replays:
         return (Verdict.EQUAL if reasons.VERIFIED in notes else Verdict.PARTLY), ""
 
 
-def _outcome(recording: Recording, reference: list[Any] | None) -> tuple[Outcome, list[Any]]:
+def _timing(recording: Recording, reference: list[Any] | None) -> tuple[Timing, list[Any]]:
     replays = _Replays(recording)
     first = replays.run()[0]
     seconds, results, counted = replays.run()
@@ -104,7 +104,7 @@ def _outcome(recording: Recording, reference: list[Any] | None) -> tuple[Outcome
         either_zero = may_pick_either_zero(statement.op for statement in recording.program)
         if found := difference(results, reference, exact=True, either_zero=either_zero):
             verdict, detail = Verdict.DIFFERENT, f"A result has {found}."
-    return Outcome(min(first, seconds), dict(ops.most_common()), verdict, detail), results
+    return Timing(min(first, seconds), dict(ops.most_common()), verdict, detail), results
 
 
 def compare(recording: Recording, policies: Iterable[str]) -> Comparison:
@@ -119,7 +119,7 @@ def compare(recording: Recording, policies: Iterable[str]) -> Comparison:
                 if why := machine.shortfall(Settings(policy)):
                     raise RuntimeError(why)
                 with scopes.scoped({"policy": policy, "strict": False, "verify": False, "simulate": False}):
-                    comparison.outcomes[policy], results = _outcome(recording, reference)
+                    comparison.timings[policy], results = _timing(recording, reference)
             except Exception as error:
                 comparison.failures[policy] = str(error)
                 if reference is None:

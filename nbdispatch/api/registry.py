@@ -75,7 +75,7 @@ def _parameters(op: ops.Op, backend: str) -> tuple[str, ...] | None:
     return None if taken is None else tuple(name for name in names if name in taken)
 
 
-class Op:
+class OpInfo:
     """What is known about an op. Calling it dispatches it, as the dispatch module would."""
 
     def __init__(self, op: ops.Op) -> None:
@@ -112,7 +112,7 @@ class Op:
         return (_composite.by_name.get(self.name) or named(self.name))(*args, **kwargs)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Op) and other._op is self._op
+        return isinstance(other, OpInfo) and other._op is self._op
 
     def __hash__(self) -> int:
         return hash(self._op)
@@ -133,11 +133,11 @@ class Op:
         return "\n  ".join([f"{self.name}{self.signature}", *self._support(), gradient])
 
 
-class Registry(Mapping[str, Op]):
+class Registry(Mapping[str, OpInfo]):
     """Every op by name: `add`, `linalg.solve`, `add.reduce`, `special.erf`, `ext.softmax`."""
 
-    def __getitem__(self, name: str) -> Op:
-        return Op(table.find(name))
+    def __getitem__(self, name: str) -> OpInfo:
+        return OpInfo(table.find(name))
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and super().__contains__(name)

@@ -9,7 +9,7 @@ handles, so they are dispatched, and can be differentiated in turn.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from nbdispatch.numpy._calls import Args, Call, Kwargs, Primitive
+from nbdispatch.numpy._calls import Args, Invocation, Kwargs, Primitive
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.ops.tables import words
 
@@ -64,7 +64,7 @@ class Atomic(Primitive):
         super().__init__(Op(f"<{function.__name__}>", function, Kind.OTHER), function)
 
     def _apply(self, args: Args, kwargs: Kwargs | None = None) -> Any:
-        call = Call(self, args, {})
+        call = Invocation(self, args, {})
         return self._run(*args) if call.interceptor is None else call.result()
 
     def __call__(self, *args: Any) -> Any:

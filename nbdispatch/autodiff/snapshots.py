@@ -29,7 +29,7 @@ def copied(array: Array) -> Array:
     if array._storage.device or recording.get() is not None:
         return named("copy")(array)  # type: ignore[no-any-return]
     _storage.take_back(())  # rewritten code may have left a plain array on a device
-    return Array._wrap(array._value.copy("K"), _storage.Storage())
+    return Array._wrap(array._value.copy("K"), _storage.ArrayStorage())
 
 
 def is_unchanged(array: Any, snapshot: Any) -> bool:

@@ -12,7 +12,7 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
 from nbdispatch.notebook import header, options, snippets
-from nbdispatch.notebook.runs import Run
+from nbdispatch.notebook.runs import CellRun
 from nbdispatch.rewrite import sources
 from nbdispatch.runtime.errors import FallbackError
 from nbdispatch.runtime.native import MISSING
@@ -28,8 +28,8 @@ class Cells:
         self.local = threading.local()  # a front end may run code on other threads meanwhile
 
     @property
-    def runs(self) -> list[Run]:
-        runs: list[Run] = vars(self.local).setdefault("runs", [])
+    def runs(self) -> list[CellRun]:
+        runs: list[CellRun] = vars(self.local).setdefault("runs", [])
         return runs
 
     @property
@@ -61,7 +61,7 @@ class Cells:
         chosen = options.parse(line)
         if self.runs and self.runs[-1].has_header:
             chosen.quiet = True  # the outer cell's summary has this one's work too
-        self.runs.append(Run(self.shell, chosen, cell, self.depth, has_header))
+        self.runs.append(CellRun(self.shell, chosen, cell, self.depth, has_header))
 
     def end(self, error: BaseException | None = None) -> None:
         run = self.runs.pop()

@@ -22,28 +22,28 @@ class ComparisonReport:
 
     def _fastest(self) -> str:
         """A policy under which NumPy ran every op has only chance to thank, and a wrong answer is no gain."""
-        outcomes = self.comparison.outcomes
-        ranked = [name for name, outcome in outcomes.items() if outcome.verdict not in _UNRANKED]
-        return min(ranked, key=lambda name: outcomes[name].seconds, default="")
+        timings = self.comparison.timings
+        ranked = [name for name, timing in timings.items() if timing.verdict not in _UNRANKED]
+        return min(ranked, key=lambda name: timings[name].seconds, default="")
 
     def _rows(self) -> list[tuple[str, ...]]:
-        outcomes = self.comparison.outcomes
+        timings = self.comparison.timings
         return [
             (
                 policy,
-                ", ".join(f"{name} ({counted(count, 'op')})" for name, count in outcome.ops.items()),
-                duration(outcome.seconds),
-                f"{outcomes['numpy'].seconds / outcome.seconds:.2f}x"
-                * (outcome.verdict is not Verdict.ALL_NUMPY),
-                outcome.verdict.value,
+                ", ".join(f"{name} ({counted(count, 'op')})" for name, count in timing.ops.items()),
+                duration(timing.seconds),
+                f"{timings['numpy'].seconds / timing.seconds:.2f}x"
+                * (timing.verdict is not Verdict.ALL_NUMPY),
+                timing.verdict.value,
             )
-            for policy, outcome in outcomes.items()
+            for policy, timing in timings.items()
         ]
 
     def _notes(self) -> list[str]:
-        outcomes, failures = self.comparison.outcomes, self.comparison.failures
-        notes = ["There is no array work to replay."] * (not outcomes and not failures)
-        notes += [f"{policy}: {outcome.detail}" for policy, outcome in outcomes.items() if outcome.detail]
+        timings, failures = self.comparison.timings, self.comparison.failures
+        notes = ["There is no array work to replay."] * (not timings and not failures)
+        notes += [f"{policy}: {timing.detail}" for policy, timing in timings.items() if timing.detail]
         notes += [f"{policy} was not timed. {why}" for policy, why in failures.items()]
         notes += [f"Left out: {work}" for work in clipped(self.comparison.left_out, _MOST_NOTES)]
         return [shortened(note, 400) for note in notes]
@@ -53,11 +53,11 @@ class ComparisonReport:
         return "\n".join([f"{_TITLE}:", *table, *self._notes()])
 
     def _repr_html_(self) -> str:
-        outcomes = self.comparison.outcomes
+        timings = self.comparison.timings
 
         def drawn(policy: str, ran: str, time: str, *rest: str) -> tuple[str, ...]:
-            lane = next((backend for backend in outcomes[policy].ops if backend != "numpy"), "numpy")
-            bar = meter({lane: outcomes[policy].seconds}, max(each.seconds for each in outcomes.values()))
+            lane = next((backend for backend in timings[policy].ops if backend != "numpy"), "numpy")
+            bar = meter({lane: timings[policy].seconds}, max(each.seconds for each in timings.values()))
             name = Html(f"<b>{escape(policy)}</b>") if policy == self._fastest() else policy
             return name, ran, Html(f"{time} {bar}"), *rest
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from nbdispatch.api.programs import Recording
 
 
-class Run:
+class CellRun:
     def __init__(self, shell: Any, chosen: options.Options, cell: str, depth: int, has_header: bool) -> None:
         self.settings = replace(scopes.in_force(), **chosen.overrides)
         options.check(self.settings)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.numpy import _hooks, _storage
-from nbdispatch.numpy._calls import Args, Call, Kwargs, Primitive, Stored
+from nbdispatch.numpy._calls import Args, Invocation, Kwargs, Primitive, Stored
 from nbdispatch.numpy._function import named
 from nbdispatch.numpy._operators import COMPARISONS, SETITEM, UNARY, Method, Operators, special_name
 from nbdispatch.ops.guesses import did_you_mean
@@ -60,7 +60,7 @@ class Array(Stored, Operators):
         return self._read()
 
     def _call_foreign(self, function: Method, args: Args, kwargs: Kwargs) -> Any:
-        call = Call(SETITEM, args, kwargs)
+        call = Invocation(SETITEM, args, kwargs)
         if call.interceptor is not None or not call.arrays:
             return NotImplemented
         for array in call.arrays:
@@ -121,9 +121,6 @@ class Array(Stored, Operators):
 
     def __dir__(self) -> list[str]:
         return [name for name in dir(np.ndarray) if not name.startswith("_")]
-
-
-Stored.kind = Array
 
 
 def _method(unbound: Method) -> Method:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nbdispatch.numpy import _storage
 from nbdispatch.numpy._hooks import Run
-from nbdispatch.numpy._storage import PUBLIC, Held, Storage
+from nbdispatch.numpy._storage import PUBLIC, ArrayStorage, Held
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.runtime.device import residency
 from nbdispatch.runtime.device.residency import owner_of
@@ -47,12 +47,15 @@ class Stored(Handle):
     """The state of an `nd.Array`. Its value is an ndarray or, in a recording, a NumPy scalar."""
 
     __slots__ = ("_storage",)
-    _storage: Storage
+    _storage: ArrayStorage
     kind: ClassVar[type[Any]]
-    """`nd.Array` itself, which is built on this file."""
+    """The one subclass, `nd.Array`. Its methods are primitives, and primitives make arrays."""
+
+    def __init_subclass__(cls) -> None:
+        Stored.kind = cls
 
     @classmethod
-    def _wrap(cls, value: Any, storage: Storage = PUBLIC) -> Self:
+    def _wrap(cls, value: Any, storage: ArrayStorage = PUBLIC) -> Self:
         """With no copy. By default, others may go on using the memory."""
         array = _new(cls)
         array._value, array._storage = value, storage
@@ -72,7 +75,7 @@ class Primitive:
         """The common case is spelled out here, since it sets the cost of a call on small arrays."""
         __tracebackhide__ = True
         if kwargs and not INERT.issuperset(map(type, kwargs.values())):
-            return Call(self, args, kwargs).result()
+            return Invocation(self, args, kwargs).result()
         values, array_kind = [], Stored.kind
         for arg in args:
             if type(arg) is array_kind and arg._storage.device is None:
@@ -84,7 +87,7 @@ class Primitive:
             elif _is_inert(arg):
                 values.append(arg)
             else:
-                return Call(self, args, kwargs or {}).result()
+                return Invocation(self, args, kwargs or {}).result()
         try:
             result = relay(self._run, values, kwargs or {})
         except BaseException:
@@ -97,7 +100,7 @@ class Primitive:
                 return array
             if type(result) in INERT and recording.get() is None:
                 return result
-        return Call(self, args, kwargs or {}).finish(result)
+        return Invocation(self, args, kwargs or {}).finish(result)
 
 
 def _is_inert(thing: Any) -> bool:
@@ -109,20 +112,20 @@ def _is_inert(thing: Any) -> bool:
     )
 
 
-def _obvious_storage(result: np.ndarray[Any, Any], args: Args, values: list[Any]) -> Storage | None:
+def _obvious_storage(result: np.ndarray[Any, Any], args: Args, values: list[Any]) -> ArrayStorage | None:
     """For a new array, or a view of the first operand."""
     base = result.base
     for value in values:
         if value is result:
             return None
     if base is None:
-        return Storage()
+        return ArrayStorage()
     if args and type(args[0]) is Stored.kind and (base is values[0] or base is values[0].base):
         return args[0]._storage  # type: ignore[no-any-return]
     return None
 
 
-class Call:
+class Invocation:
     """Any call: with nested operands, foreign ones, views among its results, or data on a device."""
 
     def __init__(self, primitive: Primitive, args: Args, kwargs: Kwargs) -> None:
@@ -201,7 +204,7 @@ class Call:
             return Stored.kind._wrap(result)
         return result
 
-    def storage_of(self, result: np.ndarray[Any, Any]) -> Storage:
+    def storage_of(self, result: np.ndarray[Any, Any]) -> ArrayStorage:
         owner = owner_of(result)
         if owner is None:  # the memory of a buffer, or of a view made from strides
             self.expose()
@@ -212,7 +215,7 @@ class Call:
             return PUBLIC
         if self.primitive._op.kind is Kind.COMPOSITE and not _is_device_result(result):
             return PUBLIC  # the user's function may have returned an array that it keeps
-        return self.made.setdefault(id(owner), (Storage(), result))[0]
+        return self.made.setdefault(id(owner), (ArrayStorage(), result))[0]
 
 
 def _is_device_result(array: np.ndarray[Any, Any]) -> bool:

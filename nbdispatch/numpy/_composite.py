@@ -5,7 +5,7 @@ import inspect
 import sys
 import time
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from nbdispatch import reasons
 from nbdispatch.backends.flags import user_frame
 from nbdispatch.numpy import _hooks
 from nbdispatch.numpy._array import Array
-from nbdispatch.numpy._calls import Args, Call, Kwargs, Primitive
+from nbdispatch.numpy._calls import Args, Invocation, Kwargs, Primitive
 from nbdispatch.numpy._hooks import Run
 from nbdispatch.numpy._keeping import watched
 from nbdispatch.ops import registry
@@ -31,6 +31,8 @@ from nbdispatch.runtime.stats import counters
 F = TypeVar("F", bound=Run)
 
 by_name: dict[str, "Composite"] = {}
+module_policy: list[tuple[str, Any]] = []
+"""The overrides of the dispatch module's own policy, which composite ops follow too."""
 
 _OWN_IMPLEMENTATION = "the op has an implementation for this backend"
 
@@ -49,8 +51,6 @@ def _checked_function(function: F, taker: str) -> F:
 
 @_hooks.own
 class Composite(Primitive):
-    _module: ClassVar[Any]
-    """The dispatch module, whose policy composite ops follow."""
     __qualname__: str
 
     def __init__(self, function: Run, name: str, fuse: bool) -> None:
@@ -99,7 +99,7 @@ class Composite(Primitive):
         fuse, reason = self._fuse if fuse is None else _checked_fuse(fuse), reasons.ASKED_FOR
         if backend is None and self._op in pins.by_op and scopes.in_force().insisted != reason:
             backend, reason = pins.by_op[self._op], reasons.PINNED
-        token = scopes.scope.set(_hooks.scope_for(backend, self._module._policy, fuse, reason))
+        token = scopes.scope.set(_hooks.scope_for(backend, tuple(module_policy), fuse, reason))
         try:
             return self._apply(args, kwargs)
         finally:
@@ -115,7 +115,7 @@ class Composite(Primitive):
     def _apply(self, args: Args, kwargs: Kwargs | None = None, place: Place | None = None) -> Any:
         """`place` is that of the call, if it is being replayed."""
         __tracebackhide__ = True
-        call = Call(self, args, kwargs or {})
+        call = Invocation(self, args, kwargs or {})
         if call.interceptor is not None:
             return call.result()
         if not self._implementations:
@@ -136,7 +136,7 @@ class Composite(Primitive):
             functools.partial(watched, call, functools.partial(self._verified, run, call, place))
         )
 
-    def _run_body(self, call: Call) -> Any:
+    def _run_body(self, call: Invocation) -> Any:
         __tracebackhide__ = True
         if self._body:
             return call.result(functools.partial(watched, call, self._body))
@@ -152,7 +152,7 @@ class Composite(Primitive):
         """For a comparison, whose reference is the body."""
         return self._implementing_backend(site) not in (None, "numpy")
 
-    def _verified(self, run: Run, call: Call, place: Place | None, /, *args: Any, **kwargs: Any) -> Any:
+    def _verified(self, run: Run, call: Invocation, place: Place | None, /, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         if MISSING or not scopes.in_force().verify:
             return run(call, *args, **kwargs)
@@ -179,7 +179,7 @@ class Composite(Primitive):
         is_simulated = chosen == "cupy" and dispatcher.settings.simulate
         return chosen if chosen in self._implementations and not is_simulated else None
 
-    def _on_host(self, backend: str, call: Call, /, *args: Any, **kwargs: Any) -> Any:
+    def _on_host(self, backend: str, call: Invocation, /, *args: Any, **kwargs: Any) -> Any:
         if residency.of_thread().is_active:
             residency.of_thread().barrier(NOWHERE)
         started = time.perf_counter()
@@ -188,7 +188,7 @@ class Composite(Primitive):
             counters.count(self._shares(call, backend), time.perf_counter() - started)
         return result
 
-    def _on_device(self, call: Call, /, *args: Any, **kwargs: Any) -> Any:
+    def _on_device(self, call: Invocation, /, *args: Any, **kwargs: Any) -> Any:
         arrays = _operands(call)
 
         def run(views: list[Any]) -> Any:
@@ -214,7 +214,7 @@ class Composite(Primitive):
             outcome.confirm()
         return result
 
-    def _shares(self, call: Call, backend: str) -> counters.Shares:
+    def _shares(self, call: Invocation, backend: str) -> counters.Shares:
         counter = counters.new_counter(NOWHERE, self._op.name, backend, _OWN_IMPLEMENTATION)
         return (Share(counter, sum(array.nbytes for array in _operands(call))),)
 
@@ -245,7 +245,7 @@ class Composite(Primitive):
         return f"<op {self._op.name}>"
 
 
-def _operands(call: Call) -> list[np.ndarray[Any, Any]]:
+def _operands(call: Invocation) -> list[np.ndarray[Any, Any]]:
     return [*(array for _, array in call.held()), *call.plain]
 
 

@@ -31,7 +31,7 @@ class Function(Primitive):
         policy = self._module._policy if self._module else ()
         if backend is None and not policy:
             return self._apply(args, kwargs)
-        token = scopes.scope.set(_hooks.scope_for(backend, policy))
+        token = scopes.scope.set(_hooks.scope_for(backend, tuple(policy)))
         try:
             return self._apply(args, kwargs)
         finally:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.numpy._calls import DEEPEST, Call
+from nbdispatch.numpy._calls import DEEPEST, Invocation
 from nbdispatch.numpy._hooks import Run
 
 
@@ -34,7 +34,7 @@ def _distinct(things: Any) -> list[Any]:
     return list({id(thing): thing for thing in things}.values())
 
 
-def watched(call: Call, run: Run, /, *args: Any, **kwargs: Any) -> Any:
+def watched(call: Invocation, run: Run, /, *args: Any, **kwargs: Any) -> Any:
     """Run the function, and make public the storages that it has kept a way to."""
     __tracebackhide__ = True
     operands = _distinct(part for _, array in call.held() for part in _parts(array, set()))

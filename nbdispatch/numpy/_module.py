@@ -28,11 +28,10 @@ class Module(ModuleType):
         if inject is not None and not (isinstance(inject, Mapping) and all(type(n) is str for n in inject)):
             raise TypeError("inject must be a mapping from names to values")
         super().__init__(module.__name__, module.__doc__)
-        self._wrap(module, inject or {})
+        self._wrap(module, inject or {}, [])
 
-    def _wrap(self, module: ModuleType, inject: Mapping[str, Any]) -> None:
-        self._wrapped, self._injected = module, dict(inject)
-        self._policy: _hooks.PolicyOverrides = ()
+    def _wrap(self, module: ModuleType, inject: Mapping[str, Any], policy: list[tuple[str, Any]]) -> None:
+        self._wrapped, self._injected, self._policy = module, dict(inject), policy
         self._parts: list[Module] = []
         public = (name for name in dir(module) if not name.startswith("_"))
         self.__all__ = list(dict.fromkeys([*getattr(module, "__all__", public), *inject]))
@@ -43,9 +42,9 @@ class Module(ModuleType):
         It outranks the current policy, and gives way to a scope's or a cell's.
         """
         if isinstance(policy, Policy):
-            self._policy = (("policy", admit(policy)), ("custom", policy))
+            self._policy[:] = [("policy", admit(policy)), ("custom", policy)]
         else:
-            self._policy = () if policy is None else (("policy", find_policy(policy).name),)
+            self._policy[:] = [] if policy is None else [("policy", find_policy(policy).name)]
         for part in self._parts:
             part.set_policy(policy)
 
@@ -102,10 +101,9 @@ def _rebuild(name: str, inject: Mapping[str, Any], policy: str | Policy | None) 
 def become(package: Any, wrapped: ModuleType, inject: Mapping[str, Any], parts: Iterable[str]) -> None:
     """Turn an imported package into a Module, with importable parts that follow its policy."""
     package.__class__ = Module
-    package._wrap(wrapped, inject)
+    package._wrap(wrapped, inject, _composite.module_policy)
     for name in parts:
         part = Module(getattr(wrapped, name))
         part.__name__ = f"{package.__name__}.{name}"
         sys.modules[part.__name__] = vars(package)[name] = part
         package._parts.append(part)
-    _composite.Composite._module = package

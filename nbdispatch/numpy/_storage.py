@@ -17,7 +17,7 @@ from nbdispatch.runtime.errors import DataLostError
 from nbdispatch.runtime.scopes import recording
 
 
-class Storage:
+class ArrayStorage:
     is_private = True
     device: Device | None = None
     entry: residency.Entry
@@ -26,11 +26,11 @@ class Storage:
     """The error for any use, once the device has failed with the only copy."""
 
 
-PUBLIC = Storage()
+PUBLIC = ArrayStorage()
 """For memory that came from NumPy or another library."""
 PUBLIC.is_private = False
 
-Held = tuple[Storage, NDArray[Any]]
+Held = tuple[ArrayStorage, NDArray[Any]]
 """A storage with any array in it."""
 
 
@@ -76,7 +76,7 @@ def take_back(held: Iterable[Held]) -> None:
             del storage.entry
 
 
-def bring_home(storage: Storage, array: NDArray[Any]) -> None:
+def bring_home(storage: ArrayStorage, array: NDArray[Any]) -> None:
     """Make the host's copy current."""
     if storage.device is not None:
         was_stale = storage.entry.stale
@@ -89,7 +89,7 @@ def bring_home(storage: Storage, array: NDArray[Any]) -> None:
             recorder.refreshed(None, array)
 
 
-def export(storage: Storage, array: NDArray[Any]) -> None:
+def export(storage: ArrayStorage, array: NDArray[Any]) -> None:
     """From now on others can see the memory, so it stays on the host."""
     storage.is_private = False
     bring_home(storage, array)

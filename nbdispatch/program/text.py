@@ -1,4 +1,4 @@
-"""A program as lines of text, with repeats folded."""
+"""A program as lines of text, with repeats collapsed."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from nbdispatch.program.listing import Listing, Ref, Spelling, Statement, refs_i
 
 _PERIODS_TRIED = 8
 _LONGEST_PERIOD = 500
-_FEWEST_FOLDED = 3
+_FEWEST_REPEATS = 3
 
 
 class Stretch(NamedTuple):
@@ -103,11 +103,11 @@ def stretches(listing: Listing) -> Iterator[Stretch]:
             positions.pop()
         periods = (position - start for position in positions[: -_PERIODS_TRIED - 1 : -1])
         found = [(_repeats(marks, start, period), period) for period in periods if period <= _LONGEST_PERIOD]
-        folds = [(times * period, -period, times) for times, period in found if times >= _FEWEST_FOLDED]
-        if not folds:
+        loops = [(times * period, -period, times) for times, period in found if times >= _FEWEST_REPEATS]
+        if not loops:
             start += 1
             continue
-        length, period, times = max(folds)
+        length, period, times = max(loops)
         if plain_from < start:
             yield Stretch(statements[plain_from:start], 1)
         yield Stretch(statements[start : start - period], times)

@@ -1,4 +1,4 @@
-"""A program's instructions grouped into kernels, with repeats folded."""
+"""A program's instructions grouped into kernels, with repeats collapsed."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Block:
     """A kernel, or one instruction that is in none."""
 
     turns: list[list[Statement]]
-    """Its instructions, for each time that it ran in a folded loop."""
+    """Its instructions, for each time that it ran in a collapsed loop."""
     stretch: int
 
     @property

@@ -9,12 +9,12 @@ from nbdispatch.report.blocks import Block, is_view
 from nbdispatch.report.colours import look_of
 from nbdispatch.report.units import shortened
 
-MOST_NODES = 60
+MOST_BOXES = 60
 _GUTTER, _WIDTH, _HEIGHT, _PITCH = 56, 250, 38, 54
 _LETTERS = 33
 
 
-class Node(NamedTuple):
+class Box(NamedTuple):
     title: str
     detail: str
     backend: str = ""
@@ -29,22 +29,22 @@ def _written(statement: Statement) -> list[Ref]:
     ]
 
 
-def _node(block: Block) -> Node:
+def _box(block: Block) -> Box:
     times = f" · {len(block.turns):,} times" * (len(block.turns) > 1)
     where = [fact for fact in block.facts if fact.startswith(("kernel", "line"))]
-    return Node(block.ops, " · ".join([block.root.backend, *where]) + times, block.root.backend)
+    return Box(block.ops, " · ".join([block.root.backend, *where]) + times, block.root.backend)
 
 
-def graph(listing: Listing, blocks: list[Block]) -> tuple[list[Node], set[tuple[int, int]]]:
+def graph(listing: Listing, blocks: list[Block]) -> tuple[list[Box], set[tuple[int, int]]]:
     """An edge runs from what last wrote an array to what reads it. A view counts as the array under it."""
     block_of = {s: block for block in blocks for turn in block.turns for s in turn}
     inputs = {ref: name for name, ref in listing.inputs.items()}
-    nodes: dict[Block | Ref, Node] = {}
+    boxes: dict[Block | Ref, Box] = {}
     under: dict[Ref, Ref] = {}
     writer: dict[Ref, Block | Ref] = {}
     edges = set()
     for statement in listing.statements:
-        if not (block := block_of.get(statement)) or len(nodes) >= MOST_NODES:
+        if not (block := block_of.get(statement)) or len(boxes) >= MOST_BOXES:
             break
         operands = [under.get(ref, ref) for ref in statement.operands]
         if is_view(statement):
@@ -52,33 +52,33 @@ def graph(listing: Listing, blocks: list[Block]) -> tuple[list[Node], set[tuple[
         elif statement.spelling is not Spelling.CHECK:
             for ref in operands:
                 if ref in inputs and ref not in writer:
-                    nodes[ref], writer[ref] = (
-                        Node(inputs[ref], f"input · {type_text(listing.types[ref.number])}"),
+                    boxes[ref], writer[ref] = (
+                        Box(inputs[ref], f"input · {type_text(listing.types[ref.number])}"),
                         ref,
                     )
-            if block not in nodes:
-                nodes[block] = _node(block)
+            if block not in boxes:
+                boxes[block] = _box(block)
             edges |= {(writer[ref], block) for ref in operands if ref in writer}
             writer.update((under.get(ref, ref), block) for ref in _written(statement))
     # An input goes above the first block that reads it, even if that has other inputs before it.
-    order = {key: 2 * position for position, key in enumerate(nodes)}
+    order = {key: 2 * position for position, key in enumerate(boxes)}
     for source, target in edges:
         if isinstance(source, Ref):
             order[source] = min(order[source], order[target] - 1)
-    row = {key: number for number, key in enumerate(sorted(nodes, key=order.__getitem__))}
-    return [nodes[key] for key in row], {
+    row = {key: number for number, key in enumerate(sorted(boxes, key=order.__getitem__))}
+    return [boxes[key] for key in row], {
         (row[source], row[target]) for source, target in edges if source != target
     }
 
 
-def _box(row: int, node: Node) -> str:
-    look, top, middle = look_of(node.backend), row * _PITCH + 1, _GUTTER + _WIDTH / 2
-    shape = f'width="{_WIDTH}" height="{_HEIGHT}" rx="{4 if node.backend else _HEIGHT / 2}"'
+def _drawn(row: int, box: Box) -> str:
+    look, top, middle = look_of(box.backend), row * _PITCH + 1, _GUTTER + _WIDTH / 2
+    shape = f'width="{_WIDTH}" height="{_HEIGHT}" rx="{4 if box.backend else _HEIGHT / 2}"'
     paint = f'fill="{look.colour}" fill-opacity=".16" stroke="{look.colour}" stroke-width="1.5"'
-    title = escape(shortened(node.title, _LETTERS))
-    detail = escape(shortened(f"{look.symbol} {node.detail}".strip(), _LETTERS + 7))
+    title = escape(shortened(box.title, _LETTERS))
+    detail = escape(shortened(f"{look.symbol} {box.detail}".strip(), _LETTERS + 7))
     return (
-        f"<g><title>{escape(node.title)}: {escape(node.detail)}</title>"
+        f"<g><title>{escape(box.title)}: {escape(box.detail)}</title>"
         f'<rect x="{_GUTTER}" y="{top}" {shape} {paint}/>'
         f'<text x="{middle}" y="{top + 16}" font-weight="600">{title}</text>'
         f'<text x="{middle}" y="{top + 31}" font-size="10.5">{detail}</text></g>'
@@ -98,12 +98,12 @@ def _arrow(source: int, target: int) -> str:
     return f'<path d="M{x} {start}C{bend} {start} {bend} {end} {x} {end}"{dashes}/>{head}'
 
 
-def picture(nodes: list[Node], edges: set[tuple[int, int]]) -> str:
-    width, height = _GUTTER + _WIDTH + 32, len(nodes) * _PITCH - 12
+def picture(boxes: list[Box], edges: set[tuple[int, int]]) -> str:
+    width, height = _GUTTER + _WIDTH + 32, len(boxes) * _PITCH - 12
     arrows = "".join(_arrow(*edge) for edge in sorted(edges))
-    boxes = "".join(_box(*pair) for pair in enumerate(nodes))
+    shapes = "".join(_drawn(*pair) for pair in enumerate(boxes))
     return (
         f'<svg class="dataflow" role="img" aria-label="Dataflow" viewBox="0 0 {width} {height}" '
         f'width="{width}" style="max-width:100%" font-size="12" fill="currentColor" text-anchor="middle">'
-        f'<g fill="none" stroke="currentColor" opacity=".7">{arrows}</g>{boxes}</svg>'
+        f'<g fill="none" stroke="currentColor" opacity=".7">{arrows}</g>{shapes}</svg>'
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nbdispatch as nd
-from nbdispatch.api.comparison import Comparison, Outcome, Verdict, compare
+from nbdispatch.api.comparison import Comparison, Timing, Verdict, compare
 from nbdispatch.api.programs import Recording
 from nbdispatch.backends.fused import FusedBackend
 from nbdispatch.notebook.activity import activity
@@ -35,7 +35,7 @@ def test_it_replays_on_copies_and_counts_nothing():
     recording.stop({})
     after, counted = u.copy(), nd.stats().to_records()
     comparison = compare(recording, ["fused", "gpu:99"])
-    verdicts = {policy: outcome.verdict for policy, outcome in comparison.outcomes.items()}
+    verdicts = {policy: timing.verdict for policy, timing in comparison.timings.items()}
     assert verdicts == {"numpy": Verdict.REFERENCE, "fused": Verdict.EQUAL}
     assert "No usable GPU" in comparison.failures["gpu:99"] and "fromiter" in comparison.left_out[0]
     assert nd.stats().to_records() == counted
@@ -111,14 +111,14 @@ def test_an_op_that_could_not_be_checked_is_not_said_to_agree(arrays, monkeypatc
 
 
 def test_a_row_that_numpy_ran_or_that_is_wrong_is_never_the_fastest():
-    outcomes = {
-        "numpy": Outcome(4.0, {"numpy": 1}, Verdict.REFERENCE),
-        "fused": Outcome(3.0, {"fused": 1}, Verdict.EQUAL),
-        "gpu": Outcome(2.0, {"cupy": 1}, Verdict.DIFFERENT),
-        "dask": Outcome(1.0, {"numpy": 1}, Verdict.ALL_NUMPY),
+    timings = {
+        "numpy": Timing(4.0, {"numpy": 1}, Verdict.REFERENCE),
+        "fused": Timing(3.0, {"fused": 1}, Verdict.EQUAL),
+        "gpu": Timing(2.0, {"cupy": 1}, Verdict.DIFFERENT),
+        "dask": Timing(1.0, {"numpy": 1}, Verdict.ALL_NUMPY),
     }
-    html = ComparisonReport(Comparison(outcomes))._repr_html_()
-    assert [policy for policy in outcomes if f"<b>{policy}</b>" in html] == ["fused"]
+    html = ComparisonReport(Comparison(timings))._repr_html_()
+    assert [policy for policy in timings if f"<b>{policy}</b>" in html] == ["fused"]
     assert "4.00x" not in html
 
 

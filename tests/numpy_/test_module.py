@@ -153,6 +153,16 @@ def test_a_modules_policy_reaches_its_parts_and_no_other_module():
     assert reasons["linalg.norm"] == "the policy is numpy" != reasons["sum"]
 
 
+def test_a_composite_op_follows_the_dispatch_modules_policy():
+    nd.set_policy("fused", min_size=0)
+    xp.set_policy("numpy")
+    xp.ext.gelu(X)
+    assert backends_of("tanh") == {"numpy"}
+    xp.set_policy(None)
+    xp.ext.gelu(X)
+    assert backends_of("tanh") == {"fused"}
+
+
 def test_a_pin_holds_in_a_dispatched_cell_whatever_the_size(notebook):
     notebook.names["x"] = X
     nd.pin("exp", "numpy")

@@ -4,12 +4,12 @@ import ipywidgets
 
 from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.panel.clock import clock
-from nbdispatch.notebook.panel.live import Live
+from nbdispatch.notebook.panel.live import LivePage
 from nbdispatch.notebook.panel.parts import close_all
-from nbdispatch.notebook.panel.programs import Programs
-from nbdispatch.notebook.panel.registry import Registry
-from nbdispatch.notebook.panel.rules import Rules
-from nbdispatch.notebook.panel.settings import Settings
+from nbdispatch.notebook.panel.programs import ProgramsPage
+from nbdispatch.notebook.panel.registry import RegistryPage
+from nbdispatch.notebook.panel.rules import RulesPage
+from nbdispatch.notebook.panel.settings import SettingsBar
 from nbdispatch.notebook.panel.style import SHEET
 from nbdispatch.report import style, tables
 from nbdispatch.runtime import scopes
@@ -21,7 +21,7 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
     _ipython_display_ = None  # ipywidgets 7 has one, which IPython would prefer to `_repr_mimebundle_`
 
     def __init__(self) -> None:
-        self._settings, self._pages = Settings(), (Live(), Registry(), Programs(), Rules())
+        self._settings, self._pages = SettingsBar(), (LivePage(), RegistryPage(), ProgramsPage(), RulesPage())
         self._tabs = ipywidgets.Tab([page.widget for page in self._pages])
         for index, page in enumerate(self._pages):
             self._tabs.set_title(index, page.title)

@@ -13,7 +13,7 @@ _SCOPES = (("this cell", True), ("all cells", False))
 _NOTHING_IN_CELL = 'The last dispatched cell did no array work. Choose "all cells", or run another.'
 
 
-class Live(Page):
+class LivePage(Page):
     title = "Live"
 
     def __init__(self) -> None:

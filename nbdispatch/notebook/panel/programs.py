@@ -41,12 +41,12 @@ def _heading(program: Program) -> str:
 
 
 def _dataflow(program: Program, blocks: list[Block]) -> str:
-    nodes, edges = dataflow.graph(program._listing, blocks)
-    if not nodes:
+    boxes, edges = dataflow.graph(program._listing, blocks)
+    if not boxes:
         return hint("The program only takes views.")
     key = hint("A dashed arrow leads into the loop's next turn.") * any(a > b for a, b in edges)
-    rest = hint(f"The first {len(nodes)} steps are shown.") * (len(nodes) >= dataflow.MOST_NODES)
-    return f'<div class="tall">{dataflow.picture(nodes, edges)}</div>{key}{rest}'
+    rest = hint(f"The first {len(boxes)} steps are shown.") * (len(boxes) >= dataflow.MOST_BOXES)
+    return f'<div class="tall">{dataflow.picture(boxes, edges)}</div>{key}{rest}'
 
 
 def _kernel(program: Program, number: int | None) -> str:
@@ -68,7 +68,7 @@ def _python(program: Program, library: str) -> str:
     return code("\n".join(shortened(line, 2000) for line in lines[:_MOST_PYTHON_LINES])) + rest
 
 
-class Programs(Page):
+class ProgramsPage(Page):
     title = "Programs"
 
     def __init__(self) -> None:

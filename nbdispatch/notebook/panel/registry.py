@@ -9,7 +9,7 @@ from typing import Any
 
 import ipywidgets
 
-from nbdispatch.api.registry import Op, registry
+from nbdispatch.api.registry import OpInfo, registry
 from nbdispatch.api.settings import pin
 from nbdispatch.backends import catalogue
 from nbdispatch.notebook.panel.parts import (
@@ -34,7 +34,7 @@ from nbdispatch.runtime.stats import ledgers
 _UNPINNED = "no backend"
 
 
-def _where(test: Callable[[Op], bool]) -> Callable[[], set[str]]:
+def _where(test: Callable[[OpInfo], bool]) -> Callable[[], set[str]]:
     return lambda: {name for name in registry if test(registry[name])}
 
 
@@ -51,13 +51,13 @@ _FILTERS: dict[str, Callable[[], set[str]]] = {
 }
 
 
-def _summary(op: Op) -> str:
+def _summary(op: OpInfo) -> str:
     """The docstring's first paragraph that is no signature."""
     paragraphs = (" ".join(text.split()) for text in inspect.cleandoc(op.__doc__ or "").split("\n\n"))
     return shortened(next((text for text in paragraphs if text and not re.match(r"[\w.]+\(", text)), ""), 300)
 
 
-def _attributes(op: Op) -> str:
+def _attributes(op: OpInfo) -> str:
     if not op.attrs:
         return hint("It takes any attributes." if op.attrs is None else "It has no attributes.")
     rows = (
@@ -71,7 +71,7 @@ def _attributes(op: Op) -> str:
     return bare_table(("attribute", "type", "default"), rows)
 
 
-def _details(op: Op) -> str:
+def _details(op: OpInfo) -> str:
     everything = tuple(op.signature.parameters)
     backends = (
         (name, "all" if op.parameters(name) == everything else ", ".join(op.parameters(name)))
@@ -88,7 +88,7 @@ def _pin(name: str, backend: str) -> None:
     pin(name, None if backend == _UNPINNED else backend)
 
 
-def _pin_remark(op: Op, backend: str | None) -> str:
+def _pin_remark(op: OpInfo, backend: str | None) -> str:
     if backend is None or backend in ("numpy", "simulated"):
         return ""
     if backend not in op.backends:
@@ -97,7 +97,7 @@ def _pin_remark(op: Op, backend: str | None) -> str:
     return hint(f"{backend} is missing, so the op falls back: {why}") if why else ""
 
 
-class Registry(Page):
+class RegistryPage(Page):
     title = "Registry"
 
     def __init__(self) -> None:

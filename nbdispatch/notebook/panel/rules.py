@@ -49,7 +49,7 @@ def _removable(rule: LearnedRule) -> Any:
     return ipywidgets.HBox([text, remove]).add_class("rule")
 
 
-class Rules(Page):
+class RulesPage(Page):
     title = "Rules"
 
     def __init__(self) -> None:

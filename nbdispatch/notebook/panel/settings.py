@@ -83,7 +83,7 @@ def _status() -> str:
     return f"{'Every cell runs' if _every_cell() else 'The next %%dispatch cell runs'} under {_policy()}."
 
 
-class Settings:
+class SettingsBar:
     def __init__(self) -> None:
         self._policy = choice(NAMES).add_class("policies")
         self._size = with_tooltip(dropdown("Minimum size"), "Sites with fewer elements stay on NumPy")

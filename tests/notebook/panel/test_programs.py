@@ -6,7 +6,7 @@ from IPython.core.error import UsageError
 
 import nbdispatch as nd
 import nbdispatch.numpy as xp
-from nbdispatch.api.comparison import Comparison, Outcome, Verdict, compare
+from nbdispatch.api.comparison import Comparison, Timing, Verdict, compare
 from nbdispatch.api.programs import Recording
 from nbdispatch.backends.dask import OUT_OF_MEMORY_HINT
 from nbdispatch.notebook.activity import MOST_PROGRAMS, activity
@@ -122,15 +122,15 @@ def test_a_comparison_ignores_what_an_empty_array_holds(op, argument, monkeypatc
     partly_filled[1:] = 1
     recording.stop({"partly_filled": partly_filled})
     monkeypatch.setattr(np, op, lambda _: np.full(3, float(next(garbage))))
-    assert compare(recording, ["fused"]).outcomes["fused"].verdict is Verdict.ALL_NUMPY
+    assert compare(recording, ["fused"]).timings["fused"].verdict is Verdict.ALL_NUMPY
 
 
 def test_a_comparison_shows_a_difference_and_keeps_text_as_text():
-    outcomes = {
-        "numpy": Outcome(2.0, {"numpy": 1}, Verdict.REFERENCE),
-        "fused": Outcome(0.5, {"fused": 1}, Verdict.DIFFERENT),
+    timings = {
+        "numpy": Timing(2.0, {"numpy": 1}, Verdict.REFERENCE),
+        "fused": Timing(0.5, {"fused": 1}, Verdict.DIFFERENT),
     }
-    report = ComparisonReport(Comparison(outcomes, {"gpu": HOSTILE}))
+    report = ComparisonReport(Comparison(timings, {"gpu": HOSTILE}))
     page = Page(report._repr_html_())
     assert page.rows[2][3:] == ["4.00x", "DIFFER from NumPy's"] and "DIFFER" in repr(report)
     assert HOSTILE in page.text and "img" not in page.tags
