@@ -3,7 +3,6 @@
 Whatever needs NumPy is imported in `_ScriptRun.start` or later, so that the script can import it first.
 """
 
-import argparse
 import atexit
 import os
 import re
@@ -13,100 +12,58 @@ import traceback
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from nbdispatch._version import __version__
 from nbdispatch.api import scripts
 from nbdispatch.api.imports import Imports
+from nbdispatch.api.options import OF_A_SCRIPT, OptionError, Options, Parser, check_combination
 from nbdispatch.report import page
+from nbdispatch.runtime.policy.names import NAMES
 
 if TYPE_CHECKING:
     from nbdispatch.backends.dask.events import Progress
     from nbdispatch.report.summary import Summary
     from nbdispatch.runtime.policy.settings import Settings
 
-POLICIES = ("numpy", "fused", "gpu", "auto", "dask")
 _USAGE = """nbdispatch [options] script.py [args]
        nbdispatch [options] -m module [args]
        nbdispatch --info | --version"""
-
-
-def _count(word: str) -> int:
-    with suppress(ValueError):
-        if float(word).is_integer() and float(word) >= 0:
-            return int(float(word))
-    raise argparse.ArgumentTypeError(f"takes a whole number, such as 0, 100000 or 1e6, not {word[:40]!r}")
-
-
-_VALUED: dict[str, tuple[str, Any, str]] = {
-    "--policy": ("POLICY", str, f"one of {', '.join(POLICIES)}; auto by default"),
-    "--report": ("FILE.html", str, "write the full report there, even if the script fails"),
-    "--min-size": ("N", _count, "leave arrays of under N elements to NumPy"),
-    "--threads": ("N", _count, "the number of threads; one per CPU by default"),
-    "--largest-result": ("BYTES", _count, "under dask, a larger result stays a Dask array"),
-}
-_SWITCHES = {
-    "--quiet": "print no summary",
-    "--no-fuse": "run one primitive at a time",
-    "--strict": "fail if the policy's first backend is missing or cannot run an op",
-    "--simulate": "run the policy gpu on a simulated device",
-    "--verify": "run each accelerated op on NumPy too, and report the first mismatch",
-    "--info": "list the backends, and why any is missing",
-    "-m": "run a module, as python -m does",
-}
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "nbdispatch",
-        _USAGE,
-        "Run an unchanged NumPy script on every core, a GPU or Dask.",
-        allow_abbrev=False,
-    )
-    for option, (metavar, convert, text) in _VALUED.items():
-        parser.add_argument(option, metavar=metavar, type=convert, help=text)
-    for option, text in _SWITCHES.items():
-        parser.add_argument(option, action="store_true", help=text)
-    parser.add_argument("--version", action="version", version=f"nbdispatch {__version__}")
-    return parser
+_parser = Parser(
+    OF_A_SCRIPT,
+    prog="nbdispatch",
+    usage=_USAGE,
+    description="Run an unchanged NumPy script on every core, a GPU or Dask.",
+)
 
 
 def _split(words: list[str]) -> tuple[list[str], list[str]]:
     """Our options, and the script with its own, which argparse must not see: it would drop a `--`."""
     end = 0
     while end < len(words) and words[end].startswith("-") and words[end] != "--":
-        end += 2 if words[end] in _VALUED else 1
+        end += 2 if words[end] in OF_A_SCRIPT and OF_A_SCRIPT[words[end]].metavar else 1
     return words[:end], words[end + (words[end : end + 1] == ["--"]) :]
 
 
-def _overrides(options: argparse.Namespace) -> dict[str, Any]:
-    chosen = {
-        name: getattr(options, name) for name in ("min_size", "threads", "strict", "simulate", "verify")
-    }
-    chosen["fuse"] = not options.no_fuse
-    if options.policy is not None or options.simulate:
-        chosen["policy"] = "gpu" if options.policy is None else options.policy
-    return chosen
-
-
-def _settings(parser: argparse.ArgumentParser, options: argparse.Namespace) -> "Settings":
+def _settings(options: Options) -> "Settings":
     from nbdispatch.runtime import scopes
 
     try:
-        settings = replace(scopes.current(), **_overrides(options))
+        return replace(scopes.current(), **options.overrides)
     except ValueError as error:
-        parser.error(str(error))
-    return settings
+        _parser.error(str(error))
 
 
-def _check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
-    policy = _overrides(options).get("policy", "auto").strip().lower()
-    if policy not in POLICIES and not re.fullmatch("gpu:[0-9]", policy):
-        _settings(parser, options)  # a plug-in or a slip, which only the runtime can tell
-    if options.strict and policy in ("auto", "numpy"):
-        parser.error("--strict needs --policy fused, gpu or dask")
-    if options.simulate and not policy.startswith("gpu"):
-        parser.error("--simulate needs --policy gpu")
+def _read(words: list[str]) -> Options:
+    try:
+        options, _ = _parser.read(words)
+        policy = options.overrides.get("policy", "auto").strip().lower()
+        if policy not in NAMES and not re.fullmatch("gpu:[0-9]", policy):
+            _settings(options)  # a plug-in or a slip, which only the runtime can tell
+        check_combination(policy, options.strict, options.simulate)
+    except OptionError as error:
+        _parser.error(str(error))
+    return options
 
 
 def _cannot_write(report: str, error: OSError) -> str:
@@ -143,8 +100,8 @@ def _last_notices(failure: type[Exception] | None, policy: str) -> list[str]:
 class _ScriptRun:
     """Ends when the process does, so that it has the work of the script's threads and exit handlers too."""
 
-    def __init__(self, parser: argparse.ArgumentParser, options: argparse.Namespace, target: str) -> None:
-        self.parser, self.options = parser, options
+    def __init__(self, options: Options, target: str) -> None:
+        self.options = options
         # A report is passed on, so it holds neither the script's arguments nor its folder.
         self.title, self.process = os.path.basename(os.path.abspath(target)), os.getpid()
         # Absolute, since the script may change folder.
@@ -165,10 +122,10 @@ class _ScriptRun:
         from nbdispatch.runtime.native import MISSING
         from nbdispatch.runtime.stats import ledgers
 
-        options, settings = self.options, _settings(self.parser, self.options)
+        options, settings = self.options, _settings(self.options)
         if (shortfall := machine.shortfall(settings)) and settings.strict:
-            self.parser.exit(1, f"nbdispatch: {shortfall}\n")
-        scopes.change_current(_overrides(options))
+            _parser.exit(1, f"nbdispatch: {shortfall}\n")
+        scopes.change_current(options.overrides)
         memory.set_largest_result(options.largest_result)
         if not options.quiet and sys.__stderr__ and sys.__stderr__.isatty():
             events.progress_observers.append(_show_progress)
@@ -211,31 +168,32 @@ class _ScriptRun:
 
 def main(imports: Imports, path: list[str]) -> int:
     """`path` is the one that Python started with, less the folder that it put first."""
-    parser = _parser()
     ours, command = _split(sys.argv[1:])
-    options = parser.parse_args(ours)
-    _check(parser, options)
+    options = _read(ours)
+    if options.version:
+        print(f"nbdispatch {__version__}")
+        return 0
     if options.info:
         from nbdispatch.report.machine import info_text
 
-        print(info_text(_settings(parser, options), every_cell=False))
+        print(info_text(_settings(options), every_cell=False))
         return 0
     if not command:
-        parser.error("name a module to run" if options.m else "name a script to run")
-    run = _ScriptRun(parser, options, command[0])
+        _parser.error("name a module to run" if options.m else "name a script to run")
+    run = _ScriptRun(options, command[0])
     try:
         if run.report:
             page.check_path(run.report)
     except OSError as error:
-        parser.exit(2, _cannot_write(options.report, error) + "\n")
+        _parser.exit(2, _cannot_write(options.report, error) + "\n")
     sys.path[:] = scripts.first_folders(command[0], options.m) + path
     imports.follow_path()
     imports.before_nbdispatch = run.start
     try:
         script = (scripts.find_module if options.m else scripts.find_script)(command[0], command[1:])
     except scripts.NotRunnable as error:
-        parser.exit(1 if options.m else 2, f"nbdispatch: {error}\n")
+        _parser.exit(1 if options.m else 2, f"nbdispatch: {error}\n")
     except (SyntaxError, RecursionError, MemoryError) as error:
-        parser.exit(1, "".join(traceback.format_exception_only(error)))
+        _parser.exit(1, "".join(traceback.format_exception_only(error)))
     run.execute(script)
     return 0

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from itertools import dropwhile, islice
 from typing import Any
 
-from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
+from nbdispatch.api.options import OptionError
 from nbdispatch.notebook import header, options, snippets
 from nbdispatch.notebook.runs import CellRun
 from nbdispatch.rewrite import sources
@@ -86,7 +86,7 @@ class Cells:
         if line is not None:
             try:
                 self.begin(line, cell or "", has_header)
-            except (UsageError, FallbackError):
+            except (OptionError, FallbackError):
                 return ast.parse(header.magic_call(line))
         if self.runs and not MISSING:
             from nbdispatch.rewrite.cells import rewrite_cell

@@ -6,9 +6,9 @@ from typing import Any
 
 from IPython.core import completer
 
+from nbdispatch.api.options import OF_A_CELL
 from nbdispatch.notebook.magics import COMMANDS
-from nbdispatch.notebook.options import OPTIONS
-from nbdispatch.runtime.policy.policies import NAMES
+from nbdispatch.runtime.policy.names import NAMES
 
 _LINE = re.compile(r"\s*(%%?)dispatch\s+((?:\S+\s+)*)(\S*)", re.IGNORECASE)
 
@@ -20,12 +20,12 @@ def _completions(line: str, token: str) -> list[str] | None:
     before, fragment = match[2].lower().split(), match[3]
     if match[1] == "%" and before[:1] != ["on"]:
         words: tuple[str, ...] = () if before else (*NAMES, *COMMANDS)
-    elif before[-1:] in (["--record"], ["--min-size"]):
+    elif before and before[-1] in OF_A_CELL and OF_A_CELL[before[-1]].metavar:
         words = ()
     else:
         words = (
             *(() if set(before) & set(NAMES) else NAMES),
-            *(option for option in OPTIONS if option not in before),
+            *(option for option in OF_A_CELL if option not in before),
         )
     # IPython replaces only the token, which starts after the last dash.
     return [word[len(fragment) - len(token) :] for word in words if word.startswith(fragment.lower())]

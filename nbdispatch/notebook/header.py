@@ -8,8 +8,7 @@ import ast
 import re
 from typing import Any
 
-from IPython.core.error import UsageError
-
+from nbdispatch.api.options import OptionError
 from nbdispatch.notebook import options
 from nbdispatch.notebook.snippets import RUNS_PYTHON
 
@@ -48,7 +47,7 @@ class HeaderTransformer:
         number, line = found
         try:
             options.parse(line)
-        except UsageError:
+        except OptionError:
             return [magic_call(line)]
         marker = "u" + repr(_MARKER + " ".join(options.words_of(line))) + "\n"
         magics = [earlier.lstrip() for earlier in lines[:number] if not _is_blank(earlier)]

@@ -1,9 +1,7 @@
 """`%dispatch`, `%%dispatch` and their configuration."""
 
 import ast
-import inspect
 import sys
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +11,7 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_exp
 from IPython.display import display
 from traitlets import Bool, Int, TraitError, Unicode, observe, validate
 
+from nbdispatch.api.options import OF_A_CELL, OptionError
 from nbdispatch.api.stats import reset_stats, stats
 from nbdispatch.backends.dask.memory import set_largest_result
 from nbdispatch.notebook import options
@@ -21,11 +20,35 @@ from nbdispatch.notebook.cells import Cells
 from nbdispatch.ops.guesses import did_you_mean, nearest
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.machine import shortfall
-from nbdispatch.runtime.policy.policies import NAMES
+from nbdispatch.runtime.policy.names import NAMES, PURPOSES
 from nbdispatch.runtime.policy.settings import Settings
 
-COMMANDS = ("on", "off", "info", "stats", "reset", "panel", "ops", "program", "help")
+COMMANDS = {
+    "on": ("[POLICY] [options]", "dispatch every cell, with no header"),
+    "off": ("", "only cells with a header again"),
+    "info": ("", "the settings, the backends, and why any is missing"),
+    "stats": ("", "calls, time and bytes per op and backend"),
+    "reset": ("", "forget the stats"),
+    "ops": ("[PATTERN]", "the ops, and what each backend takes of them"),
+    "program": ("[NAME]", "a recorded program; with no NAME, the latest"),
+    "panel": ("", "settings, live charts, ops, programs and rules"),
+    "help": ("", "this text"),
+}
 _CONFIGURABLE = ("policy", "threads", "min_size", "fuse")
+
+
+def _help() -> str:
+    lines = [
+        "Run NumPy code on every core or on a GPU, with NumPy's answers.",
+        "\nAs the first line of a cell::\n\n    %%dispatch [POLICY] [options]\n",
+        *(f"    {f'{name} {option.metavar}':15}{option.help}" for name, option in OF_A_CELL.items()),
+        "\nPolicies. With none named, the cell uses the current one, at first auto. gpu:N names a device::\n",
+        *(f"    {name:15}{purpose}" for name, purpose in PURPOSES.items()),
+        f"\nOn a line of its own::\n\n    %dispatch {'POLICY':24}set the current policy",
+        *(f"    %dispatch {f'{name} {words}':24}{effect}" for name, (words, effect) in COMMANDS.items()),
+        "\n`%config DispatchMagics` lists the settings.",
+    ]
+    return "\n".join(lines)
 
 
 @magics_class
@@ -82,57 +105,23 @@ class DispatchMagics(Magics):
     @no_var_expand
     @line_cell_magic
     def dispatch(self, line: str, cell: str | None = None) -> Any:
-        """Run NumPy code on every core or on a GPU, with NumPy's answers.
-
-        As the first line of a cell::
-
-            %%dispatch [POLICY] [options]
-
-            --quiet        no summary under the cell
-            --min-size N   a site stays on NumPy if its largest array has under N elements
-            --no-fuse      one op at a time, with no fused kernels
-            --strict       raise nd.FallbackError if the policy's first backend cannot run an op
-            --simulate     run the gpu policy on a simulated device: placement and copies, no GPU times
-            --verify       run each accelerated op on NumPy too, and report the first mismatch
-            --record NAME  keep the cell's program in the variable NAME
-            --compare      time the cell's array work under every available policy
-
-        Policies. With none named, the cell uses the current one::
-
-            auto           whichever backend is predicted to be fastest (the default)
-            fused          the fused multi-core CPU engine, then NumPy
-            gpu, gpu:N     CuPy, then the fused engine, then NumPy
-            dask           the current Dask client or Dask's local scheduler, then the fused engine
-            numpy          NumPy alone: a profiler for array code
-
-        On a line of its own::
-
-            %dispatch POLICY                  set the current policy
-            %dispatch on [POLICY] [options]   dispatch every cell, with no header
-            %dispatch off                     only cells with a header again
-            %dispatch info                    the settings, the backends, and why any is missing
-            %dispatch stats                   calls, time and bytes per op and backend
-            %dispatch reset                   forget the stats
-            %dispatch ops [PATTERN]           the ops, and what each backend takes of them
-            %dispatch program [NAME]          a recorded program; with no NAME, the latest
-            %dispatch panel                   settings, live charts, ops, programs and rules
-            %dispatch help                    this text
-
-        `%config DispatchMagics` lists the settings.
-        """
         __tracebackhide__ = True
         try:
             return self._command(line) if cell is None else self._run(line, cell)
         except options.HelpWanted:
-            print(inspect.getdoc(DispatchMagics.dispatch))
+            print(_help())
             if cell is not None:
                 print("\nThe cell did not run.")
             return None
+        except OptionError as error:
+            raise UsageError(str(error)) from None
+
+    dispatch.__doc__ = _help()
 
     def _command(self, line: str) -> None:
         command, *rest = options.words_of(line) or ["info"]
         command = command.lower()
-        if command in options.HELP or set(rest) & {"--help", "-h"}:
+        if command == "help" or options.HELP_OPTIONS & {command, *rest}:
             raise options.HelpWanted
         if command == "on":
             self._switch_on(" ".join(rest))
@@ -179,9 +168,9 @@ class DispatchMagics(Magics):
     def _set_policy(self, word: str, rest: list[str]) -> None:
         try:
             options.policy_named(word)
-        except UsageError:
+        except OptionError:
             guess = nearest(word, (*NAMES, *COMMANDS))
-            if guess not in NAMES and not word.startswith("-") and f"--{word}" not in options.OPTIONS:
+            if guess not in NAMES and not word.startswith("-") and f"--{word}" not in OF_A_CELL:
                 hint = did_you_mean(word, COMMANDS, ". `%dispatch help` lists them")
                 raise UsageError(f"unknown command or policy {word[:40]!r}{hint}") from None
         if rest or word.startswith("-"):
@@ -198,16 +187,14 @@ class DispatchMagics(Magics):
 
     def _switch_on(self, line: str) -> None:
         """The policy becomes the current one, so that the panel can change it."""
-        overrides = options.parse(line).overrides
-        options.check(replace(scopes.current(), **overrides))
-        if policy := overrides.get("policy"):
-            scopes.change_current({"policy": policy})
-        if why := shortfall(replace(scopes.current(), **overrides)):
+        settings = options.applied(options.parse(line), scopes.current())
+        scopes.change_current({"policy": settings.policy})
+        if why := shortfall(settings):
             print(f"{why} Cells will run on the CPU.")
         self.cells.every_cell = " ".join(
             word
             for before, word in pairwise(["", *options.words_of(line)])
-            if before.lower() == "--record" or word.lower().strip("\"'") != str(policy).lower()
+            if before == "--record" or word.lower().strip("\"'") != settings.policy.lower()
         )
         if self.cells.leaves_code_out:
             print("This cell was not dispatched: `%dispatch on` starts with the next one.")

@@ -1,111 +1,55 @@
 """The words after `%%dispatch` and `%dispatch on`."""
 
-import keyword
 import re
-import unicodedata
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import replace
 
-from IPython.core.error import UsageError
-
-from nbdispatch.ops.guesses import nearest
-from nbdispatch.runtime.policy.policies import NAMES, find_policy
+from nbdispatch.api.options import OF_A_CELL, OptionError, Options, Parser, check_combination
+from nbdispatch.runtime.policy.policies import find_policy
 from nbdispatch.runtime.policy.settings import Settings
 
-_SWITCHES = {
-    "--no-fuse": ("fuse", False),
-    "--strict": ("strict", True),
-    "--simulate": ("simulate", True),
-    "--verify": ("verify", True),
-}
-OPTIONS = ("--quiet", "--min-size", *_SWITCHES, "--record", "--compare")
-HELP = ("help", "--help", "-h")
+HELP_OPTIONS = {"--help", "-h"}
+_parser = Parser(OF_A_CELL, prog="%%dispatch", add_help=False)
 
 
-class HelpWanted(UsageError):
+class HelpWanted(OptionError):
     """Like a wrong word, a request for help keeps the cell from running."""
 
 
-@dataclass
-class Options:
-    overrides: dict[str, Any] = field(default_factory=dict)
-    quiet: bool = False
-    record: str | None = None
-    compare: bool = False
-
-
 def words_of(line: str) -> list[str]:
-    """Without any comment. A word processor's dashes count as typed ones."""
+    """Without any comment, and with options in lower case. A word processor's dashes count as typed ones."""
     text = re.sub("[\u2013\u2014]", "--", line.partition("#")[0])
-    return re.sub(r"(--[\w-]+)\s*=", r"\1 ", text).split()
+    words = re.sub(r"(--[\w-]+)\s*=", r"\1 ", text).split()
+    return [word.lower() if word.startswith("-") else word for word in words]
 
 
 def policy_named(word: str) -> str:
     try:
         return find_policy(word.strip("\"'")).name
     except ValueError as error:
-        if f"--{word.lower()}" in OPTIONS:
-            raise UsageError(f"unknown policy {word!r}; did you mean '--{word.lower()}'?") from None
-        raise UsageError(str(error)) from None
-
-
-def _size(word: str) -> int:
-    """As people write sizes: 100000, 100_000, 100,000 or 1e5."""
-    if re.fullmatch(r"[0-9]{1,3}(,[0-9]{3})+", word):
-        word = word.replace(",", "")
-    try:
-        if float(word).is_integer():
-            return Settings(min_size=int(float(word))).min_size or 0
-    except ValueError:
-        pass
-    raise UsageError(f"--min-size takes a number of elements, such as 0 or 100000, not {word[:40]!r}")
-
-
-def _variable(word: str) -> str:
-    if not word.isidentifier() or keyword.iskeyword(word):
-        given = f", not {word[:40]!r}" * bool(word)
-        raise UsageError(f"--record takes the name of a variable, as in `--record program`{given}")
-    return unicodedata.normalize("NFKC", word)  # as Python does
-
-
-def _unknown_option(word: str) -> UsageError:
-    spellings = {name.lstrip("-"): name for name in (*NAMES, *OPTIONS, "--help")} | {"q": "--quiet"}
-    guess = spellings.get(nearest(word.lstrip("-"), spellings))
-    hint = f"; did you mean {guess!r}?" if guess else "."
-    return UsageError(f"unknown option {word[:40]!r}{hint} The options are {', '.join(OPTIONS)}")
+        if f"--{word.lower()}" in OF_A_CELL:
+            raise OptionError(f"unknown policy {word!r}; did you mean '--{word.lower()}'?") from None
+        raise OptionError(error) from None
 
 
 def parse(line: str) -> Options:
-    options = Options()
-    words = iter(words_of(line))
-    for word in words:
-        lowered = word.lower()
-        if lowered == "--quiet":
-            options.quiet = True
-        elif lowered == "--min-size":
-            options.overrides["min_size"] = _size(next(words, ""))
-        elif lowered == "--record":
-            options.record = _variable(next(words, ""))
-        elif lowered == "--compare":
-            options.compare = True
-        elif lowered in _SWITCHES:
-            options.overrides.update([_SWITCHES[lowered]])
-        elif lowered in HELP:
-            raise HelpWanted
-        elif word.startswith("-"):
-            raise _unknown_option(word)
-        elif (policy := policy_named(word)) != options.overrides.setdefault("policy", policy):
-            raise UsageError(
-                f"two policies are given, {options.overrides['policy']!r} and {policy!r}; keep one"
-            )
-    if options.overrides.get("simulate"):
-        options.overrides.setdefault("policy", "gpu")
+    words = words_of(line)
+    if HELP_OPTIONS.intersection(words):
+        raise HelpWanted
+    options, others = _parser.read(words)
+    if "help" in map(str.lower, others):
+        raise HelpWanted
+    for policy in map(policy_named, others):
+        if options.policy not in (None, policy):
+            raise OptionError(f"two policies are given, {options.policy!r} and {policy!r}; keep one")
+        options.policy = policy
     return options
 
 
-def check(settings: Settings) -> None:
-    """For what is wrong only together with the policy, which may be the current one."""
-    if settings.strict and settings.policy in ("auto", "numpy"):
-        raise UsageError(f"--strict needs the policy fused, gpu or dask, and the policy is {settings.policy}")
-    if settings.simulate and not settings.policy.startswith("gpu"):
-        raise UsageError(f"--simulate needs the policy gpu, and the policy is {settings.policy}")
+def applied(options: Options, settings: Settings) -> Settings:
+    """Some options are wrong only together with the policy, which may be the current one."""
+    try:
+        settings = replace(settings, **options.overrides)
+    except ValueError as error:
+        raise OptionError(error) from None
+    check_combination(settings.policy, settings.strict, settings.simulate)
+    return settings

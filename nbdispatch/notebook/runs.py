@@ -1,11 +1,11 @@
 """One dispatched cell, from when its code is compiled until its reports are shown."""
 
 import time
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from IPython.display import display
 
+from nbdispatch.api.options import Options
 from nbdispatch.backends import dask
 from nbdispatch.backends.dask import events
 from nbdispatch.notebook import options, snippets
@@ -16,7 +16,7 @@ from nbdispatch.report.units import shortened
 from nbdispatch.runtime import machine, scopes
 from nbdispatch.runtime.errors import FallbackError
 from nbdispatch.runtime.native import MISSING
-from nbdispatch.runtime.policy.policies import NAMES
+from nbdispatch.runtime.policy.names import NAMES
 from nbdispatch.runtime.stats import ledgers
 
 if TYPE_CHECKING:
@@ -24,9 +24,8 @@ if TYPE_CHECKING:
 
 
 class CellRun:
-    def __init__(self, shell: Any, chosen: options.Options, cell: str, depth: int, has_header: bool) -> None:
-        self.settings = replace(scopes.in_force(), **chosen.overrides)
-        options.check(self.settings)
+    def __init__(self, shell: Any, chosen: Options, cell: str, depth: int, has_header: bool) -> None:
+        self.settings = options.applied(chosen, scopes.in_force())
         shortfall = machine.shortfall(self.settings)
         if shortfall and self.settings.strict:
             raise FallbackError(shortfall)

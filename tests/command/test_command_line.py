@@ -5,8 +5,7 @@ import re
 import pytest
 
 import nbdispatch as nd
-from nbdispatch import command
-from nbdispatch.runtime.policy.policies import NAMES
+from nbdispatch.api.options import OF_A_SCRIPT
 
 WORK = "import numpy as np\nx = np.arange(5000.0)\nprint((np.sin(x) * 2 + 1).sum())\n"
 SURROUNDINGS = '''"""Its docstring."""
@@ -120,7 +119,12 @@ def test_odd_scripts(same, script):
         (["--policy", "dsk", "script.py"], 2, "did you mean 'dask'"),
         (["--min-size", "-1", "script.py"], 2, "takes a whole number"),
         (["--strict", "script.py"], 2, "--strict needs"),
-        (["--record", "script.py"], 2, "unrecognized arguments: --record"),
+        (["--record", "script.py"], 2, "unknown option '--record'"),
+        (["--quite", "script.py"], 2, "did you mean '--quiet'"),
+        (["--gpu", "script.py"], 2, "did you mean '--policy gpu'"),
+        (["--quiet=yes", "script.py"], 2, "--quiet takes no value"),
+        (["--threads"], 2, "--threads takes a whole number"),
+        (["--policy", "fused", "--simulate", "script.py"], 2, "--simulate needs"),
     ],
 )
 def test_bad_input_is_refused_before_the_script_runs(run, tmp_path, words, status, message):
@@ -133,8 +137,15 @@ def test_bad_input_is_refused_before_the_script_runs(run, tmp_path, words, statu
     assert not (tmp_path / "new.html").exists()
 
 
-def test_the_policies_are_the_runtimes():
-    assert command.POLICIES == NAMES
+@pytest.mark.parametrize(("size", "is_fused"), [("5,000", True), ("100,000", False)])
+def test_a_size_may_have_commas(same, size, is_fused):
+    ours, _ = same("script.py", files={"script.py": WORK}, options=("--policy", "fused", "--min-size", size))
+    assert ("| fused" in ours.stderr) == is_fused
+
+
+def test_help_lists_every_option(run):
+    ran = run("--help")
+    assert ran.returncode == 0 and all(f"  {name} " in ran.stdout for name in OF_A_SCRIPT)
 
 
 FIRST_RELEASE = (

@@ -18,15 +18,8 @@ from nbdispatch.report.colours import chip
 from nbdispatch.report.style import link
 from nbdispatch.report.units import volume
 from nbdispatch.runtime import machine, scopes
-from nbdispatch.runtime.policy.policies import NAMES
+from nbdispatch.runtime.policy.names import NAMES, PURPOSES
 
-_PURPOSES = {
-    "numpy": "NumPy alone: a profiler for array code",
-    "fused": "The fused engine on every core, then NumPy",
-    "gpu": "CuPy, then the fused engine, then NumPy",
-    "auto": "Whichever backend is predicted to be fastest",
-    "dask": "Dask, then the fused engine, then NumPy",
-}
 _SIZES = {0, 1_000, 10_000, 100_000, 1_000_000}
 _OWN_SIZE = "default"
 
@@ -131,7 +124,7 @@ class SettingsBar:
 
     def _show_machine(self) -> None:
         missing = {name: why for name in NAMES if (why := _shortfall(name))}
-        self._policy.tooltips = [missing.get(name, _PURPOSES[name]) for name in NAMES]
+        self._policy.tooltips = [missing.get(name, PURPOSES[name]) for name in NAMES]
         self._policy.icons = ["ban" * (name in missing) for name in NAMES]
         why = machine.shortfall(scopes.current())
         notice = f'<div class="tip">{escape(why)} Cells run on the CPU.</div>' if why else ""
