@@ -10,8 +10,7 @@ from nbdispatch import reasons
 from nbdispatch.backends import catalogue
 from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.program.ir import DType, Kernel
-
-NAMES = ("numpy", "fused", "gpu", "auto", "dask")
+from nbdispatch.runtime.policy.names import NAMES
 
 
 @dataclass(frozen=True)
