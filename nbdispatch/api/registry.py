@@ -58,7 +58,7 @@ def _parameters(op: ops.Op, backend: str) -> tuple[str, ...] | None:
     return None if taken is None else tuple(name for name in names if name in taken)
 
 
-class Op:
+class OpInfo:
     """What is known about an op. Calling it dispatches it, as the dispatch module would."""
 
     def __init__(self, op: ops.Op) -> None:
@@ -95,22 +95,32 @@ class Op:
         return (_composite.by_name.get(self.name) or named(self.name))(*args, **kwargs)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Op) and other._op is self._op
+        return isinstance(other, OpInfo) and other._op is self._op
 
     def __hash__(self) -> int:
         return hash(self._op)
 
+    def _support(self) -> list[str]:
+        """One phrase for the backends that support the same parameters."""
+        groups: dict[tuple[str, ...], list[str]] = {}
+        for backend in self.backends:
+            groups.setdefault(self.parameters(backend), []).append(backend)
+        everything = tuple(self.signature.parameters)
+        return [
+            f"{', '.join(backends)} ({'all' if parameters == everything else ', '.join(parameters)})"
+            for parameters, backends in groups.items()
+        ]
+
     def __repr__(self) -> str:
-        from nbdispatch.report.ops import op_text
+        gradient = f"gradient: {'yes' if self.differentiable else 'no'}"
+        return "\n  ".join([f"{self.name}{self.signature}", *self._support(), gradient])
 
-        return op_text(self)
 
-
-class Registry(Mapping[str, Op]):
+class Registry(Mapping[str, OpInfo]):
     """Every op by name: `add`, `linalg.solve`, `add.reduce`, `special.erf`, `ext.softmax`."""
 
-    def __getitem__(self, name: str) -> Op:
-        return Op(table.find(name))
+    def __getitem__(self, name: str) -> OpInfo:
+        return OpInfo(table.find(name))
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and super().__contains__(name)

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from itertools import dropwhile, islice
 from typing import Any
 
-from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
+from nbdispatch.api.options import OptionError
 from nbdispatch.notebook import header, options, snippets
-from nbdispatch.notebook.runs import Run
+from nbdispatch.notebook.runs import CellRun
 from nbdispatch.rewrite import sources
 from nbdispatch.runtime.errors import FallbackError
 from nbdispatch.runtime.native import MISSING
@@ -28,8 +28,8 @@ class Cells:
         self.local = threading.local()  # a front end may run code on other threads meanwhile
 
     @property
-    def runs(self) -> list[Run]:
-        runs: list[Run] = vars(self.local).setdefault("runs", [])
+    def runs(self) -> list[CellRun]:
+        runs: list[CellRun] = vars(self.local).setdefault("runs", [])
         return runs
 
     @property
@@ -61,7 +61,7 @@ class Cells:
         chosen = options.parse(line)
         if self.runs and self.runs[-1].has_header:
             chosen.quiet = True  # the outer cell's summary has this one's work too
-        self.runs.append(Run(self.shell, chosen, cell, self.depth, has_header))
+        self.runs.append(CellRun(self.shell, chosen, cell, self.depth, has_header))
 
     def end(self, error: BaseException | None = None) -> None:
         run = self.runs.pop()
@@ -86,7 +86,7 @@ class Cells:
         if line is not None:
             try:
                 self.begin(line, cell or "", has_header)
-            except (UsageError, FallbackError):
+            except (OptionError, FallbackError):
                 return ast.parse(header.magic_call(line))
         if self.runs and not MISSING:
             from nbdispatch.rewrite.cells import rewrite_cell
@@ -102,6 +102,11 @@ class Cells:
         run = self.runs[0]
         is_snippet, run.is_compiled = run.is_compiled, True
         return snippets.line_finder(run.source, self.shell.user_global_ns) if is_snippet else int
+
+
+def cells_of(shell: InteractiveShell | None) -> Cells | None:
+    """None unless the extension is loaded there."""
+    return next((each for each in shell.ast_transformers if isinstance(each, Cells)), None) if shell else None
 
 
 def _cell_of_a_file() -> str | None:

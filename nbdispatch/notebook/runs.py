@@ -1,11 +1,11 @@
 """One dispatched cell, from when its code is compiled until its reports are shown."""
 
 import time
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from IPython.display import display
 
+from nbdispatch.api.options import Options
 from nbdispatch.backends import dask
 from nbdispatch.backends.dask import events
 from nbdispatch.notebook import options, snippets
@@ -16,17 +16,16 @@ from nbdispatch.report.units import shortened
 from nbdispatch.runtime import machine, scopes
 from nbdispatch.runtime.errors import FallbackError
 from nbdispatch.runtime.native import MISSING
-from nbdispatch.runtime.policy.policies import NAMES
+from nbdispatch.runtime.policy.names import NAMES
 from nbdispatch.runtime.stats import ledgers
 
 if TYPE_CHECKING:
     from nbdispatch.api.programs import Recording
 
 
-class Run:
-    def __init__(self, shell: Any, chosen: options.Options, cell: str, depth: int, has_header: bool) -> None:
-        self.settings = replace(scopes.in_force(), **chosen.overrides)
-        options.check(self.settings)
+class CellRun:
+    def __init__(self, shell: Any, chosen: Options, cell: str, depth: int, has_header: bool) -> None:
+        self.settings = options.applied(chosen, scopes.in_force())
         shortfall = machine.shortfall(self.settings)
         if shortfall and self.settings.strict:
             raise FallbackError(shortfall)
@@ -112,7 +111,7 @@ class Run:
 
     def _compare(self, recording: "Recording") -> None:
         from nbdispatch.api.comparison import compare
-        from nbdispatch.report.comparison import ComparisonReport
+        from nbdispatch.notebook.comparison import ComparisonReport
 
         limits = {name: getattr(self.settings, name) for name in ("min_size", "fuse")}
         try:

@@ -11,22 +11,15 @@ from IPython import get_ipython
 from nbdispatch.backends.dask import dashboard_link
 from nbdispatch.backends.device import DeviceLost
 from nbdispatch.notebook.activity import activity
-from nbdispatch.notebook.extension import cells_of
+from nbdispatch.notebook.cells import cells_of
 from nbdispatch.notebook.panel.parts import Control, choice, dropdown, row, switch, with_tooltip
 from nbdispatch.notebook.progress import progress_html
 from nbdispatch.report.colours import chip
 from nbdispatch.report.style import link
 from nbdispatch.report.units import volume
 from nbdispatch.runtime import machine, scopes
-from nbdispatch.runtime.policy.policies import NAMES
+from nbdispatch.runtime.policy.names import NAMES, PURPOSES
 
-_PURPOSES = {
-    "numpy": "NumPy alone: a profiler for array code",
-    "fused": "The fused engine on every core, then NumPy",
-    "gpu": "CuPy, then the fused engine, then NumPy",
-    "auto": "Whichever backend is predicted to be fastest",
-    "dask": "Dask, then the fused engine, then NumPy",
-}
 _SIZES = {0, 1_000, 10_000, 100_000, 1_000_000}
 _OWN_SIZE = "default"
 
@@ -83,7 +76,7 @@ def _status() -> str:
     return f"{'Every cell runs' if _every_cell() else 'The next %%dispatch cell runs'} under {_policy()}."
 
 
-class Settings:
+class SettingsBar:
     def __init__(self) -> None:
         self._policy = choice(NAMES).add_class("policies")
         self._size = with_tooltip(dropdown("Minimum size"), "Sites with fewer elements stay on NumPy")
@@ -131,7 +124,7 @@ class Settings:
 
     def _show_machine(self) -> None:
         missing = {name: why for name in NAMES if (why := _shortfall(name))}
-        self._policy.tooltips = [missing.get(name, _PURPOSES[name]) for name in NAMES]
+        self._policy.tooltips = [missing.get(name, PURPOSES[name]) for name in NAMES]
         self._policy.icons = ["ban" * (name in missing) for name in NAMES]
         why = machine.shortfall(scopes.current())
         notice = f'<div class="tip">{escape(why)} Cells run on the CPU.</div>' if why else ""
