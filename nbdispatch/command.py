@@ -88,13 +88,11 @@ def _last_notices(failure: type[Exception] | None, policy: str) -> list[str]:
     from nbdispatch.runtime.native import MISSING
 
     notices = [f"The script failed with {failure.__name__}."] if failure else []
-    if failure and issubclass(failure, MemoryError) and policy != "dask":
-        notices.append(dask.OUT_OF_MEMORY_HINT)
     if not MISSING:
         from nbdispatch.rewrite.cells import run_ends
 
-        notices += run_ends()
-    return notices
+        run_ends()
+    return notices + dask.hints(failure, policy)
 
 
 class _ScriptRun:
@@ -118,12 +116,12 @@ class _ScriptRun:
         self.has_started, before = True, time.perf_counter()
         from nbdispatch.backends.dask import events, memory
         from nbdispatch.report.summary import Summary
-        from nbdispatch.runtime import machine, scopes
+        from nbdispatch.runtime import scopes
         from nbdispatch.runtime.native import MISSING
         from nbdispatch.runtime.stats import ledgers
 
         options, settings = self.options, _settings(self.options)
-        if (shortfall := machine.shortfall(settings)) and settings.strict:
+        if (shortfall := settings.shortfall()) and settings.strict:
             _parser.exit(1, f"nbdispatch: {shortfall}\n")
         scopes.change_current(options.overrides)
         memory.set_largest_result(options.largest_result)

@@ -1,66 +1,218 @@
-"""Why an op ran on NumPy, for the reasons that are no backend's own."""
+"""Every reason that the stats and the summary can give, in one table. A reason's code is its name here."""
 
-from nbdispatch.ops.loops import REJECTED
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any
+from weakref import WeakValueDictionary
 
-POLICY_IS_NUMPY = "the policy is numpy"
-PINNED = "the op is pinned"
-ASKED_FOR = "the call asks for this backend"
-NO_RULE = "no rule of the policy applies"
-SMALL = "the arrays are under the minimum size"
-NOT_WORTH_PLANNING = "too little work to pay for planning a kernel"
-ELEMENTS = "one element at a time"
-PLAIN_COPY = "a plain copy or fill"
-CREATES = "NumPy creates the array"
-DRAWS = "NumPy draws random numbers, so that seeds keep their streams"
-EXPORTS = "the data leaves the array"
-TWO_MAPS = "the target and an operand may be two maps of one file"
-NUMPY_RAISES = "NumPy rejects these operands"
 
-NO_KERNEL = "the fused engine has no loop for this op"
-ARGUMENTS = "the op is called with arguments that kernels do not take"
-NOT_PLAIN = "an operand is not a plain numeric array"
-UNUSUAL_MEMORY = "an array is unaligned, byte-swapped, has metadata or has over 16 axes"
-SCALAR_DOES_NOT_FIT = "a scalar is out of range for the op"
-REVERSED = "NumPy's last bits for this op differ on reversed arrays"
-BROADCAST_PARAMETER = "NumPy's loop for this op differs when an exponent or a bound is broadcast"
-WARNINGS_RAISE = "a warnings filter turns floating-point warnings into errors"
-ERRSTATE = "np.errstate asks for more than a warning"
-BUFFER_SIZE = "np.setbufsize has changed NumPy's order of additions"
-SPECIAL_ERRSTATE = "scipy.special.errstate asks for warnings or errors"
-NO_GPU = "there is no usable GPU"
-NOT_ON_GPU = "the op is not on the GPU's allow-list"
-GPU_ARGUMENTS = "the GPU does not take the op in this form"
-THREAD_LOOKS_ON = "another thread of yours may use the arrays meanwhile"
-HANDLER_LOOKS_ON = "a signal or warning handler of yours may use the arrays meanwhile"
-FINALIZER_LOOKS_ON = "a finalizer of yours, such as __del__, may use the arrays meanwhile"
-OUT_OF_MEMORY = "the device is out of memory"
+class ReasonKind(Enum):
+    CHOICE = auto()  # the backend was the right place: `--strict` lets it pass, and summaries do not list it
+    FALLBACK = auto()  # the policy's backend could not run the op
+    COPY = auto()  # why data went to a device, or came back
+    NOTE = auto()  # a sentence for the summary, which belongs to no op
+    LINE_NOTE = auto()  # the same, but the name of its line begins the sentence
+    VERDICT = auto()  # of `--verify`
+    ALARM = auto()  # shown even under `--quiet`
 
-NO_FALLBACK = frozenset(
-    {
-        PINNED,
-        ASKED_FOR,
-        NO_RULE,
-        POLICY_IS_NUMPY,
-        SMALL,
-        NOT_WORTH_PLANNING,
-        ELEMENTS,
-        PLAIN_COPY,
-        CREATES,
-        DRAWS,
-        EXPORTS,
-        TWO_MAPS,
-        NUMPY_RAISES,
-        REJECTED,
-    }
+
+@dataclass(eq=False)
+class Reason:
+    """Compared by identity. One for an op holds no values or shapes, so that the stats stay bounded."""
+
+    kind: ReasonKind
+    text: str
+    advice: str = ""
+    numpy_only: bool = False
+    """Whether only NumPy may run such an op, so that no other backend is asked."""
+    code: str = ""
+    row: "Reason" = field(init=False, repr=False)
+    """The table's own, where this has its blanks filled."""
+
+    def __call__(self, *details: object) -> "Reason":
+        """With the blanks of its text filled. A detail of "{}" leaves one open."""
+        return self._worded(self.text.format(*details))
+
+    def _worded(self, text: str) -> "Reason":
+        if (reason := _filled.get((self.code, text))) is None:
+            reason = _filled[self.code, text] = replace(self, text=text)
+            reason.row = self.row
+        return reason
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A refusal can come back from another process."""
+        return _unpickled, (self.code, self.text)
+
+    @property
+    def is_fallback(self) -> bool:
+        return self.kind is ReasonKind.FALLBACK
+
+
+class Refusal(Exception):
+    """A backend leaves this work to the policy's next one, and has written nothing."""
+
+    def __init__(self, reason: Any) -> None:
+        super().__init__(reason)
+        self.reason: Reason = OTHER(reason) if isinstance(reason, str) else reason
+
+
+_filled: WeakValueDictionary[tuple[str, str], Reason] = WeakValueDictionary()
+CHOICE, FALLBACK, COPY, NOTE, LINE_NOTE, VERDICT, ALARM = ReasonKind
+
+OTHER = Reason(FALLBACK, "{}")
+
+# What a policy or the user chose
+RULE = Reason(CHOICE, "{}", numpy_only=True)
+NO_RULE = Reason(CHOICE, "no rule of the policy applies", numpy_only=True)
+PINNED = Reason(CHOICE, "the op is pinned", numpy_only=True)
+ASKED_FOR = Reason(CHOICE, "the call asks for this backend", numpy_only=True)
+IMPLEMENTED = Reason(CHOICE, "the op has an implementation for this backend")
+OWN_ARRAY = Reason(CHOICE, "an operand is its array")
+
+# Work for which NumPy is the right place
+SMALL = Reason(
+    CHOICE,
+    "the arrays are under the minimum size",
+    "Stack the small arrays into a large one, and compute on that once.",
 )
-"""With these, NumPy was the right place: `--strict` lets them pass, and summaries do not list them."""
+NOT_WORTH_PLANNING = Reason(
+    CHOICE, "too little work to pay for planning a kernel", SMALL.advice, numpy_only=True
+)
+ELEMENTS = Reason(
+    CHOICE,
+    "one element at a time",
+    "Write it on whole arrays or slices, such as u[1:] - u[:-1].",
+    numpy_only=True,
+)
+PLAIN_COPY = Reason(CHOICE, "a plain copy or fill")
+CREATES = Reason(CHOICE, "NumPy creates the array")
+DRAWS = Reason(CHOICE, "NumPy draws random numbers, so that seeds keep their streams", numpy_only=True)
+EXPORTS = Reason(CHOICE, "the data leaves the array", numpy_only=True)
+TWO_MAPS = Reason(CHOICE, "the target and an operand may be two maps of one file", numpy_only=True)
+NUMPY_RAISES = Reason(CHOICE, "NumPy rejects these operands", numpy_only=True)
+BAD_DTYPES = Reason(CHOICE, "NumPy rejects these dtypes", numpy_only=True)
 
-SAMPLED = " (sampled: the code around it went on as written)"
-IS_VERIFIED = "is verified"
-"""How the reason ends for a copy that `--verify` makes."""
+# Why an op is no part of a kernel
+NO_KERNEL = Reason(FALLBACK, "the fused engine has no loop for this op")
+ARGUMENTS = Reason(
+    FALLBACK,
+    "the op is called with arguments that kernels do not take",
+    "Do without dtype=, where= and initial=.",
+)
+NOT_PLAIN = Reason(
+    FALLBACK, "an operand is not a plain numeric array", "Convert it first, with np.asarray or .to_numpy()."
+)
+UNUSUAL_MEMORY = Reason(
+    FALLBACK, "an array is unaligned, byte-swapped, has metadata or has over 16 axes", numpy_only=True
+)
+UNUSUAL_DTYPE = Reason(
+    FALLBACK, "only bool, integer, float and complex data up to double precision are handed over"
+)
+SCALAR_DOES_NOT_FIT = Reason(FALLBACK, "a scalar is out of range for the op", numpy_only=True)
+SCALAR_FIRST = Reason(FALLBACK, "the first operand is a scalar")
+REVERSED = Reason(
+    FALLBACK,
+    "NumPy's last bits for this op differ on reversed arrays",
+    "Reverse the result, not the operand.",
+)
+BROADCAST_PARAMETER = Reason(
+    FALLBACK, "NumPy's loop for this op differs when an exponent or a bound is broadcast"
+)
+BOOL_EXPONENT = Reason(FALLBACK, "the exponent is a NumPy bool")
+POWER_SHORTCUT = Reason(FALLBACK, "NumPy takes a shortcut for this power")
+INTEGER_EXPONENTS = Reason(
+    FALLBACK, "an array of integer exponents may hold a negative one, for which NumPy raises"
+)
+COMPLEX_COMPARISON = Reason(
+    FALLBACK, "NumPy may mirror this comparison of complex numbers, which shows in its warnings"
+)
+CAST_WARNS = Reason(FALLBACK, "NumPy warns about this cast", "Take .real first.")
+SPECIAL_WARNS = Reason(FALLBACK, "this SciPy function may warn or raise from inside its loop")
 
-# How some notes begin.
-VERIFIED = "Verified"
-VERIFIED_TO_ROUNDING = "Verified to rounding"
-MISMATCH = "Mismatch at line"
-DATA_LOST = "The GPU failed"
+# What the user has asked of NumPy
+_QUIETLY = 'Use "warn" or "ignore" around the slow code.'
+WARNINGS_RAISE = Reason(
+    FALLBACK,
+    "a warnings filter turns floating-point warnings into errors",
+    'Put the slow code under np.errstate(all="ignore"), or drop the filter.',
+    numpy_only=True,
+)
+ERRSTATE = Reason(FALLBACK, "np.errstate asks for more than a warning", _QUIETLY, numpy_only=True)
+BUFFER_SIZE = Reason(FALLBACK, "np.setbufsize has changed NumPy's order of additions", numpy_only=True)
+SPECIAL_ERRSTATE = Reason(FALLBACK, "scipy.special.errstate asks for warnings or errors", numpy_only=True)
+
+# Any backend
+_SEE_INFO = "%dispatch info says why."
+MISSING = Reason(FALLBACK, "{} is missing", _SEE_INFO, numpy_only=True)
+OP_NOT_TAKEN = Reason(FALLBACK, "{} does not take {}")
+FORM_NOT_TAKEN = Reason(FALLBACK, "{} does not take the op in this form")
+FAILED = Reason(FALLBACK, "{} failed with {}")
+LEARNED = Reason(FALLBACK, "learned rule: {}", "nd.rules.clear() gives the backend another try.")
+WRONG_RESULT = Reason(FALLBACK, "{} gave another type, shape or dtype than NumPy would")
+FLOAT_ERROR = Reason(FALLBACK, "the {} met a floating-point error, which NumPy reports")
+
+# Any device
+NO_GPU = Reason(FALLBACK, "there is no usable GPU", _SEE_INFO, numpy_only=True)
+NOT_ON_GPU = Reason(FALLBACK, "the op is not on the GPU's allow-list")
+OUT_OF_MEMORY = Reason(
+    FALLBACK, "the device is out of memory", "Use float32, or smaller batches.", numpy_only=True
+)
+THREAD_LOOKS_ON = Reason(
+    FALLBACK, "another thread of yours may use the arrays meanwhile", "End the thread before the GPU work."
+)
+HANDLER_LOOKS_ON = Reason(
+    FALLBACK,
+    "a signal or warning handler of yours may use the arrays meanwhile",
+    "Remove it during the GPU work.",
+)
+FINALIZER_LOOKS_ON = Reason(FALLBACK, "a finalizer of yours, such as __del__, may use the arrays meanwhile")
+
+# Copies. The first blank is for the line that caused one.
+_OUT_OF_THE_LOOP = "Move it after the loop, or run it less often."
+UPLOAD = Reason(COPY, "{} needs it on the device")
+CELL_ENDS = Reason(COPY, "{} needs it")
+UNSEEN_CODE = Reason(COPY, "{} runs code that may read it", _OUT_OF_THE_LOOP)
+HOST_READS = Reason(COPY, "{} reads it on the host", _OUT_OF_THE_LOOP)
+HOST_RUNS = Reason(COPY, "{} runs {} on the CPU", _OUT_OF_THE_LOOP)
+ONE_ELEMENT = Reason(COPY, "{} reads one element", _OUT_OF_THE_LOOP)
+MANY_ELEMENTS = Reason(COPY, "{} reads it element by element", _OUT_OF_THE_LOOP)
+PASSING_MEMORY = Reason(COPY, "{} writes to memory that cannot stay on the device", _OUT_OF_THE_LOOP)
+NO_ROOM = Reason(COPY, "{} needs its room on the device", OUT_OF_MEMORY.advice)
+ONLOOKER = Reason(COPY, "{} leaves nothing on the device: {}", _OUT_OF_THE_LOOP)
+TO_RECORD = Reason(COPY, "{} is recorded")
+TO_VERIFY = Reason(COPY, "{} is verified")
+
+# Notes
+_DECORATE = "Decorate it with @nd.dispatch."
+LINE_AS_WRITTEN = Reason(LINE_NOTE, "ran as written: {}.")
+CODE_AS_WRITTEN = Reason(NOTE, "{} ran as written: {}.")
+CALLBACK = Reason(NOTE, "{} was handed to a library, whose calls run it as written.", _DECORATE)
+OPERATOR_METHOD = Reason(NOTE, "{} is an operator, which runs as written.", _DECORATE)
+LARGE_RESULT = Reason(
+    NOTE,
+    "A result of over {:,} bytes stayed a Dask array.",
+    "Dispatch to dask the cells that use it; np.array would load it into memory.",
+)
+NOT_VERIFIED = Reason(
+    LINE_NOTE, "was not verified: it writes in place, or its arrays are too large for NumPy."
+)
+VERIFIED = Reason(VERDICT, "Verified: every op that was checked agrees with NumPy.")
+VERIFIED_TO_ROUNDING = Reason(VERDICT, "Verified: every op that was checked agrees with NumPy to rounding.")
+MISMATCH = Reason(ALARM, "Mismatch at line {}: {} gave {}.")
+DATA_LOST = Reason(
+    ALARM,
+    "The GPU failed ({}) and the arrays computed by {} are lost. "
+    "Compute them again; the work will run on the CPU.",
+)
+
+TABLE = {name.lower(): reason for name, reason in globals().items() if isinstance(reason, Reason)}
+for _code, _reason in TABLE.items():
+    _reason.code, _reason.row = _code, _reason
+
+
+def _unpickled(code: str, text: str) -> Reason:
+    row = TABLE[code]
+    return row if text == row.text else row._worded(text)

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import nbdispatch as nd
-from nbdispatch.runtime import machine, user_code
+from nbdispatch.backends import catalogue
+from nbdispatch.runtime import user_code
 from tests.backends import doubles
 from tests.devices import double
 from tests.notebooks import Notebook
@@ -49,7 +50,7 @@ def cupy(request):
     if request.param == "double":
         with double():
             yield request.param
-    elif why := machine.gpu(0).missing():
+    elif why := catalogue.backend("cupy").missing():
         pytest.skip(why)
     else:
         yield request.param

@@ -2,14 +2,14 @@
 
 import contextlib
 
-from nbdispatch.runtime import machine, scopes
+from nbdispatch.backends import catalogue
+from nbdispatch.runtime import scopes
 from tests.backends.doubles import installed
 
 
 def forget_devices():
-    for cached in (machine.gpu, machine.simulated, scopes.dispatcher_for):
+    for cached in (catalogue._made, catalogue.class_of, scopes.dispatcher_for):
         cached.cache_clear()
-    machine._disabled.clear()
     scopes.publish()
 
 
@@ -26,6 +26,6 @@ def double(**settings):
 
 def probed(gpu):
     """Get the probe's own allocations and launches out of the way."""
-    assert machine.gpu(0).missing() is None
+    assert catalogue.backend("cupy").missing() is None
     gpu.counts.clear()
     return gpu

@@ -68,7 +68,7 @@ class Notebook:
 
 
 def rows(**wanted):
-    return [row for row in nd.stats().to_records() if wanted.items() <= row.items()]
+    return [row for row in nd.stats().to_records() if all(str(row[k]) == str(v) for k, v in wanted.items())]
 
 
 def calls(**wanted):

@@ -6,13 +6,15 @@ import io
 import linecache
 import traceback
 import warnings
+from unittest import mock
 
 import numpy as np
 
 import nbdispatch as nd
+from nbdispatch import costs
 from nbdispatch.rewrite.cells import rewrite_cell, run_ends
 from nbdispatch.runtime import scopes
-from nbdispatch.runtime.native import hooks
+from nbdispatch.runtime.install import install
 
 SIMULATED = {"policy": "gpu", "simulate": True}
 VARIANTS = {"fused": {}, "simulated": SIMULATED}
@@ -23,11 +25,19 @@ AUTO = {"policy": "auto", "min_size": None}
 @contextlib.contextmanager
 def hurried():
     """Lowers the thresholds of `auto`, so that a short loop drops the hooks and takes them up again."""
-    usual = hooks.set_thresholds(30, -0.5, 20e-6, 2.5e-6)
+    lowered = {
+        "HOOKS_PER_VERDICT": 30,
+        "TOLERATED_OVERHEAD": -0.5,
+        "AS_WRITTEN_SECONDS": 20e-6,
+        "WORTH_A_PLAN": 2.5e-6,
+    }
+    scopes.publish()
     try:
+        with mock.patch.multiple(costs, **lowered):
+            install(scopes.scope, scopes.recording)
         yield
     finally:
-        hooks.set_thresholds(*usual)
+        install(scopes.scope, scopes.recording)
 
 
 def bits(array):

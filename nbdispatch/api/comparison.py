@@ -12,7 +12,9 @@ import numpy as np
 
 from nbdispatch import reasons
 from nbdispatch.api.programs import Recording, make_hook
-from nbdispatch.runtime import machine, scopes
+from nbdispatch.backends.catalogue import listing
+from nbdispatch.program.ir import NOWHERE
+from nbdispatch.runtime import scopes
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.policy.settings import Settings
 from nbdispatch.runtime.recording.composites import with_implementations
@@ -54,6 +56,15 @@ class Comparison:
     left_out: list[str] = field(default_factory=list)
 
 
+_VERDICTS = {
+    reasons.MISMATCH: Verdict.DIFFERENT,
+    reasons.NOT_VERIFIED: Verdict.PARTLY,
+    reasons.VERIFIED_TO_ROUNDING: Verdict.CLOSE,
+    reasons.VERIFIED: Verdict.EQUAL,
+}
+"""The gravest first."""
+
+
 class _Replays:
     """Made and used in one policy's scope."""
 
@@ -72,21 +83,19 @@ class _Replays:
         started = time.perf_counter()
         returned = self.replay.run(inputs, checks=False)
         seconds, counted = time.perf_counter() - started, Counter[ledgers.Key]()
-        for key, calls, *_ in hooks.drain():
-            counted[key] += calls
+        for counter in hooks.drain():
+            counted[counter.key] += counter.calls
         return seconds, [*returned.values(), *inputs.values()], counted
 
     def verified(self) -> tuple[Verdict, str]:
         """Each op is checked as it runs, since what the cell only printed or tested is gone at the end."""
         with scopes.scoped({"verify": True}):
-            notes = [key.reason for key in self.run()[2] if not key.op]
-        if mismatch := next((note for note in notes if note.startswith(reasons.MISMATCH)), None):
-            return Verdict.DIFFERENT, mismatch
-        if skipped := next((note for note in notes if "not verified" in note.lower()), None):
-            return Verdict.PARTLY, skipped
-        if reasons.VERIFIED_TO_ROUNDING in notes:
-            return Verdict.CLOSE, ""
-        return (Verdict.EQUAL if reasons.VERIFIED in notes else Verdict.PARTLY), ""
+            notes = [key for key in self.run()[2] if not key.op]
+        for row, verdict in _VERDICTS.items():
+            for place, note in ((key.place or NOWHERE, key.reason) for key in notes if key.reason.row is row):
+                subject = f"Line {place.line} " * (note.kind is reasons.LINE_NOTE)
+                return verdict, "" if note.kind is reasons.VERDICT else f"{subject}{note}"
+        return Verdict.PARTLY, ""
 
 
 def _timing(recording: Recording, reference: list[Any] | None) -> tuple[Timing, list[Any]]:
@@ -98,7 +107,7 @@ def _timing(recording: Recording, reference: list[Any] | None) -> tuple[Timing, 
         if key.op and key.op not in ledgers.COPIES:
             ops[key.backend] += calls
     verdict, detail = Verdict.REFERENCE if reference is None else Verdict.ALL_NUMPY, ""
-    if reference is not None and ops.keys() - {"numpy"}:
+    if reference is not None and any(listing(backend).accelerates for backend in ops):
         verdict, detail = replays.verified()
     if reference is not None and verdict in (Verdict.EQUAL, Verdict.ALL_NUMPY):
         either_zero = may_pick_either_zero(statement.op for statement in recording.program)
@@ -116,7 +125,7 @@ def compare(recording: Recording, policies: Iterable[str]) -> Comparison:
     with uncounted(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         for policy in dict.fromkeys(["numpy", *policies]):
             try:
-                if why := machine.shortfall(Settings(policy)):
+                if why := Settings(policy).shortfall():
                     raise RuntimeError(why)
                 with scopes.scoped({"policy": policy, "strict": False, "verify": False, "simulate": False}):
                     comparison.timings[policy], results = _timing(recording, reference)

@@ -5,10 +5,11 @@ import inspect
 import sys
 import types
 from collections.abc import Callable, Generator
-from typing import Any, Self
+from typing import Any
 
 from nbdispatch.rewrite import functions, reloads
-from nbdispatch.rewrite.links import Spec, make_hook
+from nbdispatch.rewrite.hooks import make_hook
+from nbdispatch.rewrite.links import HookSpec
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.dispatch import Dispatcher
 from nbdispatch.runtime.native import hooks
@@ -20,22 +21,18 @@ class Dispatched(hooks.Entry):
     __qualname__: str
     __closure__ = None
 
-    def __new__(cls, function: Callable[..., Any], overrides: scopes.Overrides) -> Self:
-        scopes.publish()
-        return super().__new__(cls, function)
-
     def __init__(self, function: Callable[..., Any], overrides: scopes.Overrides) -> None:
+        scopes.publish()
         functools.update_wrapper(self, function)
         code = getattr(function, "__code__", None)
         file, line = (code.co_filename, code.co_firstlineno) if code else ("", 0)
-        self._hooks = [make_hook(Spec("call", line, guarded=guarded), file) for guarded in (False, True)]
+        self._retarget(function, *(make_hook(HookSpec("call", line, guarded=g), file) for g in (False, True)))
         self._overrides = overrides
         reloads.follow(Dispatched, Dispatched._replace)
 
     def _become(self, function: Callable[..., Any], overrides: scopes.Overrides) -> None:
         vars(self).clear()
         Dispatched.__init__(self, function, overrides)
-        self._retarget(function)
 
     def _replace(self, new: Callable[..., Any]) -> None:
         """After its module was reloaded: run what has taken its place there, decorated or not."""
@@ -59,10 +56,9 @@ class Dispatched(hooks.Entry):
         elif "_overrides" in value:
             self._become(value["__wrapped__"], value["_overrides"])
 
-    def scoped(self, outer: Dispatcher) -> tuple[object, "hooks.Hook", "hooks.Hook"]:
-        """The dispatcher within `outer`, its call hook, and the hook to use while recording."""
-        inner = scopes.within(outer.settings, self._overrides)
-        return inner, self._hooks[inner.has_device], self._hooks[True]
+    def scoped(self, outer: Dispatcher) -> object:
+        """The dispatcher within `outer`."""
+        return scopes.within(outer.settings, self._overrides)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """As for a plain function: `pickle` sends the name, and cloudpickle a notebook's function itself."""

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from nbdispatch.ops.guesses import nearest
-from nbdispatch.runtime.policy.names import NAMES
+from nbdispatch.runtime.policy.names import NAMES, NEVER_FALL_BACK
 
 
 class OptionError(Exception):
@@ -120,7 +120,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def check_combination(policy: str, strict: bool, simulate: bool) -> None:
-    if strict and policy in ("auto", "numpy"):
+    if strict and policy in NEVER_FALL_BACK:
         raise OptionError(f"--strict needs the policy fused, gpu or dask, and the policy is {policy}")
     if simulate and not policy.startswith("gpu"):
         raise OptionError(f"--simulate needs the policy gpu, and the policy is {policy}")

@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 
 
 def make_hook(kind: str, place: Place, **details: Any) -> Any:
-    from nbdispatch.rewrite import links
+    from nbdispatch.rewrite import hooks, links
 
-    return links.make_hook(links.Spec(kind, place.line, guarded=True, **details), place.file)
+    return hooks.make_hook(links.HookSpec(kind, place.line, guarded=True, **details), place.file)
 
 
 class Program:
@@ -221,11 +221,11 @@ def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
 
 def _can_be_rewritten(function: Callable[..., Any]) -> bool:
     from nbdispatch.api.entries import Dispatched
-    from nbdispatch.rewrite.functions import finders
+    from nbdispatch.rewrite.hooks import guarded_finder
 
     function = getattr(function, "__func__", function)
     function = vars(function)["__wrapped__"] if isinstance(function, Dispatched) else function
-    return isinstance(function, FunctionType) and finders[True](function).code is not None
+    return isinstance(function, FunctionType) and guarded_finder(function).code is not None
 
 
 def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program:

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.autodiff.vjps import is_differentiable
-from nbdispatch.backends import catalogue, plugins
-from nbdispatch.backends.cupy.allowed import ROWS
-from nbdispatch.backends.dask import tables as dask
+from nbdispatch.backends import catalogue
 from nbdispatch.numpy import _composite
 from nbdispatch.numpy._function import make_function, named
 from nbdispatch.ops import op as ops
@@ -32,29 +30,12 @@ def _public(op: ops.Op) -> Callable[..., Any]:
     return function
 
 
-def _dask_parameters(op: ops.Op, names: tuple[str, ...]) -> tuple[str, ...] | None:
-    """For the ops that it takes besides those of kernels."""
-    if op.name in dask.STATISTICS:
-        return (names[0], "axis", "keepdims", "ddof")
-    if op.name in dask.CREATIONS:
-        return tuple(name for name in names if name not in ("device", "like", "subok", "retstep", "axis"))
-    return names[:2] if op.name in dask.PRODUCTS else None
-
-
 def _parameters(op: ops.Op, backend: str) -> tuple[str, ...] | None:
     names = tuple(signature_of(_public(op)).parameters)
-    if backend == "numpy" or (op.kind is Kind.COMPOSITE and backend in catalogue.BUILT_IN):
-        return names
-    taken = tuple(op.kernel_parameters.split()) or None
-    if backend in ("cupy", "simulated"):
-        row = None if op.kind is Kind.VIEW else ROWS.get(op.name)
-        taken = (*(taken or ()), *row.operand_names, *row.options.split(), *names[:1]) if row else None
-    elif backend == "dask":
-        taken = taken or _dask_parameters(op, names)
-    elif op.kind is Kind.COMPOSITE:
-        taken = names if backend in _composite.by_name[op.name]._implementations else None
-    elif backend != "fused":
-        taken = (taken or names) if op.name in plugins.supported_ops(backend) else None
+    if op.kind is Kind.COMPOSITE:  # its body's ops are dispatched
+        is_taken = backend in catalogue.BUILT_IN or backend in _composite.by_name[op.name]._implementations
+        return names if is_taken else None
+    taken = catalogue.backend(backend).parameters(op, names)
     return None if taken is None else tuple(name for name in names if name in taken)
 
 

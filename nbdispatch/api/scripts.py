@@ -18,7 +18,7 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType, TracebackType
 from typing import Any, NamedTuple
 
-_TOO_DEEP = "The script ran as written: it is nested too deeply to rewrite."
+_TOO_DEEP = "it is nested too deeply to rewrite"
 
 
 class NotRunnable(Exception):
@@ -110,13 +110,18 @@ def _is_set_up(node: ast.stmt) -> bool:
     return False
 
 
-def _note(line: int, text: str) -> None:
+def _note(line: int, why: str) -> None:
+    """That a line, or with 0 the whole script, ran as written."""
+    from nbdispatch import reasons
     from nbdispatch.program.ir import Place
     from nbdispatch.runtime.native import MISSING
     from nbdispatch.runtime.stats.counters import note
 
     if not MISSING:
-        note(Place("", line), text)
+        note(
+            Place("", line),
+            reasons.LINE_AS_WRITTEN(why) if line else reasons.CODE_AS_WRITTEN("The script", why),
+        )
 
 
 class _Compiler:
@@ -159,7 +164,7 @@ def _parts(script: Script, start: Callable[[], None]) -> Iterator[CodeType]:
         compiler = None
     if compiler is None:
         start()
-        _note(0, _TOO_DEEP if script.source else "The module ran as written: it has no source.")
+        _note(0, _TOO_DEEP if script.source else "it has no source")
         yield script.code
         return
     statements = compiler.statements
@@ -172,7 +177,7 @@ def _parts(script: Script, start: Callable[[], None]) -> Iterator[CodeType]:
             yield compiler.as_written([node])  # on its own, a later string would become the docstring
         if not set_up[done] and "numpy" in sys.modules:
             start()
-            _note(node.lineno, f"Line {node.lineno} ran as written: import NumPy above it.")
+            _note(node.lineno, "import NumPy above it")
         done += 1
     start()
     yield compiler.rewritten(statements[done:])

@@ -1,6 +1,5 @@
 """`nd.stats` and `nd.reset_stats`."""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from nbdispatch.runtime.stats import ledgers
@@ -18,7 +17,7 @@ class Stats:
 
     def to_records(self) -> list[dict[str, Any]]:
         """The rows, slowest first, as dicts of `op`, `backend`, `calls`, `seconds`, `bytes` and `reason`."""
-        return [asdict(row) for row in self._rows]
+        return [row.record() for row in self._rows]
 
     def plot(self, measure: str = "time", ax: "Axes | None" = None) -> "Figure":
         """Bars of "time", "calls" or "bytes" per op, stacked by backend, on `ax` or in a new figure."""

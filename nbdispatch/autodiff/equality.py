@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.backends.base import Launch, Refusal
+from nbdispatch.backends.base import Launch
 from nbdispatch.backends.fused import FusedBackend
 from nbdispatch.ops.registry import registry
 from nbdispatch.program.ir import Instruction, Kernel, Value
 from nbdispatch.program.layout import ufunc_layout
 from nbdispatch.program.views import as_bits
+from nbdispatch.reasons import Refusal
 from nbdispatch.runtime import scopes
 
 _WORTH_THREADS = 2 << 20
@@ -28,7 +29,7 @@ def _all_equal(one: Value, other: Value, threads: int | None) -> Launch:
         Instruction(registry["equal"], np.equal, (0, 1), (one.dtype, other.dtype), mask),
         Instruction(registry["all"], np.logical_and, (2,), (boolean,), Value(boolean), everything),
     )
-    return FusedBackend(threads).prepare(Kernel((one, other), instructions))
+    return FusedBackend(threads).prepare_kernel(Kernel((one, other), instructions))
 
 
 def _suits_the_engine(array: Any) -> bool:

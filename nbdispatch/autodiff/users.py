@@ -11,10 +11,10 @@ from nbdispatch.autodiff.objects import Remembered
 from nbdispatch.autodiff.rules import NoGradient, Path
 from nbdispatch.autodiff.snapshots import Snapshots
 from nbdispatch.autodiff.tape import Tape
+from nbdispatch.backends.nested import replace_arrays
 from nbdispatch.numpy._calls import INERT, Args, Handle, Kwargs
 from nbdispatch.numpy._composite import Composite
 from nbdispatch.numpy._function import named
-from nbdispatch.runtime.device.offload import replace_arrays
 
 
 class UsersCall:

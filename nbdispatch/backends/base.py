@@ -1,70 +1,139 @@
-"""What a backend is."""
+"""What a backend is: it prepares a piece of work and returns a launch, or refuses with a reason."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from nbdispatch.ops.op import Op
+from nbdispatch import reasons
+from nbdispatch.backends.as_written import AsWritten
+from nbdispatch.ops.op import Kind, Op
 from nbdispatch.program.ir import Kernel
+from nbdispatch.reasons import Reason, Refusal
 
 Launch = Callable[..., Any]
-"""Takes a kernel's inputs, then its target if it has one, and returns the result or the target."""
+"""Takes a kernel's inputs and then its target, or a call's arguments. Returns the result or the target."""
+Names = tuple[str, ...]
 
 
-class Refusal(Exception):
-    """A backend leaves this work to the next one, and has written nothing.
-
-    The message is the reason that users see. It holds no values or shapes, so that stats stay bounded.
-    """
-
-
-class Call(NamedTuple):
+@dataclass
+class Call:
     """One op that is no kernel."""
 
     op: Op
+    as_written: AsWritten
     arguments: tuple[tuple[Any, ...], dict[str, Any]] | None
     """For `op.function`. None where the user's spelling has no such equivalent."""
-    written: Any
-    """The array that an augmented assignment, a slice store or an `out` writes to, or None."""
-    as_written: Callable[[], Any]
-    """Runs the operator, method or function as the user spelled it, on the operands as they are."""
-    min_size: int
+    reason: Reason
+    """Why it is no kernel. A backend that has nothing to add refuses with this."""
+    min_size: int = 0
+    suits_decomposition: bool = False
+    is_chunked: bool = False
+    """Whether an operand is a backend's own array, and no ndarray."""
+    implementations: Mapping[str, Launch] = field(default_factory=dict)
+    """Of a user's op, by backend."""
+
+    @property
+    def written(self) -> Any:
+        """The array that an augmented assignment or an `out` writes to, or None."""
+        return self.as_written.written
+
+    @property
+    def target(self) -> Any:
+        """The first of `arguments`, if the op is one that writes to that."""
+        return self.arguments[0][0] if self.op.writes_first and self.arguments and self.arguments[0] else None
 
 
-class Backend(ABC):
+class Backend:
+    """Cheap to make: what it needs is imported when it is first asked."""
+
     name: str
+    options: Names = ("threads",)
+    """Which of `name`, `threads` and `index`, a device's number, its constructor takes."""
+    is_exact = False
+    """Whether its results have NumPy's bits."""
+    shape_generic = False
+    """Whether a kernel's launch also serves other lengths and strides, where all arrays are in C order."""
+    takes_calls = True
+    """Whether it is asked about every op that is no kernel, besides large calls of `decomposed()`."""
+    slow_import = ""
+    """A package of its that takes seconds to import, so that the panel does not ask for it."""
 
-    @abstractmethod
+    def __init__(self, threads: int | None = None) -> None:
+        self.threads = threads
+
+    def prepare(self, work: Kernel | Call) -> Launch | None:
+        """A kernel is prepared once for many launches. Both this and the launch may raise Refusal.
+
+        None has the work run as it is written: by NumPy, or for a user's op, by its body.
+        """
+        if isinstance(work, Kernel):
+            return self.prepare_kernel(work)
+        if work.op.kind is Kind.COMPOSITE:
+            function = work.implementations.get(self.name)
+            return function and self.prepare_implementation(function)
+        return self.prepare_call(work)
+
+    def prepare_kernel(self, kernel: Kernel) -> Launch:
+        raise NotImplementedError
+
+    def prepare_call(self, call: Call) -> Launch:
+        raise Refusal(reasons.OP_NOT_TAKEN(self.name, call.op.name))
+
+    def prepare_implementation(self, function: Launch) -> Launch:
+        return function
+
+    def parameters(self, op: Op, names: Names) -> Names | None:
+        """Which of the op's parameters it supports, whether or not it is missing. None for no op of its."""
+        return tuple(op.kernel_parameters.split()) or None
+
     def missing(self) -> str | None:
-        """Why the backend cannot be used on this machine and how to mend that, or None."""
+        """Why it cannot be used on this machine and how to mend that, or None."""
+        return None
 
-    @abstractmethod
-    def describe(self) -> str:
-        """What the backend runs on here, in a few words."""
-
-    @abstractmethod
-    def prepare(self, kernel: Kernel) -> Launch:
-        """Plan a kernel once, for many launches. Both this and the launch may raise Refusal."""
-
-    chunked_types: tuple[type, ...] = ()
-    """Classes of array besides ndarray that its kernels and calls take. They have `shape` and `dtype`."""
-
-    def run(self, call: Call) -> Any:
-        """An op that is no kernel, on host arrays. Devices have `call` for that."""
-        raise Refusal(f"{self.name} does not take this op")
-
-
-class Missing(Backend):
-    """Stands for a backend that could not be loaded."""
-
-    def __init__(self, name: str, why: str) -> None:
-        self.name, self.why = name, why
-
-    def missing(self) -> str:
-        return self.why
+    def absence(self) -> Reason:
+        """The reason for work that it would have had."""
+        return reasons.MISSING(self.name)
 
     def describe(self) -> str:
-        return self.why
+        """What it runs on here, in a few words."""
+        return ""
 
-    def prepare(self, kernel: Kernel) -> Launch:
-        raise Refusal(f"{self.name} is missing")
+    def dashboard(self) -> str | None:
+        """The address of a page that shows its work."""
+        return None
+
+    def decomposed(self) -> frozenset[Op]:
+        """The ops that it runs as several kernels."""
+        return frozenset()
+
+    # For a backend that works out of core
+
+    def chunked_types(self) -> tuple[type, ...]:
+        """Classes of array besides ndarray that it takes. They have `shape` and `dtype`."""
+        return ()
+
+    def owns(self, call: Call) -> bool:
+        """Whether the call is on arrays of its own, so that it must be asked whatever the policy says."""
+        return False
+
+    def note_on(self, result: Any) -> Reason | None:
+        """What the summary should say of a launch's result."""
+        return None
+
+
+class NumpyBackend(Backend):
+    """The last of every policy. The hooks call NumPy themselves, so that it sees the user's frame."""
+
+    name = "numpy"
+    is_exact = shape_generic = True
+    takes_calls = False
+
+    def prepare(self, work: Kernel | Call) -> Launch | None:
+        if isinstance(work, Call) and work.is_chunked:  # the hooks would call ndarray's methods
+            return lambda *args, **kwargs: work.as_written()
+        return (
+            None if isinstance(work, Kernel) or work.op.kind is not Kind.COMPOSITE else super().prepare(work)
+        )
+
+    def parameters(self, op: Op, names: Names) -> Names:
+        return names

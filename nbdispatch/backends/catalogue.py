@@ -1,26 +1,77 @@
-"""The names of the backends: ours, and those that other packages add through an entry point."""
+"""The backends by name. What stands in a listing is known without importing the backend."""
 
 from functools import cache
-from typing import TYPE_CHECKING
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
-
-BUILT_IN = ("numpy", "fused", "cupy", "simulated", "dask")
-GROUP = "nbdispatch.backends"
-
-
-@cache
-def plugins() -> dict[str, "EntryPoint"]:
-    from importlib.metadata import entry_points
-
-    found = {point.name.lower(): point for point in entry_points(group=GROUP)}
-    return {name: point for name, point in found.items() if name not in (*BUILT_IN, "auto", "gpu")}
+from nbdispatch import costs
+from nbdispatch.backends import plugins
+from nbdispatch.backends.base import Backend
 
 
-def exists(name: str) -> bool:
-    return name in BUILT_IN or name in plugins()
+class Listing(NamedTuple):
+    home: str
+    """Its class, as `module:name`."""
+    policy: str
+    """The policy that tries it first."""
+    title: str
+    """As in "No usable GPU"."""
+    min_size: int = costs.MIN_SIZE
+    then: str = "fused"
+    """The backend that its policy tries next, before NumPy."""
+    accelerates: bool = True
+    simulates: str = ""
+    """The backend in whose place it runs under `--simulate`. Its times mean nothing."""
+
+
+BUILT_IN = {
+    "numpy": Listing("nbdispatch.backends.base:NumpyBackend", "numpy", "NumPy", then="", accelerates=False),
+    "fused": Listing("nbdispatch.backends.fused:FusedBackend", "fused", "fused engine", then=""),
+    "cupy": Listing("nbdispatch.backends.cupy.device:CupyDevice", "gpu", "usable GPU", costs.GPU_MIN_SIZE),
+    "simulated": Listing(
+        "nbdispatch.backends.simulated:SimulatedDevice", "gpu", "simulation", simulates="cupy"
+    ),
+    "dask": Listing("nbdispatch.backends.dask:DaskBackend", "dask", "Dask", costs.DASK_MIN_SIZE),
+}
+ACCELERATORS = [name for name, row in BUILT_IN.items() if row.accelerates and not row.simulates]
+
+
+def listing(name: str) -> Listing:
+    return BUILT_IN.get(name) or Listing("", name, f"backend {name}")
 
 
 def names() -> tuple[str, ...]:
-    return (*BUILT_IN, *plugins())
+    taken = {"auto", *BUILT_IN, *(row.policy for row in BUILT_IN.values())}
+    return (*BUILT_IN, *(name for name in plugins.entry_points() if name not in taken))
+
+
+def exists(name: str) -> bool:
+    """The search for plugins takes a while."""
+    return name in BUILT_IN or name in names()
+
+
+def first_of(policy: str) -> str | None:
+    """The backend that a policy is named for."""
+    built_in = next((name for name, row in BUILT_IN.items() if row.policy == policy), None)
+    return built_in or (policy if policy not in BUILT_IN and exists(policy) else None)
+
+
+def simulation_of(name: str) -> str | None:
+    return next((other for other, row in BUILT_IN.items() if row.simulates == name), None)
+
+
+@cache
+def class_of(name: str) -> type[Backend]:
+    kind: type[Backend] = resolve_name(BUILT_IN[name].home) if name in BUILT_IN else plugins.Plugin
+    return kind
+
+
+def backend(name: str, threads: int | None = None, index: int = 0) -> Backend:
+    """The same object for the same options."""
+    given = {"name": name, "threads": threads, "index": index}
+    return _made(name, *(given[option] for option in class_of(name).options))
+
+
+@cache
+def _made(name: str, *options: Any) -> Backend:
+    return class_of(name)(*options)

@@ -1,15 +1,18 @@
 """A backend with memory of its own: a GPU, or the simulation of one."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nbdispatch.backends.base import Backend, Launch
-from nbdispatch.ops.op import Op
-from nbdispatch.program.ir import Kernel, Value
+from nbdispatch import reasons
+from nbdispatch.backends.base import Backend
+from nbdispatch.program.ir import Value
+from nbdispatch.reasons import Reason
 
 POISON = 0xFF
 """Fills memory that holds no values: NaN as any float, and -1 or the largest value as any integer."""
@@ -22,12 +25,37 @@ class DeviceLost(Exception):
     """The device has failed for good, and all that it held is gone."""
 
 
-class Device(Backend):
-    """Work is asynchronous, and no method takes or returns a host array unless it says so.
+@dataclass
+class AsView:
+    """A call's result that NumPy gives as a view of a temporary: it is never resized or computed into."""
+
+    array: DeviceArray
+
+
+class Device(Backend, ABC):
+    """Its launches have a device array in each array's place, and are asynchronous.
+
+    A kernel's copes with a target that overlaps its inputs. Each array that a launch makes is new and dense,
+    and laid out as NumPy's would be; a result with no axes is a NumPy scalar. A call writes to no argument
+    but its first, and is refused where NumPy would raise, warn or give a view of an operand.
 
     Any method may raise MemoryError, or DeviceLost. Every other exception but those of `download`
     means that no existing array was written.
     """
+
+    is_simulated = False
+    """Then its copies are not timed, and stale memory is poisoned, so that a missed barrier shows."""
+    _failure: str | None = None
+
+    def disable(self, error: Exception) -> None:
+        self._failure = f"the device failed ({error.__cause__ or error}). Restart the kernel to use it again"
+        logging.getLogger("nbdispatch").warning("%s is disabled: %s", self.name, error)
+
+    def missing(self) -> str | None:
+        return self._failure
+
+    def absence(self) -> Reason:
+        return reasons.NO_GPU
 
     @abstractmethod
     def allocate(self, nbytes: int) -> DeviceArray:
@@ -46,40 +74,8 @@ class Device(Backend):
         """Copy flat bytes out, waiting for the work that makes them."""
 
     @abstractmethod
-    def prepare(self, kernel: Kernel) -> Launch:
-        """The launch takes device arrays and host scalars, and copes with a target that overlaps them.
-
-        Its result is the target, a new dense device array with the strides of the kernel's result,
-        or a NumPy scalar where that result has no axes.
-        """
-
-    @abstractmethod
-    def takes(self, op: Op) -> bool:
-        """Whether `op` is on the allow-list for `call`."""
-
-    @abstractmethod
-    def writes(self, op: Op) -> bool:
-        """Whether `call` of `op` writes to its first argument. It writes to no other."""
-
-    @abstractmethod
-    def call(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """`op.function(*args, **kwargs)`, with device arrays for arrays, in lists and tuples too.
-
-        The result has NumPy's types, with a new dense device array, laid out as NumPy's, for each
-        array. Refuses what NumPy would raise or warn about, or would answer with a view.
-        """
-
-    @abstractmethod
-    def views(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[bool]:
-        """For each result of such a `call`, whether NumPy's is a view of a temporary of its own."""
-
-    @abstractmethod
     def start_timer(self) -> Callable[[], Callable[[], float]]:
         """Start timing. Call the result to stop, without waiting; call that result for the seconds."""
-
-    @abstractmethod
-    def synchronize(self) -> None:
-        """Wait for all work, so that a late failure shows."""
 
     @abstractmethod
     def memory(self) -> tuple[int, int]:

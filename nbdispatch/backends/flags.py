@@ -8,8 +8,9 @@ from types import FrameType
 
 import numpy as np
 
-from nbdispatch.backends.base import Refusal
+from nbdispatch import reasons
 from nbdispatch.program.ir import Kernel, Place
+from nbdispatch.reasons import Refusal
 
 _ERRORS = (
     (1, "divide", "divide by zero"),
@@ -52,7 +53,7 @@ def refuse_flags(flags_by_step: bytes) -> None:
     """In place of a reporter, for work that NumPy must do again if it is to warn."""
     modes: dict[str, object] = dict(np.geterr())
     if any(raised & bit and modes[key] != "ignore" for raised in flags_by_step for bit, key, _ in _ERRORS):
-        raise Refusal("the op met a floating-point error, which NumPy reports")
+        raise Refusal(reasons.FLOAT_ERROR("op"))
 
 
 def flag_reporter(kernel: Kernel, owners: Sequence[Sequence[int]]) -> Callable[[bytes], None]:
@@ -68,7 +69,7 @@ def flag_reporter(kernel: Kernel, owners: Sequence[Sequence[int]]) -> Callable[[
             [text for bit, key, text in _ERRORS if raised & bit and modes[key] == "warn"] for raised in flags
         ]
         if kernel.reduces and errors[-1]:  # NumPy's warning for this points into NumPy's own source
-            raise Refusal("the reduction met a floating-point error, which NumPy reports")
+            raise Refusal(reasons.FLOAT_ERROR("reduction"))
         hold = holder.get()
         for instruction, texts in zip(kernel.instructions, errors, strict=True):
             name = instruction.ufunc.__name__ if instruction.ufunc else "cast"

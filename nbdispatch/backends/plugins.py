@@ -4,14 +4,19 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nbdispatch.backends import base, catalogue
-from nbdispatch.backends.base import Call, Launch, Missing, Refusal
-from nbdispatch.ops.op import Kind
+from nbdispatch import reasons
+from nbdispatch.backends import base
+from nbdispatch.backends.base import Call, Launch, Names
+from nbdispatch.ops.op import Kind, Op
 from nbdispatch.program.ir import Instruction, Kernel
+from nbdispatch.reasons import Refusal
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 _log = logging.getLogger("nbdispatch")
 
@@ -32,6 +37,13 @@ class Backend:
         return None
 
 
+@cache
+def entry_points() -> dict[str, "EntryPoint"]:
+    from importlib import metadata
+
+    return {point.name.lower(): point for point in metadata.entry_points(group="nbdispatch.backends")}
+
+
 def _read_only(value: Any) -> Any:
     """So that a plugin that fails half way has changed nothing."""
     if type(value) in (list, tuple):
@@ -49,11 +61,23 @@ def _name_of(instruction: Instruction) -> str:
 
 
 class Plugin(base.Backend):
-    def __init__(self, name: str, backend: Backend) -> None:
-        self.name, self.ops, self.why_missing = name, dict(backend.ops), backend.missing()
+    options = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.ops: dict[str, Callable[..., Any]] = {}
         self.failed: set[str] = set()
-        self.refusals: dict[str, str] = {}
-        """For the ops that it has been seen to get wrong."""
+        self.wrong: set[str] = set()
+        try:
+            kind = entry_points()[name].load()
+            if not (isinstance(kind, type) and issubclass(kind, Backend)):
+                raise TypeError("its entry point must name a subclass of nd.Backend")
+            backend = kind()
+            self.ops, self.why_missing = dict(backend.ops), backend.missing()
+            _log.debug("registered the backend %s", name)
+        except (Exception, SystemExit) as error:
+            _log.warning("the backend %s did not load: %r", name, error)
+            self.why_missing = f"it did not load ({type(error).__name__}: {error})"
 
     def missing(self) -> str | None:
         return self.why_missing and str(self.why_missing)
@@ -61,13 +85,14 @@ class Plugin(base.Backend):
     def describe(self) -> str:
         return f"{len(self.ops)} op{'s' * (len(self.ops) != 1)} from another package"
 
+    def parameters(self, op: Op, names: Names) -> Names | None:
+        return (super().parameters(op, names) or names) if op.name in self.ops else None
+
     def _check(self, op: str) -> None:
-        if self.why_missing or op not in self.ops:
-            raise Refusal(
-                f"{self.name} is missing" if self.why_missing else f"{self.name} does not take {op}"
-            )
-        if op in self.refusals:
-            raise Refusal(self.refusals[op])
+        if op not in self.ops:
+            raise Refusal(reasons.OP_NOT_TAKEN(self.name, op))
+        if op in self.wrong:
+            raise Refusal(reasons.WRONG_RESULT(self.name))
 
     def _call(self, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         try:
@@ -76,9 +101,9 @@ class Plugin(base.Backend):
             if op not in self.failed:
                 self.failed.add(op)
                 _log.warning("%s falls back, because %s failed at it: %r", op, self.name, error)
-            raise Refusal(f"{self.name} failed with {type(error).__name__}") from None
+            raise Refusal(reasons.FAILED(self.name, type(error).__name__)) from None
         if result is NotImplemented or result is None:
-            raise Refusal(f"{self.name} does not take the op in this form")
+            raise Refusal(reasons.FORM_NOT_TAKEN(self.name))
         return result
 
     def _step(self, instruction: Instruction, operands: list[Any]) -> np.ndarray[Any, Any]:
@@ -93,8 +118,8 @@ class Plugin(base.Backend):
             result = self._call(op, list(map(np.asarray, operands, instruction.dtypes)), {})
         is_array = isinstance(result, np.ndarray | np.generic)
         if not is_array or (result.shape, result.dtype) != (wanted.shape, wanted.dtype):
-            self.refusals[op] = f"{self.name} gave another type, shape or dtype than NumPy would"
-            raise Refusal(self.refusals[op])
+            self.wrong.add(op)
+            raise Refusal(reasons.WRONG_RESULT(self.name))
         if type(result) is np.ndarray and result.flags.writeable and result.strides == wanted.strides:
             return result
         laid_out: np.ndarray[Any, Any] = np.ndarray(
@@ -103,7 +128,7 @@ class Plugin(base.Backend):
         laid_out[...] = result
         return laid_out
 
-    def prepare(self, kernel: Kernel) -> Launch:
+    def prepare_kernel(self, kernel: Kernel) -> Launch:
         for instruction in kernel.instructions:
             if instruction.op.name != "setitem" or len(kernel.instructions) == 1:
                 self._check(_name_of(instruction))
@@ -119,27 +144,15 @@ class Plugin(base.Backend):
 
         return launch
 
-    def run(self, call: Call) -> Any:
+    def prepare_call(self, call: Call) -> Launch:
         self._check(call.op.name)
         if call.arguments is None or call.written is not None or call.op.kind is Kind.VIEW:
-            raise Refusal(f"{self.name} does not take the op in this form")
-        result = self._call(call.op.name, *call.arguments)
-        return result.copy("K") if isinstance(result, np.ndarray) and not result.flags.writeable else result
+            raise Refusal(reasons.FORM_NOT_TAKEN(self.name))
 
+        def launch(*args: Any, **kwargs: Any) -> Any:
+            result = self._call(call.op.name, args, kwargs)
+            return (
+                result.copy("K") if isinstance(result, np.ndarray) and not result.flags.writeable else result
+            )
 
-@cache
-def load(name: str) -> base.Backend:
-    try:
-        kind = catalogue.plugins()[name].load()
-        if not (isinstance(kind, type) and issubclass(kind, Backend)):
-            raise TypeError("its entry point must name a subclass of nd.Backend")
-        plugin = Plugin(name, kind())
-    except (Exception, SystemExit) as error:
-        _log.warning("the backend %s did not load: %r", name, error)
-        return Missing(name, f"it did not load ({type(error).__name__}: {error})")
-    _log.debug("registered the backend %s", name)
-    return plugin
-
-
-def supported_ops(name: str) -> frozenset[str]:
-    return frozenset(getattr(load(name), "ops", ()))
+        return launch

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nbdispatch.backends.base import Launch, Refusal
+from nbdispatch.backends.base import Launch
 from nbdispatch.backends.cupy import checks, plans
-from nbdispatch.backends.cupy.allowed import ROWS
+from nbdispatch.backends.cupy.allow_listed import AllowListed
 from nbdispatch.backends.cupy.rehearsal import dense_order, map_results
-from nbdispatch.backends.device import POISON, Device
-from nbdispatch.backends.interpret import evaluate
+from nbdispatch.backends.device import POISON
+from nbdispatch.backends.fused import FusedBackend
 from nbdispatch.ops.op import Op
 from nbdispatch.program.ir import Kernel, Value
+from nbdispatch.reasons import Refusal
 
 
 class _Block:
@@ -66,21 +67,12 @@ def _call_quietly(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any
         raise Refusal(plans.REJECTED) from error
 
 
-def _interpreted(kernel: Kernel) -> Launch:
-    count = len(kernel.inputs)
-    return lambda *operands: evaluate(kernel, operands[:count], *operands[count:])
-
-
-class SimulatedDevice(Device):
+class SimulatedDevice(AllowListed):
     name = "simulated"
+    is_exact = is_simulated = True
 
-    def __init__(self, compute: Callable[[Kernel], Launch] | None = None, capacity: int = 16 * 2**30) -> None:
-        self._compute = compute or _interpreted
-        self.capacity = capacity
-        self.used = 0
-
-    def missing(self) -> None:
-        return None
+    def __init__(self, threads: int | None = None, capacity: int = 16 * 2**30) -> None:
+        self.threads, self.capacity, self.used = threads, capacity, 0
 
     def describe(self) -> str:
         return "a simulated device in host memory, not a GPU"
@@ -113,9 +105,12 @@ class SimulatedDevice(Device):
     def download(self, buffer: SimulatedArray, host: NDArray[np.uint8]) -> None:
         host[:] = self._bytes(buffer, host)
 
-    def prepare(self, kernel: Kernel) -> Launch:
+    def compute(self, kernel: Kernel) -> Launch:
+        return FusedBackend(self.threads).prepare_kernel(kernel)
+
+    def generate(self, kernel: Kernel) -> Launch:
         checks.check_kernel(kernel)
-        conditions, compute = checks.conditions(kernel), self._compute(kernel)
+        conditions, compute = checks.conditions(kernel), self.compute(kernel)
 
         def launch(*operands: Any) -> Any:
             plain = [getattr(operand, "_plain", operand) for operand in operands]
@@ -131,14 +126,7 @@ class SimulatedDevice(Device):
 
         return launch
 
-    def takes(self, op: Op) -> bool:
-        return op.name in ROWS
-
-    def writes(self, op: Op) -> bool:
-        return op.writes_first
-
-    def call(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        plan, arrays = plans.admit(self, op, args, kwargs)
+    def perform(self, op: Op, plan: plans.Plan, arrays: list[SimulatedArray], args: Any, kwargs: Any) -> Any:
         with np.errstate(all="ignore"):
             plan.check(np, _plain(plans.fill_slots(self, plan.given, arrays)))
         for kernel, slots in plan.kernels:
@@ -167,14 +155,8 @@ class SimulatedDevice(Device):
         dense_order(result)
         return self._adopt(result)
 
-    def views(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[bool]:
-        return plans.views(op, args, kwargs)
-
     def start_timer(self) -> Callable[[], Callable[[], float]]:
         return lambda: lambda: 0.0
-
-    def synchronize(self) -> None:
-        """Work here is done by the time its call returns."""
 
     def memory(self) -> tuple[int, int]:
         return self.capacity - self.used, self.capacity

@@ -68,7 +68,7 @@ class Cells:
         if not MISSING:
             from nbdispatch.rewrite.cells import run_ends
 
-            run.notices += run_ends(is_outermost=not self.runs)
+            run_ends(is_outermost=not self.runs)
         run.end(error)
 
     def visit(self, tree: ast.AST) -> ast.AST:

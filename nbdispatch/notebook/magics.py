@@ -19,7 +19,6 @@ from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.cells import Cells
 from nbdispatch.ops.guesses import did_you_mean, nearest
 from nbdispatch.runtime import scopes
-from nbdispatch.runtime.machine import shortfall
 from nbdispatch.runtime.policy.names import NAMES, PURPOSES
 from nbdispatch.runtime.policy.settings import Settings
 
@@ -180,7 +179,7 @@ class DispatchMagics(Magics):
                 f"options go with a cell, as `%%dispatch {words}`, or with all, as `%dispatch on {words}`"
             )
         scopes.change_current({"policy": options.policy_named(word)})
-        if why := shortfall(scopes.current()):
+        if why := scopes.current().shortfall():
             print(f"{why} Cells will run on the CPU.")
         if self.cells.leaves_code_out:
             print(f"This cell was not dispatched. For that, begin it with two % signs: `%%dispatch {word}`.")
@@ -189,7 +188,7 @@ class DispatchMagics(Magics):
         """The policy becomes the current one, so that the panel can change it."""
         settings = options.applied(options.parse(line), scopes.current())
         scopes.change_current({"policy": settings.policy})
-        if why := shortfall(settings):
+        if why := settings.shortfall():
             print(f"{why} Cells will run on the CPU.")
         self.cells.every_cell = " ".join(
             word

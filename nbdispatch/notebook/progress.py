@@ -4,7 +4,7 @@ from typing import Any
 
 from IPython.display import DisplayHandle
 
-from nbdispatch.backends.dask import dashboard_link
+from nbdispatch.backends.dask import DaskBackend
 from nbdispatch.backends.dask.events import Progress
 from nbdispatch.report.bars import meter
 from nbdispatch.report.colours import chip
@@ -30,7 +30,9 @@ class ProgressLine:
             return
         data: dict[str, Any] = {"text/plain": text}
         if not progress.ended:
-            data["text/html"] = styled(f"{progress_html(progress)} {link('dashboard', dashboard_link())}")
+            data["text/html"] = styled(
+                f"{progress_html(progress)} {link('dashboard', DaskBackend().dashboard())}"
+            )
         if self._handle:
             self._handle.update(data, raw=True)
         else:

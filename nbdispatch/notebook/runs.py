@@ -13,7 +13,7 @@ from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.progress import ProgressLine
 from nbdispatch.report.summary import Summary
 from nbdispatch.report.units import shortened
-from nbdispatch.runtime import machine, scopes
+from nbdispatch.runtime import scopes
 from nbdispatch.runtime.errors import FallbackError
 from nbdispatch.runtime.native import MISSING
 from nbdispatch.runtime.policy.names import NAMES
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class CellRun:
     def __init__(self, shell: Any, chosen: Options, cell: str, depth: int, has_header: bool) -> None:
         self.settings = options.applied(chosen, scopes.in_force())
-        shortfall = machine.shortfall(self.settings)
+        shortfall = self.settings.shortfall()
         if shortfall and self.settings.strict:
             raise FallbackError(shortfall)
         self.notices = [f"{shortfall} The cell ran on the CPU."] if shortfall else []
@@ -79,10 +79,9 @@ class CellRun:
             self.leave()
             events.progress_observers.remove(self._show_progress)
             activity.cell_ends(policy)
-        if isinstance(error, MemoryError) and policy != "dask":
-            self.notices.append(dask.OUT_OF_MEMORY_HINT)
+        self.notices += dask.hints(type(error) if error else None, policy)
         backends = {key.backend for key in self.ledger.rows if key.op}
-        dashboard = dask.dashboard_link() if "dask" in backends else None
+        dashboard = next(filter(None, (self.settings.backend(name).dashboard() for name in backends)), None)
         title = policy + " (simulated)" * self.settings.simulate
         history = self.shell.history_manager.input_hist_parsed + self.shell.history_manager.input_hist_raw
         summary = Summary(

@@ -2,15 +2,17 @@
 
 import functools
 import inspect
+import logging
 import sys
-import time
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-import numpy as np
-
 from nbdispatch import reasons
+from nbdispatch.backends import catalogue
+from nbdispatch.backends.as_written import AsWritten
+from nbdispatch.backends.base import Call
 from nbdispatch.backends.flags import user_frame
+from nbdispatch.backends.nested import is_host_array, replace_arrays
 from nbdispatch.numpy import _hooks
 from nbdispatch.numpy._array import Array
 from nbdispatch.numpy._calls import Args, Invocation, Kwargs, Primitive
@@ -18,15 +20,12 @@ from nbdispatch.numpy._hooks import Run
 from nbdispatch.numpy._keeping import watched
 from nbdispatch.ops import registry
 from nbdispatch.ops.op import Kind, Op
-from nbdispatch.program.ir import NOWHERE, Place
+from nbdispatch.program.ir import Place
 from nbdispatch.rewrite import reloads
-from nbdispatch.runtime import machine, scopes
-from nbdispatch.runtime.device import offload, residency
+from nbdispatch.runtime import scopes
 from nbdispatch.runtime.native import MISSING
 from nbdispatch.runtime.policy import pins
 from nbdispatch.runtime.policy.policies import Site, check_backend
-from nbdispatch.runtime.records import Share
-from nbdispatch.runtime.stats import counters
 
 F = TypeVar("F", bound=Run)
 
@@ -34,7 +33,7 @@ by_name: dict[str, "Composite"] = {}
 module_policy: list[tuple[str, Any]] = []
 """The overrides of the dispatch module's own policy, which composite ops follow too."""
 
-_OWN_IMPLEMENTATION = "the op has an implementation for this backend"
+_log = logging.getLogger("nbdispatch")
 
 
 def _checked_fuse(fuse: object) -> bool:
@@ -73,12 +72,12 @@ class Composite(Primitive):
 
         For "cupy" it takes and returns CuPy arrays, and for any other backend ndarrays.
         """
-        if check_backend(backend) == "simulated":
+        if catalogue.listing(check_backend(backend)).simulates:
             raise ValueError("the simulated device runs an op's body, and takes no implementation")
 
         def register(function: F) -> F:
             self._implementations[backend] = _checked_function(function, "implement")
-            machine.log.debug("registered %s for the backend %s", self._op.name, backend)
+            _log.debug("registered %s for the backend %s", self._op.name, backend)
             return function
 
         return register
@@ -109,7 +108,7 @@ class Composite(Primitive):
     def _body(self) -> Run | None:
         body = _hooks.for_body(self._op.function)
         if body is None and not MISSING:
-            machine.log.info("%s falls back to primitives: it could not be rewritten", self._op.name)
+            _log.info("%s falls back to primitives: it could not be rewritten", self._op.name)
         return body
 
     def _apply(self, args: Args, kwargs: Kwargs | None = None, place: Place | None = None) -> Any:
@@ -118,29 +117,46 @@ class Composite(Primitive):
         call = Invocation(self, args, kwargs or {})
         if call.interceptor is not None:
             return call.result()
-        if not self._implementations:
+        if MISSING or not self._implementations:
             return self._run_body(call)
-        arrays = _operands(call)
-        resident = any(array._storage.device for array in call.arrays)
-        size = max((array.size for array in arrays), default=0)
-        site = Site((self._op.name,), tuple(array.dtype for array in arrays), size, resident)
+        job = self._job(call, place)
         if (recorder := scopes.recording.get()) is not None:  # a program holds primitives alone
-            how = functools.partial(self._is_implemented, site), self._replayed
+            how = functools.partial(self._is_implemented, job.site), self._replayed
             with recorder.composite(self._op.name, *call.given, *how) as results:
                 results.append(self._run_body(call))
             return results.pop()
-        if not (backend := self._implementing_backend(site)):
+        if not (plan := _dispatcher().plan(job)).launch:
             return self._run_body(call)
-        run = self._on_device if backend == "cupy" else functools.partial(self._on_host, backend)
-        return call.result(
-            functools.partial(watched, call, functools.partial(self._verified, run, call, place))
-        )
+        return call.result(functools.partial(watched, call, functools.partial(self._run_plan, job, plan)))
+
+    def _job(self, call: Invocation, place: Place | None) -> Any:
+        from nbdispatch.runtime.jobs import ImplementationJob
+
+        dispatcher, frame, arguments = _dispatcher(), user_frame(), (tuple(call.args), call.kwargs)
+        work = Call(self._op, AsWritten(self._plain_body, *arguments, None), arguments, reasons.NO_KERNEL)
+        work.min_size, work.implementations = dispatcher.min_size, self._implementations
+        place = place or Place(frame.f_code.co_filename, frame.f_lineno)
+        return ImplementationJob(dispatcher, work, place, any(array._storage.device for array in call.arrays))
+
+    def _run_plan(self, job: Any, plan: Any, /, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        if not (outcome := _dispatcher().run(job, plan)).reason:
+            return outcome.result
+        _log.info("%s falls back to its body: %s", self._op.name, outcome.reason)
+        result = (self._body or _hooks.for_call(self._op.function))(*args, **kwargs)
+        job.learn()
+        return result
+
+    def _plain_body(self, args: Args, kwargs: Kwargs, written: None) -> Any:
+        """What `--verify` checks an implementation against."""
+        with scopes.scoped({"policy": "numpy", "verify": False, "strict": False, "simulate": False}):
+            return self._op.function(*args, **kwargs)
 
     def _run_body(self, call: Invocation) -> Any:
         __tracebackhide__ = True
         if self._body:
             return call.result(functools.partial(watched, call, self._body))
-        args, kwargs = offload.replace_arrays(call.given, Array._wrap, offload.is_host_array)
+        args, kwargs = replace_arrays(call.given, Array._wrap, is_host_array)
         return self._op.function(*args, **(kwargs or {}))
 
     def _replayed(self, place: Place, /, *args: Any, **kwargs: Any) -> list[Any]:
@@ -149,74 +165,15 @@ class Composite(Primitive):
         return leaves_of(self._apply(args, kwargs, place))
 
     def _is_implemented(self, site: Site) -> bool:
-        """For a comparison, whose reference is the body."""
-        return self._implementing_backend(site) not in (None, "numpy")
-
-    def _verified(self, run: Run, call: Invocation, place: Place | None, /, *args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        if MISSING or not scopes.in_force().verify:
-            return run(call, *args, **kwargs)
-        from nbdispatch.runtime.verify import verification
-
-        def body(*args: Any, **kwargs: Any) -> Any:
-            with scopes.scoped({"policy": "numpy", "verify": False, "strict": False, "simulate": False}):
-                return self._op.function(*args, **kwargs)
-
-        frame = user_frame()
-        place = place or Place(frame.f_code.co_filename, frame.f_lineno)
-        check = verification.of_implementation(place, self._op, body, args, kwargs)
-        result = run(call, *args, **kwargs)
-        check(result)
-        return result
-
-    def _implementing_backend(self, site: Site) -> str | None:
-        """The backend that the policy chooses, if the op has an implementation for it."""
-        dispatcher: Any = scopes.scope.get() or _hooks.scope_for(None)
-        chosen = "numpy"
-        if not MISSING and (site.resident or site.size >= dispatcher.min_size):
-            usable = (rule.backend for rule in dispatcher.rules if rule.applies(site))
-            chosen = next((name for name in usable if _is_usable(name, dispatcher)), chosen)
-        is_simulated = chosen == "cupy" and dispatcher.settings.simulate
-        return chosen if chosen in self._implementations and not is_simulated else None
-
-    def _on_host(self, backend: str, call: Invocation, /, *args: Any, **kwargs: Any) -> Any:
-        if residency.of_thread().is_active:
-            residency.of_thread().barrier(NOWHERE)
-        started = time.perf_counter()
-        result = self._implementations[backend](*args, **kwargs)
-        if not MISSING:
-            counters.count(self._shares(call, backend), time.perf_counter() - started)
-        return result
-
-    def _on_device(self, call: Invocation, /, *args: Any, **kwargs: Any) -> Any:
-        arrays = _operands(call)
-
-        def run(views: list[Any]) -> Any:
-            placed = dict(zip(map(id, arrays), views, strict=True))
-            on_device = offload.replace_arrays((args, kwargs), lambda a: placed[id(a)], offload.is_host_array)
-            result = self._implementations["cupy"](*on_device[0], **on_device[1])
-            # The residency table takes over only dense arrays that nothing else refers to.
-            copy = functools.partial(device.call, registry.find("copy"))
-            return offload.replace_arrays(
-                result,
-                lambda array: copy([array], {"order": "C"}) if array.ndim else array.get()[()],
-                lambda thing: isinstance(thing, sys.modules["cupy"].ndarray),
-            )
-
-        device = machine.device(scopes.in_force())
-        work = offload.Work(device, self._op.name, tuple(array.dtype.name for array in arrays), NOWHERE)
-        outcome = work.obstacle() or work.attempt(arrays, None, run, lambda _: self._shares(call, "cupy"))
-        if not isinstance(outcome, str):
-            return outcome[0]
-        machine.log.info("%s falls back to its body: %s", self._op.name, outcome)
-        result = (self._body or _hooks.for_call(self._op.function))(*args, **kwargs)
-        if isinstance(outcome, offload.Failure):
-            outcome.confirm()
-        return result
-
-    def _shares(self, call: Invocation, backend: str) -> counters.Shares:
-        counter = counters.new_counter(NOWHERE, self._op.name, backend, _OWN_IMPLEMENTATION)
-        return (Share(counter, sum(array.nbytes for array in _operands(call))),)
+        """Under the policy in force. For a comparison, whose reference is the body."""
+        dispatcher = _dispatcher()
+        usable = (
+            backend.name
+            for backend, _, applies in dispatcher.choices
+            if applies(site) and not backend.missing()
+        )
+        name = next(usable, "") if site.resident or site.size >= dispatcher.min_size else ""
+        return name in self._implementations and catalogue.listing(name).accelerates
 
     def __get__(self, instance: object, owner: object = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
@@ -245,14 +202,8 @@ class Composite(Primitive):
         return f"<op {self._op.name}>"
 
 
-def _operands(call: Invocation) -> list[np.ndarray[Any, Any]]:
-    return [*(array for _, array in call.held()), *call.plain]
-
-
-def _is_usable(backend: str, dispatcher: Any) -> bool:
-    if backend == "cupy":
-        return bool(dispatcher.has_device)
-    return backend == "numpy" or not machine.backend(backend, dispatcher.settings).missing()
+def _dispatcher() -> Any:
+    return scopes.scope.get() or _hooks.scope_for(None)
 
 
 def _make(function: Run, name: str | None, fuse: bool) -> Composite:

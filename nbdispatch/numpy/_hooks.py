@@ -16,6 +16,7 @@ from nbdispatch.runtime.policy.settings import Settings, for_backend
 
 if not MISSING:
     from nbdispatch.rewrite import functions, limits, links
+    from nbdispatch.rewrite.hooks import make_hook
     from nbdispatch.runtime import spellings
 
     scopes.publish()
@@ -33,8 +34,7 @@ def own(kind: T) -> T:
 
 
 def _hook(kind: str, op: str = "") -> Run:
-    hook: Any = links.make_hook(links.Spec(kind, 0, op, guarded=True), "")
-    return hook  # type: ignore[no-any-return]
+    return make_hook(links.HookSpec(kind, 0, op, guarded=True), "")
 
 
 def for_call(callee: Run) -> Run:
@@ -63,7 +63,7 @@ def for_body(function: Run) -> Run | None:
     if MISSING or not isinstance(function, FunctionType):
         return None
     try:
-        code = functions.rewritten_code(function, guarded=True)
+        code = functions.rewritten_code(function, True, make_hook)
     except (limits.CannotRewrite, RecursionError, SyntaxError):
         return None
     if code is None:
@@ -77,7 +77,10 @@ PolicyOverrides = tuple[tuple[str, Any], ...]
 
 
 def scope_for(
-    backend: str | None, module: PolicyOverrides = (), fuse: bool = True, reason: str = reasons.ASKED_FOR
+    backend: str | None,
+    module: PolicyOverrides = (),
+    fuse: bool = True,
+    reason: reasons.Reason = reasons.ASKED_FOR,
 ) -> Any:
     """The dispatcher for one call, given its `backend=`, its module's policy and its `fuse=`."""
     backend = backend if backend is None else check_backend(backend)
@@ -90,7 +93,7 @@ def scope_for(
 
 @lru_cache(maxsize=64)
 def _settings_for(
-    _in_force: object, backend: str | None, module: PolicyOverrides, fuse: bool, reason: str
+    _in_force: object, backend: str | None, module: PolicyOverrides, fuse: bool, reason: reasons.Reason
 ) -> Settings:
     settings = replace(scopes.in_force(), **dict(module))
     overrides = for_backend(backend, reason, settings) if backend else {}

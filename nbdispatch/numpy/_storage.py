@@ -10,6 +10,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from nbdispatch import reasons
 from nbdispatch.backends.device import Device
 from nbdispatch.program.ir import NOWHERE
 from nbdispatch.runtime.device import residency
@@ -20,7 +21,7 @@ from nbdispatch.runtime.scopes import recording
 class ArrayStorage:
     is_private = True
     device: Device | None = None
-    entry: residency.Entry
+    entry: residency.Allocation
     """Set while there is a `device`."""
     lost = ""
     """The error for any use, once the device has failed with the only copy."""
@@ -82,7 +83,7 @@ def bring_home(storage: ArrayStorage, array: NDArray[Any]) -> None:
         was_stale = storage.entry.stale
         try:
             lend([(storage, array)])
-            residency.of_thread().bring_home([array], NOWHERE, "is read on the host")
+            residency.of_thread().bring_home([array], NOWHERE, reasons.HOST_READS)
         finally:
             take_back([(storage, array)])
         if was_stale and (recorder := recording.get()) is not None:

@@ -6,19 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.ops.op import Kind, Op, Pairs
 from nbdispatch.ops.registry import of_ufunc
+from nbdispatch.reasons import Refusal
 
 DType = np.dtype[Any]
 CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
 
-REJECTED = "NumPy rejects these dtypes"
-
 _ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
-
-
-class Unsupported(Exception):
-    """NumPy runs this call itself. The message is the reason that users see."""
 
 
 class Operand(NamedTuple):
@@ -63,10 +59,10 @@ class _Spy(np.ndarray[Any, Any]):
 def _power_shortcut(base: DType, exponent: object) -> np.ufunc:
     """The ufunc behind `array ** exponent`, which differs between NumPy's versions."""
     if isinstance(exponent, np.bool):  # at which older NumPy warns
-        raise Unsupported("the exponent is a NumPy bool")
+        raise Refusal(reasons.BOOL_EXPONENT)
     seen: Any = operator.pow(np.ones(2, base).view(_Spy), exponent)
     if not isinstance(seen, tuple) or seen[1] != base or seen[0].__name__.startswith("_"):
-        raise Unsupported("NumPy takes a shortcut for this power")
+        raise Refusal(reasons.POWER_SHORTCUT)
     ufunc: np.ufunc = seen[0]
     return ufunc
 
@@ -76,15 +72,15 @@ def _ufunc_loop(ufunc: np.ufunc, operands: tuple[Operand, ...], target: DType | 
     if ufunc is np.power and result.kind == "i" and not operands[1].is_scalar:
         exponent = operands[1].type
         if isinstance(exponent, np.dtype) and exponent.kind == "i":
-            raise Unsupported("an array of integer exponents may hold a negative one, for which NumPy raises")
+            raise Refusal(reasons.INTEGER_EXPONENTS)
     if ufunc in _ORDERINGS and dtypes[0].kind == "c" and operands[0].is_scalar:
-        raise Unsupported("NumPy may mirror this comparison of complex numbers, which shows in its warnings")
+        raise Refusal(reasons.COMPLEX_COMPARISON)
     return Loop(ufunc, tuple(dtypes), result)
 
 
 def _cast_loop(source: DType | type, dtype: DType) -> Loop:
     if np.dtype(source).kind == "c" and dtype.kind not in "cb":
-        raise Unsupported("NumPy warns about this cast")
+        raise Refusal(reasons.CAST_WARNS)
     return Loop(None, (dtype,), dtype)
 
 
@@ -98,7 +94,7 @@ def _resolve(
     if op.name in ("astype", "setitem"):
         return _cast_loop(first, dict(attrs)["dtype"] if target is None else target)
     if op.name in ("where", "clip") and operands[0].is_scalar:
-        raise Unsupported("the first operand is a scalar")
+        raise Refusal(reasons.SCALAR_FIRST)
     if op.name == "where":
         common = np.result_type(*(o.type(0) if isinstance(o.type, type) else o.type for o in operands[1:]))
         return Loop(None, (np.dtype(bool), common, common), common)
@@ -106,7 +102,7 @@ def _resolve(
         return _ufunc_loop(dict(attrs).get("ufunc", CLIP), operands, target)
     assert isinstance(op.function, np.ufunc)
     if op.name.startswith("special.") and not op.fusable:
-        raise Unsupported("this SciPy function may warn or raise from inside its loop")
+        raise Refusal(reasons.SPECIAL_WARNS)
     ufunc = op.function if exponent is None else _power_shortcut(np.dtype(first), exponent)
     return _ufunc_loop(ufunc, operands, target)
 
@@ -118,7 +114,7 @@ def resolve(
     try:
         loop = _resolve(op, attrs, operands, target, exponent)
     except (TypeError, ValueError):
-        raise Unsupported(REJECTED) from None
+        raise Refusal(reasons.BAD_DTYPES) from None
     if not all(map(is_supported, (*loop.dtypes, loop.result))):
-        raise Unsupported("only bool, integer, float and complex data up to double precision are handed over")
+        raise Refusal(reasons.UNUSUAL_DTYPE)
     return loop

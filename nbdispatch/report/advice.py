@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from nbdispatch import reasons
+from nbdispatch.backends.catalogue import listing
 from nbdispatch.program.ir import Place
-from nbdispatch.report.fallbacks import is_fallback, ops_of, reason_of
+from nbdispatch.report.fallbacks import fell_back, ops_of
 from nbdispatch.report.sources import Sources
 from nbdispatch.report.units import clipped, volume
 from nbdispatch.runtime.stats.ledgers import Row
@@ -13,9 +14,6 @@ from nbdispatch.runtime.stats.ledgers import Row
 _MANY_CALLS = 100
 _COPIES_OF_A_LOOP = 10
 """For a function, whose loop may be its caller's."""
-_ENDINGS = ("", reasons.SAMPLED)
-_ELEMENTS = {reasons.ELEMENTS + end for end in _ENDINGS}
-_TOO_SMALL = {reason + end for reason in (reasons.SMALL, reasons.NOT_WORTH_PLANNING) for end in _ENDINGS}
 _WORTH_MENDING = 0.01
 """In seconds."""
 _LARGE_SHARE = 0.25
@@ -41,60 +39,62 @@ def _busiest(
 
 def _element_loops(sources: Sources, seconds: float) -> Iterator[str]:
     # Such a loop's time is Python's, so it is what the ops on whole arrays leave.
-    on_arrays = [row for _, row in sources.rows if row.reason not in _ELEMENTS]
-    on_elements = [(place, row) for place, row in sources.rows if row.reason in _ELEMENTS]
+    on_arrays = [row for _, row in sources.rows if row.reason is not reasons.ELEMENTS]
+    on_elements = [(place, row) for place, row in sources.rows if row.reason is reasons.ELEMENTS]
     for place, rows in _busiest(on_elements, _calls)[:1]:
         if _calls(rows) >= _MANY_CALLS and _seconds(on_arrays) <= (1 - _LARGE_SHARE) * seconds:
             yield (
                 f"{sources.name(place)} loops over single elements, which no backend can speed up. "
-                "Write it on whole arrays or slices, such as u[1:] - u[:-1]."
+                f"{reasons.ELEMENTS.advice}"
             )
 
 
 def _copies_in_loops(sources: Sources, seconds: float) -> Iterator[str]:
-    forced = [
-        (place, row)
-        for place, row in sources.rows
-        if row.op == "to_host" and not reason_of(row).endswith(reasons.IS_VERIFIED)
-    ]
+    forced = [(place, row) for place, row in sources.rows if row.op == "to_host" and row.reason.advice]
     for place, rows in _busiest(forced, _calls)[:2]:
         if _calls(rows) >= (2 if sources.is_in_loop(place) else _COPIES_OF_A_LOOP):
             yield (
                 f"{sources.name(place)} forces a copy to the host inside a loop: {_calls(rows):,} times, "
                 f"{volume(sum(row.bytes for row in rows))} in all. "
-                "Move it after the loop, or run it less often."
+                f"{rows[0].reason.advice}"
             )
 
 
 def _small_arrays(sources: Sources, seconds: float) -> Iterator[str]:
-    work = [(place, row) for place, row in sources.rows if place.line and row.reason in _TOO_SMALL]
+    work = [
+        (place, row)
+        for place, row in sources.rows
+        if place.line and row.reason in (reasons.SMALL, reasons.NOT_WORTH_PLANNING)
+    ]
     small, everything = [row for _, row in work], [row for _, row in sources.rows]
     if _calls(small) >= _MANY_CALLS and _seconds(small) >= _LARGE_SHARE * _seconds(everything):
         place, rows = _busiest(work, _calls)[0]
         each = volume(sum(row.bytes for row in rows) / _calls(rows))
         yield (
             f"{sources.name(place)} works on arrays too small to gain, about {each} per op. "
-            "Stack the small arrays into a large one, and compute on that once."
+            f"{reasons.SMALL.advice}"
         )
 
 
 def _slow_fallbacks(sources: Sources, seconds: float) -> Iterator[str]:
-    fallbacks = set(filter(is_fallback, {row.reason for _, row in sources.rows}))
-    work = [(place, row) for place, row in sources.rows if row.backend == "numpy" and row.reason in fallbacks]
+    work = [
+        (place, row) for place, row in sources.rows if fell_back(row) and not listing(row.backend).accelerates
+    ]
     for place, rows in _busiest(work, _seconds)[:2]:
         if _seconds(rows) >= max(_WORTH_MENDING, _LARGE_SHARE * seconds):
             slowest = max(rows, key=lambda row: row.seconds)
             yield (
                 f"{sources.name(place)} spends {min(1, _seconds(rows) / seconds):.0%} of the cell in "
-                f"{', '.join(clipped(ops_of(rows), 3))} on NumPy: {reason_of(slowest)}."
-            )
+                f"{', '.join(clipped(ops_of(rows), 3))} on NumPy: {slowest.reason}. {slowest.reason.advice}"
+            ).rstrip()
 
 
 def _notes(sources: Sources, seconds: float) -> Iterator[str]:
-    for place, text in sources.notes:
-        if not text.startswith((reasons.MISMATCH, reasons.VERIFIED)):
-            is_named = text.startswith("Line ") or not place.line
-            yield text if is_named else f"{sources.name(place)}: {text}"
+    for place, note in sources.notes:
+        if note.kind is reasons.LINE_NOTE:
+            yield f"{sources.name(place)} {note}"
+        elif note.kind is reasons.NOTE:
+            yield f"{sources.name(place)}: " * bool(place.line) + f"{note} {note.advice}".rstrip()
 
 
 _ADVISERS = (_element_loops, _copies_in_loops, _small_arrays, _slow_fallbacks, _notes)

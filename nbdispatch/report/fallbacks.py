@@ -3,30 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from nbdispatch import reasons
-from nbdispatch.runtime.policy import policies
+from nbdispatch.reasons import Reason
 from nbdispatch.runtime.stats.ledgers import Row
 
 
-def reason_of(row: Row) -> str:
-    return row.reason.removesuffix(reasons.SAMPLED)
-
-
-def is_fallback(reason: str) -> bool:
-    """For work on the CPU."""
-    reason = reason.removesuffix(reasons.SAMPLED)
-    return reason not in reasons.NO_FALLBACK and not policies.is_choice(reason)
-
-
 def fell_back(row: Row) -> bool:
-    return row.backend in ("numpy", "fused") and is_fallback(row.reason)
+    return row.reason.is_fallback
 
 
-def by_reason(rows: Iterable[Row]) -> dict[tuple[str, str], list[Row]]:
+def by_reason(rows: Iterable[Row]) -> dict[tuple[str, Reason], list[Row]]:
     """The rows of each backend and reason, in the order given."""
     groups = defaultdict(list)
     for row in rows:
-        groups[row.backend, reason_of(row)].append(row)
+        groups[row.backend, row.reason].append(row)
     return groups
 
 

@@ -1,10 +1,11 @@
 """What the backends make of a kernel."""
 
-from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.cupy import CupyDevice, codegen
+from nbdispatch.backends.cupy import codegen
+from nbdispatch.backends.cupy.device import CupyDevice
 from nbdispatch.backends.fused.chains import chain_of
 from nbdispatch.backends.fused.steps import Code, lower
 from nbdispatch.program.ir import Kernel
+from nbdispatch.reasons import Refusal
 
 
 def fused_steps(kernel: Kernel) -> str:
@@ -31,6 +32,6 @@ def fused_steps(kernel: Kernel) -> str:
 def cuda_source(kernel: Kernel) -> str:
     """Without the prelude that all kernels share. It needs no GPU."""
     try:
-        return CupyDevice().prepare(kernel).source.removeprefix(codegen.prelude()).strip()
+        return CupyDevice().generate(kernel).source.removeprefix(codegen.prelude()).strip()
     except Refusal as refusal:
         return f"The GPU does not take this kernel: {refusal}."

@@ -5,7 +5,6 @@ from html import escape
 from itertools import groupby
 from operator import attrgetter
 
-from nbdispatch import reasons
 from nbdispatch.program.ir import Place
 from nbdispatch.report.bars import amount, bar_of, meter
 from nbdispatch.report.colours import chip
@@ -44,9 +43,9 @@ def _explanations(rows: list[Row]) -> list[str]:
     groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
     sampled = set()
     for row in sorted(rows, key=attrgetter("seconds", "bytes"), reverse=True):
-        key = lane_of(row), row.reason.removesuffix(reasons.SAMPLED)
+        key = lane_of(row), row.reason.text
         groups[key].append(row)
-        if key[1] != row.reason:
+        if row.sampled:
             sampled.add(key)
     cells, lanes = [], set()
     for index, ((lane, reason), group) in enumerate(groups.items()):

@@ -6,7 +6,6 @@ import numpy as np
 
 from nbdispatch._version import __version__
 from nbdispatch.backends import catalogue
-from nbdispatch.runtime import machine
 from nbdispatch.runtime.policy.settings import Settings
 
 
@@ -19,10 +18,11 @@ def info_text(settings: Settings, every_cell: bool) -> str:
         f"nbdispatch {__version__}, NumPy {np.__version__}, Python {platform.python_version()}",
         f"policy: {settings.policy}; minimum size: {min_size}; fusion: {'on' if settings.fuse else 'off'}; "
         f"every cell: {'on' if every_cell else 'off'}",
-        "numpy: available",
     ]
-    for name in (name for name in catalogue.names() if name not in ("numpy", "simulated")):
-        backend = machine.backend(name, settings)
-        why = machine.missing(backend)
-        lines.append(f"{name}: missing, {why}" if why else f"{name}: available, {backend.describe()}")
+    for backend in (
+        settings.backend(name) for name in catalogue.names() if not catalogue.listing(name).simulates
+    ):
+        why = backend.missing()
+        facts = ["missing", why] if why else ["available", backend.describe()]
+        lines.append(f"{backend.name}: {', '.join(filter(None, facts))}")
     return "\n".join(lines)

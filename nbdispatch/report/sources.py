@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from nbdispatch.program.ir import NOWHERE, Place
+from nbdispatch.reasons import Reason
 from nbdispatch.report.redaction import redacted
 from nbdispatch.runtime.stats.ledgers import Ledger, Row
 
@@ -27,7 +28,7 @@ class Sources:
         self._add("", cell)
         self._headers: dict[Place, list[Place]] = {}
         self.work: dict[Place, list[Row]] = defaultdict(list)
-        self.notes: list[tuple[Place, str]] = []
+        self.notes: list[tuple[Place, Reason]] = []
         homes = {place: self._at_home(place or NOWHERE) for place in {key.place for key in ledger.rows}}
         for key, row in ledger.rows.items():
             if key.op:

@@ -7,6 +7,8 @@ from html import escape
 from urllib.parse import urlsplit, urlunsplit
 
 from nbdispatch import reasons
+from nbdispatch.backends.catalogue import listing
+from nbdispatch.reasons import Reason
 from nbdispatch.report import tables
 from nbdispatch.report.advice import advice
 from nbdispatch.report.bars import Bar, amount, bar_of, meter
@@ -77,22 +79,25 @@ class Summary:
         return _few(advice(self._sources, self.seconds))
 
     @cached_property
-    def _notices(self) -> list[str]:
+    def _verdicts(self) -> list[Reason]:
+        """Each loss of data, and the one verdict of `--verify` that matters most."""
         notes = [key.reason for key in self.ledger.rows if not key.op]
-        verdicts = [note for note in notes if note.startswith(reasons.MISMATCH)][:1]
-        if not verdicts and {reasons.VERIFIED, reasons.VERIFIED_TO_ROUNDING} & set(notes):
-            margin = " to rounding" * (reasons.VERIFIED_TO_ROUNDING in notes)
-            verdicts = [f"Verified: every op that was checked agrees with NumPy{margin}."]
-        return self.notices + verdicts
+        ranks = (reasons.MISMATCH, reasons.VERIFIED_TO_ROUNDING, reasons.VERIFIED)
+        verdicts = [note for rank in ranks for note in notes if note.row is rank]
+        return [note for note in notes if note.row is reasons.DATA_LOST] + verdicts[:1]
+
+    @cached_property
+    def _notices(self) -> list[str]:
+        return [*self.notices, *map(str, self._verdicts)]
 
     @property
     def is_alarming(self) -> bool:
         """Whether it is shown even under `--quiet`."""
-        return any(text.startswith((reasons.MISMATCH, reasons.DATA_LOST)) for text in self._notices)
+        return any(verdict.kind is reasons.ALARM for verdict in self._verdicts)
 
     @cached_property
     def _is_sampled(self) -> bool:
-        return any(row.reason.endswith(reasons.SAMPLED) for row in self._rows)
+        return any(row.sampled for row in self._rows)
 
     @cached_property
     def _costs(self) -> dict[str, tuple[str, str]]:
@@ -109,7 +114,7 @@ class Summary:
     def _rest(self) -> tuple[str, float] | None:
         """The time that no op has. A simulated device's work takes time that means nothing."""
         seconds = self.seconds - sum(self._bar.values())
-        if seconds <= 0 or not self._rows or "simulated" in {row.backend for row in self._rows}:
+        if seconds <= 0 or not self._rows or any(listing(row.backend).simulates for row in self._rows):
             return None
         return (
             "outside array ops" + " or not sampled" * self._is_sampled + " or recording" * self.is_recorded,
@@ -119,10 +124,10 @@ class Summary:
     @cached_property
     def _notes(self) -> list[str]:
         notes = [
-            f"Fell back to {backend.replace('numpy', 'NumPy')}: "
+            f"Fell back to {backend if listing(backend).accelerates else listing(backend).title}: "
             f"{', '.join(clipped(ops_of(rows), _MOST_OPS_NAMED))} ({reason})."
             for (backend, reason), rows in by_reason(self._fallbacks).items()
-            if (backend, reason) != ("fused", reasons.NO_GPU)  # a notice says so
+            if reason is not reasons.NO_GPU or not listing(backend).accelerates  # a notice says so
         ]
         sampled = "Code that could not gain went on as written, so its counts are sampled."
         return _few(notes) + [sampled] * self._is_sampled

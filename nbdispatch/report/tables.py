@@ -3,14 +3,13 @@
 import csv
 import io
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import astuple, fields
 from html import escape
 
 from nbdispatch.report.bars import amount, bar_of, meter
 from nbdispatch.report.colours import chip
 from nbdispatch.report.style import LONGEST_TEXT, label, styled
 from nbdispatch.report.units import counted, shortened, volume
-from nbdispatch.runtime.stats.ledgers import Row, lane_of
+from nbdispatch.runtime.stats.ledgers import RECORD_KEYS, Row, lane_of
 
 EMPTY = "No array work yet. Put %%dispatch at the top of a cell that uses NumPy, and run it."
 
@@ -54,7 +53,7 @@ def html_table(heads: Sequence[str], rows: Iterable[Sequence[str]], numeric: Col
 
 
 def _cells(row: Row) -> tuple[str, ...]:
-    return row.op, row.backend, f"{row.calls:,}", amount(bar_of([row])), volume(row.bytes), row.reason
+    return row.op, row.backend, f"{row.calls:,}", amount(bar_of([row])), volume(row.bytes), row.why
 
 
 def stats_text(rows: Sequence[Row]) -> str:
@@ -67,7 +66,7 @@ def stats_table(rows: Sequence[Row], most: int) -> str:
 
     def cells(row: Row) -> tuple[str, ...]:
         bar = {lane_of(row): row.seconds}
-        op, reason = label(row.op, True), label(row.reason, True)
+        op, reason = label(row.op, True), label(row.why, True)
         time = f"{amount(bar)} {meter(bar, longest)}"
         return (
             op,
@@ -95,6 +94,6 @@ def _inert(value: object) -> object:
 def stats_csv(rows: Iterable[Row]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(field.name for field in fields(Row))
-    writer.writerows(map(_inert, astuple(row)) for row in rows)
+    writer.writerow(RECORD_KEYS)
+    writer.writerows(map(_inert, row.record().values()) for row in rows)
     return text.getvalue()

@@ -89,7 +89,7 @@ class Guarded(Statements):
 
     def before_unseen(self, node: ast.AST) -> ast.expr:
         """A barrier, which tells a recording what variables the code that runs as written reads."""
-        return self.hook("guard", node, guard="barrier", keywords=names_read(node))
+        return self.hook("guard", node, guard="barrier", read_later=names_read(node))
 
     def then_barrier(
         self, body: list[ast.stmt], where: ast.AST, if_it_raises: bool = False

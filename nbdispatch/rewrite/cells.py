@@ -4,12 +4,14 @@ import ast
 import sys
 from collections.abc import Callable
 
+from nbdispatch import reasons
 from nbdispatch.program.ir import Place
 from nbdispatch.rewrite import sources
 from nbdispatch.rewrite.barriers import Guarded, may_record
 from nbdispatch.rewrite.expressions import changed, placed
-from nbdispatch.rewrite.limits import CannotRewrite, check_size
-from nbdispatch.rewrite.links import Position, Spec, table
+from nbdispatch.rewrite.hooks import make_hook
+from nbdispatch.rewrite.limits import TOO_DEEP, CannotRewrite, check_size
+from nbdispatch.rewrite.links import HookSpec, Position, table
 from nbdispatch.rewrite.statements import Statements
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.device import residency
@@ -65,10 +67,10 @@ def rewrite_cell(
     statements: list[ast.stmt], interactivity: str = "last_expr", line_of: Callable[[int], int] = int
 ) -> list[ast.stmt]:
     """`interactivity` says which values IPython shows. `line_of` gives a line's number in the cell."""
-    table.install()
+    table.install(make_hook)
     sources.remember(statements)
 
-    def link(spec: Spec, at: Position) -> ast.expr:
+    def link(spec: HookSpec, at: Position) -> ast.expr:
         return table.link(spec._replace(line=line_of(spec.line)), at)
 
     rewriter = (
@@ -92,16 +94,15 @@ def rewrite_cell(
                 rewriter.top_level(node, is_last) if isinstance(rewriter, _Cell) else rewriter.block([node])
             )
         except (CannotRewrite, RecursionError) as error:
-            why = error if isinstance(error, CannotRewrite) else "it is nested too deeply to rewrite"
-            note(Place("", line_of(node.lineno)), f"Line {line_of(node.lineno)} ran as written: {why}.")
+            why = error if isinstance(error, CannotRewrite) else TOO_DEEP
+            note(Place("", line_of(node.lineno)), reasons.LINE_AS_WRITTEN(why))
             result += [rewriter.barrier(node), node] if isinstance(rewriter, _Cell) else [node]
     table.outlived |= rewriter.has_generator
     return result
 
 
-def run_ends(is_outermost: bool = True) -> list[str]:
-    """After the last of a cell's code has run. Gives what the user must be told."""
-    notices = residency.of_thread().finish()
+def run_ends(is_outermost: bool = True) -> None:
+    """After the last of a cell's code has run."""
+    residency.of_thread().finish()
     if is_outermost:
         table.entries.clear()
-    return notices

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from nbdispatch.ops.tables import OPERATORS
-from nbdispatch.rewrite.links import Link, Position, Spec
+from nbdispatch.rewrite.links import HookSpec, Link, Position
 from nbdispatch.runtime.spellings import is_fusable_method
 
 N = TypeVar("N", bound=ast.AST)
@@ -162,7 +162,7 @@ class Expressions:
     def _linked_at(self, kind: str, position: Position, details: dict[str, Any]) -> ast.expr:
         self.hooks += 1
         line = position["lineno"] or 0
-        spec = Spec(kind, line, guarded=self.guarded, spans_lines=self.spans_lines, **details)
+        spec = HookSpec(kind, line, guarded=self.guarded, spans_lines=self.spans_lines, **details)
         return self.link(spec, position)
 
     @contextmanager

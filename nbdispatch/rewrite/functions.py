@@ -4,7 +4,6 @@ import __future__
 
 import ast
 import contextlib
-import functools
 import inspect
 import itertools
 import linecache
@@ -14,29 +13,19 @@ import threading
 import warnings
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType
 from typing import Any
 
-from nbdispatch.ops.tables import OPERATORS, words
-from nbdispatch.program.ir import Place
 from nbdispatch.rewrite import sources
 from nbdispatch.rewrite.barriers import Guarded, may_record
 from nbdispatch.rewrite.expressions import changed, placed
 from nbdispatch.rewrite.limits import CannotRewrite, check_size
-from nbdispatch.rewrite.links import Constants
+from nbdispatch.rewrite.links import Constants, MakeHook
 from nbdispatch.rewrite.statements import Statements
-from nbdispatch.runtime.native import hooks
-from nbdispatch.runtime.records import OpSpelling
-from nbdispatch.runtime.stats.counters import new_counter
-from nbdispatch.runtime.user_code import is_users
 
-MOST_FUNCTIONS = 2048
-# These compile, store or inspect a function, or call it on single items.
-_CALL_NOTHING_LARGE = words("builtins cloudpickle dill inspect jax nbdispatch numba pickle _pickle")
 _MOST_RECENT = 64
 _recent: dict[tuple[CodeType, str, str, bool], CodeType | None] = {}
 """By equal code, so that running a cell again costs no rewriting. A finder goes by identity."""
-_ADVICE = "Decorate it with @nd.dispatch."
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -115,9 +104,11 @@ def _scope_of(function: FunctionType) -> Mapping[str, object]:
     return ChainMap(enclosed, function.__globals__)
 
 
-def _rewritten(source: sources.Source, function: FunctionType, guarded: bool) -> CodeType | None:
+def _rewritten(
+    source: sources.Source, function: FunctionType, guarded: bool, make_hook: MakeHook
+) -> CodeType | None:
     node, live = _bare(source.node), function.__code__
-    constants = Constants(live.co_filename)
+    constants = Constants(live.co_filename, make_hook)
     has_guards = guarded or may_record(_names(live), _scope_of(function))
     rewriter = (Guarded if has_guards else Statements)(constants.link, source.class_name)
     check_size([ast.Expr(node.body)] if isinstance(node, ast.Lambda) else node.body)
@@ -177,14 +168,14 @@ _compiling = (
 os.register_at_fork(after_in_child=_renew_lock)
 
 
-def rewritten_code(function: FunctionType, guarded: bool) -> CodeType | None:
+def rewritten_code(function: FunctionType, guarded: bool, make_hook: MakeHook) -> CodeType | None:
     """None for a function in which nothing could be dispatched."""
     live = function.__code__
     with _compiling:
         text = "".join(linecache.getlines(live.co_filename, function.__globals__))
         key = (live, live.co_qualname, text, guarded)  # a cell that is run again defines equal code
         if not text or key not in _recent:
-            _recent[key] = _from_source(function, guarded)
+            _recent[key] = _from_source(function, guarded, make_hook)
         code = _recent[key]
         if len(_recent) > _MOST_RECENT:
             del _recent[next(iter(_recent))]
@@ -196,72 +187,16 @@ def refiled(code: CodeType, file: str) -> CodeType:
     return code.replace(co_filename=file, co_consts=tuple(constants))
 
 
-def _from_source(function: FunctionType, guarded: bool) -> CodeType | None:
+def _from_source(function: FunctionType, guarded: bool, make_hook: MakeHook) -> CodeType | None:
     live, names = function.__code__, function.__globals__
     matching = itertools.chain(
         (source for source in sources.candidates(live, names) if _matches(source, live)),
         (source for source in sources.namesakes(live, names) if _matches_once_reloaded(source, live)),
     )
     if source := next(matching, None):
-        code = _rewritten(source, function, guarded)
+        code = _rewritten(source, function, guarded, make_hook)
         return code and code.replace(co_flags=live.co_flags)
     found = any(sources.candidates(live, names))
     raise CannotRewrite(
         "its source differs from the code that runs" if found else "its source is not available"
     )
-
-
-class Finder:
-    """What the call hooks ask about the functions that they meet."""
-
-    def __init__(self, guarded: bool) -> None:
-        self.guarded = guarded
-        self.found: dict[int, hooks.RewrittenFunction] = {}
-        """By the id of the original code, which each keeps alive."""
-
-    def __call__(self, function: FunctionType) -> "hooks.RewrittenFunction":
-        live = function.__code__
-        rewritten = self.found.pop(id(live), None) or self.build(function)
-        self.found[id(live)] = rewritten
-        if len(self.found) > MOST_FUNCTIONS and (oldest := self.found.pop(next(iter(self.found)), None)):
-            del oldest.code  # a recursive function's code refers to itself, in a cycle that `gc` cannot see
-        return rewritten
-
-    def build(self, function: FunctionType) -> "hooks.RewrittenFunction":
-        live = function.__code__
-        try:
-            return hooks.RewrittenFunction(
-                live, rewritten_code(function, self.guarded) if is_users(function) else None, None
-            )
-        except (CannotRewrite, RecursionError, SyntaxError, SystemError) as error:
-            why = error if isinstance(error, CannotRewrite) else "it is nested too deeply to rewrite"
-            place = Place(live.co_filename, live.co_firstlineno)
-            return hooks.RewrittenFunction(
-                live, None, new_counter(place, "", "", f"{live.co_qualname} ran as written: {why}.")
-            )
-
-    def note_callback(
-        self, place: Place, callee: Callable[..., Any], function: FunctionType
-    ) -> "hooks.Counter | None":
-        callee = callee.__func__ if isinstance(callee, MethodType) else callee
-        is_named = isinstance(callee, BuiltinFunctionType | FunctionType | type)
-        module = str((callee if is_named else type(callee)).__module__ or "builtins").partition(".")[0]
-        is_quiet = (
-            module in _CALL_NOTHING_LARGE and not isinstance(callee, type)
-        ) or callee is functools.wraps
-        if is_quiet or not is_users(function):
-            return None
-        note = f"{function.__qualname__} was handed to a library, whose calls run it as written. {_ADVICE}"
-        return new_counter(place, "", "", note)
-
-    def note_operator(self, place: Place, spelling: OpSpelling, kind: type) -> "hooks.Counter | None":
-        named = OPERATORS[spelling.op.name].method
-        methods = (inspect.getattr_static(kind, named(prefix), None) for prefix in ("", "r", "i"))
-        for method in methods:
-            if isinstance(method, FunctionType) and is_users(method):
-                note = f"{method.__qualname__} is an operator, which runs as written. {_ADVICE}"
-                return new_counter(place, "", "", note)
-        return None
-
-
-finders = (Finder(guarded=False), Finder(guarded=True))

@@ -7,6 +7,7 @@ MOST_LEVELS = 120
 MOST_NODES = 20_000
 MOST_BLOCKS = 16
 """Python allows 20 nested blocks. A rewritten loop takes two, and barriers take some more."""
+TOO_DEEP = "it is nested too deeply to rewrite"
 
 _BLOCKS = {
     ast.For: 2,
@@ -34,7 +35,7 @@ def check_size(statements: list[ast.stmt]) -> None:
         if kind in _BLOCKS:
             blocks += _BLOCKS[kind] + len(getattr(node, "items", ()))
         if level > MOST_LEVELS or blocks > MOST_BLOCKS:
-            raise CannotRewrite("it is nested too deeply to rewrite")
+            raise CannotRewrite(TOO_DEEP)
         if (nodes := nodes + 1) > MOST_NODES:
             raise CannotRewrite("it is too long to rewrite")
         for field in () if kind in _ENDS else map(vars(node).get, kind._fields):

@@ -6,18 +6,15 @@ import itertools
 import json
 import sys
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from types import CodeType
 from typing import Any, NamedTuple
 
-from nbdispatch.program.ir import Place
-from nbdispatch.runtime import spellings
 from nbdispatch.runtime.native import hooks
 
 TABLE_NAME = "@nbdispatch"
 
 
-class Spec(NamedTuple):
+class HookSpec(NamedTuple):
     """All that it takes to make a hook."""
 
     kind: str
@@ -31,45 +28,28 @@ class Spec(NamedTuple):
     guarded: bool = False
     spans_lines: bool = False
     keywords: Sequence[str] | None = None
-    """Of a call whose callee and arguments come in one tuple. For a barrier, the variables read after it."""
+    """Of a call whose callee and arguments come in one tuple."""
+    read_later: Sequence[str] | None = None
+    """The variables that the code after a barrier reads."""
 
 
 Position = dict[str, Any]
 """The keywords that place a node in the source."""
-Link = Callable[[Spec, Position], ast.expr]
-
-
-def make_hook(spec: Spec, file: str) -> "hooks.Hook":
-    if not spellings.find_twins:
-        spellings.find_twins += import_module("nbdispatch.rewrite.functions").finders
-    kind, name = spec.kind, sys.intern(spec.name) or None
-    detail: object = spellings.operators.get(spec.op) or sys.intern(spec.guard) or name
-    extra: object = None
-    if kind == "bind":
-        detail = make_hook(spec._replace(kind="call"), file)
-    elif spec.keywords is not None:
-        extra = tuple(map(sys.intern, spec.keywords))
-    elif kind == "method":
-        kind, extra = "attribute", spellings.array_method(spec.name)
-    elif kind == "update":
-        extra = name
-    elif kind == "guard" and name:
-        detail, extra = None, name
-    return hooks.Hook(
-        kind, Place(file, spec.line), detail, extra, spec.may_defer, spec.guarded, spec.spans_lines
-    )
+Link = Callable[[HookSpec, Position], ast.expr]
+MakeHook = Callable[[HookSpec, str], hooks.Hook]
+"""Also takes the name of the file."""
 
 
 class Constants:
     """For code that we compile: each hook takes the place of a constant."""
 
-    def __init__(self, file: str) -> None:
-        self.file = file
+    def __init__(self, file: str, make_hook: MakeHook) -> None:
+        self.file, self.make_hook = file, make_hook
         self.hooks: dict[str, hooks.Hook] = {}
 
-    def link(self, spec: Spec, at: Position) -> ast.expr:
+    def link(self, spec: HookSpec, at: Position) -> ast.expr:
         key = f"{TABLE_NAME}\0{len(self.hooks)}"
-        self.hooks[key] = make_hook(spec, self.file)
+        self.hooks[key] = self.make_hook(spec, self.file)
         # The compiler folds the wrapping away, and would warn about calling a bare string.
         constant = ast.Constant(key, **at)
         if sys.version_info >= (3, 14):  # after a folded condition, it stops borrowing references
@@ -87,7 +67,7 @@ class Constants:
         return code.replace(co_consts=tuple(map(bound, code.co_consts)))
 
 
-class Table:
+class BuiltinsTable:
     """For code that IPython compiles: hooks are looked up in the builtins, by a key that describes them.
 
     So the table can be emptied after each cell, and a generator that outlives its cell still works.
@@ -100,7 +80,7 @@ class Table:
         self.serials = itertools.count()
         self.outlived = False
 
-    def link(self, spec: Spec, at: Position) -> ast.expr:
+    def link(self, spec: HookSpec, at: Position) -> ast.expr:
         key = json.dumps([next(self.serials), *spec])
         return ast.Subscript(
             ast.Name(TABLE_NAME, ast.Load(), **at), ast.Constant(key, **at), ast.Load(), **at
@@ -109,9 +89,9 @@ class Table:
     def entries_node(self) -> ast.expr:
         return ast.Attribute(ast.Name(TABLE_NAME, ast.Load()), "entries", ast.Load())
 
-    def install(self) -> None:
+    def install(self, make_hook: MakeHook) -> None:
         vars(builtins)[TABLE_NAME] = hooks.Table(
-            self.entries, lambda key: make_hook(Spec(*json.loads(key)[1:]), "")
+            entries=self.entries, make=lambda key: make_hook(HookSpec(*json.loads(key)[1:]), "")
         )
 
     def uninstall(self) -> None:
@@ -120,4 +100,4 @@ class Table:
             vars(builtins).pop(TABLE_NAME, None)
 
 
-table = Table()
+table = BuiltinsTable()

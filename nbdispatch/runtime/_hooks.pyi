@@ -1,67 +1,149 @@
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from types import CodeType
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from nbdispatch.program.ir import Place
+from nbdispatch.backends.base import Launch
+from nbdispatch.ops.loops import Loop
+from nbdispatch.ops.op import Op, Pairs
+from nbdispatch.program.ir import DType, Place, Shape
+from nbdispatch.reasons import Reason, Refusal
+
+# The records of `hooks/records.c`. Each is made with keywords, and a member left out is None, 0 or False.
+
+class Dispatcher:
+    serial: int
+    min_size: int
+    accelerates: bool  # has a backend besides NumPy
+    fuses: bool
+    adaptive: bool  # weighs its own overhead against the gain, even for arrays of `min_size`
+    has_device: bool
+    takes_calls: bool  # has a backend that is asked about every op that is no kernel
+    decomposed: frozenset[Op]  # the others are asked about these, from `decomposition_size` elements
+    decomposition_size: int
+    chunked_types: tuple[type, ...]
+
+@dataclass(kw_only=True, eq=False)
+class OpSpelling:
+    """One way to spell an op: an operator, a function or a method, perhaps with its attrs bound."""
+
+    op: Op
+    function: Callable[..., Any] | None
+    reason: Reason  # for a call that is no kernel
+    operator: int  # its number in OPERATORS, or -1
+    arity: int = ...  # a call with this many positional arguments and no others needs no binding
+    is_fusable: bool = ...
+    is_view: bool = ...  # counted only when it copies
+    is_outer: bool = ...  # its size is the product of two operands'
+    is_indexing: bool = ...  # its size is the index's, times that of the rows that it picks
+    attrs: Pairs
+    spelled: Pairs | None = ...  # the attrs as the user gave them, where that differs
+
+@dataclass(kw_only=True)
+class Binding:
+    """A call's arguments, split into attrs, operands and `out`."""
+
+    spelling: OpSpelling
+    operands: tuple[Any, ...]
+    out: Any = ...
+
+@dataclass(kw_only=True)
+class TypedOp:
+    """A spelling at one place in the source, for one combination of operand types."""
+
+    spelling: OpSpelling
+    refusal: Reason | None = ...  # with one, the rest is not set
+    loop: Loop = ...
+    place: Place = ...
+    dtype: DType = ...
+    lowest: tuple[float | None, ...] = ...  # for each operand that the loop reads, the range of a scalar
+    highest: tuple[float | None, ...] = ...
+    stride_sensitive: bool = ...
+    whole_from: int = ...  # array operands from this one on may not be broadcast
+    reduces: bool = ...
+    check: Callable[[], Reason | None] | None = ...  # asked each time
+    seconds: float = ...  # for one element, roughly
+
+@dataclass(kw_only=True)
+class Plan:
+    """How a job runs. The hooks keep a kernel's, for one combination of types, shapes and strides."""
+
+    launch: Launch | None = ...  # without one, the ops run as they are written
+    reason: Reason
+    backend: str = ...
+    fallback: Callable[[Refusal], Plan] = ...  # for when the launch refuses
+    splits: bool = ...  # without a launch: the last op and each of its operands are sites of their own
+    shape_generic: bool = ...
+    shares: tuple[Share, ...] = ...  # none if the launch counts its own work
+    job: Any = ...
+
+@dataclass(kw_only=True)
+class Share:
+    """One op's part of a launch."""
+
+    counter: Counter
+    nbytes: int
+    time: float
+    item_bytes: int = ...  # for a shape-generic plan: of the op's arrays that have the kernel's size
+    smaller: tuple[int, ...] = ...  # and the numbers of its other inputs, with -1 for a reduction's result
+
+@dataclass(kw_only=True)
+class Outcome:
+    """Of a call: a result and its backend, or else the reason to run it as written."""
+
+    result: Any = ...
+    backend: str = ...
+    reason: Reason | None = ...
+    on_success: Callable[[], None] | None = ...  # to call once it has so run
+
+@dataclass(kw_only=True)
+class Counter:
+    key: Any
+    calls: int = ...
+    nbytes: int = ...
+    seconds: float = ...
+    sampled: bool = ...  # the code around it has gone on as written, and so uncounted
+    def count(self, nbytes: int, seconds: float, /) -> None: ...
+
+@dataclass(kw_only=True)
+class RewrittenFunction:
+    original: CodeType
+    code: CodeType | None = ...  # deleted when it leaves its cache
+    note: Counter | None = ...  # of the calls that run as written for want of code
+
+@dataclass(kw_only=True)
+class Table:
+    """Hooks by key, made when they are first asked for."""
+
+    entries: dict[str, Any]
+    make: Callable[[str], Hook]
+
+class Hook:
+    """Its members are those of `rewrite.links.HookSpec`, and what `rewrite.hooks.make_hook` adds."""
+
+    def __init__(self, kind: str, /, **members: object) -> None: ...
+    def __call__(self, *args: Any) -> Any: ...
+
+class Deferred:
+    dtype: DType
+    ndim: int
+    shape: Shape
+    record: Any
+
+class Entry:
+    def _retarget(self, function: Callable[..., Any], hook: Hook, guarded_hook: Hook, /) -> None: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 OPERATORS: list[str]
 
-class Dispatcher:
-    min_size: int
-    decomposition_size: int
-    serial: int
-    accelerates: bool
-    fuses: bool
-    adaptive: bool
-    offers: bool
-    chunked_types: tuple[type, ...]
-
-class Hook:
-    def __init__(
-        self,
-        kind: str,
-        place: object,
-        detail: object,
-        extra: object,
-        may_defer: bool,
-        guarded: bool,
-        spans_lines: bool,
-        /,
-    ) -> None: ...
-
-class Table:
-    def __init__(self, entries: dict[str, Any], make: Callable[[str], Hook], /) -> None: ...
-
-class Deferred:
-    dtype: np.dtype[Any]
-    ndim: int
-    shape: tuple[int, ...]
-    record: Any
-
-class Counter:
-    def __init__(self, key: object, /) -> None: ...
-    def count(self, nbytes: int, seconds: float, /) -> None: ...
-
-class RewrittenFunction:
-    code: CodeType | None
-    def __init__(self, original: CodeType, code: CodeType | None, note: Counter | None, /) -> None: ...
-
-class Entry:
-    def _retarget(self, function: Callable[..., Any], /) -> None: ...
-    def __new__(cls, function: Callable[..., Any], /) -> Self: ...
-    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
-
-def install(shared: Mapping[str, object], /) -> None: ...
+def install(shared: Mapping[str, Any], reasons: Mapping[str, Any], costs: Mapping[str, Any], /) -> None: ...
 def set_dispatcher(dispatcher: Dispatcher, /) -> None: ...
 def set_residency(residency: object, /) -> None: ...
 def hold_warning(give: Callable[[Place], None], /) -> None: ...
-def check_warnings() -> str | None: ...
+def check_warnings() -> Reason | None: ...
 def extent(array: np.ndarray[Any, Any], /) -> tuple[int, int, int]: ...
 def may_alias(target: object, /, *operands: object) -> bool: ...
-def set_thresholds(
-    hooks_per_verdict: int, tolerated_overhead: float, as_written_seconds: float, worth_a_plan: float, /
-) -> tuple[int, float, float, float]: ...
 def count_recordings(change: int, /) -> None: ...
-def drain() -> list[tuple[Any, int, float, int, int]]: ...
+def drain() -> list[Counter]: ...

@@ -1,207 +1,170 @@
-"""The dispatcher: answers the hooks' questions under one set of settings. They remember the answers."""
+"""The one way from a site to a backend. The hooks ask a dispatcher, and remember its answers."""
 
 import itertools
-import sys
-import warnings
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from nbdispatch import reasons
-from nbdispatch.backends import flags
-from nbdispatch.backends.base import Refusal
+from nbdispatch import costs, reasons
+from nbdispatch.backends import catalogue
+from nbdispatch.backends.base import Backend, NumpyBackend
 from nbdispatch.backends.device import Device
-from nbdispatch.program.ir import Kernel, Place
-from nbdispatch.runtime import machine, numpy_state, scopes, sites, spellings
-from nbdispatch.runtime.decompositions import run_recipe
-from nbdispatch.runtime.device import residency
-from nbdispatch.runtime.device.calls import Offer
+from nbdispatch.program.ir import Place
+from nbdispatch.reasons import Reason, Refusal
+from nbdispatch.runtime import sites
+from nbdispatch.runtime.device import calls
 from nbdispatch.runtime.errors import FallbackError
-from nbdispatch.runtime.handovers import hand_over
+from nbdispatch.runtime.jobs import CallJob, Job, KernelJob
 from nbdispatch.runtime.native import hooks
-from nbdispatch.runtime.policy import pins
-from nbdispatch.runtime.policy.policies import CHOICES, Rule, Site, is_users, site_of
+from nbdispatch.runtime.policy.policies import Site, is_users
 from nbdispatch.runtime.policy.settings import Settings, for_backend
-from nbdispatch.runtime.records import Node, OpSpelling, Plan
-from nbdispatch.runtime.requests import Outcome, Request
-from nbdispatch.runtime.routes import DeviceRoute
-from nbdispatch.runtime.stats.counters import kernel_shares, new_counter
-from nbdispatch.runtime.verify import verification
+from nbdispatch.runtime.spellings import make_call
+from nbdispatch.runtime.stats.counters import new_counter
 
+_log = logging.getLogger("nbdispatch")
 _serials = itertools.count(1)
-_DECOMPOSITION_SIZE = 100_000
-"""Where no minimum size is set. Most decompositions gain by threads alone."""
-_LARGEST_VERIFIED = 1 << 30
-"""In bytes, under a backend that works out of core."""
-_KERNELS_ONLY = ("numpy", "fused", "cupy")
+_NUMPY = NumpyBackend()
+
+
+class Choice(NamedTuple):
+    """A rule of the policy, with its backend."""
+
+    backend: Backend
+    reason: Reason
+    applies: Callable[[Site], bool] = lambda site: True
 
 
 class Dispatcher(hooks.Dispatcher):
+    """For one set of settings."""
+
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.policy = settings.chosen
-        self.serial = next(_serials)
-        self.min_size = self.policy.min_size if settings.min_size is None else settings.min_size
-        self.accelerates = self.policy.backends != ("numpy",)
-        self.fuses = settings.fuse
-        self.adaptive = self.policy._adaptive and settings.min_size is None and not settings.verify
-        self.rules = [
-            replace(rule, reason=settings.insisted) if settings.insisted else rule
+        self.settings, self.policy, self.serial = settings, settings.chosen, next(_serials)
+        self.choices = [
+            Choice(
+                settings.backend(rule.backend), settings.insisted or reasons.RULE(rule.reason), rule.applies
+            )
             for rule in self.policy.rules
         ]
-        self.has_device = "cupy" in self.policy.backends and not machine.missing(self.device)
-        self.device_reason = next((rule.reason for rule in self.rules if rule.backend == "cupy"), "")
-        others = [
-            machine.backend(name, settings) for name in self.policy.backends if name not in _KERNELS_ONLY
-        ]
-        self.host_backend = next((backend for backend in others if not backend.missing()), None)
-        """The backend, other than a device, that is offered the ops that are no kernels."""
-        self.shape_generic = not (others or settings.verify or is_users(self.policy))
-        """Whether its choices on the CPU hold for any size, and only the fused engine's launches are used."""
-        self.offers = self.has_device or self.host_backend is not None
-        plain_size = _DECOMPOSITION_SIZE if settings.min_size is None else self.min_size
-        self.decomposition_size = plain_size if "fused" in self.policy.backends else sys.maxsize
-        self.chunked_types = self.host_backend.chunked_types if self.host_backend else ()
-        self.backend_counter = lru_cache(1024)(new_counter)
+        usable = [choice.backend for choice in self.choices if not choice.backend.missing()]
+        self.min_size = self.policy.min_size if settings.min_size is None else settings.min_size
+        self.accelerates = any(catalogue.listing(name).accelerates for name in self.policy.backends)
+        self.fuses = settings.fuse
+        self.adaptive = self.policy._adaptive and settings.min_size is None and not settings.verify
+        self.has_device = any(isinstance(backend, Device) for backend in usable)
+        self.takes_calls = any(backend.takes_calls for backend in usable)
+        self.decomposed = frozenset(op for backend in usable for op in backend.decomposed())
+        self.decomposition_size = costs.DECOMPOSITION_SIZE if settings.min_size is None else self.min_size
+        self.chunking = [backend for backend in usable if backend.chunked_types()]
+        self.chunked_types = tuple(kind for backend in self.chunking for kind in backend.chunked_types())
+        depends_on_size = settings.verify or is_users(self.policy)
+        self.shape_generic = not depends_on_size and all(backend.shape_generic for backend in usable)
         self.pinned = lru_cache(self._pinned)
-        if why := machine.shortfall(settings):
-            machine.log.info("%s", why)
+        self._log_once = lru_cache(1024)(partial(_log.info, "%s falls back to %s: %s"))
+        if why := settings.shortfall():
+            _log.info("%s", why)
 
-    def _pinned(self, backend: str) -> object:
-        """The dispatcher for an op that is pinned."""
-        overrides = for_backend(backend, reasons.PINNED, self.settings)
-        return (
-            self
-            if self.settings.insisted
-            else scopes.dispatcher_for(replace(self.settings, **overrides, fuse=False))
-        )
+    # The loop
 
-    def first_rule(self, site: Site) -> Rule | None:
-        return next((rule for rule in self.rules if rule.applies(site)), None)
+    def plan(self, job: Job) -> hooks.Plan:
+        last = Choice(_NUMPY, job.default_reason)
+        if owner := next(filter(job.belongs_to, self.chunking), None):
+            chosen = (
+                choice for choice in self.choices if choice.backend is owner and choice.applies(job.site)
+            )
+            return self._first_to_take(job, [next(chosen, Choice(owner, reasons.OWN_ARRAY)), last])
+        return self._first_to_take(job, [last] if job.is_for_numpy else [*self.choices, last])
 
-    def first_cpu_rule(self, site: Site) -> Rule | None:
-        return next(
-            (rule for rule in self.rules if rule.backend in ("numpy", "fused") and rule.applies(site)), None
-        )
+    def _first_to_take(self, job: Job, choices: Sequence[Choice], why: Reason | None = None) -> hooks.Plan:
+        """`why` is the reason that an earlier backend gave for refusing."""
+        splits = False
+        for index, (backend, reason, applies) in enumerate(choices):
+            if not applies(job.site):
+                continue
+            if backend.missing():
+                why = job.reason_after(Refusal(backend.absence())) or why
+                continue
+            try:
+                plan = job.plan_on(backend, why or reason)
+            except Refusal as refusal:
+                why, splits = job.reason_after(refusal) or why, job.can_split
+                if splits and job.stays_on(backend):
+                    break
+                continue
+            if plan.launch and why:
+                self._fall_back(job.name, backend.name, why)
+            plan.backend, plan.job, plan.splits = backend.name, job, splits and not plan.launch
+            plan.shape_generic &= self.shape_generic
+            plan.fallback = partial(self._after_late_refusal, job, choices[index + 1 :], why, {})
+            return plan
+        return hooks.Plan(reason=why or job.default_reason, splits=splits, job=job)
 
-    def wants_device(self, site: Site) -> bool:
-        return (rule := self.first_rule(site)) is not None and rule.backend == "cupy"
+    def _after_late_refusal(
+        self,
+        job: Job,
+        rest: Sequence[Choice],
+        why: Reason | None,
+        plans: dict[Any, hooks.Plan],
+        refusal: Refusal,
+    ) -> hooks.Plan:
+        why = job.reason_after(refusal) or why
+        return plans.get(why) or plans.setdefault(why, self._first_to_take(job, rest, why))
+
+    def _fall_back(self, op: str, backend: str, why: Reason) -> None:
+        if self.settings.strict and why.is_fallback:
+            raise FallbackError(f"{op} cannot run on {self.policy.backends[0]}: {why}") from None
+        if why.is_fallback:
+            self._log_once(op, backend, why)
+
+    def run(self, job: CallJob, plan: hooks.Plan) -> hooks.Outcome:
+        """As `hooks/compute.c` does for a kernel's plan."""
+        __tracebackhide__ = True
+        while plan.launch:
+            try:
+                result = plan.launch()
+            except Refusal as refusal:
+                plan = plan.fallback(refusal)
+            else:
+                job.learn()
+                return hooks.Outcome(result=result, backend=plan.backend)
+        return hooks.Outcome(reason=plan.reason, on_success=job.learn if job.lessons else None)
+
+    # What the hooks ask
 
     typed = staticmethod(sites.make_typed)
 
-    @property
-    def device(self) -> Device:
-        return machine.device(self.settings)
+    def plan_kernel(self, nodes: list[dict[str, Any]], leaves: Sequence[Any], target: Any) -> hooks.Plan:
+        return self.plan(KernelJob(self, [sites.Node(**node) for node in nodes], leaves, target is not None))
 
-    def insist(self, op: str, reason: str) -> None:
-        if self.settings.strict and reason not in reasons.NO_FALLBACK:
-            raise FallbackError(f"{op} cannot run on {self.policy.backends[0]}: {reason}")
-
-    def counter(self, place: Place, spelling: OpSpelling, reason: str) -> "hooks.Counter":
-        """For an op that runs on NumPy."""
-        if not self.accelerates and reason != reasons.ELEMENTS:
-            reason = self.rules[0].reason if self.rules else reasons.NO_RULE
-        self.insist(spelling.op.name, reason)
-        if self.accelerates and reason not in reasons.NO_FALLBACK and reason not in CHOICES:
-            machine.log.info("%s falls back to numpy: %s", spelling.op.name, reason)
-        return new_counter(place, spelling.op.name, "numpy", str(reason))
-
-    def offer(
+    def run_call(
         self,
         place: Place,
-        spelling: OpSpelling,
+        spelling: hooks.OpSpelling,
         values: tuple[Any, ...],
         keywords: tuple[str, ...] | None,
         written: Any,
-        reason: str,
-        decomposes: bool,
-    ) -> Outcome:
-        request = Request(self, place, spelling, *spellings.split(values, keywords), written)
-        outcome: Outcome = reason
-        if self.has_device or residency.of_thread().is_active:
-            outcome = Offer(request).answer(reason)
-        if self.host_backend and type(outcome) is str:
-            return hand_over(request, self.host_backend, outcome)
-        if decomposes and type(outcome) is str:
-            return run_recipe(request, outcome)
+        reason: Reason,
+        suits_decomposition: bool,
+    ) -> hooks.Outcome:
+        call = make_call(spelling, values, keywords, written, reason)
+        call.min_size, call.suits_decomposition = self.min_size, suits_decomposition
+        if outcome := calls.shortcut(call, spelling, place):
+            return outcome
+        job = CallJob(self, call, spelling, place)
+        outcome = self.run(job, self.plan(job))
+        if outcome.reason:
+            job.to_host()
         return outcome
 
-    def plan(self, fields: list[tuple[Any, ...]], leaves: Sequence[Any], target: Any) -> Plan:
-        nodes = [Node(*node) for node in fields]
-        kernel = sites.make_kernel(nodes, leaves, target is not None)
-        is_chunked = any(isinstance(leaf, self.chunked_types) for leaf in leaves)
-        plan = self.plan_on_cpu(kernel, None, has_lazy_inputs=True) if is_chunked else self._plan(kernel)
-        if plan.launch and self.settings.verify:
-            exact = not self.host_backend and (not self.has_device or self.settings.simulate)
-            is_beyond_numpy = is_chunked or (self.host_backend and kernel.domain.nbytes > _LARGEST_VERIFIED)
-            verified: Any = (
-                verification.skipped if is_beyond_numpy else partial(verification.of_kernel, exact=exact)
-            )
-            plan = plan._replace(launch=verified(kernel, plan.launch))
-        return plan._replace(kernel=kernel, nodes=nodes)
+    def counter(self, place: Place, spelling: hooks.OpSpelling, reason: Reason) -> hooks.Counter:
+        """For an op that runs on NumPy."""
+        if not self.accelerates and reason is not reasons.ELEMENTS:
+            reason = self.choices[0].reason if self.choices else reasons.NO_RULE
+        self._fall_back(spelling.op.name, _NUMPY.name, reason)
+        return new_counter(place, spelling.op.name, _NUMPY.name, reason)
 
-    def _plan(self, kernel: Kernel) -> Plan:
-        if not residency.of_thread().is_active and not self.has_device:
-            plan = self.plan_on_cpu(kernel, reasons.NO_GPU if self.wants_device(site_of(kernel)) else None)
-            return plan._replace(shape_generic=self.shape_generic)
-        route = DeviceRoute(self, kernel, self.device_reason)
-        is_refused = all(route.wanted) and type(route.prepared) is str
-        if is_refused and self.device.takes(kernel.root.op):
-            return Plan(None, sys.intern(str(route.prepared)), root_only=True)  # it may take the op by itself
-        return Plan(route, self.device_reason, backend=route)
-
-    def plan_on_cpu(self, kernel: Kernel, refusal: str | None, has_lazy_inputs: bool = False) -> Plan:
-        """`refusal` is why the device does not run the kernel, if it was meant to."""
-        site = site_of(kernel)
-        for rule in self.rules:
-            if (
-                rule.backend == "cupy"
-                or not rule.applies(site)
-                or (has_lazy_inputs and rule.backend in _KERNELS_ONLY)
-            ):
-                continue
-            if rule.backend == "numpy":
-                return Plan(None, rule.reason)
-            if refusal:
-                self.insist(kernel.root.op.name, refusal)
-            try:
-                launch = machine.backend(rule.backend, self.settings).prepare(kernel)
-            except Refusal as error:
-                refusal = sys.intern(str(error))
-                continue
-            reason = refusal or rule.reason
-            if refusal:
-                machine.log.info("%s falls back to %s: %s", kernel.root.op.name, rule.backend, refusal)
-            shares = kernel_shares(kernel, rule.backend, reason)
-            return Plan(launch, reason, shares=shares, backend=rule.backend)
-        return Plan(None, refusal or reasons.NO_RULE, root_only=bool(refusal))
-
-
-hooks.install(
-    {
-        **vars(reasons),
-        **numpy_state.reuse_of_temporaries(),
-        "spellings": spellings.by_callee,
-        "adopt": spellings.adopt,
-        "bind": spellings.bind,
-        "getitem": spellings.getitem,
-        "matmul": np.matmul,
-        "dot": np.dot if numpy_state.dot_is_matmul() else None,
-        "setitem": spellings.setitem,
-        "check_errstate": numpy_state.check_errstate,
-        "errstate": numpy_state.ERRSTATE,
-        "holder": flags.holder,
-        "hold_warning": hooks.hold_warning,
-        "scope": scopes.scope,
-        "recording": scopes.recording,
-        "partial": partial,
-        "find_twins": spellings.find_twins,
-        "pins": pins.by_op,
-        "own_types": spellings.own_types,
-        "warnings": warnings,
-        "Refusal": Refusal,
-    }
-)
+    def _pinned(self, backend: str) -> "Dispatcher":
+        """For an op that is pinned."""
+        overrides = for_backend(backend, reasons.PINNED, self.settings)
+        return self if self.settings.insisted else Dispatcher(replace(self.settings, **overrides, fuse=False))

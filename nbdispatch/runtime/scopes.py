@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nbdispatch.backends.fused import keep_results
+from nbdispatch.backends.fused.engine import keep_results
 from nbdispatch.runtime.native import MISSING, hooks
 from nbdispatch.runtime.policy.settings import Settings
 
@@ -40,13 +40,19 @@ _current = Settings()
 _cell: Overrides = {}
 
 
+@cache
+def _first_use() -> type["Dispatcher"]:
+    """Loading the extension does not wait for the registry of ops."""
+    from nbdispatch.runtime.dispatch import Dispatcher
+    from nbdispatch.runtime.install import install
+
+    install(scope, recording)
+    return Dispatcher
+
+
 @lru_cache(maxsize=128)
 def dispatcher_for(settings: Settings) -> "Dispatcher | _Idle":
-    if MISSING:
-        return _Idle(settings)
-    from nbdispatch.runtime.dispatch import Dispatcher
-
-    return Dispatcher(settings)
+    return _Idle(settings) if MISSING else _first_use()(settings)
 
 
 def publish() -> None:
@@ -88,7 +94,7 @@ def within(outer: Settings, overrides: Overrides) -> "Dispatcher | _Idle":
     """A scope that names another policy leaves the cell's `--strict` and `--simulate` behind."""
     inner = replace(outer, **overrides)
     if inner.policy != outer.policy:
-        inner = replace(outer, **{"strict": False, "simulate": False, "insisted": "", **overrides})
+        inner = replace(outer, **{"strict": False, "simulate": False, "insisted": None, **overrides})
     return dispatcher_for(inner)
 
 

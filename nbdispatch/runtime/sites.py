@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,19 @@ from nbdispatch.ops import loops
 from nbdispatch.ops.op import Kind, Pairs
 from nbdispatch.program import layout
 from nbdispatch.program.estimates import loop_seconds
-from nbdispatch.program.ir import Instruction, Kernel, Place, Value
-from nbdispatch.runtime.records import Node, OpSpelling, TypedOp
+from nbdispatch.program.ir import Instruction, Kernel, Place, Shape, Value
+from nbdispatch.reasons import Reason, Refusal
+from nbdispatch.runtime.native import hooks
+
+
+class Node(NamedTuple):
+    """One op of a site. An operand is the number of a leaf, or ~n for node n."""
+
+    typed: "hooks.TypedOp"
+    operands: tuple[int, ...]
+    reused: int
+    """The operand whose memory NumPy would compute into, or -1."""
+    shape: Shape
 
 
 def _operand(value: Any) -> loops.Operand:
@@ -21,15 +32,15 @@ def _operand(value: Any) -> loops.Operand:
     return loops.Operand(np.dtype(getattr(value, "dtype", bool)), is_scalar=not getattr(value, "ndim", 0))
 
 
-def _check_special() -> str | None:
+def _check_special() -> Reason | None:
     modes = sys.modules["scipy.special"].geterr()
     quiet = all(mode == "ignore" for error, mode in modes.items() if error != "memory")
     return None if quiet else reasons.SPECIAL_ERRSTATE
 
 
 def make_typed(
-    place: Place, spelling: OpSpelling, values: Sequence[Any], target: Any, exponent: object
-) -> TypedOp:
+    place: Place, spelling: "hooks.OpSpelling", values: Sequence[Any], target: Any, exponent: object
+) -> "hooks.TypedOp":
     operands = tuple(map(_operand, values))
     if operands[0].is_scalar:
         exponent = None
@@ -37,8 +48,8 @@ def make_typed(
         loop = loops.resolve(
             spelling.op, spelling.attrs, operands, None if target is None else target.dtype, exponent
         )
-    except loops.Unsupported as refusal:
-        return TypedOp(sys.intern(str(refusal)), spelling=spelling)
+    except Refusal as refusal:
+        return hooks.TypedOp(refusal=refusal.reason, spelling=spelling)
     limits = [
         loops.scalar_limits(dtype, operand.type)
         for dtype, operand in zip(loop.dtypes, operands, strict=False)
@@ -46,10 +57,10 @@ def make_typed(
     if loop.ufunc is np.power and loop.result.kind == "i":
         limits[1] = (0, np.iinfo(loop.result).max)
     has_shortcuts = loop.ufunc in (np.power, loops.CLIP) and loop.result.kind in "fc"
-    return TypedOp(
-        refusal=None,
+    return hooks.TypedOp(
         dtype=loop.result,
-        limits=tuple(limits),
+        lowest=tuple(limit and limit[0] for limit in limits),
+        highest=tuple(limit and limit[1] for limit in limits),
         stride_sensitive=loop.ufunc is not None and loops.depends_on_strides(loop.ufunc, loop.dtypes[0]),
         whole_from=1 if has_shortcuts else len(operands),
         reduces=spelling.op.kind is Kind.REDUCTION,
@@ -69,7 +80,7 @@ def type_of(array: Any) -> Value:
 
 
 def _result(node: Node, loop: loops.Loop, operands: list[Value]) -> tuple[Value, Pairs]:
-    spelling: OpSpelling = node.typed.spelling
+    spelling = node.typed.spelling
     if node.typed.reduces:
         attrs = spelling.attrs or (("axis", tuple(range(len(node.shape)))), ("keepdims", False))
         return layout.reduction_layout(loop.result, operands[0], attrs[0][1], attrs[1][1]), attrs
@@ -87,7 +98,6 @@ def make_kernel(nodes: Iterable[Node], leaves: Sequence[Any], has_target: bool) 
     instructions = []
     for number, node in enumerate(nodes, count):
         loop = node.typed.loop
-        assert loop is not None
         args = [ref if ref >= 0 else count + ~ref for ref in node.operands]
         for arg, dtype in zip(args, loop.dtypes, strict=True):
             if arg < count:

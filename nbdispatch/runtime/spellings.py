@@ -8,55 +8,51 @@ from typing import Any
 import numpy as np
 
 from nbdispatch import reasons
-from nbdispatch.backends.fused.decompositions import DECOMPOSITIONS
+from nbdispatch.backends.as_written import AsWritten
+from nbdispatch.backends.base import Call
 from nbdispatch.ops import registry, tables
 from nbdispatch.ops.loops import scalar_limits
 from nbdispatch.ops.op import Kind, Op, Pairs
+from nbdispatch.reasons import Reason
+from nbdispatch.runtime._hooks import Binding, OpSpelling
 from nbdispatch.runtime.native import hooks
-from nbdispatch.runtime.records import OpSpelling, RecipeSize, Route
-
-Bound = tuple[OpSpelling, tuple[Any, ...], Any]
-"""A spelling with its attrs, the operands, and the array given as `out`."""
 
 _MOST_OPERANDS = 3
 _REASONS = {Kind.CREATION: reasons.CREATES, Kind.RANDOM: reasons.DRAWS, Kind.VIEW: reasons.PLAIN_COPY}
 _CLIP_TAKES_MIN = "min" in inspect.signature(np.clip).parameters
 
 
-def _recipe_size(op: Op) -> RecipeSize:
-    if op.name not in DECOMPOSITIONS:
-        return RecipeSize.NO_RECIPE
-    if op.name in ("getitem", "setitem", "take"):
-        return RecipeSize.INDEXED
-    return RecipeSize.PRODUCT if op.name.endswith("outer") else RecipeSize.LARGEST
-
-
-def _indexing(name: str, route: Route) -> OpSpelling:
-    op = registry.registry[name]
-    return OpSpelling(op.function, route, 0, -1, reasons.NO_KERNEL, op, _recipe_size(op))
-
-
-def _spelling(op: Op, function: Callable[..., Any] | None, number: int = -1) -> OpSpelling:
+def _spelling(op: Op, function: Callable[..., Any] | None, operator: int = -1) -> OpSpelling:
     gives_itself = function in (np.ndarray.conj, np.ndarray.conjugate)  # for real data
-    if op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION) and op.arity <= _MOST_OPERANDS and not gives_itself:
-        return OpSpelling(function, Route.FUSABLE, op.arity, number, reasons.ARGUMENTS, op)
+    is_fusable = (
+        op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION) and op.arity <= _MOST_OPERANDS and not gives_itself
+    )
+    is_indexing = op.name in ("getitem", "setitem", "take")
     reason = reasons.EXPORTS if op.exports else _REASONS.get(op.kind, reasons.NO_KERNEL)
-    route = Route.VIEW if op.kind is Kind.VIEW else Route.NUMPY
-    return OpSpelling(function, route, 0, number, reason, op, _recipe_size(op))
+    return OpSpelling(
+        op=op,
+        function=function,
+        reason=reasons.ARGUMENTS if is_fusable and not is_indexing else reason,
+        operator=operator,
+        arity=op.arity if is_fusable else 0,
+        is_fusable=is_fusable,
+        is_view=op.kind is Kind.VIEW,
+        is_outer=op.name.endswith("outer"),
+        is_indexing=is_indexing,
+        attrs=(),
+    )
 
 
 operators = {
     name: _spelling(registry.registry[name], None, number) for number, name in enumerate(hooks.OPERATORS)
 }
-getitem, setitem = _indexing("getitem", Route.NUMPY), _indexing("setitem", Route.FUSABLE)
+getitem, setitem = (_spelling(op, op.function) for op in map(registry.find, ("getitem", "setitem")))
 
 by_callee: dict[Any, OpSpelling | None] = {
     callee: _spelling(op, callee) for callee, op in registry.by_callee.items()
 }
 by_callee |= {operator.function: operators[name] for name, operator in tables.OPERATORS.items()}
 by_callee |= {pow: operators["power"], abs: operators["absolute"]}
-find_twins: list[Any] = []
-"""What the hooks ask about the user's functions, without guards and with. The rewriter puts them here."""
 own_types: set[type] = set()
 """Our own arrays and callables, which dispatch for themselves: the hooks pass them by."""
 
@@ -73,7 +69,15 @@ def array_method(name: str) -> Callable[..., Any] | None:
 
 def is_fusable_method(name: str) -> bool:
     spelling = by_callee.get(array_method(name))
-    return spelling is not None and spelling.route is Route.FUSABLE
+    return spelling is not None and spelling.is_fusable
+
+
+def _with_function(
+    spelling: OpSpelling, function: Any, attrs: Pairs, spelled: Pairs | None = None
+) -> OpSpelling:
+    bound = _spelling(spelling.op, function)
+    bound.attrs, bound.spelled = attrs, spelled
+    return bound
 
 
 @lru_cache(maxsize=1024)
@@ -82,15 +86,15 @@ def _with_attrs(
 ) -> OpSpelling:
     """Equal dtypes can differ in their `char`."""
     assert spelling.function is not None
-    return spelling._replace(function=partial(spelling.function, **dict(attrs)), attrs=attrs, spelled=spelled)
+    return _with_function(spelling, partial(spelling.function, **dict(attrs)), attrs, spelled)
 
 
 @lru_cache
 def _one_sided_clip(spelling: OpSpelling, ufunc: np.ufunc) -> OpSpelling:
-    return spelling._replace(function=ufunc, attrs=(("ufunc", ufunc),))
+    return _with_function(spelling, ufunc, (("ufunc", ufunc),))
 
 
-def _bind_ufunc(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
+def _bind_ufunc(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding | None:
     if (
         len(args) == spelling.arity + 1
         and spelling.op.name not in ("maximum", "minimum")
@@ -98,10 +102,14 @@ def _bind_ufunc(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, A
     ):
         args, kwargs["out"] = args[:-1], args[-1]
     out = kwargs.pop("out", None)
-    return (spelling, args, out) if len(args) == spelling.arity and not kwargs else None
+    return (
+        Binding(spelling=spelling, operands=args, out=out)
+        if len(args) == spelling.arity and not kwargs
+        else None
+    )
 
 
-def _bind_clip(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
+def _bind_clip(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding | None:
     is_method = spelling.function is np.ndarray.clip
     names = (
         ("min", "max")
@@ -118,15 +126,16 @@ def _bind_clip(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, An
     if kwargs or (low is None and high is None) or not _has_dtype(array):
         return None
     if low is not None and high is not None:
-        return spelling, (array, low, high), out
+        return Binding(spelling=spelling, operands=(array, low, high), out=out)
     bound, dtype = high if low is None else low, np.result_type(getattr(array, "dtype", float))
     limits = scalar_limits(np.result_type(dtype, bound), type(bound)) if type(bound) in (int, float) else None
     if type(bound) is complex or (limits and not limits[0] <= bound <= limits[1]):
         return None
-    return _one_sided_clip(spelling, np.minimum if low is None else np.maximum), (array, bound), out
+    spelling = _one_sided_clip(spelling, np.minimum if low is None else np.maximum)
+    return Binding(spelling=spelling, operands=(array, bound), out=out)
 
 
-def _bind_astype(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
+def _bind_astype(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding | None:
     given = [*args[1:], *([kwargs.pop("dtype")] if "dtype" in kwargs else [])]
     is_array = len(args) == 2 and type(args[0]) in (np.ndarray, hooks.Deferred)
     if kwargs or len(given) != 1 or not (spelling.function is np.ndarray.astype or is_array):
@@ -138,10 +147,10 @@ def _bind_astype(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, 
         return None
     if dtype is None or dtype.metadata:
         return None
-    return _with_attrs(spelling, (("dtype", dtype),), None, dtype.char), args[:1], None
+    return Binding(spelling=_with_attrs(spelling, (("dtype", dtype),), None, dtype.char), operands=args[:1])
 
 
-def _bind_reduction(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
+def _bind_reduction(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding | None:
     if len(args) not in (1, 2) or not _has_dtype(args[0]):
         return None
     axis = args[1] if len(args) == 2 else kwargs.pop("axis", None)
@@ -153,11 +162,8 @@ def _bind_reduction(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[st
         return None
     given = None if axis is None else tuple(map(int, axis)) if type(axis) is tuple else int(axis)
     spelled = (("axis", given),) * (axis is not None) + (("keepdims", True),) * keepdims
-    return (
-        _with_attrs(spelling, (("axis", tuple(sorted(valid))), ("keepdims", keepdims)), spelled),
-        args[:1],
-        None,
-    )
+    attrs = ("axis", tuple(sorted(valid))), ("keepdims", keepdims)
+    return Binding(spelling=_with_attrs(spelling, attrs, spelled), operands=args[:1])
 
 
 def _has_dtype(operand: object) -> bool:
@@ -186,7 +192,7 @@ def bind(
     values: tuple[Any, ...],
     keywords: tuple[str, ...] | None,
     chunked_types: tuple[type, ...],
-) -> Bound | str:
+) -> Binding | Reason:
     """Split a call into operands and attrs, or say why it is NumPy's to run."""
     args, kwargs = split(values, keywords)
     bound = None
@@ -200,7 +206,7 @@ def bind(
         bound = _bind_ufunc(spelling, args, kwargs)
     if bound is None:
         return reasons.ARGUMENTS
-    _, operands, out = bound
+    operands, out = bound.operands, bound.out
     plain = all(is_plain(operand) or type(operand) in chunked_types for operand in operands) and (
         out is None or (type(out) is np.ndarray and is_plain(out))
     )
@@ -212,7 +218,7 @@ def is_method(spelling: OpSpelling) -> bool:
     return getattr(function, "__objclass__", None) is np.ndarray
 
 
-def as_function_call(
+def _as_function_call(
     spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
     """The arguments with which the op's own function does the same, if there are any."""
@@ -229,16 +235,29 @@ def as_function_call(
     return args, kwargs
 
 
-def perform(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any], written: Any) -> Any:
+def _perform(spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any], written: Any) -> Any:
     """The call as it was spelled, also on operands that are not ndarrays."""
     if spelling.operator >= 0:
         return tables.OPERATORS[spelling.op.name].applied(written is args[0])(*args)
-    if spelling is setitem and written is not None:
-        written[...] = args[0]
-        return written
     assert spelling.function is not None
     kwargs = kwargs if written is None else {**kwargs, "out": written}
     if is_method(spelling):
         name = getattr(spelling.function, "func", spelling.function).__name__
         return getattr(args[0], name)(*args[1:], **dict(spelling.attrs), **kwargs)
     return spelling.function(*args, **kwargs)
+
+
+def make_call(
+    spelling: OpSpelling,
+    values: tuple[Any, ...],
+    keywords: tuple[str, ...] | None,
+    written: Any,
+    reason: Reason,
+) -> Call:
+    args, kwargs = split(values, keywords)
+    if spelling is setitem and written is not None:  # the hooks have made the view
+        args, written = (written, ..., *args), None
+    if spelling is setitem and type(args[0]) is np.memmap:
+        reason = reasons.PLAIN_COPY
+    as_written = AsWritten(partial(_perform, spelling), args, kwargs, written, is_method(spelling))
+    return Call(spelling.op, as_written, _as_function_call(spelling, args, kwargs), reason)

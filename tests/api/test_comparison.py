@@ -103,7 +103,7 @@ def test_each_row_says_what_ran(arrays):
 
 def test_an_op_that_could_not_be_checked_is_not_said_to_agree(arrays, monkeypatch):
     pytest.importorskip("dask")
-    monkeypatch.setattr("nbdispatch.runtime.dispatch._LARGEST_VERIFIED", 0)
+    monkeypatch.setattr("nbdispatch.runtime.verify.verification._LARGEST_BYTES", 0)
     forget_devices()
     rows, text = compared(arrays, "print((x * 2).sum())", "--min-size 0")
     forget_devices()

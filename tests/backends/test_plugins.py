@@ -7,7 +7,6 @@ import pytest
 import nbdispatch as nd
 import nbdispatch.numpy as xp
 from nbdispatch.backends import catalogue, plugins
-from nbdispatch.runtime import machine
 from tests.devices import forget_devices
 from tests.numpy_.support import assert_same, backends_of
 
@@ -51,13 +50,12 @@ def package(tmp_path, monkeypatch):
     (about / "METADATA").write_text("Metadata-Version: 2.1\nName: toys\nVersion: 1\n")
     (about / "entry_points.txt").write_text(f"[nbdispatch.backends]\n{POINTS}\n")
     monkeypatch.syspath_prepend(tmp_path)
-    catalogue.plugins.cache_clear()
+    plugins.entry_points.cache_clear()
     yield
     nd.set_policy("auto")
     monkeypatch.undo()
     sys.modules.pop("toys", None)
-    for cached in catalogue.plugins, plugins.load, machine._loaded:
-        cached.cache_clear()
+    plugins.entry_points.cache_clear()
     forget_devices()
 
 

@@ -43,9 +43,9 @@ class Plugin:
             return
         from nbdispatch.api.entries import Dispatched
         from nbdispatch.notebook.options import parse
-        from nbdispatch.rewrite import functions
+        from nbdispatch.rewrite import hooks
 
-        functions.is_users = lambda function: function.__code__.co_filename == self.path
+        hooks.is_users = lambda function: function.__code__.co_filename == self.path
         self.wrap = functools.partial(Dispatched, overrides=parse(self.header).overrides)
 
     def pytest_runtest_call(self, item):
@@ -64,6 +64,7 @@ def run_here(path, header, results):
     import pytest
 
     import nbdispatch as nd
+    from nbdispatch import reasons
     from nbdispatch.runtime.stats import ledgers
 
     ledger = ledgers.open_ledger()
@@ -83,7 +84,7 @@ def run_here(path, header, results):
     ops = Counter()
     for row in nd.stats().to_records():
         ops[row["backend"]] += row["calls"] * (row["op"] not in ("to_device", "to_host"))
-    unreached = sorted({key.reason for key in ledger.rows if "ran as written" in key.reason})
+    unreached = sorted({key.reason.text for key in ledger.rows if key.reason.row is reasons.CODE_AS_WRITTEN})
     found = {"passed": plugin.passed, "failed": plugin.failed, "ops": ops, "unreached": unreached}
     Path(results).write_text(json.dumps(found))
 

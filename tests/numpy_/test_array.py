@@ -10,7 +10,7 @@ import pytest
 
 import nbdispatch as nd
 import nbdispatch.numpy as xp
-from nbdispatch.runtime import machine
+from nbdispatch.backends import catalogue
 from nbdispatch.runtime.device import residency
 from nbdispatch.runtime.errors import DataLostError
 from tests.devices import double
@@ -130,15 +130,15 @@ def test_another_thread_sees_the_data():
 
 def test_an_error_loses_nothing_and_device_memory_is_freed():
     gc.collect()
-    before = machine.simulated(None).used
+    before = catalogue.backend("simulated").used
     with on_device():
         a = xp.negative(DATA)
         with pytest.raises(ValueError, match="broadcast"):
             a + np.ones(5)
         assert a.tolist() == (-DATA).tolist()
-    assert machine.simulated(None).used > before
+    assert catalogue.backend("simulated").used > before
     del a
-    assert machine.simulated(None).used == before
+    assert catalogue.backend("simulated").used == before
 
 
 def test_an_array_that_a_failed_gpu_held_raises_at_every_use():

@@ -1,4 +1,4 @@
-"""Each op agrees with NumPy on every backend that claims it."""
+"""The registry lists just the backends that an op really runs on, and it agrees with NumPy on each."""
 
 import io
 from functools import cache
@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import nbdispatch as nd
+import nbdispatch.numpy as xp
+from nbdispatch import reasons
 from nbdispatch.backends.dask import memory
 from nbdispatch.ops.op import Kind
 from nbdispatch.ops.tables import words
@@ -71,6 +73,11 @@ MORE_CALLS = [
     the.reshape(m, -1),
     *each("zeros_like ones_like empty_like count_nonzero prod", m),
     the.full_like(m, 3),
+    *each("copy diff std var", m),  # in the plainest form, for the fused engine
+    *each("outer add.outer subtract.outer multiply.outer", v, w),
+    the.linalg.norm(m, axis=1),
+    the.roll(m, 2),
+    the.take(v, counts),
 ]
 # These deal in files, matrices or text, or are on their way out of NumPy.
 ELSEWHERE = words("""
@@ -118,7 +125,7 @@ def run(function, call, **extra):
 @pytest.mark.parametrize("name", sorted(cases()))
 def test_an_op_agrees_with_numpy_on_each_backend_that_claims_it(name, monkeypatch):
     op = nd.registry[name]
-    if "fused" not in op.backends:  # Dask takes such an op only when an array is too large for memory
+    if not op._op.kernel_parameters:  # Dask takes such an op only when an array is too large for memory
         monkeypatch.setattr(memory, "_chosen", 16)
     for backend in set(op.backends) - NOT_HERE:
         for call in cases()[name]:
@@ -130,11 +137,24 @@ def test_an_op_agrees_with_numpy_on_each_backend_that_claims_it(name, monkeypatc
                 got[...], wanted[...] = 0, 0
             assert_same(got, wanted, rtol=1e-5 * (backend == "dask"))
             np.testing.assert_equal(args, wanted_args)
+        if op._op.kind is Kind.VIEW and backend == "simulated":  # it copies, on the device where its data is
+            op(xp.negative(m, backend=backend).T, backend=backend)
         if name in IN_KERNELS and backend != "numpy":
-            with scopes.scoped(for_backend(backend, "test", scopes.in_force())):
+            with scopes.scoped(for_backend(backend, reasons.ASKED_FOR, scopes.in_force())):
                 assert_same(nd.op(IN_KERNELS[name], name="in_kernel")(m), IN_KERNELS[name](m))
         ran = {where for what, where in calls() if what == name}
         assert ran <= {"numpy"} if backend == "numpy" else backend in ran, backend
+
+
+@pytest.mark.parametrize("backend", sorted({"fused", "simulated", "dask"} - NOT_HERE))
+def test_no_op_runs_on_a_backend_that_does_not_claim_it(backend, monkeypatch):
+    monkeypatch.setattr(memory, "_chosen", 16)
+    unclaimed = [name for name in cases() if backend not in nd.registry[name].backends]
+    for name in unclaimed:
+        for call in cases()[name]:
+            run(nd.registry[name], call, backend=backend)
+    ran = {op for op, where in calls() if where == backend}
+    assert len(unclaimed) > 50 and not ran & set(unclaimed)
 
 
 def test_every_op_has_a_case():
@@ -146,8 +166,6 @@ def test_every_op_has_a_case():
 
 
 def test_files_take_and_give_arrays():
-    import nbdispatch.numpy as xp
-
     for save, load in (xp.save, xp.load), (xp.savetxt, xp.loadtxt):
         file = io.BytesIO()
         save(file, xp.negative(m, backend="simulated"))

@@ -23,7 +23,7 @@ def test_each_line_has_its_backend_and_reason(notebook):
     line, said = page.beside("b = a * 2 + 1")
     assert line == 2 and "fused" in said and "multiply" in said and "the policy is fused" in said
     line, said = page.beside("c = np.sort(b)")
-    assert line == 4 and "numpy" in said and reasons.NO_KERNEL in said
+    assert line == 4 and "numpy" in said and reasons.NO_KERNEL.text in said
     assert page.beside("n = 3") == (5, "")
     assert "script" not in page.tags and "details" in page.tags
 
@@ -102,7 +102,7 @@ def test_a_slow_fallback_and_the_time_outside_ops_are_named():
 def test_an_element_loop_that_costs_nothing_gets_no_advice():
     ledger = ledgers.Ledger()
     ledger.add(ledgers.Key(Place("", 1), "getitem", "numpy", reasons.ELEMENTS), 500, 0.0, 0)
-    ledger.add(ledgers.Key(Place("", 2), "exp", "fused", "the policy is fused"), 1, 0.9, 800)
+    ledger.add(ledgers.Key(Place("", 2), "exp", "fused", reasons.RULE("the policy is fused")), 1, 0.9, 800)
     assert "single elements" not in repr(Summary("fused", 1.0, ledger, []))
     assert "single elements" in repr(Summary("fused", 9.0, ledger, []))
 
@@ -152,10 +152,18 @@ def test_the_timeline_is_bounded_and_keeps_its_sums():
 
 
 def test_names_stay_text_in_charts_plots_and_csv():
-    rows = [ledgers.Row(HOSTILE, HOSTILE, 1, 1.0, 8, HOSTILE), ledgers.Row("=1+1", "numpy", 1, 0.5, 8, " @x")]
+    rows = [
+        ledgers.Row(HOSTILE, HOSTILE, 1, 1.0, 8, reasons.RULE(HOSTILE)),
+        ledgers.Row("=1+1", "numpy", 1, 0.5, 8, reasons.RULE(" @x")),
+    ]
     for html in (chart.bar_chart(rows, "time"), Stats(rows)._repr_html_()):
         assert "img" not in Page(html).tags and HOSTILE in Page(html).text
-    assert Stats([ledgers.Row("$a_$", "$b_$", 1, 1.0, 8, "")]).plot()._repr_png_().startswith(b"\x89PNG")
+    assert (
+        Stats([ledgers.Row("$a_$", "$b_$", 1, 1.0, 8, reasons.SMALL)])
+        .plot()
+        ._repr_png_()
+        .startswith(b"\x89PNG")
+    )
     first, second = csv.DictReader(io.StringIO(tables.stats_csv(rows)))
     assert (first["op"], second["op"], second["reason"]) == (HOSTILE, "'=1+1", "' @x")
 

@@ -25,8 +25,8 @@ def phases():
     seen = Counter()
     for row in nd.stats().to_records():
         seen["fused"] += row["backend"] == "fused"
-        seen["unplanned"] += row["reason"].startswith(reasons.NOT_WORTH_PLANNING)
-        seen["as written"] += row["reason"].endswith(reasons.SAMPLED)
+        seen["unplanned"] += row["reason"].startswith(reasons.NOT_WORTH_PLANNING.text)
+        seen["as written"] += "(sampled" in row["reason"]
     return +seen
 
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.cupy import plans
 from nbdispatch.backends.cupy.allowed import Permit
 from nbdispatch.backends.cupy.context import Context
@@ -18,6 +17,7 @@ from nbdispatch.backends.cupy.launch import copy_kernel
 from nbdispatch.backends.cupy.rehearsal import Outcome, ScalarOutcome, map_results
 from nbdispatch.backends.device import Device, DeviceArray
 from nbdispatch.program.ir import Value
+from nbdispatch.reasons import Refusal
 
 
 def routine(name: str) -> Any:
@@ -64,7 +64,7 @@ def _conform(device: Device, context: Context, taken: set[int], outcome: Outcome
     memory = result.data.mem
     # CuPy may answer with a view of an argument, of another result or of a much larger temporary.
     if found != wanted or memory.ptr in taken or memory.size > 2 * wanted.nbytes + 512:
-        return device.prepare(copy_kernel(found, wanted))(result, context.empty(wanted))
+        return device.prepare_kernel(copy_kernel(found, wanted))(result, context.empty(wanted))
     taken.add(memory.ptr)
     return result
 
@@ -74,7 +74,8 @@ def perform(device: Device, context: Context, name: str, plan: plans.Plan, array
     plan.check(context.cupy, given)
     if plan.kernels:
         results = [
-            device.prepare(kernel)(*plans.fill_slots(device, slots, arrays)) for kernel, slots in plan.kernels
+            device.prepare_kernel(kernel)(*plans.fill_slots(device, slots, arrays))
+            for kernel, slots in plan.kernels
         ]
         if isinstance(plan.outcomes, ScalarOutcome):
             return plan.outcomes.type(results[0])

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.cupy import formulas
 from nbdispatch.backends.interpret import values_of
 from nbdispatch.ops.registry import of_ufunc
 from nbdispatch.program.ir import DType, Kernel
 from nbdispatch.program.layout import may_overlap_itself
+from nbdispatch.reasons import Refusal
 
 CAST = "a float does not fit the integer type it is cast to"
 EXPONENT = "an integer is raised to a negative power"

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.cupy import codegen
 from nbdispatch.backends.device import DeviceArray, DeviceLost
 from nbdispatch.program.ir import Value
+from nbdispatch.reasons import Refusal
 
 T = TypeVar("T")
 

@@ -1,22 +1,26 @@
 """An NVIDIA GPU, through CuPy."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nbdispatch.backends.base import Launch
 from nbdispatch.backends.cupy import calls, context, plans, probe
-from nbdispatch.backends.cupy.allowed import ROWS
+from nbdispatch.backends.cupy.allow_listed import AllowListed
 from nbdispatch.backends.cupy.launch import GpuLaunch
-from nbdispatch.backends.device import Device, DeviceArray
+from nbdispatch.backends.device import DeviceArray
+from nbdispatch.backends.nested import replace_arrays
 from nbdispatch.ops.op import Op
+from nbdispatch.ops.registry import registry
 from nbdispatch.program.ir import Kernel, Value
 
 
-class CupyDevice(Device):
+class CupyDevice(AllowListed):
     name = "cupy"
+    options = ("index",)
 
     def __init__(self, index: int = 0) -> None:
         self.index = index
@@ -28,7 +32,7 @@ class CupyDevice(Device):
         return probe.problem(self._context)
 
     def missing(self) -> str | None:
-        return context.FORKED if context.is_fork else self._problem or self._context.lost
+        return context.FORKED if context.is_fork else super().missing() or self._problem or self._context.lost
 
     def describe(self) -> str:
         if self.missing():
@@ -57,21 +61,19 @@ class CupyDevice(Device):
     def download(self, buffer: DeviceArray, host: NDArray[np.uint8]) -> None:
         self._context.run(lambda: self._bytes(buffer, host).get(out=host))
 
-    def prepare(self, kernel: Kernel) -> GpuLaunch:
+    def generate(self, kernel: Kernel) -> GpuLaunch:
         return self._launches(kernel)
 
-    def takes(self, op: Op) -> bool:
-        return op.name in ROWS
-
-    def writes(self, op: Op) -> bool:
-        return op.writes_first
-
-    def call(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        plan, arrays = plans.admit(self, op, args, kwargs)
+    def perform(self, op: Op, plan: plans.Plan, arrays: list[DeviceArray], args: Any, kwargs: Any) -> Any:
         return self._context.run(calls.perform, self, self._context, op.name, plan, arrays)
 
-    def views(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[bool]:
-        return plans.views(op, args, kwargs)
+    def prepare_implementation(self, function: Launch) -> Launch:
+        def own_copy(array: DeviceArray) -> Any:  # since the user's function may keep its result
+            return self.call(registry["copy"], [array], {"order": "C"}) if array.ndim else array.get()[()]
+
+        return lambda *args, **kwargs: replace_arrays(
+            function(*args, **kwargs), own_copy, lambda value: isinstance(value, self._context.cupy.ndarray)
+        )
 
     def start_timer(self) -> Callable[[], Callable[[], float]]:
         cuda, run = self._context.cupy.cuda, self._context.run

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from nbdispatch.backends.base import Refusal
 from nbdispatch.ops.op import Kind, Op, Pairs
 from nbdispatch.ops.registry import of_ufunc, registry
 from nbdispatch.program.ir import DType, Instruction, Kernel, Shape, Value
 from nbdispatch.program.layout import dense
+from nbdispatch.reasons import Refusal
 
 
 @dataclass(frozen=True, eq=False)

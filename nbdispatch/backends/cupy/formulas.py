@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from nbdispatch.backends.base import Refusal
 from nbdispatch.ops.op import CudaByKind, Op
 from nbdispatch.ops.registry import of_ufunc
 from nbdispatch.program.ir import DType
+from nbdispatch.reasons import Refusal
 
 F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
 DTYPES = frozenset(map(np.dtype, "?bhilqBHILQefdFD"))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.backends.base import Refusal
 from nbdispatch.program.ir import Shape
+from nbdispatch.reasons import Refusal
 
 Given = dict[str, Any]
 

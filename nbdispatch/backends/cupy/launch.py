@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.cupy import checks, codegen, geometry
 from nbdispatch.backends.cupy.context import Context
 from nbdispatch.backends.cupy.formulas import working
@@ -15,6 +14,7 @@ from nbdispatch.backends.device import DeviceArray
 from nbdispatch.ops.registry import registry
 from nbdispatch.program.ir import Instruction, Kernel, Value
 from nbdispatch.program.layout import dense, stride_order
+from nbdispatch.reasons import Refusal
 
 
 def copy_kernel(value: Value, target: Value) -> Kernel:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.cupy import checks, formulas, rehearsal
 from nbdispatch.backends.cupy.allowed import ROWS, Permit
 from nbdispatch.backends.cupy.expressions import Lowered, Slot, Store, lower
@@ -18,6 +17,7 @@ from nbdispatch.backends.cupy.signatures import gpu_signature
 from nbdispatch.backends.device import Device, DeviceArray
 from nbdispatch.ops.op import Op
 from nbdispatch.program.ir import Value
+from nbdispatch.reasons import Refusal
 
 EMPTY = "an array is empty"
 REJECTED = "NumPy raises an error for these values"
@@ -102,12 +102,6 @@ def admit(
     checks.check_errstate()
     plan, arrays = _plan_for(op, args, kwargs)
     return plan, arrays + [to_device(device, constant) for constant in plan.constants]
-
-
-def views(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[bool]:
-    outcomes = _plan_for(op, args, kwargs)[0].outcomes
-    parts = outcomes if isinstance(outcomes, tuple | list) else [outcomes]
-    return [isinstance(part, rehearsal.ArrayOutcome) and part.is_view for part in parts]
 
 
 def to_device(device: Device, host: NDArray[Any]) -> DeviceArray:

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.cupy import geometry
 from nbdispatch.program.ir import DType, Shape, Value
 from nbdispatch.program.layout import dense, stride_order
+from nbdispatch.reasons import Refusal
 
 # Lengths up to this are kept, since some have a meaning: 1 broadcasts, and `cross` needs 3.
 _KEPT = 3

@@ -1,36 +1,86 @@
-"""The Dask backend. Importing this package, `events` or `memory` does not import Dask."""
+"""The Dask backend. Importing this package, `events`, `memory` or `tables` does not import Dask."""
 
 import sys
+from functools import cache
+from typing import Any
 
-from nbdispatch.backends.base import Backend, Missing
-from nbdispatch.backends.dask.as_written import AsWritten
+import numpy as np
+
+from nbdispatch import reasons
+from nbdispatch.backends.base import Backend, Call, Launch, Names
+from nbdispatch.backends.dask import memory, tables
 from nbdispatch.ops.op import Op
-
-OUT_OF_MEMORY_HINT = (
-    "The arrays did not fit in memory. The policy dask works on them in chunks, "
-    "on this machine or on your cluster."
-)
+from nbdispatch.program.ir import Kernel
+from nbdispatch.reasons import Reason
 
 
-def load(threads: int | None) -> Backend:
+def hints(error: type[BaseException] | None, policy: str) -> list[str]:
+    """For a cell or a script that has ended in this error."""
+    if not error or not issubclass(error, MemoryError) or policy == DaskBackend.name:
+        return []
+    return [
+        "The arrays did not fit in memory. The policy dask works on them in chunks, "
+        "on this machine or on your cluster."
+    ]
+
+
+@cache
+def _problem() -> str | None:
     try:
-        from nbdispatch.backends.dask.backend import DaskBackend
+        from nbdispatch.backends.dask import entries
     except ImportError as error:
-        return Missing("dask", f"{error}. Install it with: pip install 'dask[array,distributed]'")
-    return DaskBackend(threads)
+        return f"{error}. Install it with: pip install 'dask[array,distributed]'"
+    entries.install()
+    return None
 
 
-def writes_to_view(op: Op, as_written: AsWritten) -> bool:
-    """Whether a call on ndarrays alone stores into a view of a large result."""
-    from nbdispatch.backends.dask import calls
+class DaskBackend(Backend):
+    name = slow_import = "dask"
 
-    return calls.mirror_written_to(op, as_written) is not None
+    def missing(self) -> str | None:
+        return _problem()
 
+    def describe(self) -> str:
+        from dask import __version__ as version
 
-def dashboard_link() -> str | None:
-    """Of the current cluster, if there is one and it serves a dashboard."""
-    if "distributed" not in sys.modules:
-        return None
-    from nbdispatch.backends.dask import cluster
+        from nbdispatch.backends.dask import schedulers
 
-    return cluster.dashboard_link()
+        if client := schedulers.current_client():
+            return f"Dask {version}, the cluster at {client.scheduler.address}"
+        count = schedulers.find(self.threads).threads
+        return f"Dask {version}, {count} local thread{'s' * (count != 1)}"
+
+    def dashboard(self) -> str | None:
+        if "distributed" not in sys.modules:
+            return None
+        from nbdispatch.backends.dask import cluster
+
+        return cluster.dashboard_link()
+
+    def parameters(self, op: Op, names: Names) -> Names | None:
+        return super().parameters(op, names) or tables.parameters(op, names)
+
+    def prepare_kernel(self, kernel: Kernel) -> Launch:
+        from nbdispatch.backends.dask import kernels
+
+        return kernels.prepare(self.threads, kernel)
+
+    def prepare_call(self, call: Call) -> Launch:
+        from nbdispatch.backends.dask import calls
+
+        return lambda *args, **kwargs: calls.run(self.threads, call)
+
+    def chunked_types(self) -> tuple[type, ...]:
+        from nbdispatch.backends.dask import large
+
+        return large.Array, np.memmap
+
+    def owns(self, call: Call) -> bool:
+        from nbdispatch.backends.dask import calls
+
+        return call.is_chunked or calls.mirror_written_to(call.op, call.as_written) is not None
+
+    def note_on(self, result: Any) -> Reason | None:
+        from nbdispatch.backends.dask import large
+
+        return reasons.LARGE_RESULT(memory.largest_result()) if isinstance(result, large.Array) else None

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.backends.base import Call, Refusal
+from nbdispatch.backends.as_written import AsWritten
+from nbdispatch.backends.base import Call
 from nbdispatch.backends.dask import (
     creation,
     formulas,
@@ -17,12 +18,12 @@ from nbdispatch.backends.dask import (
     storage,
     tables,
 )
-from nbdispatch.backends.dask.as_written import AsWritten
 from nbdispatch.backends.dask.large import is_large, is_own
 from nbdispatch.backends.dask.rehearsals import broadcast_shape, in_miniature
 from nbdispatch.backends.dask.routines import elementwise, products
 from nbdispatch.ops import loops, registry
 from nbdispatch.ops.op import Kind, Op
+from nbdispatch.reasons import Refusal
 
 _NOT_TAKEN = "Dask does not take this op on arrays that fit in memory"
 _OWN = "an operand is a Dask array of your own, so the op runs as written"
@@ -145,8 +146,7 @@ def _of_large(call: Call, as_written: AsWritten) -> Any:
     if name == "getitem":
         return protocols.getitem(*args)
     if name == "setitem":
-        protocols.setitem(*(args if call.written is None else (call.written, ..., *args)))
-        return call.written
+        return protocols.setitem(*args)
     if name in _TAKE_AN_NDARRAY_FIRST and call.arguments:
         return protocols.function(call.op.function, *call.arguments[0], **call.arguments[1])
     return as_written()
@@ -165,7 +165,6 @@ def _write(as_written: AsWritten, target: Any, writable: Any) -> Any:
 
 def run(threads: int | None, call: Call) -> Any:
     as_written, name = call.as_written, call.op.name
-    assert isinstance(as_written, AsWritten)
     if (target := mirror_written_to(call.op, as_written)) is not None:
         as_written = as_written.converted(lambda x: np.asarray(x) if is_own(x) else x)
         with storage.lock:

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbdispatch.backends import interpret
-from nbdispatch.backends.base import Launch, Refusal
+from nbdispatch.backends.base import Launch
 from nbdispatch.backends.fused import FusedBackend
 from nbdispatch.ops import registry
 from nbdispatch.program import layout
 from nbdispatch.program.ir import DType, Instruction, Kernel, Shape, Value
+from nbdispatch.reasons import Refusal
 
 
 class Term(NamedTuple):

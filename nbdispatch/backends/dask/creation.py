@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.backends.base import Call, Refusal
+from nbdispatch.backends.base import Call
 from nbdispatch.backends.dask import graphs, grids, large, results, schedulers, tables
 from nbdispatch.backends.dask.formulas import Formula
 from nbdispatch.backends.dask.rehearsals import UNUSUAL, is_array, require
 from nbdispatch.ops.loops import is_supported
 from nbdispatch.program.ir import DType, Shape, Value
+from nbdispatch.reasons import Refusal
 
 Ramp = tuple[Value, Callable[[tuple[slice, ...]], Any]]
 """A vector, and what makes a chunk of it from its slices."""

@@ -10,8 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbdispatch.program.ir import Place
-
 QUIET_SECONDS = 1.0
 SECONDS_BETWEEN_REPORTS = 0.5
 
@@ -26,8 +24,6 @@ class Progress(NamedTuple):
 
 progress_observers: list[Callable[[Progress], None]] = []
 """Called on the computing thread: while a long computation runs, and once when it ends in any way."""
-lazy_observers: list[Callable[[Place], None]] = []
-"""Called when a kernel's result stays a Dask array."""
 
 
 def warn(message: str, category: type[Warning] = RuntimeWarning) -> None:

@@ -10,7 +10,6 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.dask import callers, formulas, graphs, grids, results, schedulers
 from nbdispatch.backends.dask.formulas import Formula
 from nbdispatch.backends.dask.grids import Grid
@@ -20,6 +19,7 @@ from nbdispatch.backends.dask.storage import Storage, View
 from nbdispatch.ops import tables
 from nbdispatch.ops.loops import is_supported
 from nbdispatch.program.ir import DType, Shape
+from nbdispatch.reasons import Refusal
 
 _METHODS = tables.words("""
     all any argmax argmin argpartition argsort astype byteswap choose clip compress conj conjugate copy

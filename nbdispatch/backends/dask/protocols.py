@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.backends.base import Refusal
+from nbdispatch.backends.as_written import AsWritten
 from nbdispatch.backends.dask import large, memory, results, routines, schedulers, storage
-from nbdispatch.backends.dask.as_written import AsWritten
 from nbdispatch.backends.dask.large import is_large, is_own
 from nbdispatch.backends.dask.rehearsals import hollow, is_array, require
 from nbdispatch.backends.dask.routines import Routine, indexing
 from nbdispatch.ops import registry, tables
 from nbdispatch.ops.loops import is_supported
+from nbdispatch.reasons import Refusal
 
 NOT_LISTED = "the op is not on Dask's list"
 

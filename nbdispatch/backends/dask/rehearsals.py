@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.dask.as_written import AsWritten
+from nbdispatch.backends.as_written import AsWritten
 from nbdispatch.backends.dask.formulas import is_chunked
 from nbdispatch.program.ir import Shape
+from nbdispatch.reasons import Refusal
 
 UNUSUAL = "Dask does not take the op in this form"
 

@@ -4,6 +4,7 @@ A decomposition takes the arguments of the NumPy function. It refuses whatever i
 floating-point error that is not ignored, before it writes anything; NumPy then runs the op.
 """
 
+import inspect
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
@@ -11,15 +12,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nbdispatch.backends.base import Launch, Refusal
+from nbdispatch.backends.base import Launch, Names
 from nbdispatch.backends.flags import refuse_flags
-from nbdispatch.backends.fused import engine, engine_launch
+from nbdispatch.backends.fused.engine import engine, engine_launch
 from nbdispatch.backends.fused.plan import make_plan
 from nbdispatch.backends.fused.reductions import divided
 from nbdispatch.ops.loops import is_supported, scalar_limits
+from nbdispatch.ops.op import Op
 from nbdispatch.ops.registry import registry
 from nbdispatch.program import layout
 from nbdispatch.program.ir import Instruction, Kernel, Value
+from nbdispatch.reasons import Refusal
 
 Array = NDArray[Any]
 Threads = int | None
@@ -117,8 +120,8 @@ def var(threads: Threads, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: 
     return divided(_run(threads, "subtract square sum", a, mean, axes=axes, keepdims=keepdims), count - ddof)
 
 
-def std(threads: Threads, *args: Any, **kwargs: Any) -> Any:
-    return np.sqrt(var(threads, *args, **kwargs))
+def std(threads: Threads, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    return np.sqrt(var(threads, a, axis, ddof=ddof, keepdims=keepdims))
 
 
 def norm(threads: Threads, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
@@ -220,3 +223,19 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     },
     **{f"{op}.outer": partial(_table, op) for op in ("add", "subtract", "multiply")},
 }
+
+
+def run(op: Op, threads: Threads, /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return DECOMPOSITIONS[op.name](threads, *args, **kwargs)
+    except TypeError:  # an argument that the decomposition lacks
+        raise Refusal(NOT_TAKEN) from None
+
+
+def parameters(op: Op, names: Names) -> Names | None:
+    """Those that a decomposition has, by position or by name."""
+    if op.name not in DECOMPOSITIONS:
+        return None
+    own = list(inspect.signature(DECOMPOSITIONS[op.name]).parameters.values())[1:]
+    required = sum(parameter.default is parameter.empty for parameter in own)
+    return (*names[:required], *(parameter.name for parameter in own[required:]))

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.backends.base import Launch, Refusal
+from nbdispatch.backends.base import Launch
 from nbdispatch.backends.flags import refuse_flags
 from nbdispatch.backends.fused.plan import Plan, make_plan
 from nbdispatch.backends.fused.steps import LOOK_UP
 from nbdispatch.program.estimates import element_seconds
 from nbdispatch.program.ir import DType, Instruction, Kernel, Value
+from nbdispatch.reasons import Refusal
 
 _LOOKUP_SECONDS = {1: 0.7e-9, 2: 2e-9}
 """Per element, by the size of the index. A larger table misses the first-level cache."""

@@ -166,7 +166,7 @@ PyMODINIT_FUNC PyInit__engine(void)
 {
     if (PyArray_ImportNumPyAPI() < 0 || PyUFunc_ImportUFuncAPI() < 0)
         return NULL;
-    PyObject *base = PyImport_ImportModule("nbdispatch.backends.base");
+    PyObject *base = PyImport_ImportModule("nbdispatch.reasons");
     Refusal = base ? PyObject_GetAttrString(base, "Refusal") : NULL;
     Py_XDECREF(base);
     PyObject *module = Refusal ? PyModule_Create(&definition) : NULL;

@@ -7,7 +7,6 @@ kernel has length 1, the plan also serves arrays that differ only in those.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.flags import flag_reporter
 from nbdispatch.backends.fused.chains import Chain, chain_of
 from nbdispatch.backends.fused.reductions import Reduction, divided, plan_reduction
@@ -16,6 +15,7 @@ from nbdispatch.ops.loops import depends_on_strides
 from nbdispatch.program.estimates import element_seconds
 from nbdispatch.program.ir import DType, Kernel, Shape
 from nbdispatch.program.layout import axis_order, may_overlap_itself
+from nbdispatch.reasons import Refusal
 
 BLOCK_BYTES = 8192
 """Of each buffer, so that the few in use at a time share the first-level cache."""

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.fused.steps import find_loop
 from nbdispatch.program.ir import Kernel
 from nbdispatch.program.layout import is_contiguous
+from nbdispatch.reasons import Refusal
 
 BUFFER_SIZE = 8192
 """NumPy's default. Ops are left to NumPy while the user has set another."""

@@ -5,11 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from nbdispatch.backends.base import Launch, Refusal
+from nbdispatch.backends.base import Launch
 from nbdispatch.backends.fused.chains import Chain
 from nbdispatch.backends.fused.plan import Plan, make_plan
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.program.ir import DType, Instruction, Kernel, Value
+from nbdispatch.reasons import Refusal
 
 DIFFERS = "this NumPy's loop for the op does not behave as the engine expects"
 _LENGTH = 200

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbdispatch.backends.base import Refusal
 from nbdispatch.ops.loops import depends_on_strides
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.program.ir import DType, Instruction, Kernel
+from nbdispatch.reasons import Refusal
 
 
 class Code(IntEnum):

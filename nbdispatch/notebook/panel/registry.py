@@ -27,7 +27,7 @@ from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.report.colours import chip
 from nbdispatch.report.tables import bare_table
 from nbdispatch.report.units import counted, shortened
-from nbdispatch.runtime import machine, scopes
+from nbdispatch.runtime import scopes
 from nbdispatch.runtime.policy import pins
 from nbdispatch.runtime.stats import ledgers
 
@@ -45,7 +45,7 @@ def _on(backend: str) -> Callable[[], set[str]]:
 _FILTERS: dict[str, Callable[[], set[str]]] = {
     "all ops": lambda: set(registry),
     "used so far": lambda: {row.op for row in ledgers.total_rows() if row.op in registry},
-    **{f"on {backend}": _on(backend) for backend in ("fused", "cupy", "dask")},
+    **{f"on {backend}": _on(backend) for backend in catalogue.ACCELERATORS},
     "with a gradient": _where(lambda op: op.differentiable),
     "pinned": lambda: set(pins.by_name()),
 }
@@ -89,11 +89,11 @@ def _pin(name: str, backend: str) -> None:
 
 
 def _pin_remark(op: OpInfo, backend: str | None) -> str:
-    if backend is None or backend in ("numpy", "simulated"):
+    if backend is None:
         return ""
     if backend not in op.backends:
         return hint(f"{backend} does not take this op, so it falls back.")
-    why = machine.missing(machine.backend(backend, scopes.current()))
+    why = scopes.current().backend(backend).missing()
     return hint(f"{backend} is missing, so the op falls back: {why}") if why else ""
 
 

@@ -30,7 +30,7 @@ def _fallbacks(rows: list[ledgers.Row]) -> str:
             f"<b>{escape(', '.join(clipped(ops_of(group), 8)))}</b> on {chip(backend)}, "
             f"{counted(sum(row.calls for row in group), 'call')}, "
             f"{duration(sum(row.seconds for row in group))}",
-            reason,
+            f"{reason}. {reason.advice}" if reason.advice else str(reason),
         )
         for (backend, reason), group in list(groups.items())[:_MOST_SHOWN]
     ]

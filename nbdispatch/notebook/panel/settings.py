@@ -8,8 +8,9 @@ from importlib.util import find_spec
 import ipywidgets
 from IPython import get_ipython
 
-from nbdispatch.backends.dask import dashboard_link
-from nbdispatch.backends.device import DeviceLost
+from nbdispatch.backends import catalogue
+from nbdispatch.backends.base import Backend
+from nbdispatch.backends.device import Device, DeviceLost
 from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.cells import cells_of
 from nbdispatch.notebook.panel.parts import Control, choice, dropdown, row, switch, with_tooltip
@@ -17,7 +18,7 @@ from nbdispatch.notebook.progress import progress_html
 from nbdispatch.report.colours import chip
 from nbdispatch.report.style import link
 from nbdispatch.report.units import volume
-from nbdispatch.runtime import machine, scopes
+from nbdispatch.runtime import scopes
 from nbdispatch.runtime.policy.names import NAMES, PURPOSES
 
 _SIZES = {0, 1_000, 10_000, 100_000, 1_000_000}
@@ -49,21 +50,27 @@ def _set_size(text: str) -> None:
 
 
 def _shortfall(policy: str) -> str | None:
-    if policy == "dask" and find_spec("dask"):  # importing it takes seconds
-        return None
-    return machine.shortfall(replace(scopes.current(), policy=policy))
+    settings = replace(scopes.current(), policy=policy)
+    package = settings.backend(settings.chosen.backends[0]).slow_import
+    return None if package and find_spec(package) else settings.shortfall()
+
+
+def _fact(backend: Backend) -> str:
+    if backend.slow_import:
+        return link("dashboard", backend.dashboard())
+    if not isinstance(backend, Device):
+        return "missing" if backend.missing() else escape(backend.describe())
+    if not backend.missing():
+        with suppress(DeviceLost):
+            free, total = backend.memory()
+            return escape(f"{backend.describe()}; {volume(free)} of {volume(total)} free")
+    return "no usable GPU"
 
 
 def _machine() -> str:
-    settings = scopes.current()
-    engine, device = machine.backend("fused", settings), machine.device(settings)
-    cpu = "missing" if machine.missing(engine) else engine.describe()
-    gpu = "no usable GPU"
-    if not machine.missing(device):
-        with suppress(DeviceLost):
-            free, total = device.memory()
-            gpu = f"{device.describe()}; {volume(free)} of {volume(total)} free"
-    facts = {"fused": escape(cpu), device.name: escape(gpu), "dask": link("dashboard", dashboard_link())}
+    facts = {
+        backend.name: _fact(backend) for backend in map(scopes.current().backend, catalogue.ACCELERATORS)
+    }
     return "".join(f"<span>{chip(backend)}: {fact}</span>" for backend, fact in facts.items() if fact)
 
 
@@ -126,7 +133,7 @@ class SettingsBar:
         missing = {name: why for name in NAMES if (why := _shortfall(name))}
         self._policy.tooltips = [missing.get(name, PURPOSES[name]) for name in NAMES]
         self._policy.icons = ["ban" * (name in missing) for name in NAMES]
-        why = machine.shortfall(scopes.current())
+        why = scopes.current().shortfall()
         notice = f'<div class="tip">{escape(why)} Cells run on the CPU.</div>' if why else ""
         self._machine.value = f'<div class="facts">{_machine()}</div>{notice}'
 

@@ -1,4 +1,4 @@
-"""Running one kernel or one op on a device, and recovering when that fails."""
+"""Running a launch on a device, from host arrays to host arrays, and recovering when that fails."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,119 +7,111 @@ from typing import Any
 import numpy as np
 
 from nbdispatch import reasons
-from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.device import Device, DeviceArray, DeviceLost
-from nbdispatch.program.ir import Place
-from nbdispatch.runtime import machine
+from nbdispatch.backends.base import Call, Launch
+from nbdispatch.backends.device import AsView, Device, DeviceLost
+from nbdispatch.backends.nested import replace_arrays
+from nbdispatch.program.ir import Kernel, Place
+from nbdispatch.reasons import Refusal
 from nbdispatch.runtime.device import residency
 from nbdispatch.runtime.device.residency import Array, Residency
 from nbdispatch.runtime.errors import DataLostError
 from nbdispatch.runtime.policy.learned_fallbacks import LearnedRule, rules
-from nbdispatch.runtime.stats import counters
+from nbdispatch.runtime.policy.policies import Site
+from nbdispatch.runtime.stats.counters import Shares
 
 _LONGEST_MESSAGE = 120
 
 
-class Failure(str):
-    """The reason for falling back after a device's error. It becomes a rule once NumPy has succeeded."""
+class Failure(Refusal):
+    """A device's error, which becomes a rule once another backend has done the work."""
 
     rule: LearnedRule
 
-    def confirm(self) -> None:
-        machine.log.info("%s is kept off %s: %s", self.rule.op, self.rule.backend, self.rule.reason)
-        rules._learn(self.rule)
-
-
-def failure(device: Device, op: str, dtypes: tuple[str, ...], error: Exception) -> Failure:
-    message = str(error).strip().partition("\n")[0][:_LONGEST_MESSAGE]
-    reason = Failure(f"{device.name} failed with {type(error).__name__}")
-    reason.rule = LearnedRule(device.name, op, dtypes, f"{reason}: {message}")
-    return reason
-
-
-def replace_arrays(value: Any, change: Callable[[Any], Any], is_array: Callable[[Any], bool]) -> Any:
-    if is_array(value):
-        return change(value)
-    if isinstance(value, dict):
-        return {key: replace_arrays(item, change, is_array) for key, item in value.items()}
-    if not isinstance(value, list | tuple):
-        return value
-    items = [replace_arrays(item, change, is_array) for item in value]
-    return getattr(type(value), "_make", type(value))(items)
-
-
-def is_host_array(value: object) -> bool:
-    return type(value) is np.ndarray
-
 
 def _is_device_array(value: object) -> bool:
-    return hasattr(value, "strides") and not isinstance(value, np.ndarray | np.generic)
+    return type(value) is AsView or (
+        hasattr(value, "strides") and not isinstance(value, np.ndarray | np.generic)
+    )
 
 
-class Work:
-    """Something for a device to do, and what a rule about it would name."""
+class Offload:
+    """One site on one device. Whatever goes wrong becomes a Refusal, unless data was lost."""
 
-    def __init__(self, device: Device, op: str, dtypes: tuple[str, ...], place: Place) -> None:
-        self.device, self.op, self.dtypes, self.place = device, op, dtypes, place
+    def __init__(self, device: Device, site: Site, place: Place) -> None:
+        self.device, self.place = device, place
+        self.rule_key = device.name, "+".join(site.ops), tuple(dtype.name for dtype in site.dtypes)
 
-    def obstacle(self) -> str | None:
-        if machine.missing(self.device):
-            return reasons.NO_GPU
-        return rules._reason(self.device.name, self.op, self.dtypes)
+    def prepare(self, work: Kernel | Call) -> Launch:
+        launch: Launch = self._guarded(partial(self.device.prepare, work))
+        return launch
 
-    def attempt(
+    def run(
         self,
+        launch: Launch,
+        arguments: Any,
         arrays: Sequence[Array],
         target: Array | None,
-        run: Callable[[list[DeviceArray]], Any],
-        shares: Callable[[Any], counters.Shares],
-    ) -> tuple[Any, str] | str:
-        """The result, in host arrays, or why the CPU must do the work. `target` is among `arrays`."""
+        shares: Callable[[Any], Shares],
+    ) -> Any:
+        """`arguments` are the launch's, positional and named. `arrays` are those in them, with `target`."""
+        if self.device.missing():
+            raise Refusal(self.device.absence())
+        if rule := rules._find(self.rule_key):
+            raise Refusal(reasons.LEARNED(rule.reason))
         table = residency.of_thread()
         table.use(self.device, self.place)
-        work = partial(self._run, table, arrays, target, run, shares)
-        if not (onlooker := table.onlooker):
-            return self._recovering(table, arrays, work)
-        # A store goes home as a whole stretch of memory, over whatever else was written there meanwhile.
-        outcome = self._recovering(table, arrays, work) if target is None else onlooker
-        table.barrier(self.place)
-        return outcome
 
-    def _recovering(
-        self, table: Residency, arrays: Sequence[Array], work: Callable[[], Any]
-    ) -> tuple[Any, str] | str:
-        try:
+        def attempt() -> Any:
             try:
-                return work(), self.device.name
+                return self._run(table, launch, arguments, arrays, target, shares)
             except MemoryError:
-                table.evict(self.place, "needs its room on the device", keep=arrays)
-            return work(), self.device.name
-        except Refusal as refusal:
-            return str(refusal)
-        except MemoryError:
-            return reasons.OUT_OF_MEMORY
-        except DeviceLost as error:
-            table.lose(error)
-            return reasons.NO_GPU
-        except DataLostError:
+                table.evict(self.place, reasons.NO_ROOM, keep=arrays)
+            return self._run(table, launch, arguments, arrays, target, shares)
+
+        if not (onlooker := table.onlooker):
+            return self._guarded(attempt)
+        try:
+            if target is not None:  # a store goes home whole, over whatever else was written there meanwhile
+                raise Refusal(onlooker)
+            return self._guarded(attempt)
+        finally:
+            table.barrier(self.place)
+
+    def _guarded(self, action: Callable[[], Any]) -> Any:
+        try:
+            return action()
+        except (Refusal, DataLostError):
             raise
+        except MemoryError:
+            raise Refusal(reasons.OUT_OF_MEMORY) from None
+        except DeviceLost as error:
+            residency.of_thread().lose(self.device, error)
+            raise Refusal(self.device.absence()) from None
         except Exception as error:
-            return failure(self.device, self.op, self.dtypes, error)
+            raise self._failure(error) from None
+
+    def _failure(self, error: Exception) -> Failure:
+        failure = Failure(reasons.FAILED(self.device.name, type(error).__name__))
+        message = str(error).strip().partition("\n")[0][:_LONGEST_MESSAGE]
+        failure.rule = LearnedRule(*self.rule_key, f"{failure.reason}: {message}")
+        return failure
 
     def _run(
         self,
         table: Residency,
+        launch: Launch,
+        arguments: Any,
         arrays: Sequence[Array],
         target: Array | None,
-        run: Callable[[list[DeviceArray]], Any],
-        shares: Callable[[Any], counters.Shares],
+        shares: Callable[[Any], Shares],
     ) -> Any:
-        entries = table.place(arrays, self.place)
-        views = list(map(table.view, entries, arrays))
-        written = dict(zip(map(id, arrays), entries, strict=True)).get(id(target))
-        stop = self.device.start_timer()
+        entries = dict(zip(map(id, arrays), table.place(arrays, self.place), strict=True))
+        args, kwargs = replace_arrays(
+            arguments, lambda array: table.view(entries[id(array)], array), lambda value: id(value) in entries
+        )
+        written, stop = entries.get(id(target)), self.device.start_timer()
         try:
-            result = run(views)
+            result = launch(*args, **kwargs)
             if written:
                 table.written(written, self.place)
         except BaseException:
@@ -128,14 +120,12 @@ class Work:
             raise
         # From here on the op has happened, and must not be run again whatever else fails.
         result = (
-            target
-            if written
-            else replace_arrays(result, lambda array: table.adopt(array, self.place), _is_device_array)
+            None if written else replace_arrays(result, partial(table.adopt, self.place), _is_device_array)
         )
         try:
             seconds = stop()
         except Exception as error:
-            table.lose(error)
+            table.lose(self.device, error)
         else:
             table.count_when_done(seconds, shares(result))
         return result

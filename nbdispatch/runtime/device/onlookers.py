@@ -116,7 +116,7 @@ def _has_finalizer() -> bool:
     )
 
 
-def find() -> str | None:
+def find() -> reasons.Reason | None:
     """Why no data may stay on a device just now."""
     if _has_busy_thread():
         return reasons.THREAD_LOOKS_ON

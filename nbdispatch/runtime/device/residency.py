@@ -13,18 +13,19 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nbdispatch import reasons
-from nbdispatch.backends.device import POISON, Device, DeviceArray, DeviceLost
+from nbdispatch import costs, reasons
+from nbdispatch.backends.device import POISON, AsView, Device, DeviceArray, DeviceLost
+from nbdispatch.backends.nested import is_host_array
 from nbdispatch.program.ir import Place
 from nbdispatch.program.views import base_of
-from nbdispatch.runtime import machine
+from nbdispatch.reasons import Reason
 from nbdispatch.runtime.device import harmless, onlookers
 from nbdispatch.runtime.errors import DataLostError
 from nbdispatch.runtime.native import hooks
@@ -33,15 +34,12 @@ from nbdispatch.runtime.stats import counters
 
 Array = NDArray[Any]
 
-_VIEW_WORTH_ITS_OWNER = 1 / 4
-"""A smaller part of an array goes to the device by itself, for the one op."""
-_ELEMENTS_FETCHED_SINGLY = 16
 _TIMERS_KEPT = 512
 _ALIGNMENT = 16
 
 
 @dataclass(eq=False)
-class Entry:
+class Allocation:
     start: int
     end: int
     buffer: DeviceArray
@@ -67,25 +65,22 @@ def _where(place: Place | None) -> str:
     return "the end of the cell" if not place else f"line {place.line}" if place.line else "a call"
 
 
-_counter = lru_cache(1024)(counters.new_counter)
-
-
 class Residency:
     def __init__(self) -> None:
         self.device: Device
         """Set by `use`, before there is any entry."""
-        self.entries: dict[int, Entry] = {}
+        self.entries: dict[int, Allocation] = {}
         self.starts: list[int] = []
         self.timers: deque[tuple[Callable[[], float], counters.Shares]] = deque()
-        self.lost: list[str] = []
+        self.lost: list[Reason] = []
         self.is_active = False
-        self.onlooker: str | None = None
+        self.onlooker: Reason | None = None
         """While it is active: why nothing may stay on the device after its op."""
 
     def _insist_on_loss(self) -> None:
         """Again and again, in case the user's code has swallowed the error."""
         if self.lost:
-            raise DataLostError(self.lost[-1])
+            raise DataLostError(str(self.lost[-1]))
 
     def use(self, device: Device, place: Place) -> None:
         self._insist_on_loss()
@@ -99,7 +94,7 @@ class Residency:
 
     # The table
 
-    def find(self, array: Array) -> Entry | None:
+    def find(self, array: Array) -> Allocation | None:
         self._insist_on_loss()
         _, low, high = hooks.extent(array)
         index = bisect.bisect_right(self.starts, low)
@@ -109,9 +104,9 @@ class Residency:
     def holds(self, array: Array) -> bool:
         return self.find(array) is not None
 
-    def _add(self, owner: Array, buffer: DeviceArray) -> Entry:
+    def _add(self, owner: Array, buffer: DeviceArray) -> Allocation:
         _, start, end = hooks.extent(owner)
-        entry = self.entries[start] = Entry(
+        entry = self.entries[start] = Allocation(
             start, end, buffer, weakref.ref(owner, lambda _: self._forget(start))
         )
         bisect.insort(self.starts, start)
@@ -124,14 +119,16 @@ class Residency:
 
     # Copies
 
-    def _copy(self, op: str, entry: Entry, start: int, end: int, place: Place | None, why: str) -> None:
+    def _copy(
+        self, op: str, entry: Allocation, start: int, end: int, place: Place | None, why: Reason
+    ) -> None:
         buffer = self.device.view(entry.buffer, start - entry.start, type_of(memory := _memory(start, end)))
         started = time.perf_counter()
         (self.device.upload if op == "to_device" else self.device.download)(buffer, memory)
-        seconds = 0.0 if self.device.name == "simulated" else time.perf_counter() - started
-        _counter(place, op, self.device.name, f"{_where(place)} {why}").count(end - start, seconds)
+        seconds = 0.0 if self.device.is_simulated else time.perf_counter() - started
+        counters.shared_counter(place, op, self.device.name, why(_where(place))).count(end - start, seconds)
 
-    def _download(self, entry: Entry, start: int, end: int, place: Place | None, why: str) -> None:
+    def _download(self, entry: Allocation, start: int, end: int, place: Place | None, why: Reason) -> None:
         owner = entry.owner and entry.owner()  # keeps the memory alive
         try:
             try:
@@ -139,66 +136,69 @@ class Residency:
             except (MemoryError, ImportError):  # the data is still there
                 self._copy("to_host", entry, start, end, place, why)
         except Exception as error:
-            self.lose(error, also=[entry])
+            self.lose(self.device, error, also=[entry])
         del owner
 
-    def _refresh(self, entry: Entry, place: Place | None, why: str) -> None:
+    def _refresh(self, entry: Allocation, place: Place | None, why: Reason) -> None:
         if entry.stale and entry.buffer is not None:
             self._download(entry, entry.start, entry.end, place, why)
             entry.stale = False
             entry.written_at.clear()
 
-    def place(self, arrays: Sequence[Array], where: Place) -> list[Entry]:
+    def place(self, arrays: Sequence[Array], where: Place) -> list[Allocation]:
         """An entry for each array, uploading what is not there."""
         for array in arrays:
             owner = owner_of(array)
             if owner is not None and not self.holds(array):
                 _, low, high = hooks.extent(array)
                 _, start, end = hooks.extent(owner)
-                if high - low >= _VIEW_WORTH_ITS_OWNER * (end - start) and start % _ALIGNMENT == 0:
+                if high - low >= costs.VIEW_WORTH_ITS_OWNER * (end - start) and start % _ALIGNMENT == 0:
                     self._add(owner, self._uploaded(start, end, where).buffer)
         passing = cache(partial(self._uploaded, place=where))  # one copy of an array that is given twice
         return [self.find(array) or passing(*hooks.extent(array)[1:]) for array in arrays]
 
-    def _uploaded(self, start: int, end: int, place: Place) -> Entry:
-        entry = Entry(start, end, self.device.allocate(end - start), None)
-        self._copy("to_device", entry, start, end, place, "needs it on the device")
+    def _uploaded(self, start: int, end: int, place: Place) -> Allocation:
+        entry = Allocation(start, end, self.device.allocate(end - start), None)
+        self._copy("to_device", entry, start, end, place, reasons.UPLOAD)
         return entry
 
-    def view(self, entry: Entry, array: Array) -> DeviceArray:
+    def view(self, entry: Allocation, array: Array) -> DeviceArray:
         return self.device.view(entry.buffer, hooks.extent(array)[0] - entry.start, type_of(array))
 
-    def written(self, entry: Entry, place: Place) -> None:
+    def written(self, entry: Allocation, place: Place) -> None:
         """The device has newer data than the host."""
         was_stale, entry.stale, entry.elements_fetched = entry.stale, True, 0
         entry.written_at.add(place)
         if entry.owner is None:
-            self._refresh(entry, place, "writes to memory that cannot stay on the device")
-        elif self.device.name == "simulated" and not was_stale:
+            self._refresh(entry, place, reasons.PASSING_MEMORY)
+        elif self.device.is_simulated and not was_stale:
             _memory(entry.start, entry.end).fill(POISON)
 
-    def abandon(self, entry: Entry) -> None:
+    def abandon(self, entry: Allocation) -> None:
         """After an op that may or may not have written: keep one side only."""
         if not entry.stale and entry.owner:
             self._forget(entry.start)
 
-    def adopt(self, result: DeviceArray, place: Place) -> Array:
+    def adopt(self, place: Place, result: DeviceArray) -> Array:
         """The host's array for a device's result."""
+        if type(result) is AsView:
+            return self.adopt(place, result.array).view()
         array: Array = np.ndarray(result.shape, result.dtype, strides=result.strides or None)
         self.written(self._add(array, result), place)
         return array
 
-    def bring_home(self, arrays: Iterable[Array], place: Place, why: str) -> None:
+    def bring_home(self, arrays: Iterable[Array], place: Place, why: Reason) -> None:
         for entry in filter(None, map(self.find, arrays)):
             self._refresh(entry, place, why)
 
-    def give_up(self, arrays: Iterable[Array], place: Place, why: str) -> None:
-        """Before the host writes to these."""
-        for entry in filter(None, map(self.find, arrays)):
+    def before_host(self, read: Iterable[Any], written: Iterable[Any], place: Place, op: str) -> None:
+        why = reasons.HOST_RUNS("{}", op)
+        self.bring_home(filter(is_host_array, read), place, why)
+        for entry in filter(None, map(self.find, filter(is_host_array, written))):
             self._refresh(entry, place, why)
             self._forget(entry.start)
 
-    def evict(self, place: Place | None, why: str, keep: Iterable[Array] = ()) -> None:
+    def evict(self, place: Place | None, why: Reason, keep: Iterable[Array] = ()) -> None:
         kept = set(map(self.find, keep))
         for entry in list(self.entries.values()):
             if entry not in kept:
@@ -209,10 +209,10 @@ class Residency:
         """`element` is a view of it. A few are cheaper than the whole array."""
         if (entry := self.find(element)) and entry.stale:
             entry.elements_fetched += 1
-            if entry.elements_fetched > _ELEMENTS_FETCHED_SINGLY:
-                self._refresh(entry, place, "reads it element by element")
+            if entry.elements_fetched > costs.ELEMENTS_FETCHED_SINGLY:
+                self._refresh(entry, place, reasons.MANY_ELEMENTS)
             else:
-                self._download(entry, *hooks.extent(element)[1:], place, "reads one element")
+                self._download(entry, *hooks.extent(element)[1:], place, reasons.ONE_ELEMENT)
 
     # Time
 
@@ -227,13 +227,13 @@ class Residency:
         try:
             counters.count(shares, seconds())
         except DeviceLost as error:
-            self.lose(error)
+            self.lose(self.device, error)
 
     # Failure
 
-    def lose(self, error: Exception, also: Iterable[Entry] = ()) -> None:
+    def lose(self, device: Device, error: Exception, also: Iterable[Allocation] = ()) -> None:
         """Disable the device. Raises if it held the only copy of anything."""
-        machine.disable(self.device, error)
+        device.disable(error)
         stale = [entry for entry in {*self.entries.values(), *also} if entry.stale]
         for entry in stale:
             if entry.owner is None or (owner := entry.owner()) is not None:
@@ -247,22 +247,14 @@ class Residency:
             self._forget(start)
         self.timers.clear()
         if stale:
-            cause = error.__cause__ or error
-            self.lost.append(
-                f"{reasons.DATA_LOST} ({cause}) and the arrays computed by {makers} are lost. "
-                "Compute them again; the work will run on the CPU."
-            )
-            raise DataLostError(self.lost[-1]) from None
+            self.lost.append(reasons.DATA_LOST(error.__cause__ or error, makers))
+            raise DataLostError(str(self.lost[-1])) from None
 
     # What the hooks call before code that they cannot see
 
     def barrier(self, place: Place | None) -> None:
-        why = (
-            f"leaves nothing on the device: {self.onlooker}"
-            if self.onlooker
-            else "runs code that may read it"
-        )
-        self.evict(place, why if place else "needs it")
+        why = reasons.ONLOOKER("{}", self.onlooker) if self.onlooker else reasons.UNSEEN_CODE
+        self.evict(place, why if place else reasons.CELL_ENDS)
         while self.timers:
             self._count_oldest()
         self._insist_on_loss()
@@ -273,7 +265,7 @@ class Residency:
         if arrays is None:
             self.barrier(place)
         else:
-            self.bring_home(arrays, place, "reads it on the host")
+            self.bring_home(arrays, place, reasons.HOST_READS)
 
     def before_call(self, place: Place, callee: object, args: tuple[Any, ...]) -> None:
         self._before_reading(place, harmless.read_by_call(callee, args))
@@ -296,16 +288,15 @@ class Residency:
         if type(container) not in (list, dict):
             self.barrier(place)
 
-    def finish(self) -> list[str]:
-        """At the end of a cell. Gives the messages about data that was lost."""
+    def finish(self) -> None:
+        """At the end of a cell, whose summary must tell of any data that was lost."""
         onlookers.forget_classes()
         try:
             self.barrier(None)
         except DataLostError:
-            messages, self.lost = self.lost, []
+            while self.lost:
+                counters.note(None, self.lost.pop(0))
             self.barrier(None)
-            return messages
-        return []
 
 
 _local = threading.local()
@@ -316,3 +307,8 @@ def of_thread() -> Residency:
         _local.residency = Residency()
     residency: Residency = _local.residency
     return residency
+
+
+def holds_any(values: Iterable[Any]) -> bool:
+    table = of_thread()
+    return table.is_active and any(map(table.holds, filter(is_host_array, values)))

@@ -11,13 +11,13 @@ static inline PyObject *apply_operator(Hook *hook, PyObject *const *args, int co
 {
     thread.effort.hooks++;
     if (count != 2 || !is_number(args[0]) || !is_number(args[1]) || recordings)
-        return apply(hook, hook->detail, args, count, NULL, in_place);
-    int number = NUMBER(hook->detail, FORM_OPERATOR);
+        return apply(hook, hook->spelling, args, count, NULL, in_place);
+    int number = hook->spelling->operator;
     PyObject *result = scalar_arithmetic(number, args[0], args[1]);
     if (result)
         return result;
     if (thread.pending && (PyArray_IsScalar(args[0], Double) || PyArray_IsScalar(args[1], Double)))
-        return apply(hook, hook->detail, args, count, NULL, in_place); /* it may warn */
+        return apply(hook, hook->spelling, args, count, NULL, in_place); /* it may warn */
     return (in_place ? operators[number].in_place : operators[number].binary)(args[0], args[1]);
 }
 
@@ -97,16 +97,16 @@ static PyObject *getter_of(PyObject *owner, PyObject *name)
 
 static PyObject *get_attribute(Hook *hook, PyObject *owner)
 {
-    PyObject *getter = getter_of(owner, hook->detail);
+    PyObject *getter = getter_of(owner, hook->name);
     if (getter) {
         Py_SETREF(getter, call_method(hook, getter, &owner, 1));
         return getter;
     }
-    if (must_take_care() && !is_plain_attribute(owner, hook->detail) && settle(hook) < 0)
+    if (must_take_care() && !is_plain_attribute(owner, hook->name) && settle(hook) < 0)
         return NULL;
     if (!recordings)
-        return PyObject_GetAttr(owner, hook->detail);
-    return read_for_recorder(hook, owner, hook->detail, is_plain_attribute(owner, hook->detail),
+        return PyObject_GetAttr(owner, hook->name);
+    return read_for_recorder(hook, owner, hook->name, is_plain_attribute(owner, hook->name),
                              PyObject_GetAttr);
 }
 
@@ -114,9 +114,9 @@ HOOK(attribute_hook)
 {
     Hook *hook = (Hook *)self;
     thread.effort.hooks++;
-    if (hook->extra != Py_None &&
+    if (hook->array_method != Py_None &&
         (PyArray_CheckExact(args[0]) || Py_IS_TYPE(args[0], &DeferredType) || is_chunked_array(NULL, args[0])))
-        return PyMethod_New(hook->extra, args[0]); /* for the call hook that follows */
+        return PyMethod_New(hook->array_method, args[0]); /* for the call hook that follows */
     return get_attribute(hook, args[0]);
 }
 
@@ -142,7 +142,7 @@ static Indexing indexing_of(PyObject *array, PyObject *index)
     int is_tuple = PyTuple_CheckExact(index), integers = 0;
     Py_ssize_t length = is_tuple ? PyTuple_GET_SIZE(index) : 1;
     for (Py_ssize_t i = 0; i < length; i++) {
-        PyObject *item = is_tuple ? FIELD(index, i) : index;
+        PyObject *item = is_tuple ? ITEM(index, i) : index;
         if (is_integer(item))
             integers++;
         else if (item != Py_None && item != Py_Ellipsis && !is_plain_slice(item))
@@ -156,7 +156,7 @@ static int is_plain_key(PyObject *key)
     if (!PyTuple_CheckExact(key))
         return PyUnicode_CheckExact(key) || key == Py_None || kind_of(key) == SCALAR || is_plain_slice(key);
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(key); i++)
-        if (PyTuple_CheckExact(FIELD(key, i)) || !is_plain_key(FIELD(key, i)))
+        if (PyTuple_CheckExact(ITEM(key, i)) || !is_plain_key(ITEM(key, i)))
             return 0;
     return 1;
 }
@@ -180,10 +180,10 @@ static PyObject *view_of(PyObject *array, PyObject *index)
 }
 
 /* It is too quick to time. */
-static int count_element(Hook *hook, PyObject *spelling, PyObject *array)
+static int count_element(Hook *hook, OpSpelling *spelling, PyObject *array)
 {
     Dispatcher *dispatcher = dispatcher_for(spelling);
-    Counter *counter = dispatcher ? find_counter(hook, dispatcher, spelling, shared.ELEMENTS) : NULL;
+    Counter *counter = dispatcher ? find_counter(hook, dispatcher, spelling, reasons.ELEMENTS) : NULL;
     int status = counter ? count(counter, PyArray_ITEMSIZE((PyArrayObject *)array), 0) : -1;
     thread.effort.gains += counter && dispatcher->min_size == 0;
     Py_XDECREF(counter);
@@ -192,7 +192,7 @@ static int count_element(Hook *hook, PyObject *spelling, PyObject *array)
 }
 
 /* `args` are the array, the index and, for a store, the value. */
-static PyObject *index_on_numpy(Hook *hook, PyObject *spelling, PyObject *const *args, int nargs,
+static PyObject *index_array(Hook *hook, OpSpelling *spelling, PyObject *const *args, int nargs,
                                 Indexing indexing)
 {
     Dispatcher *dispatcher = dispatcher_for(spelling);
@@ -200,7 +200,7 @@ static PyObject *index_on_numpy(Hook *hook, PyObject *spelling, PyObject *const 
         Py_XDECREF(dispatcher);
         return NULL;
     }
-    Call call = {spelling, FIELD(spelling, FORM_FUNCTION), args, nargs, .reused = -1};
+    Call call = {spelling, spelling->function, args, nargs, .reused = -1};
     PyObject *result = NULL;
     if (recordings && record_begin(hook, &call) < 0) {
         Py_DECREF(dispatcher);
@@ -208,13 +208,13 @@ static PyObject *index_on_numpy(Hook *hook, PyObject *spelling, PyObject *const 
     }
     if (indexing == VIEW) { /* a store, which concerns the view alone */
         call = (Call){spelling, NULL, args + 2, 1, NULL, view_of(args[0], args[1]), -1, 0, call.record};
-        result = call.target ? run_on_numpy(hook, dispatcher, &call, shared.PLAIN_COPY) : NULL;
+        result = call.target ? run_call(hook, dispatcher, &call, reasons.PLAIN_COPY) : NULL;
         Py_XDECREF(call.target);
     }
     else if (indexing == NOT_WRITABLE)
-        result = run_on_numpy(hook, dispatcher, &call, shared.NUMPY_RAISES);
+        result = run_call(hook, dispatcher, &call, reasons.NUMPY_RAISES);
     else if (indexing == ADVANCED || thread.residency)
-        result = run_on_numpy(hook, dispatcher, &call, indexing == ADVANCED ? NULL : shared.ELEMENTS);
+        result = run_call(hook, dispatcher, &call, indexing == ADVANCED ? NULL : reasons.ELEMENTS);
     else if (count_element(hook, spelling, args[0]) == 0)
         result = perform(&call);
     result = record_end(call.record, result);
@@ -224,7 +224,7 @@ static PyObject *index_on_numpy(Hook *hook, PyObject *spelling, PyObject *const 
 
 static PyObject *get_view(Hook *hook, PyObject *const *args)
 {
-    Call call = {shared.getitem, NULL, args, 2, .reused = -1};
+    Call call = {GETITEM, NULL, args, 2, .reused = -1};
     if (recordings && record_begin(hook, &call) < 0)
         return NULL;
     PyObject *view = view_of(args[0], args[1]);
@@ -236,14 +236,14 @@ static PyObject *get_item(Hook *hook, PyObject *const *args)
     if (kind_of(args[0]) == ARRAY) {
         Part part;
         if (!recordings && find_part(&part, args[0], args[1]) && (part.ndim || !thread.residency))
-            return part.ndim || count_element(hook, shared.getitem, args[0]) == 0 ? read_part(&part, args[0])
+            return part.ndim || count_element(hook, GETITEM, args[0]) == 0 ? read_part(&part, args[0])
                                                                                   : NULL;
         Indexing indexing = indexing_of(args[0], args[1]);
         return indexing == VIEW ? get_view(hook, args)
-                                : index_on_numpy(hook, shared.getitem, args, 2, indexing);
+                                : index_array(hook, GETITEM, args, 2, indexing);
     }
     if (!PyArray_Check(args[0]) && is_chunked_array(NULL, args[0]))
-        return index_on_numpy(hook, shared.getitem, args, 2, ADVANCED);
+        return index_array(hook, GETITEM, args, 2, ADVANCED);
     if (Py_TYPE(args[0])->tp_flags & Py_TPFLAGS_HEAPTYPE && !PyArray_Check(args[0])) {
         PyObject *method = _PyType_Lookup(Py_TYPE(args[0]), names.__getitem__);
         if (method && PyFunction_Check(method))
@@ -267,18 +267,18 @@ static PyObject *set_item(Hook *hook, PyObject *container, PyObject *index, PyOb
     if (kind_of(container) == ARRAY) {
         Part part;
         if (!IS_WATCHED && find_part(&part, container, index) && can_write_element(&part, container, value)) {
-            if (count_element(hook, shared.setitem, container) < 0)
+            if (count_element(hook, SETITEM, container) < 0)
                 return NULL;
             write_element(&part, value);
             Py_RETURN_NONE;
         }
         PyObject *args[] = {container, index, value};
-        return index_on_numpy(hook, shared.setitem, args, 3,
+        return index_array(hook, SETITEM, args, 3,
                               is_writable(container) ? indexing_of(container, index) : NOT_WRITABLE);
     }
     if (is_chunked_array(NULL, container)) {
         PyObject *args[] = {container, index, value};
-        return index_on_numpy(hook, shared.setitem, args, 3, ADVANCED);
+        return index_array(hook, SETITEM, args, 3, ADVANCED);
     }
     if (recordings && (tell_recorder(hook, names.before_use, index, NULL, NULL) < 0 ||
                        (!is_plain_container(container, index) &&
@@ -314,7 +314,7 @@ HOOK(store_item_hook)
     PyObject *view =
         Py_IS_TYPE(args[0], &DeferredType) ? view_for(hook, (Deferred *)args[0], args[1], args[2]) : NULL;
     PyObject *value = view ? NULL : value_of(args[0]);
-    PyObject *done = view    ? apply(hook, shared.setitem, args, 1, view, 0)
+    PyObject *done = view    ? apply(hook, SETITEM, args, 1, view, 0)
                      : value ? set_item(hook, args[1], args[2], value)
                              : NULL;
     Py_XDECREF(view);
@@ -327,7 +327,7 @@ HOOK(store_item_hook)
  * since pandas looks at its caller's instruction before it warns of a chained assignment. */
 int hook_store(Hook *hook, PyObject *pair, PyObject *value)
 {
-    PyObject *args[] = {value, FIELD(pair, 0), FIELD(pair, 1)};
+    PyObject *args[] = {value, ITEM(pair, 0), ITEM(pair, 1)};
     PyObject *done = hook->vectorcall == update_hook ? update_hook((PyObject *)hook, args + 1, 2, NULL)
                                                      : store_item_hook((PyObject *)hook, args, 3, NULL);
     Py_XDECREF(done);
@@ -339,7 +339,7 @@ HOOK(load_hook)
 {
     Hook *hook = (Hook *)self;
     thread.effort.hooks++;
-    if (hook->detail == Py_None)
+    if (hook->name == Py_None)
         return Py_BuildValue("NOO", get_item(hook, args), args[0], args[1]);
     return Py_BuildValue("NO", get_attribute(hook, args[0]), args[0]);
 }
@@ -356,11 +356,11 @@ static int prepare_to_set(Hook *hook, PyObject *owner, PyObject *name)
 
 static int full_guard(Hook *hook, PyObject *value)
 {
-    return barrier(hook) < 0 ? -1 : tell_recorder(hook, names.barrier, value, hook->extra, NULL);
+    return barrier(hook) < 0 ? -1 : tell_recorder(hook, names.barrier, value, hook->read_later, NULL);
 }
 
-/* Passes a value on, once the residency's method of this name has seen it. With no such name, the
- * value is about to have an attribute set. */
+/* Passes a value on, once the residency's method that `guard` names has seen it. With no guard, the value is
+ * about to have the attribute `name` set. */
 HOOK(guard_hook)
 {
     Hook *hook = (Hook *)self;
@@ -369,16 +369,16 @@ HOOK(guard_hook)
     if (!IS_WATCHED)
         return Py_NewRef(value);
     int status = 0;
-    if (hook->detail == Py_None)
-        status = prepare_to_set(hook, value, hook->extra);
-    else if (hook->detail == names.barrier)
+    if (hook->guard == Py_None)
+        status = prepare_to_set(hook, value, hook->name);
+    else if (hook->guard == names.barrier)
         status = full_guard(hook, value);
     else if (kind_of(value) != SCALAR || recordings)
-        status = watch(hook, hook->detail, value, NULL);
+        status = watch(hook, hook->guard, value, NULL);
     return status < 0 ? NULL : Py_NewRef(value);
 }
 
-/* `with hook:` ends in a barrier, or if the hook is may_defer, only where an error leaves it. Unlike `try`, that
+/* `with hook:` ends in a barrier, or with `may_defer`, only where an error leaves it. Unlike `try`, that
  * leaves a frame at the line that raised. */
 PyObject *hook_exit(Hook *hook, PyObject *const *args, Py_ssize_t nargs)
 {
@@ -390,20 +390,20 @@ PyObject *hook_exit(Hook *hook, PyObject *const *args, Py_ssize_t nargs)
 HOOK(update_hook)
 {
     Hook *hook = (Hook *)self;
-    PyObject *old = FIELD(args[0], 0), *owner = FIELD(args[0], 1), *operands[] = {old, args[1]};
+    PyObject *old = ITEM(args[0], 0), *owner = ITEM(args[0], 1), *operands[] = {old, args[1]};
     PyObject *value = apply_operator(hook, operands, 2, 1), *result = NULL;
     if (!value)
         return NULL;
-    if (hook->extra != Py_None)
-        result = (IS_WATCHED && prepare_to_set(hook, owner, hook->extra) < 0) ||
-                         PyObject_SetAttr(owner, hook->extra, value) < 0
+    if (hook->name != Py_None)
+        result = (IS_WATCHED && prepare_to_set(hook, owner, hook->name) < 0) ||
+                         PyObject_SetAttr(owner, hook->name, value) < 0
                      ? NULL
                      : Py_NewRef(Py_None);
     else if (value == old && kind_of(owner) == ARRAY && is_writable(owner) &&
-             indexing_of(owner, FIELD(args[0], 2)) == VIEW)
+             indexing_of(owner, ITEM(args[0], 2)) == VIEW)
         result = Py_NewRef(Py_None); /* storing a view into itself changes nothing */
     else
-        result = set_item(hook, owner, FIELD(args[0], 2), value);
+        result = set_item(hook, owner, ITEM(args[0], 2), value);
     Py_DECREF(value);
     return result;
 }

@@ -5,16 +5,6 @@
 #define MAX_REWRITTEN_DEPTH 64
 #define LOCAL_ARGS 8
 
-/* The rewritten code for one of the user's code objects. */
-typedef struct {
-    PyObject_HEAD
-    PyObject *original;
-    PyObject *code; /* None where there is none; deleted when it leaves its cache */
-    PyObject *note; /* a counter of the calls that run as written for want of rewritten code, or None */
-    Tiering tiering;
-    int depth;
-} RewrittenFunction;
-
 /* A call's arguments, with a method's `self` in front. */
 typedef struct {
     PyObject **items, *local[LOCAL_ARGS], *kwnames;
@@ -69,7 +59,7 @@ static PyObject *call_function(PyObject *function, Arguments *arguments)
     PyObject *packed = arguments->packed;
     if (packed && PyVectorcall_Function(function) == PyVectorcall_Function(shared.adopt)) {
         for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(packed); i++)
-            Py_SETREF(FIELD(packed, i), Py_NewRef(Py_None));
+            Py_SETREF(ITEM(packed, i), Py_NewRef(Py_None));
         while (arguments->total) {
             PyObject *item = arguments->items[--arguments->total];
             if (Py_REFCNT(item) == 1)
@@ -87,7 +77,7 @@ static int is_ufunc(PyObject *object)
 }
 
 /* A borrowed reference, or NULL. Only callees whose hash runs no Python code are looked up. */
-static PyObject *find_spelling(PyObject *callee)
+static OpSpelling *find_spelling(PyObject *callee)
 {
     if (Py_TYPE(callee)->tp_hash != PyBaseObject_Type.tp_hash && !PyCFunction_Check(callee))
         return NULL;
@@ -96,13 +86,13 @@ static PyObject *find_spelling(PyObject *callee)
         spelling = ask(shared.adopt, NULL, 1, callee);
         Py_XDECREF(spelling); /* it is in the table now */
     }
-    return spelling == Py_None ? NULL : spelling;
+    return spelling == Py_None ? NULL : (OpSpelling *)spelling;
 }
 
 /* A recording needs the functions that have guards. */
 static PyObject *finder_for(Hook *hook)
 {
-    return PyList_GET_ITEM(shared.find_twins, hook->guarded || recorder());
+    return recorder() ? hook->guarded_finder : hook->finder;
 }
 
 /* Counts the note, if any, that the finder's `method` has about `subject`. It is asked once for each `key`.
@@ -115,7 +105,7 @@ static int note(Hook *hook, PyObject *method, PyObject *key, PyObject *context, 
         if (entry && memo_put(&hook->functions, &key, sizeof key, entry) < 0)
             Py_CLEAR(entry);
     }
-    int failed = !entry || (FIELD(entry, 0) != Py_None && count((Counter *)FIELD(entry, 0), 0, 0) < 0);
+    int failed = !entry || (ITEM(entry, 0) != Py_None && count((Counter *)ITEM(entry, 0), 0, 0) < 0);
     Py_XDECREF(entry);
     return -failed;
 }
@@ -147,12 +137,12 @@ static int note_wrapped(Hook *hook, PyObject *callee)
 }
 
 /* And so does an operator that a class of the user's defines. */
-int note_operator(Hook *hook, PyObject *spelling, PyObject *operand)
+int note_operator(Hook *hook, OpSpelling *spelling, PyObject *operand)
 {
     PyObject *type = (PyObject *)Py_TYPE(operand);
-    if (!(Py_TYPE(operand)->tp_flags & Py_TPFLAGS_HEAPTYPE) || NUMBER(spelling, FORM_OPERATOR) < 0)
+    if (!(Py_TYPE(operand)->tp_flags & Py_TPFLAGS_HEAPTYPE) || spelling->operator < 0)
         return 0;
-    return note(hook, names.note_operator, type, spelling, type);
+    return note(hook, names.note_operator, type, (PyObject *)spelling, type);
 }
 
 static int has_large_array(const Arguments *arguments, Dispatcher *dispatcher)
@@ -170,16 +160,16 @@ static int has_large_array(const Arguments *arguments, Dispatcher *dispatcher)
 static int is_immutable(PyObject *object)
 {
     for (Py_ssize_t i = 0; PyTuple_CheckExact(object) && i < PyTuple_GET_SIZE(object); i++)
-        if (!PyLong_CheckExact(FIELD(object, i)))
+        if (!PyLong_CheckExact(ITEM(object, i)))
             return 0;
     return PyTuple_CheckExact(object) || PyLong_CheckExact(object) || PyBool_Check(object) ||
            object == Py_None || PyUnicode_CheckExact(object) ||
            (PyType_CheckExact(object) && !(((PyTypeObject *)object)->tp_flags & Py_TPFLAGS_HEAPTYPE));
 }
 
-/* Gives (the spelling with the call's attributes, its operands, its `out`), or a reason. The answer for one
- * array and constants, as in `x.sum(axis=1)`, is remembered. */
-static PyObject *bind(Hook *hook, PyObject *spelling, const Arguments *arguments, Dispatcher *dispatcher)
+/* Gives a Binding, or a reason. The spelling for one array and constants, as in `x.sum(axis=1)`, is
+ * remembered, and then given by itself. */
+static PyObject *bind(Hook *hook, OpSpelling *spelling, const Arguments *arguments, Dispatcher *dispatcher)
 {
     PyObject *first = arguments->items[0];
     OperandKind kind = kind_of(first);
@@ -193,15 +183,16 @@ static PyObject *bind(Hook *hook, PyObject *spelling, const Arguments *arguments
     }
     PyObject *kept = may_keep ? memo_get(&hook->bindings, key, sizeof key) : NULL;
     if (kept) {
-        Py_SETREF(kept, Py_BuildValue("O(O)O", FIELD(kept, 0), first, Py_None));
+        Py_SETREF(kept, Py_NewRef(ITEM(kept, 0)));
         return kept;
     }
     PyObject *args = as_tuple(arguments->items, arguments->total);
     PyObject *bound =
         args ? ask(shared.bind, NULL, 4, spelling, args, arguments->kwnames, dispatcher->chunked_types) : NULL;
-    if (may_keep && bound && PyTuple_Check(bound) && PyTuple_GET_SIZE(FIELD(bound, 1)) == 1 &&
-        FIELD(bound, 2) == Py_None) {
-        kept = Py_BuildValue("OOON", FIELD(bound, 0), spelling, arguments->kwnames ? arguments->kwnames : Py_None,
+    Binding *binding = bound && !is_reason(bound) ? (Binding *)bound : NULL;
+    if (may_keep && binding && PyTuple_GET_SIZE(binding->operands) == 1 && binding->out == Py_None) {
+        kept = Py_BuildValue("OOON", binding->spelling, spelling,
+                             arguments->kwnames ? arguments->kwnames : Py_None,
                              PyTuple_GetSlice(args, 1, arguments->total));
         if (!kept || memo_put(&hook->bindings, key, sizeof key, kept) < 0)
             Py_CLEAR(bound);
@@ -211,25 +202,27 @@ static PyObject *bind(Hook *hook, PyObject *spelling, const Arguments *arguments
     return bound;
 }
 
-static PyObject *call_op(Hook *hook, PyObject *spelling, PyObject *function, Arguments *arguments)
+static PyObject *call_op(Hook *hook, OpSpelling *spelling, PyObject *function, Arguments *arguments)
 {
     Dispatcher *dispatcher = dispatcher_for(spelling);
     PyObject *result = NULL, *bound = NULL;
     if (!dispatcher)
         return NULL;
-    if (NUMBER(spelling, FORM_ROUTE) == ROUTE_FUSABLE && dispatcher->accelerates &&
+    if (spelling->is_fusable && dispatcher->accelerates &&
         has_large_array(arguments, dispatcher) && !(bound = bind(hook, spelling, arguments, dispatcher)))
         goto done;
-    if (bound && PyTuple_Check(bound)) {
-        PyObject *operands = FIELD(bound, 1), *out = FIELD(bound, 2) == Py_None ? NULL : FIELD(bound, 2);
-        result = apply(hook, FIELD(bound, 0), &FIELD(operands, 0), (int)PyTuple_GET_SIZE(operands), out, 0);
-    }
+    Binding *binding = (Binding *)bound;
+    if (bound && Py_IS_TYPE(bound, &OpSpellingType))
+        result = apply(hook, (OpSpelling *)bound, arguments->items, 1, NULL, 0);
+    else if (bound && !is_reason(bound))
+        result = apply(hook, binding->spelling, &ITEM(binding->operands, 0),
+                       (int)PyTuple_GET_SIZE(binding->operands), binding->out == Py_None ? NULL : binding->out, 0);
     else if (flush_pending() == 0 && force_all(arguments) == 0 &&
              note_callbacks(hook, function, arguments->items, arguments->total) == 0) {
         Call call = {spelling,        function, arguments->items, arguments->positional, arguments->kwnames,
                      .reused = -1};
         if (record_begin(hook, &call) == 0)
-            result = record_end(call.record, run_on_numpy(hook, dispatcher, &call, bound));
+            result = record_end(call.record, run_call(hook, dispatcher, &call, bound));
     }
 done:
     Py_XDECREF(bound);
@@ -279,7 +272,7 @@ static PyObject *call_rewritten(RewrittenFunction *rewritten, PyObject *original
 {
     PyObject *function = function_for(rewritten->code, (PyFunctionObject *)original), *result = NULL;
     if (function && flush_pending() == 0 && force_all(arguments) == 0) {
-        thread.effort.hooks += HOOKS_PER_FUNCTION;
+        thread.effort.hooks += costs.HOOKS_PER_FUNCTION;
         rewritten->depth++;
         thread.rewritten_depth++;
         result = call_function(function, arguments);
@@ -363,19 +356,19 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
 {
     PyObject *self = PyMethod_Check(callee) ? PyMethod_GET_SELF(callee) : NULL;
     PyObject *function = self ? PyMethod_GET_FUNCTION(callee) : callee, *result = NULL;
-    PyObject *spelling = find_spelling(function);
+    OpSpelling *spelling = find_spelling(function);
     Arguments arguments;
-    thread.effort.hooks += HOOKS_PER_CALL;
+    thread.effort.hooks += costs.HOOKS_PER_CALL;
     if (!spelling && PyErr_Occurred())
         return NULL;
-    if (spelling && !self && !kwnames && nargs > 0 && nargs == NUMBER(spelling, FORM_ARITY))
+    if (spelling && !self && !kwnames && nargs > 0 && nargs == spelling->arity)
         return apply(hook, spelling, args, (int)nargs, NULL, 0);
-    if (spelling && self && !kwnames && nargs == 0 && NUMBER(spelling, FORM_ARITY) == 1)
+    if (spelling && self && !kwnames && nargs == 0 && spelling->arity == 1)
         return apply(hook, spelling, &self, 1, NULL, 0);
     for (Py_ssize_t i = 0; spelling && i < nargs; i++)
         if (is_own(args[i])) /* NumPy passes the call on to it */
             spelling = NULL;
-    if (spelling && FIELD(spelling, FORM_FUNCTION) == Py_None) /* an operator's function, called in some other way */
+    if (spelling && spelling->function == Py_None) /* an operator's function, called in some other way */
         spelling = NULL;
 
     PyObject *partial = spelling ? NULL : partial_through(hook, callee);
@@ -435,9 +428,9 @@ HOOK(call_hook)
     PyObject *packed = hook->packed && PyTuple_CheckExact(args[0]) ? args[0] : NULL;
     Py_ssize_t nargs = PyVectorcall_NARGS(nargsf) - 1;
     if (packed) {
-        args = &FIELD(packed, 0);
-        kwnames = PyTuple_GET_SIZE(hook->extra) ? hook->extra : NULL;
-        nargs = PyTuple_GET_SIZE(packed) - 1 - PyTuple_GET_SIZE(hook->extra);
+        args = &ITEM(packed, 0);
+        kwnames = PyTuple_GET_SIZE(hook->keywords) ? hook->keywords : NULL;
+        nargs = PyTuple_GET_SIZE(packed) - 1 - PyTuple_GET_SIZE(hook->keywords);
     }
     PyObject *result = dispatch_call(hook, args[0], args + 1, nargs, kwnames, packed);
     return result == CALL_AS_WRITTEN ? PyObject_Vectorcall(args[0], args + 1, nargs, kwnames) : result;
@@ -453,36 +446,3 @@ PyObject *call_method(Hook *hook, PyObject *function, PyObject *const *args, Py_
     Py_DECREF(function);
     return result;
 }
-
-static PyObject *rewritten_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
-{
-    PyObject *original, *code, *note;
-    RewrittenFunction *rewritten =
-        PyArg_ParseTuple(args, "OOO", &original, &code, &note) ? (RewrittenFunction *)type->tp_alloc(type, 0) : NULL;
-    if (rewritten) {
-        rewritten->original = Py_NewRef(original);
-        rewritten->code = Py_NewRef(code);
-        rewritten->note = Py_NewRef(note);
-    }
-    return (PyObject *)rewritten;
-}
-
-static void rewritten_dealloc(RewrittenFunction *rewritten)
-{
-    Py_DECREF(rewritten->original);
-    Py_XDECREF(rewritten->code);
-    Py_DECREF(rewritten->note);
-    Py_TYPE(rewritten)->tp_free(rewritten);
-}
-
-static PyMemberDef rewritten_members[] = {{"code", T_OBJECT_EX, offsetof(RewrittenFunction, code)}, {NULL}};
-
-PyTypeObject RewrittenFunctionType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "nbdispatch.runtime._hooks.RewrittenFunction",
-    .tp_basicsize = sizeof(RewrittenFunction),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = rewritten_new,
-    .tp_dealloc = (destructor)rewritten_dealloc,
-    .tp_members = rewritten_members,
-};

@@ -20,15 +20,15 @@ void remove_pending(Deferred *deferred)
     deferred->is_pending = 0;
 }
 
-static long long bytes_now(PyObject *share, const Deferred *root, const Flat *flat, PyObject *result)
+static long long bytes_now(const Share *share, const Deferred *root, const Flat *flat, PyObject *result)
 {
-    long long bytes = root->size * NUMBER(share, SHARE_ITEM_BYTES);
-    PyObject *smaller = FIELD(share, SHARE_SMALLER);
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(smaller); i++) {
-        PyObject *array = NUMBER(smaller, i) < 0 ? result : flat->leaves[NUMBER(smaller, i)];
+    long long bytes = root->size * share->item_bytes;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(share->smaller); i++) {
+        Py_ssize_t number = small_number(ITEM(share->smaller, i));
+        PyObject *array = number < 0 ? result : flat->leaves[number];
         bytes += PyArray_Check(array)
                      ? size_of((PyArrayObject *)array) * PyArray_ITEMSIZE((PyArrayObject *)array)
-                     : PyDataType_ELSIZE((PyArray_Descr *)FIELD(root->typed, TYPED_DTYPE));
+                     : PyDataType_ELSIZE(root->typed->dtype);
     }
     return bytes;
 }
@@ -42,36 +42,35 @@ static int gather_records(Deferred *deferred, PyObject *records)
     return deferred->record ? PyList_Append(records, deferred->record) : 0;
 }
 
-static int account(Deferred *root, const Flat *flat, PyObject *plan, PyObject *result, double seconds)
+static int account(Deferred *root, const Flat *flat, Plan *plan, PyObject *result, double seconds)
 {
-    PyObject *shares = FIELD(plan, PLAN_SHARES);
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(shares); i++) {
-        PyObject *share = FIELD(shares, i);
-        long long bytes = FLAG(plan, PLAN_STRETCHES) ? bytes_now(share, root, flat, result)
-                                                     : PyLong_AsLongLong(FIELD(share, SHARE_BYTES));
-        if (count((Counter *)FIELD(share, SHARE_COUNTER), bytes,
-                  seconds * PyFloat_AS_DOUBLE(FIELD(share, SHARE_TIME))) < 0)
+    thread.effort.gains += !root->dispatcher->adaptive || thread.residency;
+    thread.effort.saved += saving_of(root);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(plan->shares); i++) {
+        Share *share = (Share *)ITEM(plan->shares, i);
+        long long bytes = plan->shape_generic ? bytes_now(share, root, flat, result) : share->nbytes;
+        if (count(share->counter, bytes, seconds * share->time) < 0)
             return -1;
     }
     if (!root->record)
         return 0;
     PyObject *records = PyList_New(0);
-    int status = records && gather_records(root, records) == 0 ? record_ran(records, plan, seconds) : -1;
+    int status =
+        records && gather_records(root, records) == 0 ? record_ran(records, (PyObject *)plan, seconds) : -1;
     Py_XDECREF(records);
     return status;
 }
 
-static PyObject *take_refusal(void)
+/* After a launch has refused: the plan of the policy's next backend. */
+static PyObject *fall_back(Plan *plan)
 {
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    PyObject *reason = PyObject_Str(value);
+    PyObject *type, *refusal, *traceback;
+    PyErr_Fetch(&type, &refusal, &traceback);
+    PyObject *next = ask(plan->fallback, NULL, 1, refusal);
     Py_DECREF(type);
-    Py_DECREF(value);
+    Py_DECREF(refusal);
     Py_XDECREF(traceback);
-    if (reason)
-        PyUnicode_InternInPlace(&reason);
-    return reason;
+    return next;
 }
 
 typedef struct {
@@ -88,50 +87,55 @@ static PyObject *call_launch(const void *work)
 
 /* The kernel's result. Otherwise `reason` is set, to a new reference, unless there was an error.
  * Not inlined, so that the recursion of `compute` does not pile up flat trees. */
-static Py_NO_INLINE PyObject *launch(Deferred *root, PyObject *target, PyObject **reason, int *root_only)
+static Py_NO_INLINE PyObject *launch(Deferred *root, PyObject *target, PyObject **reason, int *splits)
 {
     Flat flat;
-    PyObject *plan = find_plan(&flat, root, target), *result = NULL;
-    if (!plan)
-        return NULL;
-    if (!PyTuple_Check(plan))
-        *reason = Py_NewRef(plan);
-    else if (FIELD(plan, PLAN_LAUNCH) == Py_None) {
-        *reason = Py_NewRef(FIELD(plan, PLAN_REASON));
-        *root_only = FLAG(plan, PLAN_ROOT_ONLY);
-    }
-    else {
+    PyObject *found = find_plan(&flat, root, target), *result = NULL;
+    while (found && !is_reason(found)) {
+        Plan *plan = (Plan *)found;
+        if (plan->launch == Py_None) {
+            *splits = plan->splits;
+            Py_SETREF(found, Py_NewRef(plan->reason));
+            break;
+        }
         double start = now();
-        Launch work = {FIELD(plan, PLAN_LAUNCH), &flat};
+        Launch work = {plan->launch, &flat};
         result = kernel_in_order(root->hook, call_launch, &work);
         if (result && account(root, &flat, plan, result, now() - start) < 0)
             Py_CLEAR(result);
-        if (result) {
-            thread.effort.gains += !root->dispatcher->adaptive || thread.residency;
-            thread.effort.saved += saving_of(root);
-        }
-        else if (PyErr_ExceptionMatches(shared.Refusal))
-            *reason = take_refusal();
+        Py_SETREF(found, !result && PyErr_ExceptionMatches(shared.Refusal) ? fall_back(plan) : NULL);
     }
-    Py_DECREF(plan);
+    *reason = found;
     return result;
 }
 
-static PyObject *op_by_op(Deferred *deferred, PyObject *target, PyObject *reason, int root_only)
+/* Without a `reason` each operand is a site of its own. With one, each of its ops runs by itself. */
+static int compute_operands(Deferred *deferred, PyObject *reason);
+
+static PyObject *op_by_op(Deferred *deferred, PyObject *target, PyObject *reason)
+{
+    if (compute_operands(deferred, reason) < 0)
+        return NULL;
+    int in_place = target && deferred->spelling->operator >= 0;
+    Call call = {deferred->spelling, NULL,     deferred->operands, deferred->count, NULL, target,
+                 deferred->reused,   in_place, deferred->record};
+    return run_call(deferred->hook, deferred->dispatcher, &call, reason);
+}
+
+static int compute_operands(Deferred *deferred, PyObject *reason)
 {
     for (int i = 0; i < deferred->count; i++) {
         Deferred *operand = (Deferred *)deferred->operands[i];
         if (!Py_IS_TYPE(operand, &DeferredType))
             continue;
-        Py_SETREF(deferred->operands[i],
-                  root_only ? compute(operand, NULL) : op_by_op(operand, NULL, reason, 0));
+        Py_SETREF(deferred->operands[i], reason ? op_by_op(operand, NULL, reason) : compute(operand, NULL));
         if (!deferred->operands[i])
-            return NULL;
+            return -1;
     }
-    int in_place = target && NUMBER(deferred->spelling, FORM_OPERATOR) >= 0;
-    Call call = {deferred->spelling,   NULL,     deferred->operands, deferred->count, NULL, target,
-                 deferred->reused, in_place, deferred->record};
-    return run_on_numpy(deferred->hook, deferred->dispatcher, &call, reason);
+    deferred->ops = 1;
+    deferred->awkward_ops = deferred->typed->reduces;
+    deferred->seconds = deferred->typed->seconds;
+    return 0;
 }
 
 static void release_operands(Deferred *deferred)
@@ -145,15 +149,19 @@ static void release_operands(Deferred *deferred)
 PyObject *compute(Deferred *deferred, PyObject *target)
 {
     PyObject *reason = NULL;
-    int root_only = 0;
+    int splits = 0;
     remove_pending(deferred);
     if (target && flush_pending() < 0) /* they may have yet to read what this overwrites */
         return NULL;
     long long outer = thread.computing;
     thread.computing = deferred->serial;
-    PyObject *result = launch(deferred, target, &reason, &root_only);
+    PyObject *result = launch(deferred, target, &reason, &splits);
+    if (splits) {
+        Py_CLEAR(reason);
+        result = compute_operands(deferred, NULL) < 0 ? NULL : launch(deferred, target, &reason, &splits);
+    }
     if (reason) {
-        result = op_by_op(deferred, target, reason, root_only);
+        result = op_by_op(deferred, target, reason);
         Py_DECREF(reason);
     }
     thread.computing = outer;
@@ -197,7 +205,7 @@ static void deferred_dealloc(Deferred *deferred)
 
 static PyObject *get_dtype(Deferred *deferred, void *unused)
 {
-    return Py_NewRef(FIELD(deferred->typed, TYPED_DTYPE));
+    return Py_NewRef((PyObject *)deferred->typed->dtype);
 }
 
 static PyObject *get_shape(Deferred *deferred, void *unused)

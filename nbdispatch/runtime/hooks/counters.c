@@ -9,7 +9,7 @@ int count(Counter *counter, long long bytes, double seconds)
         ((!counted && !(counted = PyList_New(0))) || PyList_Append(counted, (PyObject *)counter) < 0))
         return -1;
     counter->calls++;
-    counter->bytes += bytes;
+    counter->nbytes += bytes;
     counter->seconds += seconds;
     counter->stamp = thread.effort.hooks;
     return 0;
@@ -24,23 +24,26 @@ void mark_sampled(long long since)
     }
 }
 
+/* Gives a copy of each counter that has counted, and starts it afresh. */
 PyObject *drain(PyObject *module, PyObject *unused)
 {
-    PyObject *rows = counted ? counted : PyList_New(0);
+    PyObject *all = counted ? counted : PyList_New(0);
     counted = NULL;
-    for (Py_ssize_t i = 0; rows && i < PyList_GET_SIZE(rows); i++) {
-        Counter *counter = (Counter *)PyList_GET_ITEM(rows, i), copy = *counter;
-        counter->calls = counter->bytes = counter->sampled = 0;
-        counter->seconds = 0;
-        PyObject *row = Py_BuildValue("OLdLi", copy.key, copy.calls, copy.seconds, copy.bytes, copy.sampled);
-        if (!row || PyList_SetItem(rows, i, row) < 0)
-            Py_CLEAR(rows);
+    for (Py_ssize_t i = 0; all && i < PyList_GET_SIZE(all); i++) {
+        Counter *counter = (Counter *)PyList_GET_ITEM(all, i), *copy = PyObject_New(Counter, &CounterType);
+        if (copy) {
+            *copy = (Counter){copy->ob_base, Py_NewRef(counter->key), counter->calls, counter->nbytes,
+                              .seconds = counter->seconds, .sampled = counter->sampled};
+            *counter = (Counter){counter->ob_base, counter->key};
+        }
+        if (!copy || PyList_SetItem(all, i, (PyObject *)copy) < 0)
+            Py_CLEAR(all);
     }
-    return rows;
+    return all;
 }
 
 /* A new reference. Under `--strict` the dispatcher raises for a reason that is a fallback. */
-Counter *find_counter(Hook *hook, Dispatcher *dispatcher, PyObject *spelling, PyObject *reason)
+Counter *find_counter(Hook *hook, Dispatcher *dispatcher, OpSpelling *spelling, PyObject *reason)
 {
     npy_intp key[] = {dispatcher->serial, (npy_intp)spelling, (npy_intp)reason};
     PyObject *entry = memo_get(&hook->counters, key, sizeof key);
@@ -52,7 +55,7 @@ Counter *find_counter(Hook *hook, Dispatcher *dispatcher, PyObject *spelling, Py
             return NULL;
         }
     }
-    Py_SETREF(entry, Py_NewRef(FIELD(entry, 0)));
+    Py_SETREF(entry, Py_NewRef(ITEM(entry, 0)));
     return (Counter *)entry;
 }
 
@@ -80,21 +83,6 @@ long long bytes_of(PyObject *object, npy_intp *largest)
     return bytes;
 }
 
-static PyObject *counter_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
-{
-    PyObject *key;
-    Counter *counter = PyArg_ParseTuple(args, "O", &key) ? (Counter *)type->tp_alloc(type, 0) : NULL;
-    if (counter)
-        counter->key = Py_NewRef(key);
-    return (PyObject *)counter;
-}
-
-static void counter_dealloc(Counter *counter)
-{
-    Py_DECREF(counter->key);
-    Py_TYPE(counter)->tp_free(counter);
-}
-
 static PyObject *counter_count(Counter *counter, PyObject *args)
 {
     long long bytes;
@@ -106,12 +94,6 @@ static PyObject *counter_count(Counter *counter, PyObject *args)
 
 static PyMethodDef counter_methods[] = {{"count", (PyCFunction)counter_count, METH_VARARGS}, {NULL}};
 
-PyTypeObject CounterType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "nbdispatch.runtime._hooks.Counter",
-    .tp_basicsize = sizeof(Counter),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = counter_new,
-    .tp_dealloc = (destructor)counter_dealloc,
-    .tp_methods = counter_methods,
-};
+#define M(name) MEMBER(Counter, name)
+PyTypeObject CounterType = {RECORD(Counter, M(key), M(calls), M(nbytes), M(seconds), M(sampled)),
+                            .tp_methods = counter_methods};

@@ -16,16 +16,19 @@ typedef struct {
     PyArray_Descr *descr; /* NULL for a scalar */
 } Facts;
 
+/* An op that may be deferred. */
 typedef struct {
     Hook *hook;
     Dispatcher *dispatcher;
-    PyObject *spelling, *target, *typed;
+    OpSpelling *spelling;
+    TypedOp *typed;
+    PyObject *target;
     PyObject *operands[MAX_OPERANDS]; /* owned */
     Facts facts[MAX_OPERANDS];
     int count, reused, ndim;
     npy_intp size, shape[MAX_DIMS], chunked_shapes[MAX_OPERANDS][MAX_DIMS];
     PyObject *record;
-} Op;
+} Candidate;
 
 static int is_temporary(Hook *hook, PyObject *argument)
 {
@@ -46,7 +49,7 @@ static inline Facts facts_of(PyObject *object, int temporary)
                        deferred->ndim,
                        deferred->size,
                        deferred->shape,
-                       (PyArray_Descr *)FIELD(deferred->typed, TYPED_DTYPE)};
+                       deferred->typed->dtype};
     }
     if (kind != ARRAY)
         return (Facts){kind, 0, 0, 1};
@@ -59,7 +62,7 @@ static inline Facts facts_of(PyObject *object, int temporary)
                    PyArray_DESCR(array)};
 }
 
-static Py_NO_INLINE void examine_chunked(Op *op, int index)
+static Py_NO_INLINE void examine_chunked(Candidate *op, int index)
 {
     PyObject *object = op->operands[index];
     Facts *facts = &op->facts[index];
@@ -77,14 +80,14 @@ static Py_NO_INLINE void examine_chunked(Op *op, int index)
 }
 
 /* An operand's facts. One that is an array of the backend's own may turn out CHUNKED. */
-static inline void examine(Op *op, int index, int temporary)
+static inline void examine(Candidate *op, int index, int temporary)
 {
     op->facts[index] = facts_of(op->operands[index], temporary);
     if (op->facts[index].kind >= ODD_ARRAY && is_chunked_array(op->dispatcher, op->operands[index]))
         examine_chunked(op, index);
 }
 
-static int force(Op *op, int index)
+static int force(Candidate *op, int index)
 {
     if (op->facts[index].kind != DEFERRED)
         return 0;
@@ -105,7 +108,7 @@ static int is_large_temporary(const Facts *facts)
     return facts->temporary && facts->size * PyDataType_ELSIZE(facts->descr) >= REUSE_BYTES;
 }
 
-static int can_reuse(const Op *op, int index)
+static int can_reuse(const Candidate *op, int index)
 {
     const Facts *own = &op->facts[index], *other = &op->facts[1 - index];
     if (!is_large_temporary(own) || (other->ndim && !has_shape(other, own->ndim, own->shape)))
@@ -122,9 +125,9 @@ static int can_reuse(const Op *op, int index)
 
 /* NumPy computes `temporary + x` in place when the temporary is large. The result then has that
  * operand's layout, and the factors of a complex product may trade places. */
-static int reused_operand(const Op *op)
+static int reused_operand(const Candidate *op)
 {
-    int index = NUMBER(op->spelling, FORM_OPERATOR);
+    int index = op->spelling->operator;
     if (index < 0 || op->target || shared.elides != Py_True ||
         !(is_large_temporary(&op->facts[0]) || is_large_temporary(&op->facts[op->count - 1])))
         return -1;
@@ -154,14 +157,14 @@ static int reused_operand(const Op *op)
 }
 
 /* The reason if the operands do not broadcast, or not to the target. */
-static PyObject *broadcast(Op *op)
+static PyObject *broadcast(Candidate *op)
 {
     Facts target = op->target ? facts_of(op->target, 0) : (Facts){0};
     const Facts *widest = &target;
     for (int i = 0; i < op->count; i++)
         widest = op->facts[i].ndim > widest->ndim ? &op->facts[i] : widest;
     if ((op->ndim = widest->ndim) > MAX_DIMS)
-        return shared.UNUSUAL_MEMORY;
+        return reasons.UNUSUAL_MEMORY;
     op->size = 1;
     for (int axis = 0; axis < op->ndim; axis++) {
         npy_intp length = widest->shape[axis];
@@ -170,22 +173,22 @@ static PyObject *broadcast(Op *op)
             if (own < 0 || facts->shape[own] == length || facts->shape[own] == 1)
                 continue;
             if (length != 1 || op->target)
-                return shared.NUMPY_RAISES;
+                return reasons.NUMPY_RAISES;
             length = facts->shape[own];
         }
         op->shape[axis] = length;
         if (__builtin_mul_overflow(op->size, length, &op->size) || op->size > NPY_MAX_INTP / 16)
-            return shared.NUMPY_RAISES;
+            return reasons.NUMPY_RAISES;
     }
     if (op->target && (widest != &target || !is_writable(op->target)))
-        return shared.NUMPY_RAISES;
+        return reasons.NUMPY_RAISES;
     return Py_None;
 }
 
 /* NumPy has shortcuts for some exponents of `**`, so those count as types of their own. */
-static npy_intp exponent_class(const Op *op)
+static npy_intp exponent_class(const Candidate *op)
 {
-    int index = NUMBER(op->spelling, FORM_OPERATOR);
+    int index = op->spelling->operator;
     if (index < 0 || operators[index].reuse != LEFT_IF_SQUARED || op->facts[1].ndim)
         return 0;
     PyObject *exponent = op->operands[1];
@@ -200,7 +203,7 @@ static npy_intp exponent_class(const Op *op)
     return twice >= -2 && twice <= 4 && twice == floor(twice) ? 3 + (npy_intp)twice : 0;
 }
 
-static int find_typed(Op *op)
+static int find_typed(Candidate *op)
 {
     npy_intp key[4 + MAX_OPERANDS] = {op->dispatcher->serial, (npy_intp)op->spelling, exponent_class(op),
                                       op->target ? PyArray_TYPE((PyArrayObject *)op->target) : -1};
@@ -209,28 +212,28 @@ static int find_typed(Op *op)
         key[4 + i] =
             facts->descr ? 2 * facts->descr->type_num + !facts->ndim : (npy_intp)Py_TYPE(op->operands[i]);
     }
-    if ((op->typed = memo_get(&op->hook->typed_ops, key, sizeof key)))
+    if ((op->typed = (TypedOp *)memo_get(&op->hook->typed_ops, key, sizeof key)))
         return 0;
     PyObject *operands = as_tuple(op->operands, op->count);
     if (!operands)
         return -1;
-    op->typed = ask((PyObject *)op->dispatcher, names.typed, 5, op->hook->place, op->spelling, operands,
+    op->typed = (TypedOp *)ask((PyObject *)op->dispatcher, names.typed, 5, op->hook->place, op->spelling, operands,
                     op->target, key[2] ? op->operands[1] : NULL);
     Py_DECREF(operands);
-    return op->typed ? memo_put(&op->hook->typed_ops, key, sizeof key, op->typed) : -1;
+    return op->typed ? memo_put(&op->hook->typed_ops, key, sizeof key, (PyObject *)op->typed) : -1;
 }
 
-static int fits(PyObject *scalar, PyObject *limits)
+static int fits(PyObject *scalar, PyObject *lowest, PyObject *highest)
 {
-    if (limits == Py_None)
+    if (highest == Py_None)
         return 1;
-    if (PyLong_CheckExact(scalar) && is_small_number(scalar) && PyFloat_CheckExact(FIELD(limits, 1)))
-        return fabs((double)small_number(scalar)) <= PyFloat_AS_DOUBLE(FIELD(limits, 1));
+    if (PyLong_CheckExact(scalar) && is_small_number(scalar) && PyFloat_CheckExact(highest))
+        return fabs((double)small_number(scalar)) <= PyFloat_AS_DOUBLE(highest);
     if (!PyFloat_CheckExact(scalar) && !PyComplex_CheckExact(scalar))
-        return PyObject_RichCompareBool(scalar, FIELD(limits, 0), Py_GE) == 1 &&
-               PyObject_RichCompareBool(scalar, FIELD(limits, 1), Py_LE) == 1;
+        return PyObject_RichCompareBool(scalar, lowest, Py_GE) == 1 &&
+               PyObject_RichCompareBool(scalar, highest, Py_LE) == 1;
     Py_complex value = PyComplex_AsCComplex(scalar);
-    double largest = PyFloat_AsDouble(FIELD(limits, 1));
+    double largest = PyFloat_AsDouble(highest);
     return (!isfinite(value.real) || fabs(value.real) <= largest) &&
            (!isfinite(value.imag) || fabs(value.imag) <= largest);
 }
@@ -255,51 +258,45 @@ static int is_well_behaved(PyObject *object)
             !PyDataType_METADATA(PyArray_DESCR((PyArrayObject *)object)));
 }
 
-static PyObject *check_operands(const Op *op)
+static PyObject *check_operands(const Candidate *op)
 {
-    PyObject *limits = FIELD(op->typed, TYPED_LIMITS);
-    int sensitive = FLAG(op->typed, TYPED_STRIDE_SENSITIVE), whole_from = NUMBER(op->typed, TYPED_WHOLE_FROM);
+    int sensitive = op->typed->stride_sensitive, whole_from = op->typed->whole_from;
     if (op->reused >= 0 &&
-        op->facts[op->reused].descr->type_num != ((PyArray_Descr *)FIELD(op->typed, TYPED_DTYPE))->type_num)
-        return shared.NUMPY_RAISES;
+        op->facts[op->reused].descr->type_num != op->typed->dtype->type_num)
+        return reasons.NUMPY_RAISES;
     if (sensitive && has_stride(op->target, 0))
-        return shared.REVERSED;
+        return reasons.REVERSED;
     if (sensitive && op->target && op->size == 1) /* NumPy's loop takes that for a reduction */
-        return shared.SMALL;
-    for (int i = 0; i < PyTuple_GET_SIZE(limits); i++) {
+        return reasons.SMALL;
+    for (int i = 0; i < PyTuple_GET_SIZE(op->typed->highest); i++) {
         const Facts *facts = &op->facts[i];
-        if (!facts->ndim && !fits(op->operands[i], FIELD(limits, i)))
-            return PyErr_Occurred() ? NULL : shared.SCALAR_DOES_NOT_FIT;
+        if (!facts->ndim && !fits(op->operands[i], ITEM(op->typed->lowest, i), ITEM(op->typed->highest, i)))
+            return PyErr_Occurred() ? NULL : reasons.SCALAR_DOES_NOT_FIT;
         if (sensitive && has_stride(op->operands[i], 0))
-            return shared.REVERSED;
+            return reasons.REVERSED;
         if (i >= whole_from && facts->ndim &&
             (facts->size != op->size || op->size == 1 || has_stride(op->operands[i], 1)))
-            return shared.BROADCAST_PARAMETER;
+            return reasons.BROADCAST_PARAMETER;
     }
-    PyObject *check = FIELD(op->typed, TYPED_VET),
+    PyObject *check = op->typed->check,
              *reason = check == Py_None ? Py_NewRef(check) : ask(check, NULL, 0);
     Py_XDECREF(reason); /* reasons are constants */
     return reason;
 }
 
 /* Whether an operand is, or is being computed from, data on a device. */
-static int is_on_device(const Op *op)
+static int is_on_device(const Candidate *op)
 {
-    for (int i = 0; thread.residency && i <= op->count; i++) {
-        PyObject *object = i < op->count ? op->operands[i] : op->target;
-        if (object && Py_IS_TYPE(object, &DeferredType))
+    if (!thread.residency)
+        return 0;
+    for (int i = 0; i < op->count; i++)
+        if (op->facts[i].kind == DEFERRED)
             return 1;
-        if (object && PyArray_CheckExact(object)) {
-            PyObject *held = ask(thread.residency, names.holds, 1, object);
-            Py_XDECREF(held); /* a bool */
-            if (held != Py_False)
-                return held ? 1 : -1;
-        }
-    }
-    return 0;
+    int found = is_resident(op->operands, op->count);
+    return found || !op->target ? found : is_resident(&op->target, 1);
 }
 
-static int has_chunked_operand(const Op *op)
+static int has_chunked_operand(const Candidate *op)
 {
     int found = 0;
     for (int i = 0; PyTuple_GET_SIZE(op->dispatcher->chunked_types) && i < op->count; i++)
@@ -308,43 +305,43 @@ static int has_chunked_operand(const Op *op)
 }
 
 /* Why the op must run on NumPy now, or None. A borrowed reference. */
-static PyObject *check(Op *op)
+static PyObject *check(Candidate *op)
 {
     PyObject *reason = broadcast(op);
     if (reason != Py_None)
         return reason;
     if (op->size == 0 || op->ndim == 0 || !op->dispatcher->accelerates)
-        return shared.SMALL;
+        return reasons.SMALL;
     if (op->size < op->dispatcher->min_size && !has_chunked_operand(op)) {
         int on_device = is_on_device(op);
         if (on_device <= 0)
-            return on_device ? NULL : shared.SMALL;
+            return on_device ? NULL : reasons.SMALL;
     }
     for (int i = 0; i <= op->count; i++)
         if (!is_well_behaved(i < op->count ? op->operands[i] : op->target))
-            return shared.UNUSUAL_MEMORY;
+            return reasons.UNUSUAL_MEMORY;
     if (may_alias(op->target, op->operands, op->count))
-        return shared.TWO_MAPS;
+        return reasons.TWO_MAPS;
     if (!thread.pending && (reason = check_warnings()) != Py_None)
         return reason;
     if (find_typed(op) < 0)
         return NULL;
-    reason = FIELD(op->typed, TYPED_REFUSAL);
+    reason = op->typed->refusal;
     return reason != Py_None ? reason : check_operands(op);
 }
 
 /* Whether NumPy cannot run over it in one loop. */
-static int is_awkward_for(const Op *op, PyObject *operand)
+static int is_awkward_for(const Candidate *op, PyObject *operand)
 {
     PyArrayObject *array = (PyArrayObject *)operand;
     return op->ndim > 1 && operand && PyArray_CheckExact(operand) && PyArray_NDIM(array) &&
            (PyArray_NDIM(array) < op->ndim || !PyArray_ISONESEGMENT(array) || size_of(array) != op->size);
 }
 
-static PyObject *defer(Op *op)
+static PyObject *defer(Candidate *op)
 {
     int ops = 1, awkward_ops = 0, is_awkward = is_awkward_for(op, op->target);
-    double seconds = PyFloat_AS_DOUBLE(FIELD(op->typed, TYPED_SECONDS));
+    double seconds = op->typed->seconds;
     for (int i = 0, room = MAX_KERNEL_OPS - 1; i < op->count; i++) {
         /* A smaller operand is computed once, and not again for each element that it is broadcast to. */
         Deferred *operand = op->facts[i].kind == DEFERRED ? (Deferred *)op->operands[i] : NULL;
@@ -371,13 +368,13 @@ static PyObject *defer(Op *op)
         return NULL;
     deferred->hook = (Hook *)Py_NewRef(op->hook);
     deferred->dispatcher = (Dispatcher *)Py_NewRef(op->dispatcher);
-    deferred->spelling = Py_NewRef(op->spelling);
-    deferred->typed = Py_NewRef(op->typed);
+    deferred->spelling = (OpSpelling *)Py_NewRef(op->spelling);
+    deferred->typed = (TypedOp *)Py_NewRef(op->typed);
     deferred->value = NULL;
     deferred->record = Py_XNewRef(op->record);
     deferred->count = op->count;
     deferred->ops = ops;
-    deferred->awkward_ops = awkward_ops + (is_awkward || FLAG(op->typed, TYPED_REDUCES));
+    deferred->awkward_ops = awkward_ops + (is_awkward || op->typed->reduces);
     deferred->seconds = seconds;
     deferred->reused = op->reused;
     deferred->ndim = op->ndim;
@@ -389,8 +386,8 @@ static PyObject *defer(Op *op)
     for (int i = 0; i < MAX_OPERANDS; i++)
         deferred->operands[i] = i < op->count ? op->operands[i] : NULL;
     op->count = 0;
-    thread.effort.hooks += HOOKS_PER_DEFERRAL;
-    if (op->hook->may_defer && op->dispatcher->fuses && !op->target && !FLAG(op->typed, TYPED_REDUCES)) {
+    thread.effort.hooks += costs.HOOKS_PER_DEFERRAL;
+    if (op->hook->may_defer && op->dispatcher->fuses && !op->target && !op->typed->reduces) {
         add_pending(deferred);
         return (PyObject *)deferred;
     }
@@ -399,13 +396,13 @@ static PyObject *defer(Op *op)
     return value;
 }
 
-static PyObject *run_now(Op *op, PyObject *reason, int in_place)
+static PyObject *run_now(Candidate *op, PyObject *reason, int in_place)
 {
     for (int i = 0; i < op->count; i++)
         if (force(op, i) < 0)
             return NULL;
     Call call = {op->spelling, NULL, op->operands, op->count, NULL, op->target, op->reused, in_place, op->record};
-    return run_on_numpy(op->hook, op->dispatcher, &call, reason);
+    return run_call(op->hook, op->dispatcher, &call, reason);
 }
 
 /* No operand is an array that we handle. */
@@ -424,7 +421,7 @@ static PyObject *apply_to_others(Hook *hook, Call *call, int has_foreign)
 
 /* Applies a spelling to its operands, of which any may be a Deferred. The result goes to `target`, if
  * given. `in_place` stands for an augmented assignment, whatever the first operand is. */
-PyObject *apply(Hook *hook, PyObject *spelling, PyObject *const *args, int count, PyObject *target, int in_place)
+PyObject *apply(Hook *hook, OpSpelling *spelling, PyObject *const *args, int count, PyObject *target, int in_place)
 {
     Call call = {spelling, NULL, args, count, NULL, target, -1, in_place};
     int kinds = target ? 1 << kind_of(target) : 0, has_own = 0;
@@ -437,8 +434,8 @@ PyObject *apply(Hook *hook, PyObject *spelling, PyObject *const *args, int count
         return apply_to_others(hook, &call, kinds & 1 << FOREIGN);
 
     PyObject *result = NULL;
-    Op op; /* large, so only what is read gets set */
-    op.hook = hook, op.spelling = spelling, op.target = target, op.typed = op.record = NULL, op.reused = -1;
+    Candidate op; /* large, so only what is read gets set */
+    op.hook = hook, op.spelling = spelling, op.target = target, op.typed = NULL, op.record = NULL, op.reused = -1;
     if (!(op.dispatcher = dispatcher_for(spelling)))
         return NULL;
     int is_plain = !target || kind_of(target) == ARRAY;
@@ -469,10 +466,10 @@ PyObject *apply(Hook *hook, PyObject *spelling, PyObject *const *args, int count
         call.args = op.operands;
         result = failed    ? NULL
                  : has_own ? apply_to_others(hook, &call, 1)
-                           : run_now(&op, shared.NOT_PLAIN, in_place);
+                           : run_now(&op, reasons.NOT_PLAIN, in_place);
     }
     else {
-        int fusable = NUMBER(spelling, FORM_ROUTE) == ROUTE_FUSABLE;
+        int fusable = spelling->is_fusable;
         PyObject *reason = fusable ? check(&op) : NULL;
         if (reason == Py_None)
             result = defer(&op);

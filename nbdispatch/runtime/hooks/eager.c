@@ -1,4 +1,4 @@
-/* Running one op at once on NumPy, as the user wrote it, and counting it. */
+/* Running one op at once: on a backend that takes it as a call, or on NumPy as the user wrote it. */
 #include "hooks.h"
 
 #define COMPARISON(name, code) \
@@ -72,11 +72,11 @@ PyObject *perform(const Call *call)
         return product;
     if (call->callee)
         return PyObject_Vectorcall(call->callee, args, call->nargs, call->kwnames);
-    if (call->spelling == shared.setitem)
+    if (call->spelling == SETITEM)
         return PyObject_SetItem(call->target, Py_Ellipsis, args[0]) < 0 ? NULL : Py_NewRef(call->target);
-    int index = NUMBER(call->spelling, FORM_OPERATOR);
+    int index = call->spelling->operator;
     if (index < 0) {
-        PyObject *function = FIELD(call->spelling, FORM_FUNCTION);
+        PyObject *function = call->spelling->function;
         return call->target ? call_with_out(function, call)
                             : PyObject_Vectorcall(function, args, call->nargs, NULL);
     }
@@ -101,7 +101,7 @@ static int has_other_warnings(const Call *call)
     for (Py_ssize_t i = 0; i < call->nargs; i++)
         if (PyArray_Check(call->args[i]) && size_of((PyArrayObject *)call->args[i]) == 0)
             return 1;
-    return NUMBER(call->spelling, FORM_ROUTE) == ROUTE_FUSABLE && NUMBER(call->spelling, FORM_ARITY) == 0;
+    return call->spelling->is_fusable && call->spelling->arity == 0;
 }
 
 PyObject *perform_in_order(Hook *hook, const Call *call)
@@ -126,25 +126,24 @@ static int is_argument(const Call *call, PyObject *object)
     return 0;
 }
 
-/* The dispatcher answers with a result and the name of the backend that made it, or with the reason to run on
- * NumPy, having brought home what that needs. */
-static PyObject *offer(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason, int decomposes)
+/* Where the outcome is a reason to run on NumPy, the dispatcher has brought home what that needs. */
+static Outcome *offer(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason, int decomposes)
 {
     PyObject *args = as_tuple(call->args, argument_count(call));
     if (!args)
         return NULL;
     int reused = thread.residency || !PyTuple_GET_SIZE(dispatcher->chunked_types) ? call->reused : -1;
     PyObject *written = reused >= 0 ? call->args[reused] : call->in_place ? call->args[0] : call->target;
-    PyObject *answer = ask((PyObject *)dispatcher, names.offer, 7, hook->place, call->spelling, args,
+    PyObject *answer = ask((PyObject *)dispatcher, names.run_call, 7, hook->place, call->spelling, args,
                            call->kwnames, written, reason, decomposes ? Py_True : Py_False);
     Py_DECREF(args);
-    return answer;
+    return (Outcome *)answer;
 }
 
 static PyObject *timed(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason,
                        long long bytes, npy_intp largest)
 {
-    int is_view = NUMBER(call->spelling, FORM_ROUTE) == ROUTE_VIEW;
+    int is_view = call->spelling->is_view;
     /* Looked up first, so that `--strict` raises before the op runs. */
     Counter *counter = NULL;
     if (largest >= 0 && !is_view && !(counter = find_counter(hook, dispatcher, call->spelling, reason)))
@@ -169,7 +168,7 @@ static PyObject *timed(Hook *hook, Dispatcher *dispatcher, const Call *call, PyO
         Py_XDECREF(descr);
     }
     if (!counter && largest < dispatcher->min_size)
-        reason = shared.SMALL;
+        reason = reasons.SMALL;
     thread.effort.gains += !dispatcher->adaptive && largest >= dispatcher->min_size;
     if ((!counter && !(counter = find_counter(hook, dispatcher, call->spelling, reason))) ||
         count(counter, bytes, seconds) < 0)
@@ -179,7 +178,7 @@ done:
     return result;
 }
 
-/* The small views of a may_defer array are read-only ndarrays, and a store into one is the backend's to do. */
+/* The small views of a chunked array are read-only ndarrays, and a store into one is the backend's to do. */
 static int may_be_chunked(Dispatcher *dispatcher, PyObject *operand)
 {
     return PyArray_CheckExact(operand) ? !is_writable(operand) : is_chunked_array(dispatcher, operand);
@@ -191,69 +190,66 @@ static int may_be_large(Dispatcher *dispatcher, const Call *call, npy_intp large
     if (!PyTuple_GET_SIZE(dispatcher->chunked_types))
         return 0;
     int found =
-        NUMBER(call->spelling, FORM_ROUTE) == ROUTE_NUMPY && (double)largest * largest >= dispatcher->min_size;
+        !call->spelling->is_fusable && !call->spelling->is_view && (double)largest * largest >= dispatcher->min_size;
     for (Py_ssize_t i = 0; i < argument_count(call); i++)
         found |= may_be_chunked(dispatcher, call->args[i]);
     return found || (call->target && may_be_chunked(dispatcher, call->target));
 }
 
+/* Whether a backend has a decomposition of the op, and the call is large enough for that to pay. */
 static int suits_decomposition(Dispatcher *dispatcher, const Call *call, npy_intp largest)
 {
-    int measure = NUMBER(call->spelling, FORM_RECIPE_SIZE);
+    OpSpelling *spelling = call->spelling;
     double size = (double)largest;
-    if (measure == NO_RECIPE || largest < 0)
-        return 0;
-    if (measure != BY_LARGEST && !call->target) {
+    if ((spelling->is_outer || spelling->is_indexing) && !call->target) {
         if (call->nargs < 2 || !PyArray_CheckExact(call->args[0]) || !PyArray_CheckExact(call->args[1]))
             return 0;
-        if (call->spelling == shared.setitem && !is_writable(call->args[0]))
+        if (spelling == SETITEM && !is_writable(call->args[0]))
             return 0;
         PyArrayObject *first = (PyArrayObject *)call->args[0], *second = (PyArrayObject *)call->args[1];
         size = (double)size_of(second);
-        for (int axis = measure == BY_PRODUCT ? 0 : PyArray_NDIM(second); axis < PyArray_NDIM(first); axis++)
+        for (int axis = spelling->is_outer ? 0 : PyArray_NDIM(second); axis < PyArray_NDIM(first); axis++)
             size *= (double)PyArray_DIM(first, axis);
     }
-    return size >= dispatcher->decomposition_size;
+    return size >= dispatcher->decomposition_size && PySet_Contains(dispatcher->decomposed, spelling->op) == 1;
 }
 
 /* Without a `reason`, it is the arrays' size or else the spelling's own. */
-PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason)
+PyObject *run_call(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason)
 {
     npy_intp largest = -1;
     long long bytes = 0;
-    thread.effort.hooks += HOOKS_PER_COUNTED_CALL;
+    thread.effort.hooks += costs.HOOKS_PER_COUNTED_CALL;
     for (Py_ssize_t i = 0; i < argument_count(call); i++)
         bytes += bytes_of(call->args[i], &largest);
-    if ((!reason || reason == shared.NOT_PLAIN) && largest >= 0 && largest < dispatcher->min_size)
-        reason = shared.SMALL;
+    if ((!reason || reason == reasons.NOT_PLAIN) && largest >= 0 && largest < dispatcher->min_size)
+        reason = reasons.SMALL;
     else if (!reason)
-        reason = FIELD(call->spelling, FORM_REASON);
+        reason = call->spelling->reason;
     int decomposes = suits_decomposition(dispatcher, call, largest);
     if (!thread.residency && !decomposes &&
-        (!dispatcher->offers || (reason == shared.SMALL && !may_be_large(dispatcher, call, largest))))
+        (!dispatcher->takes_calls || (reason == reasons.SMALL && !may_be_large(dispatcher, call, largest))))
         return timed(hook, dispatcher, call, reason, bytes, largest);
-    PyObject *written = call->target || call->spelling != shared.setitem ? call->target : call->args[0];
+    PyObject *written = call->target || call->spelling != SETITEM ? call->target : call->args[0];
     if (may_alias(written, call->args, argument_count(call)))
-        reason = shared.TWO_MAPS;
+        reason = reasons.TWO_MAPS;
     double start = now();
-    PyObject *answer = offer(hook, dispatcher, call, reason, decomposes);
-    if (answer && PyTuple_Check(answer)) {
+    Outcome *outcome = offer(hook, dispatcher, call, reason, decomposes);
+    PyObject *result = NULL;
+    if (outcome && outcome->reason != Py_None)
+        result = timed(hook, dispatcher, call, outcome->reason, bytes, largest);
+    else if (outcome && record_ran(call->record, outcome->backend, now() - start) == 0) {
         thread.effort.gains++;
-        Py_SETREF(answer, record_ran(call->record, FIELD(answer, 1), now() - start) < 0
-                              ? NULL
-                              : Py_NewRef(FIELD(answer, 0)));
+        result = Py_NewRef(outcome->result);
     }
-    else if (answer) {
-        PyObject *result = timed(hook, dispatcher, call, answer, bytes, largest);
-        if (result && !PyUnicode_CheckExact(answer)) { /* the device failed at what NumPy can do */
-            PyObject *learned = ask(answer, names.confirm, 0);
-            Py_XDECREF(learned);
-            if (!learned)
-                Py_CLEAR(result);
-        }
-        Py_SETREF(answer, result);
+    if (result && outcome->on_success != Py_None) {
+        PyObject *done = ask(outcome->on_success, NULL, 0);
+        Py_XDECREF(done);
+        if (!done)
+            Py_CLEAR(result);
     }
-    return leave_device(hook, answer);
+    Py_XDECREF(outcome);
+    return leave_device(hook, result);
 }
 
 int tell_residency(Hook *hook, PyObject *method, PyObject *first, PyObject *second)

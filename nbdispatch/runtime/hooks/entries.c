@@ -1,14 +1,10 @@
 /* Callables that lead into a call hook: a callee with `*args`, and an `@nd.dispatch` function. */
 #include "hooks.h"
 
-/* An argument of this size brings the hooks back to a function that runs as written. */
-#define SURELY_LARGE 32768
-
 typedef struct {
     PyObject_HEAD
-    PyObject *hook, *callee;
-    Dispatcher *outer; /* that of an entry's latest caller */
-    PyObject *scope;   /* what `scoped` gave for it */
+    PyObject *hook, *guarded_hook, *callee;
+    Dispatcher *outer, *inner; /* that of an entry's latest caller, and what `scoped` gave for it */
     Tiering tiering;
 } Bound;
 
@@ -37,7 +33,7 @@ static PyObject *make(PyTypeObject *type, PyObject *hook, PyObject *callee)
 
 HOOK(bind_hook)
 {
-    return make(&BoundType, ((Hook *)self)->detail, args[0]);
+    return make(&BoundType, ((Hook *)self)->call, args[0]);
 }
 
 /* Python names the callee in its errors about unpacking arguments. */
@@ -61,9 +57,10 @@ static void dealloc(Bound *bound)
 {
     PyObject_GC_UnTrack(bound);
     Py_XDECREF(bound->hook);
+    Py_XDECREF(bound->guarded_hook);
     Py_XDECREF(bound->callee);
     Py_XDECREF(bound->outer);
-    Py_XDECREF(bound->scope);
+    Py_XDECREF(bound->inner);
     Py_TYPE(bound)->tp_free(bound);
 }
 
@@ -79,56 +76,53 @@ PyTypeObject BoundType = {
     .tp_str = (reprfunc)bound_str,
 };
 
-static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
-{
-    PyObject *function;
-    return PyArg_ParseTuple(args, "O", &function) ? make(type, Py_None, function) : NULL;
-}
-
-/* A new reference to the dispatcher that the function runs under, and the call hook to go with it. */
-static PyObject *entry_scope(Bound *entry)
+/* A new reference to the dispatcher that the function runs under. */
+static Dispatcher *entry_dispatcher(Bound *entry)
 {
     Dispatcher *outer = current_dispatcher();
     if (!outer)
         return NULL;
-    PyObject *scope =
-        outer == entry->outer ? Py_NewRef(entry->scope) : ask((PyObject *)entry, names.scoped, 1, outer);
-    if (scope && scope != entry->scope) {
-        Dispatcher *old_outer = entry->outer;
+    Dispatcher *inner = (Dispatcher *)(outer == entry->outer ? Py_NewRef(entry->inner)
+                                                             : ask((PyObject *)entry, names.scoped, 1, outer));
+    if (inner && outer != entry->outer) {
+        Dispatcher *old_outer = entry->outer, *old_inner = entry->inner;
         entry->outer = (Dispatcher *)Py_NewRef(outer);
+        entry->inner = (Dispatcher *)Py_NewRef(inner);
         tiering_start(&entry->tiering);
-        Py_XSETREF(entry->scope, Py_NewRef(scope));
         Py_XDECREF(old_outer);
+        Py_XDECREF(old_inner);
     }
     Py_DECREF(outer);
-    return scope;
+    return inner;
 }
 
 static int entry_uses_hooks(Bound *entry, Dispatcher *dispatcher, PyObject *args)
 {
-    npy_intp large = dispatcher->adaptive ? SURELY_LARGE : dispatcher->min_size;
+    npy_intp large = dispatcher->adaptive ? costs.SURELY_LARGE : dispatcher->min_size;
     for (Py_ssize_t i = 0; entry->tiering.as_written_until && i < PyTuple_GET_SIZE(args); i++)
-        if (PyArray_CheckExact(FIELD(args, i)) && size_of((PyArrayObject *)FIELD(args, i)) >= large)
+        if (PyArray_CheckExact(ITEM(args, i)) && size_of((PyArrayObject *)ITEM(args, i)) >= large)
             tiering_start(&entry->tiering);
     return tiering_uses_hooks(&entry->tiering);
 }
 
 static PyObject *entry_call(Bound *entry, PyObject *args, PyObject *kwargs)
 {
-    PyObject *scope = entry_scope(entry), *result = NULL;
-    PyObject *token = scope ? PyContextVar_Set(shared.scope, FIELD(scope, 0)) : NULL;
+    if (!entry->callee)
+        return PyErr_Format(PyExc_TypeError, "this entry has no function");
+    Dispatcher *dispatcher = entry_dispatcher(entry);
+    PyObject *token = dispatcher ? PyContextVar_Set(shared.scope, (PyObject *)dispatcher) : NULL, *result = NULL;
     if (token) {
-        result = entry_uses_hooks(entry, (Dispatcher *)FIELD(scope, 0), args)
-                     ? call_through(FIELD(scope, recorder() ? 2 : 1), entry->callee, args, kwargs)
-                     : PyObject_Call(entry->callee, args, kwargs);
+        PyObject *hook = dispatcher->has_device || recorder() ? entry->guarded_hook : entry->hook;
+        result = entry_uses_hooks(entry, dispatcher, args) ? call_through(hook, entry->callee, args, kwargs)
+                                                           : PyObject_Call(entry->callee, args, kwargs);
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);
         PyContextVar_Reset(shared.scope, token);
         Py_DECREF(token);
         PyErr_Restore(type, value, traceback);
-        result = barrier_after((Hook *)FIELD(scope, 1), result);
+        result = barrier_after((Hook *)entry->hook, result);
     }
-    Py_XDECREF(scope);
+    Py_XDECREF(dispatcher);
     return result;
 }
 
@@ -137,21 +131,26 @@ static PyObject *entry_get(PyObject *entry, PyObject *instance, PyObject *owner)
     return instance && instance != Py_None ? PyMethod_New(entry, instance) : Py_NewRef(entry);
 }
 
-static PyObject *entry_retarget(Bound *entry, PyObject *function)
+static PyObject *entry_retarget(Bound *entry, PyObject *args)
 {
+    PyObject *function, *hook, *guarded_hook;
+    if (!PyArg_ParseTuple(args, "OO!O!", &function, &HookType, &hook, &HookType, &guarded_hook))
+        return NULL;
     Py_CLEAR(entry->outer); /* so that `scoped` is asked again */
-    Py_SETREF(entry->callee, Py_NewRef(function));
+    Py_XSETREF(entry->hook, Py_NewRef(hook));
+    Py_XSETREF(entry->guarded_hook, Py_NewRef(guarded_hook));
+    Py_XSETREF(entry->callee, Py_NewRef(function));
     Py_RETURN_NONE;
 }
 
-static PyMethodDef entry_methods[] = {{"_retarget", (PyCFunction)entry_retarget, METH_O}, {NULL}};
+static PyMethodDef entry_methods[] = {{"_retarget", (PyCFunction)entry_retarget, METH_VARARGS}, {NULL}};
 
 PyTypeObject EntryType = {
     PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "nbdispatch.runtime._hooks.Entry",
     .tp_basicsize = sizeof(Bound),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_BASETYPE,
-    .tp_new = entry_new,
+    .tp_new = PyType_GenericNew,
     .tp_dealloc = (destructor)dealloc,
     .tp_traverse = (traverseproc)traverse,
     .tp_call = (ternaryfunc)entry_call,

@@ -22,25 +22,7 @@
 #define MAX_OPERANDS 3
 #define MAX_KERNEL_OPS 40
 
-/* The named tuples of `records.py`, by position. */
-enum { FORM_FUNCTION, FORM_ROUTE, FORM_ARITY, FORM_OPERATOR, FORM_REASON, FORM_OP, FORM_RECIPE_SIZE };
-enum { NO_RECIPE, BY_LARGEST, BY_PRODUCT, BY_INDEXED };
-enum {
-    TYPED_REFUSAL,
-    TYPED_DTYPE,
-    TYPED_LIMITS,
-    TYPED_STRIDE_SENSITIVE,
-    TYPED_WHOLE_FROM,
-    TYPED_REDUCES,
-    TYPED_VET,
-    TYPED_SECONDS
-};
-enum { PLAN_LAUNCH, PLAN_REASON, PLAN_ROOT_ONLY, PLAN_SHARES, PLAN_STRETCHES };
-enum { SHARE_COUNTER, SHARE_BYTES, SHARE_TIME, SHARE_ITEM_BYTES, SHARE_SMALLER };
-enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
-#define FIELD(tuple, index) PyTuple_GET_ITEM(tuple, index)
-#define NUMBER(tuple, index) ((int)small_number(FIELD(tuple, index)))
-#define FLAG(tuple, index) (FIELD(tuple, index) == Py_True)
+#define ITEM(tuple, index) PyTuple_GET_ITEM(tuple, index)
 
 /* An int of one digit, without a call. */
 #if PY_VERSION_HEX >= 0x030C0000
@@ -53,51 +35,126 @@ enum { ROUTE_FUSABLE, ROUTE_NUMPY, ROUTE_VIEW };
 
 /* What `install` was given, and interned names. */
 #define SHARED(X) \
-    X(adopt) X(bind) X(dot) X(elides) X(errstate) X(find_twins) X(spellings) X(getitem) X(hold_warning) \
-    X(holder) X(matmul) X(numpy_scalars_elide) X(own_types) X(partial) X(pins) X(recording) X(Refusal) \
-    X(scope) X(setitem) X(squares_elide) X(check_errstate) X(warnings) X(BROADCAST_PARAMETER) X(ELEMENTS) \
-    X(NOT_PLAIN) X(NOT_WORTH_PLANNING) X(NUMPY_RAISES) X(PLAIN_COPY) X(REVERSED) X(SCALAR_DOES_NOT_FIT) \
-    X(SMALL) X(TWO_MAPS) X(UNUSUAL_MEMORY) X(WARNINGS_RAISE)
+    X(adopt) X(bind) X(check_errstate) X(dot) X(elides) X(errstate) X(getitem) X(hold_warning) X(holder) \
+    X(matmul) X(numpy_scalars_elide) X(own_types) X(partial) X(pins) X(recording) X(Refusal) X(scope) \
+    X(setitem) X(spellings) X(squares_elide) X(warnings)
+#define REASONS(X) \
+    X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) X(NOT_WORTH_PLANNING) X(NUMPY_RAISES) X(PLAIN_COPY) \
+    X(REVERSED) X(SCALAR_DOES_NOT_FIT) X(SMALL) X(TWO_MAPS) X(UNUSUAL_MEMORY) X(WARNINGS_RAISE)
+#define COSTS(X) \
+    X(double, AS_WRITTEN_SECONDS) X(double, CALL_SECONDS) X(int, FEW_PLANS) X(double, HOOK_SECONDS) \
+    X(int, HOOKS_PER_CALL) X(int, HOOKS_PER_COUNTED_CALL) X(int, HOOKS_PER_DEFERRAL) \
+    X(int, HOOKS_PER_FUNCTION) X(int, HOOKS_PER_LOOP) X(int, HOOKS_PER_TURN) X(int, HOOKS_PER_VERDICT) \
+    X(double, ITERATOR_SECONDS) X(double, LAUNCH_SECONDS) X(double, LITTLE_WORK) X(double, PRODUCT_SECONDS) \
+    X(double, SCALAR_SECONDS) X(double, SECONDS_BETWEEN_CLOCKS) X(int, SURELY_LARGE) \
+    X(int, TIMES_MORE_WHEN_CHANGING) X(double, TOLERATED_OVERHEAD) X(double, VIEW_SECONDS) \
+    X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD)
 #define NAMES(X) \
     X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \
-    X(before_set) X(before_use) X(begin) X(confirm) X(dtype) X(end) X(error) X(fget) X(filters) X(func) \
-    X(holds) X(keywords) X(note_callback) X(note_operator) X(numpy) X(offer) X(out) X(pinned) X(plan) \
-    X(ran) X(read) X(scoped) X(shape) X(typed) X(counter) X(took)
+    X(before_set) X(before_use) X(begin) X(counter) X(dtype) X(end) X(error) X(fget) X(filters) X(func) \
+    X(holds) X(keywords) X(note_callback) X(note_operator) X(numpy) X(out) X(pinned) X(plan_kernel) X(ran) \
+    X(read) X(run_call) X(scoped) X(shape) X(took) X(typed)
 #define DECLARE(name) PyObject *name;
+#define DECLARE_COST(type, name) type name;
 extern struct Shared {
     SHARED(DECLARE)
 } shared;
+extern struct Reasons {
+    REASONS(DECLARE)
+} reasons;
+extern struct Costs {
+    COSTS(DECLARE_COST)
+} costs;
 extern struct Names {
     NAMES(DECLARE)
 } names;
+#define GETITEM ((OpSpelling *)shared.getitem)
+#define SETITEM ((OpSpelling *)shared.setitem)
+#define is_reason(object) Py_IS_TYPE(object, Py_TYPE(reasons.SMALL))
 
 /* Values by key, with the latest at hand. */
 typedef struct {
     PyObject *entries, *key, *value;
 } Memo;
 
+/* records.c: the types that Python fills in. `_hooks.pyi` says what their members mean. */
+PyObject *record_new(PyTypeObject *type, PyObject *args, PyObject *kwargs);
+int record_init(PyObject *record, PyObject *args, PyObject *kwargs);
+void record_dealloc(PyObject *record);
+#define MEMBER(type, name) \
+    {#name, \
+     _Generic(((type *)0)->name, char: T_BOOL, int: T_INT, long: T_LONG, long long: T_LONGLONG, \
+              double: T_DOUBLE, default: T_OBJECT), \
+     offsetof(type, name)}
+#define TYPE(type, ...) \
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "nbdispatch.runtime._hooks." #type, \
+    .tp_basicsize = sizeof(type), .tp_new = record_new, .tp_members = (PyMemberDef[]){__VA_ARGS__, {NULL}}
+#define RECORD(...) TYPE(__VA_ARGS__), .tp_init = record_init, .tp_dealloc = record_dealloc
+
 typedef struct {
     PyObject_HEAD
-    npy_intp min_size, serial;
-    npy_intp decomposition_size; /* from which the fused engine is offered the ops that it has decompositions for */
-    char accelerates;     /* has a backend besides NumPy */
-    char fuses;
-    char adaptive;          /* weighs its own overhead against the gain, even for arrays of `min_size` */
-    char offers;          /* has a backend that is offered the ops that are no kernels */
-    PyObject *chunked_types; /* arrays, besides ndarray, that this backend takes */
+    npy_intp min_size, serial, decomposition_size;
+    char accelerates, fuses, adaptive, has_device, takes_calls;
+    PyObject *decomposed, *chunked_types;
 } Dispatcher;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *op, *function, *reason, *attrs, *spelled;
+    int arity, operator;
+    char is_fusable, is_view, is_outer, is_indexing;
+} OpSpelling;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *refusal, *lowest, *highest, *check, *spelling, *loop, *place;
+    PyArray_Descr *dtype;
+    int whole_from;
+    char stride_sensitive, reduces;
+    double seconds;
+} TypedOp;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *launch, *reason, *fallback, *shares, *backend, *job;
+    char splits, shape_generic;
+} Plan;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *key;
+    long long calls, nbytes, stamp;
+    double seconds;
+    char sampled;
+} Counter;
+
+typedef struct {
+    PyObject_HEAD
+    Counter *counter;
+    long long nbytes, item_bytes;
+    double time;
+    PyObject *smaller;
+} Share;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *result, *backend, *reason, *on_success;
+} Outcome;
+
+typedef struct {
+    PyObject_HEAD
+    OpSpelling *spelling;
+    PyObject *operands, *out;
+} Binding;
 
 /* One operator, call, attribute or subscript in the user's source. */
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
-    PyObject *place;
-    PyObject *detail; /* an operator's spelling, an attribute's name or a guard's */
-    PyObject *extra;  /* the ndarray method of an attribute's name, an updated attribute, a call's keywords */
-    int packed;       /* its arguments come in a tuple, which has the references that the stack would have */
-    int may_defer;         /* its consumer is a hook, which takes a Deferred */
-    int guarded;      /* the code around it has barriers, so data may stay on a device */
-    int spans_lines;  /* its site does, so it may be computed while the frame is at another line */
+    PyObject *place, *name, *array_method, *keywords, *guard, *read_later, *call, *finder, *guarded_finder;
+    OpSpelling *spelling;
+    char may_defer, guarded, spans_lines;
+    int packed; /* its arguments come in a tuple, which has the references that the stack would have */
     int plans_made;
     Memo typed_ops, plans, counters, functions, bindings;
 } Hook;
@@ -107,7 +164,9 @@ typedef struct Deferred {
     PyObject_HEAD
     Hook *hook;
     Dispatcher *dispatcher;
-    PyObject *spelling, *typed, *operands[MAX_OPERANDS];
+    OpSpelling *spelling;
+    TypedOp *typed;
+    PyObject *operands[MAX_OPERANDS];
     PyObject *record; /* the recorder's instruction, or NULL */
     PyObject *value;  /* set if it was computed before its consumer came */
     int count, ops, ndim;
@@ -120,44 +179,24 @@ typedef struct Deferred {
     long long serial; /* rises in the order of evaluation */
 } Deferred;
 
-typedef struct {
-    PyObject_HEAD
-    PyObject *key;
-    long long calls, bytes, stamp;
-    double seconds;
-    int sampled;
-} Counter;
-
-/* What rewritten code costs is counted in hooks of the cheapest kind. */
-#define SECONDS_PER_HOOK 25e-9
-enum {
-    HOOKS_PER_TURN = 2,
-    HOOKS_PER_CALL = 3,
-    HOOKS_PER_DEFERRAL = 6,
-    HOOKS_PER_FUNCTION = 8,
-    HOOKS_PER_LOOP = 10,
-    HOOKS_PER_COUNTED_CALL = 12,
-};
-
+/* What rewritten code has cost, in hooks of the cheapest kind, and what it has gained. */
 typedef struct {
     long long hooks, gains;
     double saved;
 } Effort;
 
-/* Tests lower these, so that short programs go through every phase. */
-extern struct Thresholds {
-    long long hooks_per_verdict;
-    double tolerated_overhead, as_written_seconds;
-    /* A adaptive dispatcher plans a site once a plan would have saved this much there. That is less than
-     * planning takes, since what has come often is likely to come again. */
-    double worth_a_plan;
-} thresholds;
-
-/* Decides whether a loop or a function runs rewritten or as written. */
+/* Decides whether a loop or a function runs with hooks or as written. */
 typedef struct {
     Effort start;
     double started, as_written_until;
 } Tiering;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *original, *code, *note;
+    Tiering tiering;
+    int depth;
+} RewrittenFunction;
 
 typedef struct {
     Deferred *pending;          /* the latest */
@@ -183,8 +222,9 @@ typedef struct {
 extern const Operator operators[];
 enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, MATMUL }; /* the first of those */
 
-extern PyTypeObject DispatcherType, HookType, DeferredType, CounterType, RewrittenFunctionType, EntryType, BoundType,
-    PhaseType, PhasesType, TurnsType;
+extern PyTypeObject BindingType, BoundType, CounterType, DeferredType, DispatcherType, EntryType, HookType,
+    OpSpellingType, OutcomeType, PhasesType, PhaseType, PlanType, RewrittenFunctionType, ShareType, TurnsType,
+    TypedOpType;
 
 static inline OperandKind kind_of(PyObject *object)
 {
@@ -237,7 +277,7 @@ void memo_clear(Memo *memo);
 PyObject *ask(PyObject *owner, PyObject *name, int count, ...);
 PyObject *without_our_frames(PyObject *result);
 Dispatcher *current_dispatcher(void);
-Dispatcher *dispatcher_for(PyObject *spelling);
+Dispatcher *dispatcher_for(OpSpelling *spelling);
 int is_chunked_array(Dispatcher *dispatcher, PyObject *object);
 int chunked_shape(PyObject *array, npy_intp *shape);
 int is_own(PyObject *object);
@@ -250,7 +290,7 @@ int may_alias(PyObject *target, PyObject *const *operands, Py_ssize_t count);
 PyObject *as_tuple(PyObject *const *items, Py_ssize_t count);
 
 /* counters.c */
-Counter *find_counter(Hook *hook, Dispatcher *dispatcher, PyObject *spelling, PyObject *reason);
+Counter *find_counter(Hook *hook, Dispatcher *dispatcher, OpSpelling *spelling, PyObject *reason);
 int count(Counter *counter, long long bytes, double seconds);
 void mark_sampled(long long since);
 PyObject *drain(PyObject *module, PyObject *unused);
@@ -258,7 +298,7 @@ long long bytes_of(PyObject *object, npy_intp *largest);
 
 /* eager.c */
 typedef struct {
-    PyObject *spelling;
+    OpSpelling *spelling;
     PyObject *callee; /* NULL to apply the spelling to the operands */
     PyObject *const *args;
     Py_ssize_t nargs;
@@ -268,7 +308,7 @@ typedef struct {
 } Call;
 PyObject *perform(const Call *call);
 PyObject *perform_in_order(Hook *hook, const Call *call);
-PyObject *run_on_numpy(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason);
+PyObject *run_call(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason);
 int tell_residency(Hook *hook, PyObject *method, PyObject *first, PyObject *second);
 int barrier(Hook *hook);
 PyObject *barrier_after(Hook *hook, PyObject *result);
@@ -287,7 +327,7 @@ int watch(Hook *hook, PyObject *method, PyObject *first, PyObject *second);
 #define IS_WATCHED (thread.residency || recordings)
 
 /* defer.c */
-PyObject *apply(Hook *hook, PyObject *spelling, PyObject *const *args, int count, PyObject *target, int in_place);
+PyObject *apply(Hook *hook, OpSpelling *spelling, PyObject *const *args, int count, PyObject *target, int in_place);
 
 /* shortcuts.c */
 typedef struct {
@@ -312,6 +352,7 @@ typedef struct {
     npy_intp words[MAX_WORDS];
 } Flat;
 double saving_of(const Deferred *root);
+int is_resident(PyObject *const *objects, int count);
 PyObject *find_plan(Flat *flat, Deferred *root, PyObject *target);
 
 /* compute.c */
@@ -332,7 +373,7 @@ PyObject *hold_warning(PyObject *module, PyObject *give);
 /* calls.c, access.c and tiering.c: the kinds of hook */
 #define HOOK(name) PyObject *name(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *kwnames)
 PyObject *call_method(Hook *hook, PyObject *function, PyObject *const *args, Py_ssize_t nargs);
-int note_operator(Hook *hook, PyObject *spelling, PyObject *operand);
+int note_operator(Hook *hook, OpSpelling *spelling, PyObject *operand);
 HOOK(call_hook);
 HOOK(bind_hook);
 HOOK(operator_hook);

@@ -12,29 +12,18 @@ static const struct {
     KIND(phase),      KIND(guard), KIND(iterate),  {NULL},
 };
 
-static PyObject *hook_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
+static int hook_init(Hook *hook, PyObject *args, PyObject *kwargs)
 {
     const char *kind;
-    PyObject *place, *detail, *extra;
-    int may_defer, guarded, spans_lines, index = 0;
-    if (!PyArg_ParseTuple(args, "sOOOppp", &kind, &place, &detail, &extra, &may_defer, &guarded, &spans_lines))
-        return NULL;
+    if (!PyArg_ParseTuple(args, "s", &kind) || record_init((PyObject *)hook, args, kwargs) < 0)
+        return -1;
+    int index = 0;
     while (kinds[index].name && strcmp(kinds[index].name, kind) != 0)
         index++;
-    if (!kinds[index].name)
-        return PyErr_Format(PyExc_ValueError, "no hook of the kind %s", kind);
-    Hook *hook = (Hook *)type->tp_alloc(type, 0);
-    if (hook) {
-        hook->vectorcall = kinds[index].call;
-        hook->place = Py_NewRef(place);
-        hook->detail = Py_NewRef(detail);
-        hook->extra = Py_NewRef(extra);
-        hook->packed = hook->vectorcall == update_hook || (hook->vectorcall == call_hook && extra != Py_None);
-        hook->may_defer = may_defer;
-        hook->guarded = guarded;
-        hook->spans_lines = spans_lines;
-    }
-    return (PyObject *)hook;
+    if (!(hook->vectorcall = kinds[index].call))
+        PyErr_Format(PyExc_ValueError, "no hook of the kind %s", kind);
+    hook->packed = hook->vectorcall == update_hook || hook->keywords != Py_None;
+    return hook->vectorcall ? 0 : -1;
 }
 
 static void hook_dealloc(Hook *hook)
@@ -44,10 +33,7 @@ static void hook_dealloc(Hook *hook)
     memo_clear(&hook->counters);
     memo_clear(&hook->functions);
     memo_clear(&hook->bindings);
-    Py_DECREF(hook->place);
-    Py_DECREF(hook->detail);
-    Py_DECREF(hook->extra);
-    Py_TYPE(hook)->tp_free(hook);
+    record_dealloc((PyObject *)hook);
 }
 
 static PyObject *hook_enter(PyObject *hook, PyObject *unused)
@@ -59,12 +45,12 @@ static PyMethodDef hook_methods[] = {
     {"__enter__", hook_enter, METH_NOARGS}, {"__exit__", (PyCFunction)hook_exit, METH_FASTCALL}, {NULL}};
 static PyMappingMethods hook_mapping = {.mp_ass_subscript = (objobjargproc)hook_store};
 
+#define M(name) MEMBER(Hook, name)
 PyTypeObject HookType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "nbdispatch.runtime._hooks.Hook",
-    .tp_basicsize = sizeof(Hook),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
-    .tp_new = hook_new,
+    TYPE(Hook, M(place), M(spelling), M(name), M(array_method), M(keywords), M(guard), M(read_later), M(call),
+         M(finder), M(guarded_finder), M(may_defer), M(guarded), M(spans_lines)),
+    .tp_flags = Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_init = (initproc)hook_init,
     .tp_dealloc = (destructor)hook_dealloc,
     .tp_call = PyVectorcall_Call,
     .tp_methods = hook_methods,
@@ -78,26 +64,6 @@ typedef struct {
     PyObject *entries, *make;
 } Table;
 
-static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
-{
-    PyObject *entries, *make;
-    Table *table = PyArg_ParseTuple(args, "O!O", &PyDict_Type, &entries, &make)
-                       ? (Table *)type->tp_alloc(type, 0)
-                       : NULL;
-    if (table) {
-        table->entries = Py_NewRef(entries);
-        table->make = Py_NewRef(make);
-    }
-    return (PyObject *)table;
-}
-
-static void table_dealloc(Table *table)
-{
-    Py_DECREF(table->entries);
-    Py_DECREF(table->make);
-    Py_TYPE(table)->tp_free(table);
-}
-
 static PyObject *table_get(Table *table, PyObject *key)
 {
     PyObject *hook = Py_XNewRef(PyDict_GetItemWithError(table->entries, key));
@@ -108,27 +74,25 @@ static PyObject *table_get(Table *table, PyObject *key)
 }
 
 static PyMappingMethods table_mapping = {.mp_subscript = (binaryfunc)table_get};
-static PyMemberDef table_members[] = {{"entries", T_OBJECT_EX, offsetof(Table, entries), READONLY}, {NULL}};
+static PyTypeObject TableType = {RECORD(Table, MEMBER(Table, entries), MEMBER(Table, make)),
+                                 .tp_as_mapping = &table_mapping};
 
-static PyTypeObject TableType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "nbdispatch.runtime._hooks.Table",
-    .tp_basicsize = sizeof(Table),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = table_new,
-    .tp_dealloc = (destructor)table_dealloc,
-    .tp_as_mapping = &table_mapping,
-    .tp_members = table_members,
-};
-
-static PyObject *install(PyObject *module, PyObject *mapping)
+static int take(PyObject **slot, PyObject *mapping, const char *name)
 {
-#define TAKE(name) \
-    Py_XSETREF(shared.name, PyMapping_GetItemString(mapping, #name)); \
-    if (!shared.name) \
-        return NULL;
-    SHARED(TAKE)
-    Py_RETURN_NONE;
+    Py_XSETREF(*slot, PyMapping_GetItemString(mapping, name));
+    return *slot != NULL;
+}
+
+static PyObject *install(PyObject *module, PyObject *args)
+{
+    PyObject *callbacks, *all_reasons, *all_costs, *cost = NULL;
+#define TAKE_SHARED(name) &&take(&shared.name, callbacks, #name)
+#define TAKE_REASON(name) &&take(&reasons.name, all_reasons, #name)
+#define TAKE_COST(type, name) &&take(&cost, all_costs, #name) && (costs.name = (type)PyFloat_AsDouble(cost), 1)
+    int is_whole = PyArg_ParseTuple(args, "OOO", &callbacks, &all_reasons, &all_costs) SHARED(TAKE_SHARED)
+        REASONS(TAKE_REASON) COSTS(TAKE_COST);
+    Py_XDECREF(cost);
+    return is_whole && !PyErr_Occurred() ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *set_residency(PyObject *module, PyObject *residency)
@@ -147,26 +111,13 @@ static PyObject *target_may_alias(PyObject *module, PyObject *const *args, Py_ss
     return PyBool_FromLong(nargs && may_alias(args[0], args + 1, nargs - 1));
 }
 
-/* Gives those that were in force. */
-static PyObject *set_thresholds(PyObject *module, PyObject *args)
-{
-    struct Thresholds old = thresholds, new;
-    if (!PyArg_ParseTuple(args, "Lddd", &new.hooks_per_verdict, &new.tolerated_overhead, &new.as_written_seconds,
-                          &new.worth_a_plan))
-        return NULL;
-    thresholds = new;
-    return Py_BuildValue("Lddd", old.hooks_per_verdict, old.tolerated_overhead, old.as_written_seconds,
-                         old.worth_a_plan);
-}
-
 static PyMethodDef functions[] = {
     {"may_alias", (PyCFunction)target_may_alias, METH_FASTCALL},
-    {"set_thresholds", set_thresholds, METH_VARARGS},
     {"check_warnings", why_no_deferring, METH_NOARGS},
     {"hold_warning", hold_warning, METH_O},
     {"extent", extent, METH_O},
     {"count_recordings", count_recordings, METH_O},
-    {"install", install, METH_O},
+    {"install", install, METH_VARARGS},
     {"set_dispatcher", set_dispatcher, METH_O},
     {"set_residency", set_residency, METH_O},
     {"drain", drain, METH_NOARGS},
@@ -195,9 +146,9 @@ PyMODINIT_FUNC PyInit__hooks(void)
     if (!(names.name = PyUnicode_InternFromString(#name))) \
         return NULL;
     NAMES(INTERN)
-    PyTypeObject *types[] = {&DispatcherType, &HookType,  &DeferredType, &CounterType,  &RewrittenFunctionType,
-                             &EntryType,      &BoundType, &PhaseType,    &PhasesType, &TableType,
-                             &TurnsType};
+    PyTypeObject *types[] = {&BindingType, &BoundType, &CounterType, &DeferredType, &DispatcherType, &EntryType,
+                             &HookType, &OpSpellingType, &OutcomeType, &PhasesType, &PhaseType, &PlanType,
+                             &RewrittenFunctionType, &ShareType, &TableType, &TurnsType, &TypedOpType};
     PyObject *module = PyArray_ImportNumPyAPI() < 0 ? NULL : PyModule_Create(&definition);
     for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0)

@@ -90,7 +90,7 @@ static PyObject *in_order(Hook *hook, Work run, const void *work, PyObject *vari
 PyObject *numpy_in_order(Hook *hook, Work run, const void *work)
 {
     PyObject *logging = errstate_verdict();
-    if (logging && (logging == Py_None || PyUnicode_Check(logging)))
+    if (logging && (logging == Py_None || is_reason(logging)))
         return run(work);
     return logging ? in_order(hook, run, work, shared.errstate, logging) : NULL;
 }

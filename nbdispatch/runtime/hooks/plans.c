@@ -1,23 +1,12 @@
 /* Finding the plan for a tree of deferred ops, and judging when to make one. */
 #include "hooks.h"
 
-/* What NumPy spends on an op before it touches an element, without its iterator and with it. */
-#define CALL_SECONDS 0.6e-6
-#define ITERATOR_SECONDS 1.5e-6
-#define LAUNCH_SECONDS 0.4e-6
-#define WORTH_A_THREAD 40e-6
-/* Under a adaptive dispatcher, a site that has had several plans must repay each. */
-#define FEW_PLANS 8
-#define TIMES_MORE_WHEN_CHANGING 10
-/* A plan that stretches serves all work under this, or else work within a factor of 4. */
-#define LITTLE_WORK 25e-6
-
 /* The seconds that a kernel is expected to save. */
 double saving_of(const Deferred *root)
 {
     double work = (double)root->size * root->seconds;
-    int gains_by_element = root->ops > 1 || root->awkward_ops || work >= WORTH_A_THREAD;
-    return root->ops * CALL_SECONDS - LAUNCH_SECONDS + root->awkward_ops * ITERATOR_SECONDS +
+    int gains_by_element = root->ops > 1 || root->awkward_ops || work >= costs.WORTH_A_THREAD;
+    return root->ops * costs.CALL_SECONDS - costs.LAUNCH_SECONDS + root->awkward_ops * costs.ITERATOR_SECONDS +
            gains_by_element * work / 2;
 }
 
@@ -40,12 +29,11 @@ static int add_leaf(Flat *flat, PyObject *leaf)
     return flat->nleaves++;
 }
 
-/* With `nodes`, also appends each op as `sites.py` reads it: operands are leaves' numbers, or ~n for node n.
- */
+/* With `nodes`, also appends each op as the members of a `Node` of `sites.py`. */
 static int flatten(Flat *flat, Deferred *deferred, PyObject *nodes)
 {
     npy_intp refs[MAX_OPERANDS];
-    int used = (int)PyTuple_GET_SIZE(FIELD(deferred->typed, TYPED_LIMITS));
+    int used = (int)PyTuple_GET_SIZE(deferred->typed->highest);
     for (int i = 0; i < used; i++) {
         PyObject *operand = deferred->operands[i];
         if (!Py_IS_TYPE(operand, &DeferredType))
@@ -62,8 +50,8 @@ static int flatten(Flat *flat, Deferred *deferred, PyObject *nodes)
     if (!nodes)
         return 0;
     PyObject *node =
-        Py_BuildValue("ONiN", deferred->typed, PyArray_IntTupleFromIntp(used, refs), deferred->reused,
-                      PyArray_IntTupleFromIntp(deferred->ndim, deferred->shape));
+        Py_BuildValue("{sO sN si sN}", "typed", deferred->typed, "operands", PyArray_IntTupleFromIntp(used, refs),
+                      "reused", deferred->reused, "shape", PyArray_IntTupleFromIntp(deferred->ndim, deferred->shape));
     int status = node ? PyList_Append(nodes, node) : -1;
     Py_XDECREF(node);
     return status;
@@ -73,8 +61,6 @@ static int flatten_site(Flat *flat, Deferred *root, PyObject *target, PyObject *
 {
     flat->nleaves = 0;
     flat->nwords = 1;
-    /* With data on a device, even a plan for the CPU must see where its inputs are. */
-    flat->words[0] = 2 * (thread.residency != NULL) + (target != NULL);
     int status = flatten(flat, root, nodes);
     if (target)
         flat->leaves[flat->nleaves++] = target;
@@ -125,7 +111,7 @@ static int add_patterns(Flat *flat, const Deferred *root)
         flat->words[nwords++] = pattern;
     }
     flat->words[nwords] = 0;
-    for (double work = (double)root->size * root->seconds; work >= LITTLE_WORK; work /= 4)
+    for (double work = (double)root->size * root->seconds; work >= costs.LITTLE_WORK; work /= 4)
         flat->words[nwords]++;
     flat->nwords = nwords + 1;
     return 1;
@@ -138,7 +124,7 @@ static PyObject *make_plan(Deferred *root, PyObject *target)
     PyObject *leaves =
         nodes && flatten_site(&flat, root, target, nodes) == 0 ? as_tuple(flat.leaves, flat.nleaves) : NULL;
     if (leaves)
-        plan = ask((PyObject *)root->dispatcher, names.plan, 3, nodes, leaves, target);
+        plan = ask((PyObject *)root->dispatcher, names.plan_kernel, 3, nodes, leaves, target);
     Py_XDECREF(nodes);
     Py_XDECREF(leaves);
     return plan;
@@ -150,16 +136,16 @@ static PyObject *remembered_or_made(const Flat *flat, Deferred *root, PyObject *
     Hook *hook = root->hook;
     size_t size = flat->nwords * sizeof(npy_intp);
     PyObject *plan = memo_get(&hook->plans, flat->words, size);
-    if (plan && PyTuple_Check(plan))
+    if (plan && Py_IS_TYPE(plan, &PlanType))
         return plan;
-    int times = hook->plans_made < FEW_PLANS ? 1 : TIMES_MORE_WHEN_CHANGING,
+    int times = hook->plans_made < costs.FEW_PLANS ? 1 : costs.TIMES_MORE_WHEN_CHANGING,
         adaptive = root->dispatcher->adaptive;
     double missed = (plan ? PyFloat_AS_DOUBLE(plan) : 0) + saving_of(root);
-    *is_new = !adaptive || missed >= times * thresholds.worth_a_plan || thread.residency;
+    *is_new = !adaptive || missed >= times * costs.WORTH_A_PLAN || thread.residency;
     hook->plans_made += *is_new && adaptive && times == 1;
     if (plan && !*is_new) { /* a plan is near, so the code around is worth its hooks */
         thread.effort.saved +=
-            times == 1 ? saving_of(root) + root->ops * HOOKS_PER_COUNTED_CALL * SECONDS_PER_HOOK : 0;
+            times == 1 ? saving_of(root) + root->ops * costs.HOOKS_PER_COUNTED_CALL * costs.HOOK_SECONDS : 0;
         ((PyFloatObject *)plan)->ob_fval = missed;
         return plan;
     }
@@ -169,16 +155,32 @@ static PyObject *remembered_or_made(const Flat *flat, Deferred *root, PyObject *
     return plan;
 }
 
+/* Whether any of them is on a device. */
+int is_resident(PyObject *const *objects, int count)
+{
+    for (int i = 0; thread.residency && i < count; i++) {
+        PyObject *held = PyArray_CheckExact(objects[i]) ? ask(thread.residency, names.holds, 1, objects[i]) : Py_NewRef(Py_False);
+        Py_XDECREF(held); /* a bool */
+        if (held != Py_False)
+            return held ? 1 : -1;
+    }
+    return 0;
+}
+
 /* A plan, or the reason why there is none. */
 PyObject *find_plan(Flat *flat, Deferred *root, PyObject *target)
 {
     flatten_site(flat, root, target, NULL);
+    int resident = is_resident(flat->leaves, flat->nleaves);
+    if (resident < 0)
+        return NULL;
+    flat->words[0] = 2 * resident + (target != NULL);
     int nwords = flat->nwords, is_new = 0;
     PyObject *plan = NULL;
     if (!root->record && add_patterns(flat, root)) {
         if (!(plan = remembered_or_made(flat, root, target, &is_new)))
             return NULL;
-        if (!PyTuple_Check(plan) || FLAG(plan, PLAN_STRETCHES))
+        if (PyFloat_Check(plan) || ((Plan *)plan)->shape_generic)
             goto found;
         if (!is_new)
             Py_CLEAR(plan);
@@ -190,7 +192,7 @@ PyObject *find_plan(Flat *flat, Deferred *root, PyObject *target)
     else if (memo_put(&root->hook->plans, flat->words, flat->nwords * sizeof(npy_intp), plan) < 0)
         Py_CLEAR(plan);
 found:
-    if (plan && !PyTuple_Check(plan))
-        Py_SETREF(plan, Py_NewRef(shared.NOT_WORTH_PLANNING));
+    if (plan && PyFloat_Check(plan))
+        Py_SETREF(plan, Py_NewRef(reasons.NOT_WORTH_PLANNING));
     return plan;
 }

@@ -9,11 +9,6 @@
 #define PY_UFUNC_UNIQUE_SYMBOL nbdispatch_hooks_ufuncs
 #include <numpy/ufuncobject.h>
 
-/* The seconds that each saves, roughly. */
-#define VIEW_SECONDS 70e-9
-#define SCALAR_SECONDS 20e-9
-#define PRODUCT_SECONDS 1e-6
-
 #define LARGEST_PRODUCT 8192 /* it runs with the GIL held */
 
 static inline int read_integer(PyObject *object, npy_intp *value)
@@ -52,7 +47,7 @@ int find_part(Part *part, PyObject *object, PyObject *index)
         return 0;
     part->data = PyArray_BYTES(array);
     for (Py_ssize_t i = 0; i < count; i++) {
-        PyObject *item = is_tuple ? FIELD(index, i) : index;
+        PyObject *item = is_tuple ? ITEM(index, i) : index;
         if (item == Py_None) {
             part->shape[ndim] = 1;
             part->strides[ndim++] = 0;
@@ -100,7 +95,7 @@ static int holds_doubles(PyArrayObject *array)
 PyObject *read_part(const Part *part, PyObject *object)
 {
     PyArrayObject *array = (PyArrayObject *)object;
-    thread.effort.saved += part->ndim ? VIEW_SECONDS : 0;
+    thread.effort.saved += part->ndim ? costs.VIEW_SECONDS : 0;
     if (part->ndim == 0)
         return holds_doubles(array) ? new_double(*(double *)part->data)
                                     : PyArray_Scalar(part->data, PyArray_DESCR(array), object);
@@ -153,7 +148,7 @@ PyObject *scalar_arithmetic(int operator, PyObject *left, PyObject *right)
                                            : a / b;
     if (!(isfinite(result) && fabs(result) > DBL_MIN) && !(operator <= SUBTRACT && result == 0))
         return NULL;
-    thread.effort.saved += SCALAR_SECONDS;
+    thread.effort.saved += costs.SCALAR_SECONDS;
     return new_double(result);
 }
 
@@ -186,6 +181,6 @@ PyObject *vector_product(PyObject *left, PyObject *right)
     matmul->functions[loop](args, lengths, strides, matmul->data ? matmul->data[loop] : NULL);
     if (raised_flags())
         return NULL;
-    thread.effort.saved += PRODUCT_SECONDS;
+    thread.effort.saved += costs.PRODUCT_SECONDS;
     return new_double(result);
 }

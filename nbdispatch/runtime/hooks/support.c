@@ -7,6 +7,8 @@
 #define MEMO_ENTRIES 64
 
 struct Shared shared;
+struct Reasons reasons;
+struct Costs costs;
 struct Names names;
 _Thread_local ThreadState thread;
 
@@ -164,11 +166,11 @@ Dispatcher *current_dispatcher(void)
 }
 
 /* The same, unless the op is pinned. */
-Dispatcher *dispatcher_for(PyObject *spelling)
+Dispatcher *dispatcher_for(OpSpelling *spelling)
 {
     Dispatcher *dispatcher = current_dispatcher();
     PyObject *backend =
-        dispatcher && PyDict_GET_SIZE(shared.pins) ? PyDict_GetItem(shared.pins, FIELD(spelling, FORM_OP)) : NULL;
+        dispatcher && PyDict_GET_SIZE(shared.pins) ? PyDict_GetItem(shared.pins, spelling->op) : NULL;
     if (backend) {
         Py_INCREF(backend);
         Py_SETREF(dispatcher, (Dispatcher *)ask((PyObject *)dispatcher, names.pinned, 1, backend));
@@ -185,7 +187,7 @@ int is_chunked_array(Dispatcher *dispatcher, PyObject *object)
     Dispatcher *asked = dispatcher ? (Dispatcher *)Py_NewRef(dispatcher) : current_dispatcher();
     int found = 0;
     for (Py_ssize_t i = 0; asked && i < PyTuple_GET_SIZE(asked->chunked_types); i++)
-        found |= (PyObject *)Py_TYPE(object) == FIELD(asked->chunked_types, i);
+        found |= (PyObject *)Py_TYPE(object) == ITEM(asked->chunked_types, i);
     Py_XDECREF(asked);
     return found;
 }
@@ -198,7 +200,7 @@ int chunked_shape(PyObject *array, npy_intp *shape)
                    ? (int)PyTuple_GET_SIZE(lengths)
                    : -1;
     for (int axis = 0; axis < ndim; axis++)
-        if ((shape[axis] = PyNumber_AsSsize_t(FIELD(lengths, axis), NULL)) < 0)
+        if ((shape[axis] = PyNumber_AsSsize_t(ITEM(lengths, axis), NULL)) < 0)
             ndim = -1;
     Py_XDECREF(lengths);
     PyErr_Clear();
@@ -214,15 +216,15 @@ int is_own(PyObject *object)
 static int filters_raise(PyObject *filters)
 {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(filters); i++) {
-        PyObject *filter = FIELD(filters, i);
-        if (!PyTuple_Check(filter) || PyTuple_GET_SIZE(filter) != 5 || !PyUnicode_Check(FIELD(filter, 0)) ||
-            !PyType_Check(FIELD(filter, 2)))
+        PyObject *filter = ITEM(filters, i);
+        if (!PyTuple_Check(filter) || PyTuple_GET_SIZE(filter) != 5 || !PyUnicode_Check(ITEM(filter, 0)) ||
+            !PyType_Check(ITEM(filter, 2)))
             return 1;
-        if (!PyType_IsSubtype((PyTypeObject *)PyExc_RuntimeWarning, (PyTypeObject *)FIELD(filter, 2)))
+        if (!PyType_IsSubtype((PyTypeObject *)PyExc_RuntimeWarning, (PyTypeObject *)ITEM(filter, 2)))
             continue;
-        if (PyUnicode_Compare(FIELD(filter, 0), names.error) == 0)
+        if (PyUnicode_Compare(ITEM(filter, 0), names.error) == 0)
             return 1;
-        if (FIELD(filter, 1) == Py_None && FIELD(filter, 3) == Py_None && !PyObject_IsTrue(FIELD(filter, 4)))
+        if (ITEM(filter, 1) == Py_None && ITEM(filter, 3) == Py_None && !PyObject_IsTrue(ITEM(filter, 4)))
             return 0; /* matches every message, module and line, so later filters have no say */
     }
     return 0;
@@ -237,7 +239,7 @@ static int warnings_raise(void)
         return 1;
     Py_ssize_t count = PyList_GET_SIZE(filters);
     if (!known || count != PyTuple_GET_SIZE(known) ||
-        (count && memcmp(&FIELD(known, 0), &PyList_GET_ITEM(filters, 0), count * sizeof filters) != 0)) {
+        (count && memcmp(&ITEM(known, 0), &PyList_GET_ITEM(filters, 0), count * sizeof filters) != 0)) {
         PyObject *copy = PyList_AsTuple(filters);
         if (!copy) {
             PyErr_Clear();
@@ -273,35 +275,7 @@ PyObject *errstate_verdict(void)
 PyObject *check_warnings(void)
 {
     PyObject *verdict = errstate_verdict();
-    if (!verdict || PyUnicode_Check(verdict))
+    if (!verdict || is_reason(verdict))
         return verdict;
-    return verdict != Py_None && warnings_raise() ? shared.WARNINGS_RAISE : Py_None;
+    return verdict != Py_None && warnings_raise() ? reasons.WARNINGS_RAISE : Py_None;
 }
-
-static void dispatcher_dealloc(Dispatcher *dispatcher)
-{
-    Py_XDECREF(dispatcher->chunked_types);
-    Py_TYPE(dispatcher)->tp_free(dispatcher);
-}
-
-static PyMemberDef dispatcher_members[] = {
-    {"min_size", T_PYSSIZET, offsetof(Dispatcher, min_size)},
-    {"decomposition_size", T_PYSSIZET, offsetof(Dispatcher, decomposition_size)},
-    {"serial", T_PYSSIZET, offsetof(Dispatcher, serial)},
-    {"accelerates", T_BOOL, offsetof(Dispatcher, accelerates)},
-    {"fuses", T_BOOL, offsetof(Dispatcher, fuses)},
-    {"adaptive", T_BOOL, offsetof(Dispatcher, adaptive)},
-    {"offers", T_BOOL, offsetof(Dispatcher, offers)},
-    {"chunked_types", T_OBJECT_EX, offsetof(Dispatcher, chunked_types)},
-    {NULL},
-};
-
-PyTypeObject DispatcherType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "nbdispatch.runtime._hooks.Dispatcher",
-    .tp_basicsize = sizeof(Dispatcher),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_new = PyType_GenericNew,
-    .tp_dealloc = (destructor)dispatcher_dealloc,
-    .tp_members = dispatcher_members,
-};

@@ -4,11 +4,7 @@
  * body or the original one. A turn as written then costs a countdown and nothing more. */
 #include "hooks.h"
 
-#define SECONDS_BETWEEN_CLOCKS 4e-6
 #define MOST_TURNS_BETWEEN_CLOCKS 64
-
-struct Thresholds thresholds = {
-    .hooks_per_verdict = 4000, .tolerated_overhead = 0.04, .as_written_seconds = 5e-3, .worth_a_plan = 45e-6};
 
 void tiering_start(Tiering *tiering)
 {
@@ -27,16 +23,16 @@ int tiering_uses_hooks(Tiering *tiering)
         tiering_start(tiering);
     }
     long long hooks = thread.effort.hooks - tiering->start.hooks;
-    if (hooks >= 0 && hooks < thresholds.hooks_per_verdict)
+    if (hooks >= 0 && hooks < costs.HOOKS_PER_VERDICT)
         return 1;
     double time = now(), saved = thread.effort.saved - tiering->start.saved;
-    double allowed = saved + thresholds.tolerated_overhead * (time - tiering->started);
-    if (thread.effort.gains != tiering->start.gains || hooks * SECONDS_PER_HOOK <= allowed) {
+    double allowed = saved + costs.TOLERATED_OVERHEAD * (time - tiering->started);
+    if (thread.effort.gains != tiering->start.gains || hooks * costs.HOOK_SECONDS <= allowed) {
         tiering_start(tiering);
         return 1;
     }
     mark_sampled(tiering->start.hooks);
-    tiering->as_written_until = time + thresholds.as_written_seconds;
+    tiering->as_written_until = time + costs.AS_WRITTEN_SECONDS;
     return 0;
 }
 
@@ -58,17 +54,17 @@ typedef struct {
     int in_comprehension;
 } Phases;
 
-/* The hook's detail names the guard for each item, which is about to be unpacked. */
+/* The hook's guard is for each item, which is about to be unpacked. */
 static Py_NO_INLINE PyObject *next_guarded(Phase *phase)
 {
     Hook *hook = phase->hook;
     if (tell_residency(hook, names.before_next, phase->iterator, NULL) < 0)
         return NULL;
     PyObject *item = PyIter_Next(phase->iterator);
-    int is_opaque = hook->detail == names.barrier;
+    int is_opaque = hook->guard == names.barrier;
     if (item && (tell_recorder(hook, names.took, phase->iterator, item, NULL) < 0 ||
-                 (hook->detail != Py_None &&
-                  (is_opaque ? barrier(hook) : watch(hook, hook->detail, item, NULL)) < 0)))
+                 (hook->guard != Py_None &&
+                  (is_opaque ? barrier(hook) : watch(hook, hook->guard, item, NULL)) < 0)))
         Py_CLEAR(item);
     /* A generator expression that ends returns to whoever consumes it. */
     return !item && hook->may_defer ? barrier_after(hook, NULL) : item;
@@ -92,7 +88,7 @@ static Py_NO_INLINE PyObject *next_after_check(Phase *phase)
         return NULL;
     phase->is_fresh = 0;
     if (phase->with_hooks) {
-        thread.effort.hooks += HOOKS_PER_TURN;
+        thread.effort.hooks += costs.HOOKS_PER_TURN;
         phase->turns_with_hooks++;
     }
     phase->countdown = phase->with_hooks ? 0 : phase->turns_between_clocks;
@@ -117,7 +113,7 @@ static PyObject *phases_next(Phases *phases)
         return NULL;
     phase->with_hooks = !phase->tiering.as_written_until;
     if (!phase->with_hooks) {
-        double turns = SECONDS_BETWEEN_CLOCKS * phase->turns_with_hooks / (now() - phase->tiering.started + 1e-9);
+        double turns = costs.SECONDS_BETWEEN_CLOCKS * phase->turns_with_hooks / (now() - phase->tiering.started + 1e-9);
         phase->turns_between_clocks =
             turns < MOST_TURNS_BETWEEN_CLOCKS ? (int)turns : MOST_TURNS_BETWEEN_CLOCKS;
         if (barrier(phase->hook) < 0)
@@ -136,7 +132,7 @@ static PyObject *phases_next(Phases *phases)
 static PyObject *start(Hook *hook, PyObject *iterable, int in_comprehension)
 {
     PyObject *iterator = NULL;
-    thread.effort.hooks += HOOKS_PER_LOOP;
+    thread.effort.hooks += costs.HOOKS_PER_LOOP;
     if (iterable && (tell_residency(hook, names.before_next, iterable, NULL) < 0 ||
                      !(iterator = PyObject_GetIter(iterable))))
         return NULL;

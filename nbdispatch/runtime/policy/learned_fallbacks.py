@@ -1,5 +1,6 @@
 """Learned rules: work at which a backend failed and NumPy did not, and which it is not given again."""
 
+import logging
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -69,11 +70,11 @@ class Rules:
             raise ValueError(f"{os.fspath(path)} would make more than {MOST_RULES:,} rules")
         self._rules = combined
 
-    def _reason(self, backend: str, op: str, dtypes: tuple[str, ...]) -> str | None:
-        rule = self._rules.get((backend, op, dtypes))
-        return rule and f"learned rule: {rule.reason}"
+    def _find(self, key: tuple[str, str, tuple[str, ...]]) -> LearnedRule | None:
+        return self._rules.get(key)
 
     def _learn(self, rule: LearnedRule) -> None:
+        logging.getLogger("nbdispatch").info("%s is kept off %s: %s", rule.op, rule.backend, rule.reason)
         if len(self._rules) < MOST_RULES:
             self._rules[rule[:3]] = rule
 

@@ -8,3 +8,4 @@ PURPOSES = {
     "dask": "the current Dask client or Dask's local scheduler, then the fused engine",
 }
 NAMES = tuple(PURPOSES)
+NEVER_FALL_BACK = ("auto", "numpy")

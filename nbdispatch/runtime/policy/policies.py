@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from functools import cache
 from weakref import WeakValueDictionary
 
-from nbdispatch import reasons
+from nbdispatch import costs
 from nbdispatch.backends import catalogue
+from nbdispatch.backends.base import NumpyBackend
+from nbdispatch.backends.device import Device
 from nbdispatch.ops.guesses import did_you_mean
-from nbdispatch.program.ir import DType, Kernel
+from nbdispatch.program.ir import DType
 from nbdispatch.runtime.policy.names import NAMES
 
 
@@ -24,12 +26,6 @@ class Site:
     """The number of elements, after broadcasting."""
     resident: bool = False
     """Whether an operand is on the GPU."""
-
-
-def site_of(kernel: Kernel, resident: bool = False) -> Site:
-    ops = tuple(instruction.op.name for instruction in kernel.instructions)
-    dtypes = tuple(value.dtype for value in kernel.inputs if value.shape)
-    return Site(ops, dtypes, kernel.domain.size, resident)
 
 
 @dataclass(frozen=True)
@@ -49,7 +45,7 @@ class Policy:
     """Subclass it and list `rules`. What no rule sends elsewhere, or no backend can do, runs on NumPy."""
 
     rules: Sequence[Rule] = ()
-    min_size: int = 4096
+    min_size: int = costs.MIN_SIZE
     """Used when none is set."""
 
     _adaptive = False  # gives up small gains that would cost more to find than they bring
@@ -61,7 +57,7 @@ class Policy:
 
     @property
     def backends(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(rule.backend for rule in self.rules)) or ("numpy",)
+        return tuple(dict.fromkeys(rule.backend for rule in self.rules)) or (NumpyBackend.name,)
 
     def __repr__(self) -> str:
         return f"<policy {self.name}>"
@@ -70,31 +66,23 @@ class Policy:
 class _Named(Policy):
     name = ""
 
-    def __init__(self, name: str, *rules: Rule, min_size: int = 4096, device: int = 0) -> None:
+    def __init__(self, name: str, *rules: Rule, min_size: int, device: int = 0) -> None:
         self.name, self.rules, self.min_size, self._device = name, rules, min_size, device
-        self._adaptive = name == "auto"
 
 
 # No GPU: its last bits, warnings and stale memory are for a user to accept, by naming it.
-_AUTO_RULES = (
+_AUTO = _Named(
+    "auto",
     Rule(
         "NumPy stops at the first element that settles it",
         "numpy",
         lambda site: site.ops in (("any",), ("all",)),
     ),
     Rule("predicted to be fastest", "fused"),
+    min_size=costs.AUTO_MIN_SIZE,
 )
-CHOICES = frozenset(rule.reason for rule in _AUTO_RULES)
-"""Reasons that are a policy's choice, and so no fallback."""
-
+_AUTO._adaptive = True
 _users: WeakValueDictionary[str, Policy] = WeakValueDictionary()
-
-
-def is_choice(reason: str) -> bool:
-    """Whether a policy, built in or a user's, chose the backend of work with this reason."""
-    if reason in CHOICES or reason.startswith("the policy is "):
-        return True
-    return any(rule.reason == reason for policy in list(_users.values()) for rule in policy.rules)
 
 
 def check_backend(name: object) -> str:
@@ -113,32 +101,30 @@ def admit(policy: Policy) -> str:
     for rule in policy.rules:
         if not isinstance(rule, Rule):
             raise TypeError(f"the rules of {policy.name} must be nd.Rule objects, not {type(rule).__name__}")
-        if check_backend(rule.backend) == "simulated":
-            raise ValueError("a rule names the GPU as 'cupy', never as 'simulated'")
+        if real := catalogue.listing(check_backend(rule.backend)).simulates:
+            raise ValueError(f"a rule names the GPU as {real!r}, never as {rule.backend!r}")
     _users[policy.name.lower()] = policy
     return policy.name
 
 
 @cache
-def _first_and_then_fused(name: str, backend: str, min_size: int, device: int = 0) -> Policy:
-    rules = (
-        Rule(f"the policy is {name.partition(':')[0]}", backend),
-        Rule(f"{backend} left it to the CPU", "fused"),
-    )
-    return _Named(name, *rules, min_size=min_size, device=device)
-
-
-_ON_THE_CPU = {
-    "numpy": _Named("numpy", Rule(reasons.POLICY_IS_NUMPY, "numpy")),
-    "fused": _Named("fused", Rule("the policy is fused", "fused")),
-    "auto": _Named("auto", *_AUTO_RULES, min_size=8),
-}
+def _named_for(backend: str, name: str, device: int) -> Policy:
+    """That backend, and then the fused engine."""
+    listing = catalogue.listing(backend)
+    rules = [Rule(f"the policy is {listing.policy}", backend)]
+    rules += [Rule(f"{backend} left it to the CPU", listing.then)] if listing.then else []
+    return _Named(name, *rules, min_size=listing.min_size, device=device)
 
 
 def _built_in(name: str) -> Policy | None:
-    if match := re.fullmatch(r"gpu(?::([0-9]{1,4}))?", name):
-        return _first_and_then_fused(name, "cupy", 32_768, int(match[1] or 0))
-    return _first_and_then_fused(name, name, 1 << 20) if name == "dask" else _ON_THE_CPU.get(name)
+    """Those of plugins too. That of a device may end in its number."""
+    if name == _AUTO.name:
+        return _AUTO
+    match = re.fullmatch(r"(.*?)(?::([0-9]{1,4}))?", name, re.DOTALL)
+    if not match or not (backend := catalogue.first_of(match[1])):
+        return None
+    is_valid = not match[2] or issubclass(catalogue.class_of(backend), Device)
+    return _named_for(backend, name, int(match[2] or 0)) if is_valid else None
 
 
 def is_users(policy: Policy) -> bool:
@@ -149,9 +135,7 @@ def find_policy(name: str) -> Policy:
     if not isinstance(name, str):
         raise TypeError(f"a policy is a name or an nd.Policy instance, not {type(name).__name__}")
     name = name.strip().lower()
-    if policy := _built_in(name) or _users.get(name):
+    if policy := _users.get(name) or _built_in(name):
         return policy
-    if name in catalogue.plugins():
-        return _first_and_then_fused(name, name, Policy.min_size)
     hint = did_you_mean(name, NAMES, ".")
     raise ValueError(f"unknown policy {name[:40]!r}{hint} The policies are {', '.join(NAMES)}")

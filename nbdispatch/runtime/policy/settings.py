@@ -4,6 +4,9 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
+from nbdispatch.backends import catalogue
+from nbdispatch.backends.base import Backend
+from nbdispatch.reasons import Reason
 from nbdispatch.runtime.policy.policies import Policy, find_policy, is_users
 
 MOST_THREADS = 256
@@ -33,12 +36,22 @@ class Settings:
     verify: bool = False
     custom: Policy | None = None
     """The user's own policy, where `policy` is its name."""
-    insisted: str = ""
+    insisted: Reason | None = None
     """The reason, where a pin or a call's `backend=` has chosen in the policy's place."""
 
     @property
     def chosen(self) -> Policy:
         return self.custom or find_policy(self.policy)
+
+    def backend(self, name: str) -> Backend:
+        name = (self.simulate and catalogue.simulation_of(name)) or name
+        return catalogue.backend(name, self.threads, self.chosen._device)
+
+    def shortfall(self) -> str | None:
+        """Why the policy's first backend is missing, as a sentence."""
+        name = self.chosen.backends[0]
+        why = self.backend(name).missing()
+        return why and f"No {catalogue.listing(name).title}: {why.rstrip('.')}."
 
     def __post_init__(self) -> None:
         if not self.custom or self.custom.name != self.policy:
@@ -51,9 +64,10 @@ class Settings:
             raise TypeError(f"fuse must be True or False, not {self.fuse!r}")
 
 
-def for_backend(backend: str, reason: str, outer: Settings) -> dict[str, Any]:
+def for_backend(backend: str, reason: Reason, outer: Settings) -> dict[str, Any]:
     """The overrides that send every op to one backend, whatever its size."""
-    on_gpu = outer.policy if outer.policy.startswith("gpu") and not outer.custom else "gpu"
-    simulate = backend == "simulated" or (backend == "cupy" and outer.simulate)
-    policy = on_gpu if backend in ("cupy", "simulated") else backend
+    listing = catalogue.listing(backend)
+    is_same = outer.policy.partition(":")[0] == listing.policy
+    simulate = bool(listing.simulates or (outer.simulate and catalogue.simulation_of(backend)))
+    policy = outer.policy if is_same else listing.policy  # which keeps the device's number
     return {"policy": policy, "min_size": 0, "simulate": simulate, "strict": False, "insisted": reason}

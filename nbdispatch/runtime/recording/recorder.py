@@ -23,6 +23,7 @@ from nbdispatch.program.listing import (
 from nbdispatch.program.text import names_of
 from nbdispatch.program.views import outermost
 from nbdispatch.runtime import spellings
+from nbdispatch.runtime._hooks import Plan
 from nbdispatch.runtime.device import harmless
 from nbdispatch.runtime.recording.composites import CompositeCall
 from nbdispatch.runtime.recording.dependence import leaves_of
@@ -31,7 +32,6 @@ from nbdispatch.runtime.recording.reach import UNKNOWN, attribute, names_read, w
 from nbdispatch.runtime.recording.sources import globals_read
 from nbdispatch.runtime.recording.statements import Begun, Instructions
 from nbdispatch.runtime.recording.values import Unrecordable, scopes_of, unwrapped, variables
-from nbdispatch.runtime.records import Plan
 
 
 def _is_ours(callee: Any) -> bool:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch.backends import catalogue
+from nbdispatch.backends.device import Device
 from nbdispatch.program.estimates import element_seconds
 from nbdispatch.program.ir import Place, Value
 from nbdispatch.program.listing import (
@@ -20,14 +22,13 @@ from nbdispatch.program.listing import (
 from nbdispatch.program.storage import TYPES
 from nbdispatch.program.views import outermost
 from nbdispatch.runtime import spellings
+from nbdispatch.runtime._hooks import OpSpelling, Plan
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.recording.dependence import Dependence, leaves_of
 from nbdispatch.runtime.recording.values import Memory, Unrecordable, unwrapped
-from nbdispatch.runtime.records import OpSpelling, Plan
 
 _LONGEST_CONSTANT = 10_000
 _CONSTANTS = (bool, int, float, complex, str, type(None), type(...))
-_ON_A_DEVICE = ("cupy", "simulated")
 
 
 @dataclass(eq=False)
@@ -268,12 +269,13 @@ class Instructions(Dependence):
         return ref
 
     def ran(self, statements: list[Statement], where: Plan | str, seconds: float) -> None:
-        backend = where if isinstance(where, str) else getattr(where.backend, "backend", where.backend)
+        backend = where if isinstance(where, str) else where.backend
+        is_timed = not issubclass(catalogue.class_of(backend), Device)
         weights, number = [1.0] * len(statements), None
-        if not isinstance(where, str) and where.kernel:
-            self.listing.kernels[number := len(self.listing.kernels) + 1] = where.kernel
-            if len(statements) == len(where.kernel.instructions):
-                weights = list(map(element_seconds, where.kernel.instructions))
+        if not isinstance(where, str):
+            self.listing.kernels[number := len(self.listing.kernels) + 1] = where.job.work
+            if len(statements) == len(where.job.work.instructions):
+                weights = list(map(element_seconds, where.job.work.instructions))
         for statement, weight in zip(statements, weights, strict=True):
             statement.backend, statement.kernel = backend, number
-            statement.seconds = None if backend in _ON_A_DEVICE else seconds * weight / sum(weights)
+            statement.seconds = seconds * weight / sum(weights) if is_timed else None

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
+from nbdispatch import reasons
 from nbdispatch.program.ir import NOWHERE
 from nbdispatch.program.views import as_bits, mirrored, outermost
 from nbdispatch.runtime.device import residency
@@ -33,7 +34,7 @@ def came_home(array: Array) -> bool:
     """Make the host's memory current. Gives whether it was stale, and so out of plain code's reach."""
     table = residency.of_thread()
     if is_stale := bool(table.is_active and (entry := table.find(array)) and entry.stale):
-        table.bring_home([array], NOWHERE, "is recorded")
+        table.bring_home([array], NOWHERE, reasons.TO_RECORD)
     return is_stale
 
 

@@ -6,13 +6,14 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from nbdispatch import reasons
 from nbdispatch.program.ir import Place
+from nbdispatch.reasons import Reason
 from nbdispatch.runtime.native import MISSING, hooks
 
 COPIES = ("to_device", "to_host")
+RECORD_KEYS = ("op", "backend", "calls", "seconds", "bytes", "reason")
 MOST_SPANS = 128
 
 
@@ -22,7 +23,8 @@ class Key(NamedTuple):
     place: Place | None
     op: str
     backend: str
-    reason: str
+    reason: Reason
+    sampled: bool = False
 
 
 @dataclass
@@ -32,7 +34,16 @@ class Row:
     calls: int
     seconds: float
     bytes: int
-    reason: str
+    reason: Reason
+    sampled: bool = False
+    """Whether the code around it went on as written, so that later calls were not counted."""
+
+    @property
+    def why(self) -> str:
+        return self.reason.text + " (sampled: the code around it went on as written)" * self.sampled
+
+    def record(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in RECORD_KEYS} | {"reason": self.why}
 
 
 def lane_of(work: Key | Row) -> str:
@@ -51,12 +62,12 @@ class Ledger:
             row.seconds += seconds
             row.bytes += nbytes
         else:
-            self.rows[key] = Row(key.op, key.backend, calls, seconds, nbytes, key.reason)
+            self.rows[key] = Row(key.op, key.backend, calls, seconds, nbytes, key.reason, key.sampled)
 
 
 @lru_cache(maxsize=512)
-def _anywhere(op: str, backend: str, reason: str) -> Key:
-    return Key(None, op, backend, reason)
+def _anywhere(op: str, backend: str, reason: Reason, sampled: bool) -> Key:
+    return Key(None, op, backend, reason, sampled)
 
 
 def merged(rows: Iterable[Row]) -> list[Row]:
@@ -64,7 +75,9 @@ def merged(rows: Iterable[Row]) -> list[Row]:
     ledger = Ledger()
     for row in rows:
         if row.op:
-            ledger.add(_anywhere(row.op, row.backend, row.reason), row.calls, row.seconds, row.bytes)
+            ledger.add(
+                _anywhere(row.op, row.backend, row.reason, row.sampled), row.calls, row.seconds, row.bytes
+            )
     return sorted(ledger.rows.values(), key=lambda row: -row.seconds)
 
 
@@ -122,13 +135,13 @@ def collect() -> None:
     with _lock:
         histories = (_total, _latest) if _open else (_total,)
         work = Ledger()
-        for key, calls, seconds, nbytes, sampled in [] if MISSING else hooks.drain():
+        for counter in [] if MISSING else hooks.drain():
+            key, amounts = counter.key, (counter.calls, counter.seconds, counter.nbytes)
             if key.op:
-                if sampled:
-                    key = Key(key.place, key.op, key.backend, key.reason + reasons.SAMPLED)
-                work.add(_anywhere(key.op, key.backend, key.reason), calls, seconds, nbytes)
+                key = key._replace(sampled=True) if counter.sampled else key
+                work.add(_anywhere(key.op, key.backend, key.reason, key.sampled), *amounts)
             for ledger in _open:
-                ledger.add(key, calls, seconds, nbytes)
+                ledger.add(key, *amounts)
         busy: dict[str, float] = {}
         for key, row in work.rows.items():
             lane = lane_of(key)

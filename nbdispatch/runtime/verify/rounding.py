@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.backends.interpret import values_of
+from nbdispatch.backends.nested import replace_arrays
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.ops.registry import of_ufunc
 from nbdispatch.ops.signatures import signature_of
 from nbdispatch.program.ir import DType, Kernel, Value
-from nbdispatch.runtime.device.offload import replace_arrays
 
 _TRIALS = 7
 _FEWEST_ROUNDINGS = 64

@@ -2,23 +2,25 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from nbdispatch import reasons
-from nbdispatch.backends.base import Launch
+from nbdispatch.backends.base import Backend, Call, Launch
 from nbdispatch.backends.interpret import evaluate
-from nbdispatch.ops.op import Op
+from nbdispatch.backends.nested import replace_arrays
 from nbdispatch.program.ir import Kernel, Place
-from nbdispatch.runtime.device import offload, residency
+from nbdispatch.runtime.device import residency
 from nbdispatch.runtime.stats import counters
 from nbdispatch.runtime.verify import rounding
 from nbdispatch.runtime.verify.agreement import difference, may_pick_either_zero
 
+_LARGEST_BYTES = 1 << 30
 
-def checker(
+
+def _checker(
     place: Place, what: str, compute: Callable[[], Any], exact: bool, trials: Iterable[Any] = ()
 ) -> Callable[[Any], None]:
     """`what` has the ops' names, between commas. `trials` are from `rounding`, and allow for cancellation."""
@@ -37,18 +39,18 @@ def checker(
                 else difference(result, expected, exact, trials, may_pick_either_zero(what.split(", ")))
             )
         verified = reasons.VERIFIED if exact else reasons.VERIFIED_TO_ROUNDING
-        counters.note(place, f"{reasons.MISMATCH} {place.line}: {what} gave {found}." if found else verified)
+        counters.note(place, reasons.MISMATCH(place.line, what, found) if found else verified)
 
     return check
 
 
 def _bring_home(values: Any, place: Place) -> None:
     table = residency.of_thread()
-    _each_array(values, lambda array: table.bring_home([array], place, reasons.IS_VERIFIED))
+    _each_array(values, lambda array: table.bring_home([array], place, reasons.TO_VERIFY))
 
 
 def _each_array(values: Any, change: Callable[[Any], Any]) -> Any:
-    return offload.replace_arrays(values, change, lambda value: isinstance(value, np.ndarray))
+    return replace_arrays(values, change, lambda value: isinstance(value, np.ndarray))
 
 
 def _copied(values: Any) -> Any:
@@ -57,11 +59,22 @@ def _copied(values: Any) -> Any:
     return _each_array(values, lambda array: copy.deepcopy(array, memo))
 
 
-def of_kernel(kernel: Kernel, launch: Launch, exact: bool) -> Launch:
-    place, count = kernel.root.place, len(kernel.inputs)
+def _is_beyond_numpy(backend: Backend, values: Iterable[Any]) -> bool:
+    """Under a backend that works out of core."""
+    types = backend.chunked_types()
+    return bool(types) and any(
+        isinstance(x, types) or getattr(x, "nbytes", 0) > _LARGEST_BYTES for x in values
+    )
+
+
+def of_kernel(backend: Backend, kernel: Kernel, launch: Launch) -> Launch:
+    place, count, exact = kernel.root.place, len(kernel.inputs), backend.is_exact
     what = ", ".join(instruction.op.name for instruction in kernel.instructions)
 
     def verified(*operands: Any) -> Any:
+        if _is_beyond_numpy(backend, (*operands, kernel.domain)):
+            counters.note(place, reasons.NOT_VERIFIED)
+            return launch(*operands)
         _bring_home(operands, place)
         inputs = operands[:count]
         target = np.empty_like(operands[-1]) if kernel.target else None
@@ -70,7 +83,7 @@ def of_kernel(kernel: Kernel, launch: Launch, exact: bool) -> Launch:
         )
         if target is not None:
             trials = (np.broadcast_to(trial, target.shape) for trial in trials)
-        check = checker(place, what, lambda: evaluate(kernel, inputs, target), exact, trials)
+        check = _checker(place, what, lambda: evaluate(kernel, inputs, target), exact, trials)
         result = launch(*operands)
         check(result)
         return result
@@ -78,23 +91,11 @@ def of_kernel(kernel: Kernel, launch: Launch, exact: bool) -> Launch:
     return verified
 
 
-def skipped(kernel: Kernel, launch: Launch) -> Launch:
-    def unverified(*operands: Any) -> Any:
-        place = kernel.root.place
-        counters.note(
-            place, f"Line {place.line} was not verified: its arrays are lazy or too large for NumPy."
-        )
-        return launch(*operands)
-
-    return unverified
-
-
-def of_call(
-    place: Place, backend: str, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], target: Any
-) -> Callable[[Any], None] | None:
+def of_call(backend: Backend, call: Call, place: Place, launch: Callable[[], Any]) -> Any:
+    """NumPy runs first if the op writes, and else afterwards, when the size of the result is known."""
+    op, (args, kwargs), target = call.op, call.arguments or ((), {}), call.target
     if op.name in ("empty", "empty_like"):
-        return None
-    _bring_home((args, kwargs), place)
+        return launch()
 
     def compute(*args: Any, **kwargs: Any) -> Any:
         if target is None:
@@ -102,17 +103,29 @@ def of_call(
         op.function(written := args[0].copy(), *args[1:], **kwargs)
         return written
 
-    exact = backend != "cupy"
-    trials = (
-        () if exact else rounding.call_trials(op, args if target is None else _copied(args), kwargs, compute)
+    def checker() -> Callable[[Any], None]:
+        _bring_home((args, kwargs), place)
+        given = args if target is None else _copied(args)
+        trials = () if backend.is_exact else rounding.call_trials(op, given, kwargs, compute)
+        return _checker(place, op.name, lambda: compute(*args, **kwargs), backend.is_exact, trials)
+
+    can_check = (
+        call.arguments and call.written is None and not _is_beyond_numpy(backend, call.as_written.operands)
     )
-    return checker(place, op.name, lambda: compute(*args, **kwargs), exact, trials)
+    check = checker() if can_check and target is not None else None
+    result = launch()
+    if check:
+        check(target)
+    elif can_check and result is not None and not _is_beyond_numpy(backend, [result]):
+        checker()(result)
+    else:
+        counters.note(place, reasons.NOT_VERIFIED)
+    return result
 
 
-def of_implementation(
-    place: Place, op: Op, body: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> Callable[[Any], None]:
+def of_implementation(call: Call, place: Place, launch: Callable[[], Any]) -> Any:
     """For a user's function in place of an op's body. Either may write to its arguments, so those count."""
+    args, kwargs = call.as_written.args, call.as_written.kwargs
     _bring_home((args, kwargs), place)
 
     def with_arguments(result: Any, *given: Any) -> Any:
@@ -122,9 +135,11 @@ def of_implementation(
 
     def compute(*args: Any, **kwargs: Any) -> Any:
         args, kwargs = _copied((args, kwargs))
-        return with_arguments(body(*args, **kwargs), args, kwargs)
+        return with_arguments(call.as_written.perform(args, kwargs, None), args, kwargs)
 
     before = _copied((args, kwargs))
-    trials = rounding.call_trials(op, before[0], before[1], compute)
-    check = checker(place, op.name, lambda: compute(*args, **kwargs), False, trials)
-    return lambda result: check(with_arguments(result, args, kwargs))
+    trials = rounding.call_trials(call.op, before[0], before[1], compute)
+    check = _checker(place, call.op.name, lambda: compute(*args, **kwargs), False, trials)
+    result = launch()
+    check(with_arguments(result, args, kwargs))
+    return result

@@ -1,7 +1,7 @@
 import pytest
 
-from nbdispatch.backends.cupy import CupyDevice
-from nbdispatch.backends.simulated import SimulatedDevice
+from nbdispatch.backends.cupy.device import CupyDevice
+from tests.backends.cupy_.support import InterpretingDevice
 from tests.backends.doubles import installed
 
 
@@ -15,7 +15,7 @@ def machine():
 def device(request):
     if request.param == "double":
         request.getfixturevalue("machine")
-    made = SimulatedDevice() if request.param == "simulated" else CupyDevice()
+    made = InterpretingDevice() if request.param == "simulated" else CupyDevice()
     if request.param == "gpu" and made.missing():
         pytest.skip(made.missing())
     return made

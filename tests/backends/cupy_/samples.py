@@ -6,9 +6,9 @@ import itertools
 import numpy as np
 import scipy.special
 
-from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.cupy import checks
 from nbdispatch.ops.tables import FACTS
+from nbdispatch.reasons import Refusal
 from tests.backends.cupy_.support import Trace, traced
 
 FORMULAS = [name for name, facts in FACTS.items() if facts.cuda]

@@ -3,7 +3,10 @@
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from nbdispatch.backends.cupy import CupyDevice
+from nbdispatch.backends.cupy.device import CupyDevice
+from nbdispatch.backends.device import AsView
+from nbdispatch.backends.interpret import evaluate
+from nbdispatch.backends.simulated import SimulatedDevice
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.ops.registry import adopt, by_callee, registry
 from nbdispatch.program.ir import Instruction, Kernel, Value
@@ -51,8 +54,18 @@ def send(device, things, buffers=None):
     return device.view(buffers[id(owner)], things.ctypes.data - owner.ctypes.data, value_of(things))
 
 
+class InterpretingDevice(SimulatedDevice):
+    """It computes with NumPy, and so takes the kernels that the fused engine refuses, as a GPU does."""
+
+    def compute(self, kernel):
+        count = len(kernel.inputs)
+        return lambda *operands: evaluate(kernel, operands[:count], *operands[count:])
+
+
 def fetch(device, thing):
     """Host copies of the device arrays in `thing`, with their strides."""
+    if isinstance(thing, AsView):
+        return fetch(device, thing.array)
     if isinstance(thing, list | tuple):
         return getattr(thing, "_make", type(thing))(fetch(device, item) for item in thing)
     assert not isinstance(thing, np.ndarray), "a device returned a host array"

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.cupy import CupyDevice, plans
+from nbdispatch.backends.cupy import plans
 from nbdispatch.backends.cupy.allowed import ROWS, UFUNCS
-from nbdispatch.backends.simulated import SimulatedDevice
+from nbdispatch.backends.cupy.device import CupyDevice
 from nbdispatch.ops.registry import registry
 from nbdispatch.ops.tables import facts_of, words
+from nbdispatch.reasons import Refusal
 from tests.backends.cupy_.calls import Call, each, the
-from tests.backends.cupy_.support import on_double
+from tests.backends.cupy_.support import InterpretingDevice, on_double
 from tests.backends.doubles import kernels
 
 SUPPORTED = {name for name in ROWS if name in registry or "." in name}
@@ -189,7 +189,7 @@ _built = []
 def build_kernels(device, calls):
     """Have the double build every generated kernel at once."""
     if on_double(device) and not _built:
-        simulated = SimulatedDevice()
+        simulated = InterpretingDevice()
         made = [plans.admit(simulated, call.op, *call.sent(simulated))[0] for call in calls]
         _built.extend(CupyDevice().prepare(kernel).source for plan in made for kernel, _ in plan.kernels)
         kernels.precompile(_built)
@@ -198,8 +198,8 @@ def build_kernels(device, calls):
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call.name)
 def test_call(device, call):
     build_kernels(device, CALLS)
-    assert device.takes(call.op)
-    assert device.writes(call.op) == (call.on_numpy()[0] is None)
+    assert device.parameters(call.op, ()) is not None
+    assert call.op.writes_first == (call.on_numpy()[0] is None)
     call.assert_agrees(device)
 
 
@@ -249,7 +249,7 @@ LAYOUT_CALLS = [
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_rehearsal_foresees_numpys_layout(seed):
-    rng, device, taken = np.random.default_rng(seed), SimulatedDevice(), 0
+    rng, device, taken = np.random.default_rng(seed), InterpretingDevice(), 0
     for _ in range(15):
         # Some are large enough for NumPy to reuse its temporaries.
         shape = rng.choice([1, 2, 5, 7, 7, 40], 3) if rng.random() < 0.9 else (33, 34, 35)

@@ -7,10 +7,11 @@ import sys
 import numpy as np
 import pytest
 
-from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.cupy import CupyDevice
+from nbdispatch import reasons
+from nbdispatch.backends.cupy.device import CupyDevice
 from nbdispatch.backends.device import DeviceLost
 from nbdispatch.backends.simulated import SimulatedDevice
+from nbdispatch.reasons import Refusal
 from tests.backends.cupy_.support import Trace, assert_same, fetch, send, traced, value_of
 from tests.backends.doubles import installed
 
@@ -49,7 +50,7 @@ def test_a_timer_waits_only_when_it_is_read(machine):
 def test_cupy_is_not_imported_until_it_is_needed():
     code = """if True:
         import sys
-        from nbdispatch.backends.cupy import CupyDevice
+        from nbdispatch.backends.cupy.device import CupyDevice
         from nbdispatch.backends.simulated import SimulatedDevice
         CupyDevice(1), SimulatedDevice().allocate(8)
         assert "cupy" not in sys.modules
@@ -156,10 +157,11 @@ def test_simulated_memory_is_poisoned_and_given_back():
 def test_the_simulated_device_computes_through_what_it_is_given():
     def compute(kernel):
         if kernel.root.ufunc is np.exp:
-            raise Refusal("not this one")
+            raise Refusal(reasons.RULE("not this one"))
         return np.positive
 
-    device = SimulatedDevice(compute)
+    device = SimulatedDevice()
+    device.compute = compute
     assert_same(traced(np.negative, numbers).run(device), numbers)
     with pytest.raises(Refusal, match="not this one"):
         device.prepare(traced(np.exp, numbers).kernel())

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from nbdispatch.backends.base import Refusal
 from nbdispatch.ops.tables import words
+from nbdispatch.reasons import Refusal
 from tests.backends.cupy_ import samples
 from tests.backends.cupy_.support import Trace, assert_same, precompile, send, traced
 

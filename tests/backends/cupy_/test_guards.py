@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.cupy import CupyDevice, calls, plans
+from nbdispatch.backends.cupy import calls, plans
 from nbdispatch.backends.cupy.allowed import ROWS
+from nbdispatch.backends.cupy.device import CupyDevice
 from nbdispatch.backends.device import DeviceLost
 from nbdispatch.backends.simulated import SimulatedDevice
 from nbdispatch.ops.op import Kind
 from nbdispatch.ops.registry import registry
+from nbdispatch.reasons import Refusal
 from tests.backends.cupy_.calls import each, the
 from tests.backends.cupy_.support import assert_same, fetch
 
@@ -186,7 +187,7 @@ def test_ops_with_no_safe_form_are_not_taken(device):
     """
     random = [op for op in registry.values() if op.kind is Kind.RANDOM]
     ops = [*(registry[name] for name in unsafe.split()), the.add.reduceat().op, *random]
-    assert random and not any(map(device.takes, ops))
+    assert random and all(device.parameters(op, ()) is None for op in ops)
 
 
 def test_one_element_comes_back_as_a_scalar(device):

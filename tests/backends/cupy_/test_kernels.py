@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.cupy import CupyDevice, geometry
+from nbdispatch.backends.cupy import geometry
+from nbdispatch.backends.cupy.device import CupyDevice
 from nbdispatch.backends.interpret import evaluate
+from nbdispatch.reasons import Refusal
 from tests.backends.cupy_.support import FOLDS, Trace, assert_same, fetch, precompile, send, traced
 
 rng = np.random.default_rng(0)

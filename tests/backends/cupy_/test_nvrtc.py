@@ -5,7 +5,8 @@ import re
 import numpy as np
 import pytest
 
-from nbdispatch.backends.cupy import CupyDevice, codegen
+from nbdispatch.backends.cupy import codegen
+from nbdispatch.backends.cupy.device import CupyDevice
 from tests.backends.cupy_ import samples, test_kernels
 from tests.backends.cupy_.support import Trace, traced
 

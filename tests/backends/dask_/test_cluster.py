@@ -228,12 +228,12 @@ def test_auto_leaves_the_cluster_alone(client, cluster):
 
 
 def test_the_dashboard_is_linked_if_it_can_be_served(client, monkeypatch):
-    from nbdispatch.backends.dask import cluster, dashboard_link
+    from nbdispatch.backends.dask import DaskBackend, cluster
 
     monkeypatch.setattr(cluster, "find_spec", lambda name: object())
-    assert dashboard_link().startswith("http://127.0.0.1:")
+    assert DaskBackend().dashboard().startswith("http://127.0.0.1:")
     monkeypatch.setattr(cluster, "find_spec", lambda name: None)
-    assert dashboard_link() is None
+    assert DaskBackend().dashboard() is None
 
 
 def test_the_example():

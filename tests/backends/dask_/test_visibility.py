@@ -81,7 +81,7 @@ def test_verify_checks_the_calls_that_numpy_has_room_for(notebook, monkeypatch):
     notebook.names.update(inputs())
     header = "%%dispatch dask --min-size 0 --verify\n"
     assert "Verified" in notebook.run(header + "m = a @ a").summary
-    assert "Not verified" in notebook.run(header + "d = np.outer(a, b)").summary
+    assert "Line 2 was not verified" in notebook.run(header + "d = np.outer(a, b)").summary
     monkeypatch.setattr(products, "matmul", lambda *args: np.float64(0))
     assert "Mismatch at line 2: matmul" in notebook.run(header + "m = a @ a").summary
 

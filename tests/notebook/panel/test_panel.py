@@ -6,7 +6,7 @@ import pytest
 
 import nbdispatch as nd
 from nbdispatch import reasons
-from nbdispatch.runtime import machine, scopes
+from nbdispatch.runtime import scopes
 from nbdispatch.runtime.policy.learned_fallbacks import LearnedRule
 from tests.devices import double
 from tests.notebook.panel.reading import HOSTILE, Page, find, html_of, pick, tab, text_of, walk
@@ -39,7 +39,7 @@ def test_the_switches_change_the_next_cell(notebook, panel):
 
 
 def test_an_unavailable_policy_says_why(panel):
-    buttons, why = find(panel, "gpu"), machine.shortfall(scopes.Settings("gpu:99"))
+    buttons, why = find(panel, "gpu"), scopes.Settings("gpu:99").shortfall()
     nd.set_policy("gpu:99")
     assert why in text_of(panel)
     assert buttons.icons[buttons.options.index("fused")] == ""
@@ -96,7 +96,7 @@ def test_rules_lists_fallbacks_and_removes_a_learned_rule(notebook, panel):
     nd.rules._learn(kept)
     notebook.run("%%dispatch fused\nb = np.sort(a * 2)")
     rules = tab(panel, "Rules")
-    assert "sort on ● numpy, 1 call" in text_of(rules) and reasons.NO_KERNEL in text_of(rules)
+    assert "sort on ● numpy, 1 call" in text_of(rules) and reasons.NO_KERNEL.text in text_of(rules)
     assert "multiply" not in text_of(rules)
     assert HOSTILE in text_of(rules) and "img" not in Page(html_of(rules)).tags
     find(rules, "Remove").click()

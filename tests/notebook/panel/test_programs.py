@@ -8,7 +8,6 @@ import nbdispatch as nd
 import nbdispatch.numpy as xp
 from nbdispatch.api.comparison import Comparison, Timing, Verdict, compare
 from nbdispatch.api.programs import Recording
-from nbdispatch.backends.dask import OUT_OF_MEMORY_HINT
 from nbdispatch.notebook.activity import MOST_PROGRAMS, activity
 from nbdispatch.notebook.comparison import ComparisonReport
 from nbdispatch.report import dataflow
@@ -49,7 +48,11 @@ def test_record_needs_a_name(notebook, name):
 
 def test_a_cell_that_fails_ends_its_recording_and_compares_nothing(notebook):
     ran = notebook.attempt("%%dispatch fused --record p --compare\nb = a * 2\nraise MemoryError")
-    assert "holds only part" in ran.summary and OUT_OF_MEMORY_HINT in ran.summary and len(ran.displayed) == 1
+    assert (
+        "holds only part" in ran.summary
+        and "did not fit in memory" in ran.summary
+        and len(ran.displayed) == 1
+    )
     notebook.run("%%dispatch fused\nb = a + 1")
     assert [instruction.op for instruction in notebook.names["p"]] == ["multiply"]
 

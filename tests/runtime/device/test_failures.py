@@ -122,13 +122,13 @@ def new_devices():
 def test_verify_reports_the_first_wrong_kernel_with_its_line(arrays, new_devices, monkeypatch, header):
     cell = f"%%dispatch {header} --verify\ny = x * 2\ny += np.cos(y)\nz = np.cos(x)"
     assert "Verified" in arrays.run(cell).summary
-    right = FusedBackend.prepare
+    right = FusedBackend.prepare_kernel
 
     def prepare(backend, kernel):
         launch = right(backend, kernel)
         return off_by_one(launch) if kernel.instructions[0].op.name == "cos" else launch
 
-    monkeypatch.setattr(FusedBackend, "prepare", prepare)
+    monkeypatch.setattr(FusedBackend, "prepare_kernel", prepare)
     forget_devices()
     summary = arrays.run(cell.replace("--verify", "--verify --quiet")).summary
     assert "Mismatch at line 3: cos, add gave 2.0 at index [0] where NumPy gives 1.0" in summary

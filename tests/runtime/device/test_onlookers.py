@@ -83,7 +83,7 @@ def test_it_sees_current_data_and_keeps_what_it_wrote(name):
     plain = assert_same(f"{OPENING}{before}\n{WORK}{after}\nassert seen and a[-1] == -1", **SIMULATED)
     assert plain["the error"] is None
     assert calls(op="add", backend="simulated") and calls(op="multiply", backend="fused", reason=reason)
-    assert any(reason in row["reason"] for row in rows(op="to_host"))
+    assert any(reason.text in row["reason"] for row in rows(op="to_host"))
 
 
 @pytest.mark.parametrize(

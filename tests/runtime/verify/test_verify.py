@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import scipy.fft
 
-import nbdispatch as nd
 from nbdispatch.backends.fused import FusedBackend
 from nbdispatch.ops.registry import find
 from nbdispatch.runtime.verify.agreement import difference
@@ -111,15 +110,10 @@ def test_the_sign_of_a_zero_counts_unless_fmax_picks_it(arrays, spoil):
     assert "agrees with NumPy." in summary and "fmax" in ops_on("fused")
 
 
-def test_a_kernel_on_an_inexact_backend_is_checked_element_by_element(arrays, spoil):
-    pytest.importorskip("dask")
-
-    class Inexact(nd.Policy):
-        rules = (nd.Rule("never", "dask", lambda site: False), nd.Rule("always", "fused"))
-
-    nd.set_policy(Inexact())
+def test_a_kernel_on_an_inexact_backend_is_checked_element_by_element(arrays, spoil, monkeypatch):
+    monkeypatch.setattr(FusedBackend, "is_exact", False)
     arrays.run("big = np.zeros_like(x); big[0] = 1e30")
-    cell = "%%dispatch --verify\ny = np.exp(x * 1e-9) - 1 + big"
+    cell = "%%dispatch fused --verify\ny = np.exp(x * 1e-9) - 1 + big"
     spoil(lambda result: result + np.finfo(float).eps)
     assert "agrees with NumPy to rounding." in arrays.run(cell).summary and "exp" in ops_on("fused")
     spoil(lambda result: result + 1e-11)

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.backends.base import Refusal
+from nbdispatch.backends.as_written import AsWritten
 from nbdispatch.backends.dask import creation, events, large, tables
-from nbdispatch.backends.dask.as_written import AsWritten
 from nbdispatch.backends.dask.rehearsals import UNUSUAL, is_array, require
 from nbdispatch.backends.dask.routines import (
     counts,
@@ -28,6 +27,7 @@ from nbdispatch.backends.dask.routines import (
     views,
 )
 from nbdispatch.ops.tables import words
+from nbdispatch.reasons import Refusal
 
 Routine = Callable[..., Any]
 

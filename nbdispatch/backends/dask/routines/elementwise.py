@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch.backends.as_written import AsWritten
 from nbdispatch.backends.dask import formulas, grids, large, results
-from nbdispatch.backends.dask.as_written import AsWritten
 from nbdispatch.backends.dask.chunks import Term
 from nbdispatch.backends.dask.formulas import Formula
 from nbdispatch.backends.dask.rehearsals import broadcast_shape, fail, in_miniature, is_array, require
@@ -16,6 +16,7 @@ from nbdispatch.ops import loops, registry
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.ops.tables import words
 from nbdispatch.program.ir import Shape
+from nbdispatch.reasons import Refusal
 
 _PYTHON_SCALARS = (int, float, complex)
 
@@ -44,7 +45,7 @@ def fused(op: Op | None, shape: Shape, operands: Sequence[Any], exponent: object
                 np.array(x, dtype)[()] if is_scalar else large.unwrapped(x)
                 for x, dtype, is_scalar in zip(operands, loop.dtypes, are_scalars, strict=False)
             ]
-    except (loops.Unsupported, OverflowError):
+    except (Refusal, OverflowError):
         return None
     term = Term(op.name, loop.ufunc, tuple(range(len(values))), loop.dtypes, loop.result)
     return formulas.compose(shape, values, [term])

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import NDArray
 
+from nbdispatch.backends.as_written import AsWritten
 from nbdispatch.backends.dask import events, formulas, graphs, grids, large, memory, results, schedulers
-from nbdispatch.backends.dask.as_written import AsWritten
 from nbdispatch.backends.dask.rehearsals import fail, in_miniature, is_array, require
 from nbdispatch.backends.dask.routines import elementwise, views
 from nbdispatch.backends.dask.steps import Index

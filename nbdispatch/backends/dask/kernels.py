@@ -1,19 +1,17 @@
-"""Kernels and calls, cut into chunks for Dask."""
+"""Kernels, cut into chunks for Dask."""
 
 from functools import partial
 from typing import Any
 
-import dask
 import numpy as np
 
-from nbdispatch.backends.base import Backend, Call, Launch, Refusal
-from nbdispatch.backends.dask import calls, entries, events, formulas, graphs, large, results, schedulers
+from nbdispatch.backends.base import Launch
+from nbdispatch.backends.dask import formulas, graphs, large, results, schedulers
 from nbdispatch.backends.dask.chunks import Reduction, Term
 from nbdispatch.backends.dask.formulas import Formula
 from nbdispatch.program.ir import Kernel
 from nbdispatch.program.layout import may_overlap_itself
-
-entries.install()
+from nbdispatch.reasons import Refusal
 
 
 def _terms(kernel: Kernel) -> list[Term]:
@@ -53,42 +51,21 @@ def _result(kernel: Kernel, formula: Formula, operands: list[Any]) -> Any:
     return result.view(np.memmap) if keeps_class else result
 
 
-class DaskBackend(Backend):
-    name = "dask"
-    chunked_types = (large.Array, np.memmap)
+def prepare(threads: int | None, kernel: Kernel) -> Launch:
+    if kernel.target and may_overlap_itself(kernel.target):
+        raise Refusal("elements of the target share memory")
+    return partial(_launch, threads, kernel, _terms(kernel))
 
-    def __init__(self, threads: int | None) -> None:
-        self.threads = threads
 
-    def missing(self) -> None:
-        return None
-
-    def describe(self) -> str:
-        if client := schedulers.current_client():
-            return f"Dask {dask.__version__}, the cluster at {client.scheduler.address}"
-        count = schedulers.find(self.threads).threads
-        return f"Dask {dask.__version__}, {count} local thread{'s' * (count != 1)}"
-
-    def prepare(self, kernel: Kernel) -> Launch:
-        if kernel.target and may_overlap_itself(kernel.target):
-            raise Refusal("elements of the target share memory")
-        return partial(self._launch, kernel, _terms(kernel))
-
-    def _launch(self, kernel: Kernel, terms: list[Term], *given: Any) -> Any:
-        operands = [
-            operand if value.shape else np.asarray(operand, value.dtype)[()]
-            for operand, value in zip(given, kernel.inputs, strict=False)
-        ]
-        with schedulers.for_op(self.threads):
-            large.prepare(operands)
-            formula = formulas.compose(kernel.shape, list(map(large.unwrapped, operands)), terms)
-            if kernel.target:
-                results.store(formula, given[-1])
-                return given[-1]
-            result = _result(kernel, formula, operands)
-        for observer in events.lazy_observers if large.is_large(result) else ():
-            observer(kernel.root.place)
-        return result
-
-    def run(self, call: Call) -> Any:
-        return calls.run(self.threads, call)
+def _launch(threads: int | None, kernel: Kernel, terms: list[Term], *given: Any) -> Any:
+    operands = [
+        operand if value.shape else np.asarray(operand, value.dtype)[()]
+        for operand, value in zip(given, kernel.inputs, strict=False)
+    ]
+    with schedulers.for_op(threads):
+        large.prepare(operands)
+        formula = formulas.compose(kernel.shape, list(map(large.unwrapped, operands)), terms)
+        if kernel.target:
+            results.store(formula, given[-1])
+            return given[-1]
+        return _result(kernel, formula, operands)

@@ -1,0 +1,35 @@
+"""The C engine, where it could be built."""
+
+from typing import Any
+
+from nbdispatch import reasons
+from nbdispatch.backends.base import Launch
+from nbdispatch.backends.fused.plan import Plan
+from nbdispatch.reasons import Refusal
+
+try:
+    import nbdispatch.backends.fused._engine as _engine
+except ImportError as error:
+    MISSING: str | None = (
+        f"its C extension did not load ({error}). Install a C compiler and Python's headers, "
+        "then install nbdispatch again"
+    )
+else:
+    MISSING = None
+
+
+def engine() -> Any:
+    if MISSING:
+        raise Refusal(reasons.MISSING("the fused engine"))
+    return _engine
+
+
+def engine_launch(plan: Plan) -> Launch:
+    launch: Launch = engine().Kernel(plan)
+    return launch
+
+
+def keep_results(keep: bool) -> None:
+    """While on, up to 256 MB of dead arrays' memory is kept for new arrays."""
+    if not MISSING:
+        _engine.keep_results(keep)

@@ -1,0 +1,21 @@
+"""Arrays within a call's arguments or results."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def replace_arrays(value: Any, change: Callable[[Any], Any], is_array: Callable[[Any], bool]) -> Any:
+    if is_array(value):
+        return change(value)
+    if isinstance(value, dict):
+        return {key: replace_arrays(item, change, is_array) for key, item in value.items()}
+    if not isinstance(value, list | tuple):
+        return value
+    items = [replace_arrays(item, change, is_array) for item in value]
+    return getattr(type(value), "_make", type(value))(items)
+
+
+def is_host_array(value: object) -> bool:
+    return type(value) is np.ndarray

@@ -1,0 +1,40 @@
+"""All that the C hooks are given: their callbacks, the reasons and the costs."""
+
+import warnings
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nbdispatch import costs, reasons
+from nbdispatch.backends import flags
+from nbdispatch.runtime import numpy_state, spellings
+from nbdispatch.runtime.native import hooks
+from nbdispatch.runtime.policy import pins
+
+
+def install(scope: ContextVar[Any], recording: ContextVar[Any]) -> None:
+    """`scope` has the dispatcher of this thread or task, and `recording` its recorder."""
+    shared = {
+        **numpy_state.reuse_of_temporaries(),
+        "spellings": spellings.by_callee,
+        "adopt": spellings.adopt,
+        "bind": spellings.bind,
+        "getitem": spellings.getitem,
+        "setitem": spellings.setitem,
+        "own_types": spellings.own_types,
+        "matmul": np.matmul,
+        "dot": np.dot if numpy_state.dot_is_matmul() else None,
+        "check_errstate": numpy_state.check_errstate,
+        "errstate": numpy_state.ERRSTATE,
+        "holder": flags.holder,
+        "hold_warning": hooks.hold_warning,
+        "scope": scope,
+        "recording": recording,
+        "pins": pins.by_op,
+        "partial": partial,
+        "warnings": warnings,
+        "Refusal": reasons.Refusal,
+    }
+    hooks.install(shared, vars(reasons), vars(costs))

@@ -1,0 +1,284 @@
+"""A job is a kernel or a call on its way to a backend, with all that goes around the backend's launch:
+moving its data, counting it and verifying it."""
+
+import math
+import operator
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from nbdispatch import reasons
+from nbdispatch.backends.base import Backend, Call, Launch
+from nbdispatch.backends.device import Device
+from nbdispatch.backends.nested import is_host_array
+from nbdispatch.program.ir import Kernel, Place
+from nbdispatch.reasons import Reason, Refusal
+from nbdispatch.runtime import sites
+from nbdispatch.runtime.device import calls, residency
+from nbdispatch.runtime.device.offload import Failure, Offload
+from nbdispatch.runtime.native import hooks
+from nbdispatch.runtime.policy.learned_fallbacks import LearnedRule, rules
+from nbdispatch.runtime.policy.policies import Site
+from nbdispatch.runtime.policy.settings import Settings
+from nbdispatch.runtime.stats import counters
+from nbdispatch.runtime.verify import verification
+
+_DECOMPOSABLE = (reasons.NO_KERNEL, reasons.CREATES, reasons.PLAIN_COPY, reasons.SMALL)
+
+
+class Context(Protocol):
+    """What a job needs of its dispatcher."""
+
+    settings: Settings
+    has_device: bool
+    chunked_types: tuple[type, ...]
+
+
+class Job(ABC):
+    work: Kernel | Call
+    site: Site
+    place: Place
+    default_reason: Reason
+    """For running on NumPy when no backend has refused."""
+    is_for_numpy = can_split = False
+
+    def __init__(self, context: Context) -> None:
+        self.is_verified, self.has_device = context.settings.verify, context.has_device
+        self.lessons: list[LearnedRule] = []
+
+    @property
+    def name(self) -> str:
+        return "+".join(self.site.ops)
+
+    def plan_on(self, backend: Backend, reason: Reason) -> hooks.Plan:
+        """Raises Refusal."""
+        plan = hooks.Plan(reason=reason, shares=())
+        if isinstance(backend, Device):
+            plan.launch = self.on_device(Offload(backend, self.site, self.place), reason)
+        else:
+            self.on_host(backend, plan)
+        if plan.launch and backend.chunked_types():
+            plan.launch = partial(_noting, backend, self.place, plan.launch)
+        if plan.launch and self.is_verified:
+            plan.launch = self.verified(backend, plan.launch)
+        return plan
+
+    def learn(self) -> None:
+        """A backend is kept off work at which it failed, once it is known that the work can be done."""
+        while self.lessons:
+            rules._learn(self.lessons.pop())
+
+    def reason_after(self, refusal: Refusal) -> Reason | None:
+        """What the stats say of the backend that takes over, unless the refusal has nothing to add."""
+        self.lessons += [refusal.rule] if isinstance(refusal, Failure) else []
+        return refusal.reason
+
+    def stays_on(self, backend: Backend) -> bool:
+        """Whether its parts are better tried there than the whole on the next backend."""
+        return False
+
+    @abstractmethod
+    def belongs_to(self, backend: Backend) -> bool:
+        """Whether it is on that backend's own arrays, which no other can take."""
+
+    @abstractmethod
+    def on_device(self, offload: Offload, reason: Reason) -> Launch | None: ...
+
+    @abstractmethod
+    def on_host(self, backend: Backend, plan: hooks.Plan) -> None: ...
+
+    @abstractmethod
+    def verified(self, backend: Backend, launch: Launch) -> Launch: ...
+
+
+def _noting(backend: Backend, place: Place, launch: Launch, *operands: Any) -> Any:
+    result = launch(*operands)
+    if note := backend.note_on(result):
+        counters.note(place, note)
+    return result
+
+
+class KernelJob(Job):
+    """It is kept with its plan, so it holds none of the arrays."""
+
+    work: Kernel
+    default_reason = reasons.NO_RULE
+
+    def __init__(
+        self, context: Context, nodes: list[sites.Node], leaves: Sequence[Any], has_target: bool
+    ) -> None:
+        super().__init__(context)
+        self.nodes = nodes  # whose addresses are the plan's key
+        kernel = self.work = sites.make_kernel(nodes, leaves, has_target)
+        self.place, self.types = kernel.root.place, set(map(type, leaves))
+        self.can_split = len(nodes) > 1
+        self.site = Site(
+            tuple(instruction.op.name for instruction in kernel.instructions),
+            tuple(value.dtype for value in kernel.inputs if value.shape),
+            kernel.domain.size,
+            residency.holds_any(leaves),
+        )
+
+    def belongs_to(self, backend: Backend) -> bool:
+        return not self.types.isdisjoint(backend.chunked_types())
+
+    def stays_on(self, backend: Backend) -> bool:
+        """Leaving a device costs copies."""
+        return isinstance(backend, Device) and backend.parameters(self.work.root.op, ()) is not None
+
+    def reason_after(self, refusal: Refusal) -> Reason:
+        super().reason_after(refusal)
+        self.learn()  # a kernel's ops have been checked, so NumPy cannot fail at them
+        return refusal.reason
+
+    def on_device(self, offload: Offload, reason: Reason) -> Launch | None:
+        launch, stores = offload.prepare(self.work), self.work.target is not None
+        shares = counters.kernel_shares(self.work, offload.device.name, reason)
+
+        def run(*operands: Any) -> Any:
+            arrays = [operand for operand in operands if is_host_array(operand) and operand.ndim]
+            target = operands[-1] if stores else None
+            result = offload.run(launch, (operands, {}), arrays, target, lambda _: shares)
+            return target if stores else result
+
+        return run
+
+    def on_host(self, backend: Backend, plan: hooks.Plan) -> None:
+        launch = backend.prepare(self.work)
+        shares = counters.kernel_shares(self.work, backend.name, plan.reason) if launch else ()
+        if launch and (self.has_device or self.site.resident):
+            plan.launch = partial(self._after_copies, launch, shares)
+        else:  # the hooks call the backend's launch itself
+            plan.launch, plan.shares, plan.shape_generic = launch, shares, not self.site.resident
+
+    def _after_copies(self, launch: Launch, shares: counters.Shares, *operands: Any) -> Any:
+        written = operands[-1:] if self.work.target else ()
+        residency.of_thread().before_host(operands, written, self.place, self.name)
+        started = time.perf_counter()
+        result = launch(*operands)
+        counters.count(shares, time.perf_counter() - started)
+        return result
+
+    def verified(self, backend: Backend, launch: Launch) -> Launch:
+        return verification.of_kernel(backend, self.work, launch)
+
+
+class CallJob(Job):
+    """It runs once, and its launches take no arguments."""
+
+    work: Call
+
+    def __init__(self, context: Context, call: Call, spelling: hooks.OpSpelling | None, place: Place) -> None:
+        super().__init__(context)
+        self.work, self.spelling, self.place = call, spelling, place
+        self.default_reason, self.is_for_numpy = call.reason, call.reason.numpy_only
+        self.array_types: Any = (np.ndarray, *context.chunked_types)
+        self.arrays: list[Any] = [x for x in call.as_written.operands if isinstance(x, self.array_types)]
+        arrays = self.arrays
+        call.is_chunked = not all(isinstance(array, np.ndarray) for array in arrays)
+        call.suits_decomposition &= call.reason in _DECOMPOSABLE
+        size = max([_size_made_by(call), *(array.size for array in arrays)])
+        self.site = Site(
+            (call.op.name,), tuple(array.dtype for array in arrays), size, residency.holds_any(arrays)
+        )
+
+    def belongs_to(self, backend: Backend) -> bool:
+        return backend.owns(self.work)
+
+    def reason_after(self, refusal: Refusal) -> Reason | None:
+        """A plain copy or fill that NumPy does is no fallback, whatever a backend had against it."""
+        reason, own = super().reason_after(refusal), self.work.reason
+        return reason if reason is not own and (own.is_fallback or isinstance(refusal, Failure)) else None
+
+    def shares(self, backend: Backend, reason: Reason, result: Any) -> counters.Shares:
+        results = result if isinstance(result, tuple | list) else [result]
+        nbytes = sum(x.nbytes for x in (*self.arrays, *results) if isinstance(x, self.array_types))
+        nbytes += result.nbytes if isinstance(result, np.generic) else 0
+        counter = counters.shared_counter(self.place, self.name, backend.name, reason)
+        return (hooks.Share(counter=counter, nbytes=nbytes, time=1.0),)
+
+    def on_device(self, offload: Offload, reason: Reason) -> Launch | None:
+        call, arrays, target = calls.for_device(self.work, self.site)
+        launch = offload.prepare(call)
+        calls.check_memory(arrays, target)
+        self.check_warnings()
+        shares = partial(self.shares, offload.device, reason)
+        return partial(offload.run, launch, call.arguments, arrays, target, shares)
+
+    def on_host(self, backend: Backend, plan: hooks.Plan) -> None:
+        if launch := backend.prepare(self.work):
+            if not self.work.is_chunked and not backend.owns(self.work):
+                self.check_warnings()
+            plan.launch = partial(self._after_copies, backend, plan.reason, launch)
+
+    def check_warnings(self) -> None:
+        if obstacle := hooks.check_warnings():
+            raise Refusal(obstacle)
+
+    def to_host(self) -> None:
+        assert self.spelling
+        calls.to_host(self.work, self.spelling, self.place)
+
+    def _after_copies(self, backend: Backend, reason: Reason, launch: Launch) -> Any:
+        __tracebackhide__ = True
+        self.to_host()
+        args, kwargs = self.work.arguments or ((), {})
+        started = time.perf_counter()
+        result = launch(*args, **kwargs)
+        counters.count(self.shares(backend, reason, result), time.perf_counter() - started)
+        return result
+
+    def verified(self, backend: Backend, launch: Launch) -> Launch:
+        return partial(verification.of_call, backend, self.work, self.place, launch)
+
+
+def _size_made_by(call: Call) -> int:
+    """Of `zeros`, `eye` and the like."""
+    op, args = call.op, call.as_written.args
+    if op.reads_no_values or not (op.fills or op.square):
+        return 0
+    shape: Any = args[0] if args else call.as_written.kwargs.get("shape")
+    try:
+        size = math.prod(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
+    except TypeError:
+        return 0
+    return size * size if op.square else size
+
+
+class ImplementationJob(CallJob):
+    """A user's op. A backend runs its own implementation of it, if it has one, or else the body runs."""
+
+    def __init__(self, context: Context, call: Call, place: Place, resident: bool) -> None:
+        super().__init__(context, call, None, place)
+        self.site = replace(self.site, resident=resident)
+        self.is_for_numpy = not resident and self.site.size < call.min_size
+
+    def belongs_to(self, backend: Backend) -> bool:
+        return False
+
+    def shares(self, backend: Backend, reason: Reason, result: Any) -> counters.Shares:
+        return super().shares(backend, reasons.IMPLEMENTED, result)
+
+    def on_device(self, offload: Offload, reason: Reason) -> Launch | None:
+        if offload.device.name not in self.work.implementations:
+            return None
+        arrays, shares = (
+            list(filter(is_host_array, self.arrays)),
+            partial(self.shares, offload.device, reason),
+        )
+        return partial(offload.run, offload.prepare(self.work), self.work.arguments, arrays, None, shares)
+
+    def check_warnings(self) -> None:
+        """The user's function gives its own."""
+
+    def to_host(self) -> None:
+        if residency.of_thread().is_active:
+            residency.of_thread().barrier(self.place)
+
+    def verified(self, backend: Backend, launch: Launch) -> Launch:
+        return partial(verification.of_implementation, self.work, self.place, launch)
