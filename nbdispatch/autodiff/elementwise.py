@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbdispatch.autodiff.rules import Decompositions, Rules
+from nbdispatch.autodiff.rules import Decompositions, GradientRules
 from nbdispatch.ops.derivatives import nonzero
 
 
@@ -33,7 +33,7 @@ def _polyval(p: Any, x: Any) -> Any:
     return total
 
 
-RULES: Rules = {
+RULES: GradientRules = {
     "sinc": lambda g, y, x: g * (np.cos(math.pi * x) - y) / nonzero(x),
     "real": lambda g, y, val: g,
     "astype": lambda g, y, x, dtype, copy=True: g,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbdispatch.autodiff.reductions import kept
-from nbdispatch.autodiff.rules import Decompositions, Joint, NoGradient, Path, Rules
+from nbdispatch.autodiff.rules import Decompositions, GradientRules, Joint, NoGradient, OperandPath
 from nbdispatch.numpy._function import named
 
 
@@ -65,7 +65,7 @@ def _subscripts(spelled: str, operands: tuple[Any, ...]) -> tuple[list[str], str
     return terms, output.replace("...", spare[: max(hidden)][::-1])
 
 
-def _einsum(path: Path, g: Any, y: Any, spelled: Any, *operands: Any, optimize: Any = False) -> Any:
+def _einsum(path: OperandPath, g: Any, y: Any, spelled: Any, *operands: Any, optimize: Any = False) -> Any:
     if not isinstance(spelled, str) or len(path) > 1:
         raise NoGradient("einsum", "with lists for its subscripts or operands")
     terms, output = _subscripts(spelled, operands)
@@ -182,7 +182,7 @@ def _cross(a: Any, b: Any) -> Any:
     return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
 
 
-RULES: Rules = {
+RULES: GradientRules = {
     "matmul linalg.matmul": (_left, _right),
     "einsum": Joint(_einsum, range(64)),
     "linalg.solve": (_solve_left, _solve_right),

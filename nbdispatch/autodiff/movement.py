@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbdispatch.autodiff.reductions import along
-from nbdispatch.autodiff.rules import Atomic, Decompositions, Joint, NoGradient, Path, Rules
+from nbdispatch.autodiff.rules import Atomic, Decompositions, GradientRules, Joint, NoGradient, OperandPath
 from nbdispatch.numpy._function import named
 from nbdispatch.ops.registry import registry
 from nbdispatch.ops.signatures import signature_of
@@ -51,7 +51,7 @@ def _stored(g: Any, y: Any, array: Any, values: Any, index: Any) -> Any:
     return g * (winners[index] == numbers)
 
 
-def _numbered(thing: Any, path: Path | None) -> Any:
+def _numbered(thing: Any, path: OperandPath | None) -> Any:
     """Zeros in place of an operand, but for the one at `path`, whose elements are numbered from 1."""
     if isinstance(thing, list | tuple):
         paths = (path[1:] if path and path[0] == n else None for n in range(len(thing)))
@@ -61,7 +61,7 @@ def _numbered(thing: Any, path: Path | None) -> Any:
 
 
 def _moved(
-    name: str, data: range | tuple[int, ...], path: Path, g: Any, y: Any, /, *args: Any, **kwargs: Any
+    name: str, data: range | tuple[int, ...], path: OperandPath, g: Any, y: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
     """Run the op on the elements' numbers, to see where each one went."""
     kwargs = {key: value for key, value in kwargs.items() if key not in ("dtype", "constant_values")}
@@ -82,7 +82,7 @@ def _moved(
     return scattered(g, (sources,), (np.size(operand) + 1,))[1:].reshape(np.shape(operand))
 
 
-def _moving(names: str, data: range | tuple[int, ...] = (0,)) -> Rules:
+def _moving(names: str, data: range | tuple[int, ...] = (0,)) -> GradientRules:
     """`data` has the positions of the arguments whose elements are moved."""
     return {name: Joint(partial(_moved, name, data), data) for name in names.split()}
 
@@ -100,7 +100,7 @@ def _transposed(g: Any, y: Any, a: Any, axes: Any = None) -> Any:
     return g.transpose([axes.index(n) for n in range(a.ndim)])
 
 
-def _concatenated(path: Path, g: Any, y: Any, arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+def _concatenated(path: OperandPath, g: Any, y: Any, arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     if len(path) != 2 or axis is None:
         return _moved("concatenate", (0,), path, g, y, arrays, axis)
     lengths = [np.shape(array)[axis] for array in arrays[: path[1] + 1]]
@@ -130,7 +130,7 @@ def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> An
     return start * (1 - steps) + stop * steps
 
 
-RULES: Rules = {
+RULES: GradientRules = {
     "getitem": lambda g, y, a, index: scattered(g, index, a.shape),
     "<scattered>": lambda g, y, values, index, shape: g[index],
     "reshape": lambda g, y, a, shape=None, order="C", *, newshape=None: _reshaped(g, a, order),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from nbdispatch.autodiff.rules import Decompositions, Rules
+from nbdispatch.autodiff.rules import Decompositions, GradientRules
 
 
 def _axes(a: Any, axis: Any) -> tuple[int, ...]:
@@ -134,7 +134,7 @@ def _reducing(function: Any) -> Any:
     return lambda array, axis=0, *, keepdims=False: function(array, axis=axis, keepdims=keepdims)
 
 
-RULES: Rules = {
+RULES: GradientRules = {
     "sum": _sum,
     "mean": _mean,
     "max min nanmax nanmin": _extreme,

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from nbdispatch.numpy._calls import Args, Call, Kwargs, Primitive
 from nbdispatch.ops.op import Kind, Op, Vjp
 
-Path = tuple[int, ...]
+OperandPath = tuple[int, ...]
 """An operand's position among the arguments, and then within lists."""
 
 
@@ -25,7 +25,7 @@ class Joint(NamedTuple):
 
 GradientRule = tuple[Vjp, ...] | Joint
 """A tuple has a vjp for each leading argument."""
-Rules = dict[str, GradientRule | Vjp]
+GradientRules = dict[str, GradientRule | Vjp]
 """A key may name several ops. A vjp alone is for the first argument."""
 Decompositions = dict[str, Callable[..., Any]]
 """Ops that are written with other ops. NotImplemented leaves a call to the op's rule."""

@@ -17,7 +17,7 @@ _WORTH_BROADCASTING = 4096
 """Fewer elements are quicker to fill in."""
 
 
-Node = tuple[tuple[int, ...], list[tuple[Vjp, int]], Any, Args, Kwargs, int | None]
+TapeNode = tuple[tuple[int, ...], list[tuple[Vjp, int]], Any, Args, Kwargs, int | None]
 """A traced value: its shape, the vjp and the node of each traced operand, the op's result and arguments,
 and which of several results it is. A named tuple would cost more than a small op does."""
 
@@ -39,7 +39,7 @@ class Tape:
     def __init__(self) -> None:
         self.level = next(_levels)
         """A tape that starts later, for a gradient inside a gradient, sees an op first."""
-        self.nodes: list[Node] = []
+        self.nodes: list[TapeNode] = []
         self.is_open = True
         self.snapshots = Snapshots()
         """Of the arguments that are not traced."""
@@ -59,7 +59,7 @@ class Tape:
         self.nodes.clear()
         self.lent = Snapshots()
 
-    def add(self, node: Node) -> int:
+    def add(self, node: TapeNode) -> int:
         self.nodes.append(node)
         return len(self.nodes) - 1
 

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from nbdispatch.autodiff.movement import updated
-from nbdispatch.autodiff.rules import NoGradient, Path
+from nbdispatch.autodiff.rules import NoGradient, OperandPath
 from nbdispatch.autodiff.snapshots import Snapshots, is_unchanged
 from nbdispatch.autodiff.tape import Tape
 from nbdispatch.autodiff.users import UsersCall
@@ -24,7 +24,7 @@ from nbdispatch.ops.op import Op, Vjp
 from nbdispatch.ops.signatures import signature_of
 from nbdispatch.ops.tables import ALIASES, OPERATORS, facts_of
 
-Found = list[tuple[Path, "Tracer"]]
+Found = list[tuple[OperandPath, "Tracer"]]
 
 _NESTS = (list, tuple)
 _ESCAPES = (
@@ -179,7 +179,7 @@ for _operator in OPERATORS.values():
         setattr(Tracer, _operator.method("i"), _in_place(_operator.function))
 
 
-def _tracers(things: Any, path: Path = ()) -> Iterator[tuple[Path, Tracer]]:
+def _tracers(things: Any, path: OperandPath = ()) -> Iterator[tuple[OperandPath, Tracer]]:
     for position, thing in enumerate(things):
         if type(thing) is Tracer:
             yield (*path, position), thing

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.autodiff.objects import Remembered
-from nbdispatch.autodiff.rules import NoGradient, Path
+from nbdispatch.autodiff.rules import NoGradient, OperandPath
 from nbdispatch.autodiff.snapshots import Snapshots
 from nbdispatch.autodiff.tape import Tape
 from nbdispatch.numpy._calls import INERT, Args, Handle, Kwargs
@@ -19,7 +19,7 @@ from nbdispatch.runtime.device.offload import replace_arrays
 
 class UsersCall:
     def __init__(
-        self, op: Composite, tape: Tape, traced: list[tuple[Path, Any]], args: Args, kwargs: Kwargs
+        self, op: Composite, tape: Tape, traced: list[tuple[OperandPath, Any]], args: Args, kwargs: Kwargs
     ) -> None:
         """Runs the op. `traced` has the values among `args` whose gradients are wanted."""
         __tracebackhide__ = True
@@ -57,7 +57,7 @@ class UsersCall:
         argument = self.arguments[key]
         return argument.thing if type(argument) is Remembered else self.lent.of(argument)
 
-    def vjp(self, path: Path, g: Any, y: Any) -> Any:
+    def vjp(self, path: OperandPath, g: Any, y: Any) -> Any:
         """The user's function gives all gradients, so it is called once for each `g`."""
         if self.latest[0] is not g:
             whole = g

@@ -6,11 +6,11 @@ from functools import lru_cache, partial
 from typing import Any
 
 from nbdispatch.autodiff import elementwise, linear, movement, reductions
-from nbdispatch.autodiff.rules import GradientRule, Joint, NoGradient, Path, Rules
+from nbdispatch.autodiff.rules import GradientRule, GradientRules, Joint, NoGradient, OperandPath
 from nbdispatch.ops.op import Kind, Op, Vjp
 from nbdispatch.ops.tables import FACTS, by_name
 
-_written: Rules = {name: facts.gradient for name, facts in FACTS.items() if facts.gradient}
+_written: GradientRules = {name: facts.gradient for name, facts in FACTS.items() if facts.gradient}
 _written |= by_name(elementwise.RULES | linear.RULES | movement.RULES | reductions.RULES)
 RULES: dict[str, GradientRule] = {
     name: (rule,) if callable(rule) else rule for name, rule in _written.items()
@@ -34,7 +34,7 @@ def check_arguments(op: str, function: Callable[..., Any], count: int, keywords:
 
 
 @lru_cache(maxsize=4096)
-def vjp_for(op: str, rule: GradientRule, path: Path, count: int, *keywords: str) -> Vjp:
+def vjp_for(op: str, rule: GradientRule, path: OperandPath, count: int, *keywords: str) -> Vjp:
     """For a call with `count` positional arguments and these keywords."""
     if isinstance(rule, Joint):
         if path[0] in rule.positions:

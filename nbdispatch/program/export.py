@@ -18,7 +18,7 @@ _MODULES = {
 _CHECKS = {"truth": "bool({0}) is not {1}", "shape": "{0}.shape != {1}", "value": "{0} != {1}"}
 
 
-class _Operation(str):
+class _Compound(str):
     """The text of an expression that needs brackets to be an operand."""
 
 
@@ -39,7 +39,7 @@ class _PythonWriter:
         if isinstance(value, np.generic):
             return f"np.{type(value).__name__}({_number(value.item())})"
         if isinstance(value, bool | int | float | complex):
-            return _Operation(text) if (text := _number(value)).startswith("-") else text
+            return _Compound(text) if (text := _number(value)).startswith("-") else text
         if isinstance(value, np.dtype):
             return (
                 f"np.{value.type.__name__}"
@@ -61,7 +61,7 @@ class _PythonWriter:
 
     def operand(self, value: Any) -> str:
         text = self.text(value)
-        return f"({text})" if isinstance(text, _Operation) else text
+        return f"({text})" if isinstance(text, _Compound) else text
 
     def call(self, function: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         keywords = (f"{name}={self.text(value)}" for name, value in kwargs.items())
@@ -92,9 +92,9 @@ class _PythonWriter:
             return f"{self.text(args[0])} {symbol}= {self.text(args[1])}"
         if len(args) == 1:
             return (
-                self.call(symbol, args, {}) if symbol == "abs" else _Operation(symbol + self.operand(args[0]))
+                self.call(symbol, args, {}) if symbol == "abs" else _Compound(symbol + self.operand(args[0]))
             )
-        return _Operation(f"{self.operand(args[0])} {symbol} {self.operand(args[1])}")
+        return _Compound(f"{self.operand(args[0])} {symbol} {self.operand(args[1])}")
 
     def window(self, base: str, base_strides: Any, dtype: Any, shape: Any, offset: Any, strides: Any) -> str:
         shape, dtype, offset, strides = map(self.text, (shape, dtype, offset, strides))

@@ -79,8 +79,11 @@ def _ufunc_rows() -> Iterator[tuple[str, Permit]]:
             yield name, Permit(operands, "dtype" if op else "", lower=lowerings.elementwise(name))
         if facts.cuda and op and op.arity == 2:
             yield f"{name}.outer", Permit("A B", checks=(arrays("A B"),), lower=lowerings.outer(op.function))
-        if facts.cuda_identity:
-            yield f"{name}.reduce", Permit("array", "axis dtype keepdims", lower=lowerings.reduce(name))
+        if facts.cuda_identity and op:
+            yield (
+                f"{name}.reduce",
+                Permit("array", "axis dtype keepdims", lower=lowerings.reduce(op.function)),
+            )
 
 
 UFUNCS = {

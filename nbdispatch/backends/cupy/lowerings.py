@@ -41,7 +41,7 @@ def elementwise(name: str) -> Lowering:
     return call
 
 
-def outer(ufunc: Callable[..., Any]) -> Lowering:
+def outer(ufunc: Any) -> Lowering:
     def spread(**operands: Slot) -> Any:
         left, right = operands.values()
         return ufunc(left[(..., *[None] * right.ndim)], right)
@@ -49,8 +49,7 @@ def outer(ufunc: Callable[..., Any]) -> Lowering:
     return spread
 
 
-def reduce(name: str) -> Lowering:
-    ufunc: Any = registry[name].function
+def reduce(ufunc: Any) -> Lowering:
     return lambda array, axis=0, keepdims=False, dtype=None: reduced(ufunc, array, axis, keepdims)
 
 
