@@ -1,5 +1,6 @@
 """A cell's work, line by line, and the user's source of those lines."""
 
+import ast
 import linecache
 import os
 import re
@@ -7,14 +8,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from nbdispatch.program.ir import NOWHERE, Place
+from nbdispatch.report import outline
 from nbdispatch.report.redaction import redacted
 from nbdispatch.runtime.stats.ledgers import Ledger, Row
 
-_FUNCTION = re.compile(r"\s*(?:async\s+)?def\s+(\w+)")
-_LOOP = re.compile(r"\s*(?:async\s+)?(for|while)\b")
 _MADE_BY_IPYTHON = re.compile(r"u'%%dispatch |.*get_ipython\(\)")
 _FILE_OF_A_CELL = re.compile(r"<|.*(ipykernel_\d+|ipython-input-)")
-_FARTHEST_HEADER = 500
 
 
 class Sources:
@@ -23,9 +22,10 @@ class Sources:
     def __init__(self, ledger: Ledger, cell: Sequence[str], history: Sequence[str]) -> None:
         self._cell, self._history = cell, history
         self._files: dict[str, Sequence[str]] = {}
+        self._written: dict[str, str] = {}
+        """With the strings, which parsing needs."""
         self.private: set[str] = set()
         self._add("", cell)
-        self._headers: dict[Place, list[Place]] = {}
         self.work: dict[Place, list[Row]] = defaultdict(list)
         self.notes: list[tuple[Place, str]] = []
         homes = {place: self._at_home(place or NOWHERE) for place in {key.place for key in ledger.rows}}
@@ -37,7 +37,7 @@ class Sources:
         self.rows = [(place, row) for place, rows in self.work.items() for row in rows]
 
     def _add(self, file: str, lines: Sequence[str]) -> None:
-        source = "\n".join(lines)
+        source = self._written[file] = "\n".join(lines)
         words = source.split()
         may_be_cell = not file or _FILE_OF_A_CELL.match(file)
         if may_be_cell and any(cell.split() == words for cell in reversed(self._history)):
@@ -68,25 +68,15 @@ class Sources:
         lines = self._files[place.file]
         return lines[place.line - 1].rstrip() if 0 < place.line <= len(lines) else ""
 
-    def headers(self, place: Place) -> list[Place]:
-        """The lines that open the blocks around a line, innermost first."""
-        if place not in self._headers:
-            self._headers[place] = self._find_headers(place)
-        return self._headers[place]
+    def _around(self, place: Place) -> list[outline.Opener]:
+        return outline.statements_around(self._written[place.file], place.line)
 
-    def _find_headers(self, place: Place) -> list[Place]:
-        lines, own = self._files[place.file], self.text(place)
-        margin = own.removesuffix(own.lstrip())
-        indent = len(margin)
-        for line in range(place.line - 1, max(0, place.line - _FARTHEST_HEADER), -1) if indent else ():
-            start = lines[line - 1][:indent]
-            if start != margin and start.lstrip()[:1] not in ("", "#", ")"):
-                header = Place(place.file, line)
-                return [header, *self.headers(header)]
-        return []
+    def headers(self, place: Place) -> list[Place]:
+        """The earlier lines that open the statements around a line, innermost first."""
+        return [Place(place.file, node.lineno) for node in self._around(place) if node.lineno < place.line]
 
     def is_in_loop(self, place: Place) -> bool:
-        return any(_LOOP.match(self.text(line)) for line in (place, *self.headers(place)))
+        return any(isinstance(node, ast.For | ast.AsyncFor | ast.While) for node in self._around(place))
 
     def title(self, file: str) -> str:
         if not file:
@@ -99,7 +89,7 @@ class Sources:
             return "The cell"
         if not place.file:
             return f"Line {place.line}"
-        matches = (_FUNCTION.match(self.text(line)) for line in (place, *self.headers(place)))
-        function = next((match[1] for match in matches if match), None)
+        functions = (n for n in self._around(place) if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef))
+        function = next((node.name for node in functions), None)
         home = "another cell" if _FILE_OF_A_CELL.match(place.file) else self.title(place.file)
         return f"Line {place.line} (in {function})" if function else f"Line {place.line} of {home}"
