@@ -11,13 +11,14 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, wraps
+from functools import wraps
 from importlib.machinery import FrozenImporter, ModuleSpec, PathFinder
 from itertools import takewhile
 from types import FrameType, ModuleType
 from typing import Any
 
 from nbdispatch.api import blas
+from nbdispatch.runtime.user_code import is_users_file
 
 _SHARED = {"__main__", "nbdispatch", "numpy", "scipy", "cupy", "cupyx", "dask", "distributed"}
 """The script hands us their objects, so there must be one of each."""
@@ -38,19 +39,13 @@ def _variables(library: str) -> set[tuple[str, str]]:
     return {item for item in os.environ.items() if item[0].startswith(_VARIABLES[library])}
 
 
-@cache
-def _is_library(file: str) -> bool:
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(file.split(os.sep))
-    return is_installed or file.startswith(("<", os.path.dirname(os.__file__)))
-
-
 def _is_ours(frame: FrameType | None) -> bool:
     """A library imports for whoever called it."""
     while frame:
         module, code = str(frame.f_globals.get("__name__")), frame.f_code
         if _top(module) == "nbdispatch" and module != __name__:
             return (module, code.co_name) not in _FOR_THE_SCRIPT
-        if module != __name__ and not _is_library(code.co_filename):
+        if module != __name__ and is_users_file(code.co_filename, False):
             return False
         frame = frame.f_back
     return False
@@ -77,6 +72,8 @@ class Imports:
         self.before_nbdispatch: Callable[[], None] = lambda: None
         """Called before the script imports nbdispatch."""
         self._our_path, self._their_path = list(sys.path), list(sys.path)
+        # Asked before `__import__` is wrapped, since the first answer needs imports of its own.
+        self._libraries = [entry for entry in sys.path if not is_users_file(os.path.join(entry, "*"), False)]
         # Python's start ends with `site`, and a module takes its place in the order when it has run.
         last = "__main__" if sys.flags.no_site else "site"
         self._theirs = {last, *map(_top, takewhile(last.__ne__, sys.modules))}
@@ -146,12 +143,11 @@ class Imports:
         if sys.path == self._their_path or self._depth:
             return
         self._their_path = path = list(sys.path)
-        libraries = list(filter(_is_library, self._our_path))
         # Python would remember a folder that the script has yet to make as missing.
-        users = [entry for entry in path if entry not in libraries and os.path.exists(entry or ".")]
+        users = [entry for entry in path if entry not in self._libraries and os.path.exists(entry or ".")]
         found = {
             name
-            for name in _names_in(libraries) - self._theirs - self._clashes - _SHARED
+            for name in _names_in(self._libraries) - self._theirs - self._clashes - _SHARED
             if _origin(name, users)
             and not (name in sys.builtin_module_names or FrozenImporter.find_spec(name))
             and _origin(name, self._our_path) not in (None, _origin(name, path))
