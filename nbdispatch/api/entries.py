@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import sys
 import types
 from collections.abc import Callable, Generator
 from typing import Any, Self
@@ -12,6 +11,7 @@ from nbdispatch.rewrite.links import Spec, make_hook
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.dispatch import Dispatcher
 from nbdispatch.runtime.native import hooks
+from nbdispatch.runtime.pickling import goes_by_name
 
 
 class Dispatched(hooks.Entry):
@@ -65,9 +65,7 @@ class Dispatched(hooks.Entry):
         return inner, self._hooks[inner.has_device], self._hooks[True]
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """As for a plain function: `pickle` sends the name, and cloudpickle a notebook's function itself."""
-        is_importable = self.__module__ != "__main__" and "<" not in self.__qualname__
-        if is_importable or "cloudpickle" not in str(sys._getframe(1).f_globals.get("__name__")):
+        if goes_by_name(self):
             return self.__qualname__
         return wrap, (vars(self)["__wrapped__"], dict(self._overrides))
 

@@ -9,9 +9,10 @@ from nbdispatch.autodiff.snapshots import Snapshots
 from nbdispatch.autodiff.tape import Tape
 from nbdispatch.autodiff.tracer import Tracer
 from nbdispatch.numpy._array import Array
-from nbdispatch.numpy._calls import DEEPEST, Handle, rebuilt
+from nbdispatch.numpy._calls import DEEPEST, Handle
 from nbdispatch.numpy._function import named
 from nbdispatch.numpy._operators import Operators, innermost
+from nbdispatch.runtime.device.offload import rebuilt
 
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...] | list[int]

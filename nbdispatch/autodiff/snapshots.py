@@ -15,9 +15,10 @@ import numpy as np
 from nbdispatch.autodiff.equality import same_bits
 from nbdispatch.numpy import _storage
 from nbdispatch.numpy._array import Array
-from nbdispatch.numpy._calls import DEEPEST, INERT, Handle, rebuilt
+from nbdispatch.numpy._calls import DEEPEST, INERT, Handle
 from nbdispatch.numpy._function import named
 from nbdispatch.program.views import address, mirrored, outermost
+from nbdispatch.runtime.device.offload import rebuilt
 from nbdispatch.runtime.scopes import recording
 
 _WORTH_SHARING = 4096

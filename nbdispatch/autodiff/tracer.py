@@ -25,7 +25,7 @@ from nbdispatch.autodiff.users import UsersCall
 from nbdispatch.autodiff.vjps import check_arguments, vjp_for
 from nbdispatch.numpy import _hooks
 from nbdispatch.numpy._array import Array
-from nbdispatch.numpy._calls import DEEPEST, INERT, Args, Handle, Kwargs, Primitive, rebuilt
+from nbdispatch.numpy._calls import DEEPEST, INERT, Args, Handle, Kwargs, Primitive
 from nbdispatch.numpy._composite import Composite
 from nbdispatch.numpy._function import named
 from nbdispatch.numpy._operators import (
@@ -40,6 +40,7 @@ from nbdispatch.numpy._operators import (
 from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.ops.signatures import signature_of
 from nbdispatch.ops.tables import OPERATORS, words
+from nbdispatch.runtime.device.offload import rebuilt
 
 Found = list[tuple[Path, "Tracer"]]
 

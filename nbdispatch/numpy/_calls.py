@@ -1,6 +1,5 @@
 """One call of an op: from handles to the plain arrays that the hooks take, and back."""
 
-from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from nbdispatch.numpy._hooks import Run
 from nbdispatch.numpy._storage import PUBLIC, ArrayStorage, Held
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.runtime.device import residency
+from nbdispatch.runtime.device.offload import rebuilt
 from nbdispatch.runtime.device.residency import owner_of
 from nbdispatch.runtime.relay import relay
 from nbdispatch.runtime.scopes import recording
@@ -225,8 +225,3 @@ def _is_device_result(array: np.ndarray[Any, Any]) -> bool:
 
 def _as_tuple(value: Any) -> Args:
     return value if type(value) is tuple else (value,)
-
-
-def rebuilt(model: Any, items: Iterable[Any]) -> Any:
-    """A list, tuple or named tuple like `model`."""
-    return getattr(type(model), "_make", list if isinstance(model, list) else tuple)(items)

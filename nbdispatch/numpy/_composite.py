@@ -23,6 +23,7 @@ from nbdispatch.rewrite import reloads
 from nbdispatch.runtime import machine, scopes
 from nbdispatch.runtime.device import offload, residency
 from nbdispatch.runtime.native import MISSING
+from nbdispatch.runtime.pickling import goes_by_name
 from nbdispatch.runtime.policy import pins
 from nbdispatch.runtime.policy.policies import Site, check_backend
 from nbdispatch.runtime.records import Share
@@ -222,18 +223,10 @@ class Composite(Primitive):
         return self if instance is None else functools.partial(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """As for a plain function: `pickle` sends the name, and cloudpickle a notebook's op itself."""
-        by_value = "cloudpickle" in str(sys._getframe(1).f_globals.get("__name__"))
-        if not by_value or self._is_importable():
+        if goes_by_name(self):
             return getattr(self, "__qualname__", self._op.name)
         state = self._op.function, self._op.name, self._fuse, self._implementations, self._vjp
         return object.__new__, (Composite,), state
-
-    def _is_importable(self) -> bool:
-        found: Any = None if self.__module__ == "__main__" else sys.modules.get(self.__module__)
-        for name in getattr(self, "__qualname__", "").split("."):
-            found = getattr(found, name, None)
-        return found is self
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         """A copy leaves the registry to the op that this process has defined, if any."""

@@ -8,6 +8,7 @@ import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -22,6 +23,10 @@ X = np.linspace(0, 1, 300_000)
 def affine(v, k=2):
     """Scale and shift."""
     return v * k + 1
+
+
+def doubled(v):
+    return v * 2
 
 
 def test_get_returns_what_was_set():
@@ -214,6 +219,12 @@ def test_a_notebooks_dispatched_function_goes_to_other_processes(notebook):
         18_000,
         27_000,
     ]
+
+
+def test_cloudpickle_sends_a_name_only_where_it_leads_to_the_dispatched_function():
+    assert pickle.loads(cloudpickle.dumps(affine)) is affine
+    copy = pickle.loads(cloudpickle.dumps(nd.dispatch("fused")(doubled)))
+    assert copy(X)[-1] == 2 and ops_on("fused") == {"multiply"}
 
 
 def test_no_advice_about_a_function_that_is_only_compiled_or_stored(notebook):

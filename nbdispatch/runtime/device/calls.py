@@ -200,7 +200,7 @@ def _as_views(result: Any, are_views: list[bool]) -> Any:
     if not isinstance(result, tuple | list):
         return result.view() if are_views[0] else result
     parts = (part.view() if is_view else part for part, is_view in zip(result, are_views, strict=True))
-    return getattr(result, "_make", type(result))(parts)
+    return offload.rebuilt(result, parts)
 
 
 def _without_model(

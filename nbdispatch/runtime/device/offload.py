@@ -1,6 +1,6 @@
 """Running one kernel or one op on a device, and recovering when that fails."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -44,8 +44,12 @@ def replace_arrays(value: Any, change: Callable[[Any], Any], is_array: Callable[
         return {key: replace_arrays(item, change, is_array) for key, item in value.items()}
     if not isinstance(value, list | tuple):
         return value
-    items = [replace_arrays(item, change, is_array) for item in value]
-    return getattr(type(value), "_make", type(value))(items)
+    return rebuilt(value, [replace_arrays(item, change, is_array) for item in value])
+
+
+def rebuilt(model: Any, items: Iterable[Any]) -> Any:
+    """A list, tuple or named tuple like `model`."""
+    return getattr(type(model), "_make", list if isinstance(model, list) else tuple)(items)
 
 
 def is_host_array(value: object) -> bool:
