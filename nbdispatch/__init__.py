@@ -58,43 +58,38 @@ __all__ = [
     "value_and_grad",
 ]
 
-_HOMES = {
-    "__version__": "_version",
-    "Array": "numpy._array",
-    "Attrs": "ops.attrs",
-    "Backend": "backends.plugins",
-    "FallbackError": "runtime.errors",
-    "Module": "numpy._module",
-    "Policy": "runtime.policy.policies",
-    "Program": "api.programs",
-    "Rule": "runtime.policy.policies",
-    "check_grad": "api.gradients",
-    "dispatch": "api.decorator",
-    "grad": "api.gradients",
-    "make_attrs": "ops.attrs",
-    "op": "numpy._composite",
-    "panel": "notebook.panel",
-    "record": "api.programs",
-    "registry": "api.registry",
-    "reset_stats": "api.stats",
-    "rules": "runtime.policy.learned_fallbacks",
-    "stats": "api.stats",
-    "trace": "api.programs",
-    "value_and_grad": "api.gradients",
+_NAMES = {
+    "_version": ["__version__"],
+    "api.decorator": ["dispatch"],
+    "api.gradients": ["check_grad", "grad", "value_and_grad"],
+    "api.programs": ["Program", "record", "trace"],
+    "api.registry": ["registry"],
+    "api.settings": ["get_policy", "pin", "policy", "set_policy"],
+    "api.stats": ["reset_stats", "stats"],
+    "backends.plugins": ["Backend"],
+    "notebook.panel": ["panel"],
+    "numpy._array": ["Array"],
+    "numpy._composite": ["op"],
+    "numpy._module": ["Module"],
+    "ops.attrs": ["Attrs", "make_attrs"],
+    "runtime.errors": ["FallbackError"],
+    "runtime.policy.learned_fallbacks": ["rules"],
+    "runtime.policy.policies": ["Policy", "Rule"],
 }
+"""Each module is imported when one of its names is first used."""
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
 
 
 def __getattr__(name: str) -> object:
-    if name not in __dir__():
+    if name not in _HOMES:
         from nbdispatch.ops.guesses import did_you_mean
 
         raise AttributeError(f"module 'nbdispatch' has no attribute {name!r}{did_you_mean(name, __all__)}")
-    value = getattr(_import_module(f"nbdispatch.{_HOMES.get(name, 'api.settings')}"), name)
-    return globals().setdefault(name, value)
+    return globals().setdefault(name, getattr(_import_module(f"nbdispatch.{_HOMES[name]}"), name))
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return list(_HOMES)
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:

@@ -8,21 +8,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from types import CodeType, FrameType, FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from nbdispatch.backends.flags import user_frame
 from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.program import export, storage
 from nbdispatch.program.ir import Kernel, Place
 from nbdispatch.program.listing import Listing, Ref, Statement
 from nbdispatch.program.text import type_text
 from nbdispatch.runtime import scopes
+from nbdispatch.runtime.device import residency
 from nbdispatch.runtime.native import MISSING, hooks
-
-if TYPE_CHECKING:
-    from nbdispatch.runtime.recording.composites import CompositeCall
-    from nbdispatch.runtime.recording.replay import Replay
+from nbdispatch.runtime.recording.composites import CompositeCall
+from nbdispatch.runtime.recording.replay import Replay
+from nbdispatch.runtime.user_code import is_users
 
 
 def make_hook(kind: str, place: Place, **details: Any) -> Any:
@@ -38,12 +39,6 @@ class Program:
 
     def __init__(self) -> None:
         self._listing = Listing(refusal="The recording has not ended.")
-
-    @classmethod
-    def _of(cls, listing: Listing) -> "Program":
-        program = cls()
-        program._listing = listing
-        return program
 
     @property
     def inputs(self) -> list[str]:
@@ -80,9 +75,7 @@ class Program:
             raise ValueError(f"this program cannot be run again. {self._listing.refusal}")
 
     @cached_property
-    def _replay(self) -> "Replay":
-        from nbdispatch.runtime.recording.replay import Replay
-
+    def _replay(self) -> Replay:
         return Replay(self._listing, None if MISSING else make_hook)
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[Ref, Any]:
@@ -135,7 +128,9 @@ class Program:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Program":
         """Read a saved program. Raises ValueError for a damaged, newer or oversized file."""
-        return cls._of(storage.load(path))
+        program = cls()
+        program._listing = storage.load(path)
+        return program
 
 
 def _is_plain(code: CodeType) -> bool:
@@ -160,7 +155,6 @@ class Recording:
                 "see `%dispatch info` or `nbdispatch --info`"
             )
         from nbdispatch.runtime.recording.recorder import Recorder, Recorders
-        from nbdispatch.runtime.user_code import is_users
 
         scopes.publish()
         self.recorder, self.outer = Recorder(is_users, _is_plain, self.keep_inputs), scopes.recording.get()
@@ -179,8 +173,6 @@ class Recording:
 
     def stop(self, names: FrameType | dict[str, Any] | None = None) -> None:
         """Results are named after the variables that hold them: a frame's, a namespace's or `__main__`'s."""
-        from nbdispatch.runtime.device import residency
-
         self.detach()
         try:
             residency.of_thread().barrier(None)
@@ -193,8 +185,6 @@ class Recording:
 @contextmanager
 def record() -> Iterator[Program]:
     """Record the block's `nbdispatch.numpy` calls and dispatched code: `with nd.record() as program:`."""
-    from nbdispatch.backends.flags import user_frame
-
     recording = Recording()
     recording.start()
     recording.recorder.expect_plain_code()

@@ -18,50 +18,54 @@ from nbdispatch.runtime.errors import FallbackError
 from nbdispatch.runtime.native import MISSING
 
 
+class _ThreadState(threading.local):
+    """A front end may run code on other threads meanwhile."""
+
+    def __init__(self) -> None:
+        self.runs: list[CellRun] = []
+        self.depth = 0
+        """How many cells are running, one inside another, as under `%%capture`."""
+        self.cell: str | None = None
+        """The source of the cell that is about to be compiled."""
+        self.has_code_below = False
+
+
 class Cells:
     """Follows IPython's events, and is the AST transformer."""
 
     def __init__(self, shell: InteractiveShell) -> None:
-        self.shell = shell
+        self.shell, self.local = shell, _ThreadState()
         self.every_cell: str | None = None
         """The options of `%dispatch on`."""
-        self.local = threading.local()  # a front end may run code on other threads meanwhile
 
     @property
     def runs(self) -> list[CellRun]:
-        runs: list[CellRun] = vars(self.local).setdefault("runs", [])
-        return runs
-
-    @property
-    def depth(self) -> int:
-        """How many cells are running, one inside another, as under `%%capture`."""
-        depth: int = getattr(self.local, "depth", 0)
-        return depth
+        return self.local.runs
 
     @property
     def leaves_code_out(self) -> bool:
         """Whether the running cell has code below a `%dispatch` line, and is not dispatched."""
-        return not self.runs and getattr(self.local, "has_code_below", False)
+        return not self.runs and self.local.has_code_below
 
     def pre_execute(self) -> None:
-        self.local.depth = self.depth + 1
+        self.local.depth += 1
         self.local.cell = _cell_of_a_file()
 
     def pre_run_cell(self, info: Any) -> None:
         self.local.cell = info.raw_cell  # not a front end's silent request
 
     def post_execute(self) -> None:
-        while self.runs and self.runs[-1].depth >= self.depth:
+        while self.runs and self.runs[-1].depth >= self.local.depth:
             result = self.shell.last_execution_result
             self.end(result.error_before_exec or result.error_in_exec if result else None)
-        self.local.depth = max(0, self.depth - 1)
+        self.local.depth = max(0, self.local.depth - 1)
         self.local.cell, self.local.has_code_below = None, False
 
     def begin(self, line: str, cell: str, has_header: bool = True) -> None:
         chosen = options.parse(line)
         if self.runs and self.runs[-1].has_header:
             chosen.quiet = True  # the outer cell's summary has this one's work too
-        self.runs.append(CellRun(self.shell, chosen, cell, self.depth, has_header))
+        self.runs.append(CellRun(self.shell, chosen, cell, self.local.depth, has_header))
 
     def end(self, error: BaseException | None = None) -> None:
         run = self.runs.pop()
@@ -75,7 +79,7 @@ class Cells:
         """Sees each cell, and the code that `%time` and `%timeit` are about to run."""
         if not isinstance(tree, ast.Module):
             return tree
-        cell, self.local.cell = getattr(self.local, "cell", None), None
+        cell, self.local.cell = self.local.cell, None
         starts_cell = cell is not None
         line = header.take_markers(tree.body)
         has_header = line is not None

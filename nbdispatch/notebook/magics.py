@@ -51,27 +51,21 @@ def _help() -> str:
     return "\n".join(lines)
 
 
+def _limit(meaning: str) -> Any:
+    return Int(None, allow_none=True, help=meaning).tag(config=True)
+
+
 @magics_class
 class DispatchMagics(Magics):
     """Run unchanged NumPy cells on every core or on a GPU."""
 
-    policy = Unicode("auto", help="The current policy: numpy, fused, gpu, gpu:N, auto or dask.").tag(
-        config=True
-    )
-    threads = Int(None, allow_none=True, help="The fused engine's threads. None for one per CPU.").tag(
-        config=True
-    )
-    min_size = Int(
-        None,
-        allow_none=True,
-        help="Sites with fewer elements stay on NumPy. None for the policy's own limit.",
-    ).tag(config=True)
+    policy = Unicode("auto", help=f"The current policy: {', '.join(NAMES)} or gpu:N.").tag(config=True)
+    threads = _limit("The fused engine's threads. None for one per CPU.")
+    min_size = _limit("Sites with fewer elements stay on NumPy. None for the policy's own limit.")
     fuse = Bool(True, help="Whether the ops of a site run as one kernel.").tag(config=True)
-    largest_result = Int(
-        None,
-        allow_none=True,
-        help="Under dask, a result of more bytes stays a Dask array. None for a quarter of the memory.",
-    ).tag(config=True)
+    largest_result = _limit(
+        "Under dask, a result of more bytes stays a Dask array. None for a quarter of the memory."
+    )
 
     def __init__(self, shell: InteractiveShell, cells: Cells) -> None:
         self.cells = cells
@@ -211,14 +205,9 @@ class DispatchMagics(Magics):
             name = shell.compile.cache(source, shell.execution_count, raw_code=cell)
             body = shell.transform_ast(shell.compile.ast_parse(source, filename=name)).body
             last = body.pop().value if body and isinstance(body[-1], ast.Expr) else None
+            namespaces = shell.user_global_ns, shell.user_ns
             for statement in body:
-                exec(
-                    shell.compile(ast.Module([statement], []), name, "exec"),
-                    shell.user_global_ns,
-                    shell.user_ns,
-                )
-            return last and eval(
-                shell.compile(ast.Expression(last), name, "eval"), shell.user_global_ns, shell.user_ns
-            )
+                exec(shell.compile(ast.Module([statement], []), name, "exec"), *namespaces)
+            return last and eval(shell.compile(ast.Expression(last), name, "eval"), *namespaces)
         finally:
             self.cells.end(None if sys.exception() is outer else sys.exception())

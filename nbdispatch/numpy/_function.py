@@ -2,6 +2,7 @@
 
 import inspect
 from functools import cache, cached_property, lru_cache
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -44,7 +45,7 @@ class Function(Primitive):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._module is None:
             return named, (self._op.name,)
-        return _look_up, (self._module, self.__name__)
+        return attrgetter(self.__name__), (self._module,)
 
     def __repr__(self) -> str:
         return f"<op {self._op.name}>"
@@ -64,12 +65,6 @@ class Ufunc(Function):
 
     def __dir__(self) -> list[str]:
         return dir(self.__wrapped__)
-
-
-def _look_up(owner: object, path: str) -> object:
-    for name in path.split("."):
-        owner = getattr(owner, name)
-    return owner
 
 
 def make_function(op: Op, callee: Run, module: ModuleType | None = None, name: str = "") -> Function:

@@ -23,10 +23,8 @@ class Box(NamedTuple):
 
 def _written(statement: Statement) -> list[Ref]:
     in_place = statement.result is None or statement.spelling is Spelling.IN_PLACE
-    return [
-        *statement.results,
-        *(list(refs_in(statement.kwargs.get("out"))) or statement.operands[:in_place]),
-    ]
+    outs = list(refs_in(statement.kwargs.get("out")))
+    return [*statement.results, *(outs or statement.operands[:in_place])]
 
 
 def _box(block: Block) -> Box:
@@ -52,10 +50,8 @@ def graph(listing: Listing, blocks: list[Block]) -> tuple[list[Box], set[tuple[i
         elif statement.spelling is not Spelling.CHECK:
             for ref in operands:
                 if ref in inputs and ref not in writer:
-                    boxes[ref], writer[ref] = (
-                        Box(inputs[ref], f"input · {type_text(listing.types[ref.number])}"),
-                        ref,
-                    )
+                    boxes[ref] = Box(inputs[ref], f"input · {type_text(listing.types[ref.number])}")
+                    writer[ref] = ref
             if block not in boxes:
                 boxes[block] = _box(block)
             edges |= {(writer[ref], block) for ref in operands if ref in writer}
@@ -66,9 +62,8 @@ def graph(listing: Listing, blocks: list[Block]) -> tuple[list[Box], set[tuple[i
         if isinstance(source, Ref):
             order[source] = min(order[source], order[target] - 1)
     row = {key: number for number, key in enumerate(sorted(boxes, key=order.__getitem__))}
-    return [boxes[key] for key in row], {
-        (row[source], row[target]) for source, target in edges if source != target
-    }
+    arrows = {(row[source], row[target]) for source, target in edges if source != target}
+    return [boxes[key] for key in row], arrows
 
 
 def _drawn(row: int, box: Box) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from html import escape
+from itertools import islice
 from typing import NamedTuple
 
 from nbdispatch.program import text
@@ -26,13 +27,8 @@ def _line(statement: Statement, code: str) -> Line:
     where = str(statement.place.line or "")
     if statement.spelling is Spelling.CHECK:
         return Line(code, line=where)
-    return Line(
-        code,
-        statement.backend,
-        str(statement.kernel or ""),
-        duration(statement.seconds) if statement.seconds else "",
-        where,
-    )
+    time = duration(statement.seconds) if statement.seconds else ""
+    return Line(code, statement.backend, str(statement.kernel or ""), time, where)
 
 
 def _all_lines(listing: Listing) -> Iterator[Line]:
@@ -49,12 +45,8 @@ def _all_lines(listing: Listing) -> Iterator[Line]:
 
 
 def _lines(listing: Listing) -> list[Line]:
-    lines = [line for line, _ in zip(_all_lines(listing), range(_MOST_LINES + 1), strict=False)]
-    return (
-        [*lines[:_MOST_LINES], Line("... (`instructions` has them all)")]
-        if len(lines) > _MOST_LINES
-        else lines
-    )
+    lines = list(islice(_all_lines(listing), _MOST_LINES + 1))
+    return lines[:_MOST_LINES] + [Line("... (`instructions` has them all)")] * (len(lines) > _MOST_LINES)
 
 
 def _heading(listing: Listing) -> str:

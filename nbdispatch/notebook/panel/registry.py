@@ -60,14 +60,10 @@ def _summary(op: OpInfo) -> str:
 def _attributes(op: OpInfo) -> str:
     if not op.attrs:
         return hint("It takes any attributes." if op.attrs is None else "It has no attributes.")
-    rows = (
-        (
-            name,
-            str(field.type),
-            "required" if field.default is inspect.Parameter.empty else repr(field.default),
-        )
-        for name, field in op.attrs.items()
-    )
+    rows = []
+    for name, field in op.attrs.items():
+        is_required = field.default is inspect.Parameter.empty
+        rows.append((name, str(field.type), "required" if is_required else repr(field.default)))
     return bare_table(("attribute", "type", "default"), rows)
 
 
