@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from examples.benchmarks import gpu, ports, speed
+from examples.benchmarks import gpu, panel, ports, speed
 from examples.benchmarks.cells import WORKLOADS
 from tests.devices import double
 
@@ -56,3 +56,9 @@ def test_a_port_uses_names_that_cupy_has(name):
 def test_the_gpu_benchmark_stops_without_a_gpu(notebook):
     with double(devices=0), pytest.raises(SystemExit, match="No usable GPU"):
         gpu.main([])
+
+
+def test_the_panel_benchmark(capsys):
+    panel.main(["--seconds", "0.02", "--repeats", "1"])
+    *_, crowded, report = capsys.readouterr().out.splitlines()
+    assert int(crowded.split()[2]) >= 300 and float(report.split()[-2]) < 50

@@ -167,6 +167,13 @@ def test_a_report_replaces_an_earlier_one_and_is_safe_to_share(run, tmp_path):
         assert "SECRET" not in page + ran.stderr and "pin" not in page
 
 
+def test_a_report_that_cannot_be_finished_leaves_the_earlier_one(run, tmp_path):
+    script = "import os\ndef full(_):\n    raise OSError(28, 'No space left on device')\nos.fsync = full"
+    ran = run("--report", "r.html", "s.py", files={"s.py": script, "r.html": FIRST_RELEASE})
+    assert "No space left" in ran.stderr and (tmp_path / "r.html").read_text() == FIRST_RELEASE
+    assert not list(tmp_path.glob(".*.tmp"))
+
+
 def test_a_report_spares_a_file_that_the_script_has_made(run, tmp_path):
     ran = run("--report", "out", "s.py", files={"s.py": "file = open('out', 'w')\nfile.write('data')"})
     assert (tmp_path / "out").read_text() == "data" and "is not an earlier report" in ran.stderr

@@ -1,3 +1,5 @@
+"""The example notebooks run in a real kernel."""
+
 from pathlib import Path
 
 import nbformat
@@ -6,9 +8,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 
-from examples.benchmarks import panel
-
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
@@ -30,9 +30,3 @@ def test_an_example_runs_in_a_real_kernel(name, pictures, texts, monkeypatch, tm
     assert sum("image/png" in output.get("data", {}) for output in outputs) >= pictures
     said = "".join(output.get("text") or output["data"].get("text/plain", "") for output in outputs)
     assert [text for text in texts if text not in said] == []
-
-
-def test_the_benchmark_runs(capsys):
-    panel.main(["--seconds", "0.02", "--repeats", "1"])
-    *_, crowded, report = capsys.readouterr().out.splitlines()
-    assert int(crowded.split()[2]) >= 300 and float(report.split()[-2]) < 50
