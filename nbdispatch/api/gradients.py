@@ -8,8 +8,9 @@ import numpy as np
 from nbdispatch.autodiff.snapshots import Snapshots
 from nbdispatch.autodiff.tape import Tape
 from nbdispatch.autodiff.tracer import Tracer
+from nbdispatch.backends.nested import rebuilt
 from nbdispatch.numpy._array import Array
-from nbdispatch.numpy._calls import DEEPEST, Handle, rebuilt
+from nbdispatch.numpy._calls import DEEPEST, Handle
 from nbdispatch.numpy._function import named
 from nbdispatch.numpy._operators import Operators, innermost
 

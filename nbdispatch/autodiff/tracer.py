@@ -13,9 +13,10 @@ from nbdispatch.autodiff.snapshots import Snapshots, is_unchanged
 from nbdispatch.autodiff.tape import Tape
 from nbdispatch.autodiff.users import UsersCall
 from nbdispatch.autodiff.vjps import DECOMPOSED, RULES, check_arguments, vjp_for
+from nbdispatch.backends.nested import rebuilt
 from nbdispatch.numpy import _hooks
 from nbdispatch.numpy._array import Array
-from nbdispatch.numpy._calls import DEEPEST, INERT, Args, Handle, Kwargs, Primitive, rebuilt
+from nbdispatch.numpy._calls import DEEPEST, INERT, Args, Handle, Kwargs, Primitive
 from nbdispatch.numpy._composite import Composite
 from nbdispatch.numpy._function import named
 from nbdispatch.numpy._operators import GETITEM, Method, Operators, innermost

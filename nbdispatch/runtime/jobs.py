@@ -203,12 +203,12 @@ class CallJob(Job):
         return (hooks.Share(counter=counter, nbytes=nbytes, time=1.0),)
 
     def on_device(self, offload: Offload, reason: Reason) -> Launch | None:
-        call, arrays, target = calls.for_device(self.work, self.site)
+        call, arrays = calls.for_device(self.work, self.site)
         launch = offload.prepare(call)
-        calls.check_memory(arrays, target)
+        calls.check_memory(call, arrays)
         self.check_warnings()
         shares = partial(self.shares, offload.device, reason)
-        return partial(offload.run, launch, call.arguments, arrays, target, shares)
+        return partial(offload.run, launch, call.arguments, arrays, call.target, shares)
 
     def on_host(self, backend: Backend, plan: hooks.Plan) -> None:
         if launch := backend.prepare(self.work):

@@ -9,6 +9,7 @@ from nbdispatch.backends.base import Call, Launch, Names
 from nbdispatch.backends.cupy import plans, rehearsal
 from nbdispatch.backends.cupy.allowed import ROWS
 from nbdispatch.backends.device import AsView, Device, DeviceArray
+from nbdispatch.backends.nested import rebuilt
 from nbdispatch.ops.op import Op
 from nbdispatch.program.ir import Kernel
 from nbdispatch.reasons import Refusal
@@ -48,5 +49,5 @@ class AllowListed(Device):
 
 def _marked(result: Any, outcome: Any) -> Any:
     if isinstance(result, tuple | list):
-        return getattr(result, "_make", type(result))(map(_marked, result, outcome))
+        return rebuilt(result, map(_marked, result, outcome))
     return AsView(result) if isinstance(outcome, rehearsal.ArrayOutcome) and outcome.is_view else result

@@ -1,7 +1,6 @@
 """What a call needs while data may be on a device: to go there, or to find its data current on the host."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -85,8 +84,8 @@ def to_host(call: Call, spelling: hooks.OpSpelling, place: Place) -> None:
     table.before_host(arrays, written, place, op.name)
 
 
-def for_device(call: Call, site: Site) -> tuple[Call, Arrays, Any]:
-    """The call that a device is to make, its arrays, and the one that it writes to. Raises Refusal."""
+def for_device(call: Call, site: Site) -> tuple[Call, Arrays]:
+    """The call that a device is to make, and its arrays. Raises Refusal."""
     if (arrays := _arrays_of(call)) is None:
         raise Refusal(reasons.NOT_PLAIN if call.reason is reasons.NO_KERNEL else call.reason)
     if call.op.kind is Kind.VIEW:  # it follows the data
@@ -96,16 +95,16 @@ def for_device(call: Call, site: Site) -> tuple[Call, Arrays, Any]:
     if not is_worth_it:
         raise Refusal(call.reason)
     if call.op.reads_no_values and (made := _without_model(call)):
-        return made, [], None
-    return call, arrays, call.target
+        return made, []
+    return call, arrays
 
 
-def check_memory(arrays: Arrays, target: Any) -> None:
+def check_memory(call: Call, arrays: Arrays) -> None:
     if not all(array.size and array.flags.aligned and array.dtype.isnative for array in arrays):
         raise Refusal(reasons.UNUSUAL_MEMORY)
-    if target is not None and not (is_host_array(target) and target.flags.writeable):
+    if call.op.writes_first and not (is_host_array(call.target) and call.target.flags.writeable):
         raise Refusal(reasons.NUMPY_RAISES)
-    if hooks.may_alias(target, *arrays):
+    if hooks.may_alias(call.target, *arrays):
         raise Refusal(reasons.TWO_MAPS)
 
 
