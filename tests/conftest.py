@@ -5,6 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import nbdispatch as nd
+from nbdispatch.program.builder import KernelBuilder
+from nbdispatch.program.verify import InvalidKernel, verify
 from nbdispatch.runtime import machine, user_code
 from tests.backends import doubles
 from tests.devices import double
@@ -20,6 +22,29 @@ settings.load_profile("seeded")
 # The double of CuPy stands in for an installed package, so its finalizers are not the user's.
 _LIBRARIES = (*user_code._library_folders(), os.path.realpath(doubles.__path__[0]))
 user_code._library_folders = lambda: _LIBRARIES
+
+_faults, _finish = [], KernelBuilder.finish
+
+
+def _finish_verified(builder, target=None):
+    """Raising here would pass for a backend's failure, after which NumPy gives the right answer."""
+    kernel = _finish(builder, target)
+    try:
+        verify(kernel)
+    except InvalidKernel as fault:
+        _faults.append(f"{fault}: {kernel}")
+    return kernel
+
+
+KernelBuilder.finish = _finish_verified
+
+
+@pytest.fixture(autouse=True)
+def invalid_kernels():
+    """Fails a test during which an invalid kernel was built."""
+    yield _faults
+    found, _faults[:] = _faults[:3], []
+    assert not found, "\n".join(found)
 
 
 @pytest.fixture(autouse=True)

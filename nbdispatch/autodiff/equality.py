@@ -8,9 +8,10 @@ import numpy as np
 
 from nbdispatch.backends.base import Launch, Refusal
 from nbdispatch.backends.fused import FusedBackend
+from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.registry import registry
-from nbdispatch.program.ir import Instruction, Kernel, Value
-from nbdispatch.program.layout import ufunc_layout
+from nbdispatch.program.builder import KernelBuilder
+from nbdispatch.program.ir import Value
 from nbdispatch.program.views import as_bits
 from nbdispatch.runtime import scopes
 
@@ -21,14 +22,10 @@ _MOST_AXES = 16
 
 @lru_cache(maxsize=64)
 def _all_equal(one: Value, other: Value, threads: int | None) -> Launch:
-    boolean = np.dtype(bool)
-    mask = ufunc_layout(boolean, one.shape, (one, other), uncast=True)
-    everything = (("axis", tuple(range(len(one.shape)))), ("keepdims", False))
-    instructions = (
-        Instruction(registry["equal"], np.equal, (0, 1), (one.dtype, other.dtype), mask),
-        Instruction(registry["all"], np.logical_and, (2,), (boolean,), Value(boolean), everything),
-    )
-    return FusedBackend(threads).prepare(Kernel((one, other), instructions))
+    boolean, builder = np.dtype(bool), KernelBuilder((one, other))
+    builder.apply(registry["equal"], Loop(np.equal, (one.dtype, other.dtype), boolean), (0, 1))
+    builder.reduce(registry["all"], Loop(np.logical_and, (boolean,), boolean))
+    return FusedBackend(threads).prepare(builder.finish())
 
 
 def _suits_the_engine(array: Any) -> bool:
@@ -40,7 +37,6 @@ def same_bits(one: Any, other: Any) -> bool:
     """For two ndarrays, or two `nd.Array`s, of one shape and dtype."""
     pair = as_bits(one), as_bits(other)
     if all(map(_suits_the_engine, pair)):
-        types = (Value(array.dtype, array.shape, array.strides) for array in pair)
         with suppress(Refusal):
-            return bool(_all_equal(*types, scopes.in_force().threads)(*pair))
+            return bool(_all_equal(*map(Value.of, pair), scopes.in_force().threads)(*pair))
     return bool((pair[0] == pair[1]).all())

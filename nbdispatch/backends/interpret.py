@@ -11,7 +11,7 @@ from nbdispatch.program.ir import Instruction, Kernel, Value
 
 
 def _empty(value: Value) -> NDArray[Any]:
-    return np.ndarray(value.shape, value.dtype, strides=value.strides or None)
+    return np.ndarray(value.shape, value.dtype, strides=value.strides)
 
 
 def _run(instruction: Instruction, args: list[NDArray[Any]]) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""Typed instructions, and the kernel that a site's instructions form."""
+"""Typed instructions, and the kernel that they form. `builder.py` makes one, and `verify.py` checks it."""
 
 import math
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.op import Kind, Op, Pairs
 
 Shape = tuple[int, ...]
@@ -30,6 +31,10 @@ class Value:
     shape: Shape = ()
     strides: Shape = ()
 
+    @classmethod
+    def of(cls, array: Any) -> "Value":
+        return cls(array.dtype, array.shape, array.strides)
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)
@@ -47,6 +52,8 @@ class Instruction:
     ufunc `square` and one argument. Without a ufunc the op is `where`, or a plain cast (`astype`,
     `setitem`). A reduction has the ufunc it reduces with, and the attrs `axis` (a sorted tuple of
     non-negative axes) and `keepdims`; `mean` reduces with `add` and then divides.
+
+    Only the fused engine makes and runs `take`, whose argument indexes the kernel's last input.
     """
 
     op: Op
@@ -56,6 +63,10 @@ class Instruction:
     result: Value
     attrs: Pairs = ()
     place: Place = NOWHERE
+
+    @property
+    def loop(self) -> Loop:
+        return Loop(self.ufunc, self.dtypes, self.result.dtype)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +95,11 @@ class Kernel:
     @property
     def reduces(self) -> bool:
         return self.root.op.kind is Kind.REDUCTION
+
+    @property
+    def body(self) -> tuple[Instruction, ...]:
+        """The elementwise instructions."""
+        return self.instructions[:-1] if self.reduces else self.instructions
 
     @property
     def domain(self) -> Value:

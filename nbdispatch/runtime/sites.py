@@ -1,7 +1,7 @@
 """From the ops that the hooks have gathered to a typed kernel."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,10 @@ import numpy as np
 from nbdispatch import reasons
 from nbdispatch.costs import loop_seconds
 from nbdispatch.ops import loops
-from nbdispatch.ops.op import Kind, Pairs
+from nbdispatch.ops.op import Kind
 from nbdispatch.program import layout
-from nbdispatch.program.ir import Instruction, Kernel, Place, Value
+from nbdispatch.program.builder import KernelBuilder
+from nbdispatch.program.ir import Kernel, Place, Value
 from nbdispatch.runtime.records import Node, OpSpelling, TypedOp
 
 
@@ -68,36 +69,23 @@ def type_of(array: Any) -> Value:
     return layout.dense(array.dtype, tuple(array.shape), range(array.ndim))
 
 
-def _result(node: Node, loop: loops.Loop, operands: list[Value]) -> tuple[Value, Pairs]:
-    spelling: OpSpelling = node.typed.spelling
-    if node.typed.reduces:
-        attrs = spelling.attrs or (("axis", tuple(range(len(node.shape)))), ("keepdims", False))
-        return layout.reduction_layout(loop.result, operands[0], attrs[0][1], attrs[1][1]), attrs
-    if node.reused >= 0:
-        return operands[node.reused], ()
-    if len(operands) == 1 and loop.ufunc is None:
-        return layout.copy_layout(loop.result, operands[0]), ()
-    uncast = loop.ufunc is not None and all(o.dtype == d for o, d in zip(operands, loop.dtypes, strict=True))
-    return layout.ufunc_layout(loop.result, node.shape, operands, uncast=uncast), ()
-
-
-def make_kernel(nodes: Iterable[Node], leaves: Sequence[Any], has_target: bool) -> Kernel:
-    count = len(leaves) - has_target
-    values: dict[int, Value] = {}
-    instructions = []
-    for number, node in enumerate(nodes, count):
-        loop = node.typed.loop
-        assert loop is not None
-        args = [ref if ref >= 0 else count + ~ref for ref in node.operands]
-        for arg, dtype in zip(args, loop.dtypes, strict=True):
-            if arg < count:
-                values[arg] = type_of(leaves[arg]) if getattr(leaves[arg], "ndim", 0) else Value(dtype)
-        values[number], attrs = _result(node, loop, [values[arg] for arg in args])
-        if node.reused == 1:
+def make_kernel(nodes: Sequence[Node], leaves: Sequence[Any], has_target: bool) -> Kernel:
+    node_loops: list[Any] = [node.typed.loop for node in nodes]
+    read_as: dict[int, Any] = {}  # a scalar takes the dtype of the loop that reads it
+    for node, loop in zip(nodes, node_loops, strict=True):
+        read_as.update(zip(node.operands, loop.dtypes, strict=True))
+    inputs = enumerate(leaves[: len(leaves) - has_target])
+    builder = KernelBuilder(
+        [type_of(leaf) if getattr(leaf, "ndim", 0) else Value(read_as[number]) for number, leaf in inputs]
+    )
+    for node, loop in zip(nodes, node_loops, strict=True):
+        spelling, place = node.typed.spelling, node.typed.place
+        if node.typed.reduces:
+            builder.reduce(spelling.op, loop, **dict(spelling.attrs), place=place)
+            continue
+        args = builder.numbers(node.operands)
+        if node.reused == 1:  # NumPy computes in the temporary, which becomes the left operand
             args.reverse()
-        op, place = node.typed.spelling.op, node.typed.place
-        instructions.append(
-            Instruction(op, loop.ufunc, tuple(args), loop.dtypes, values[number], attrs, place)
-        )
-    inputs = tuple(values[number] for number in range(count))
-    return Kernel(inputs, tuple(instructions), type_of(leaves[-1]) if has_target else None)
+        reused = builder.values[args[0]] if node.reused >= 0 else None
+        builder.apply(spelling.op, loop, args, shape=node.shape, result=reused, place=place)
+    return builder.finish(type_of(leaves[-1]) if has_target else None)

@@ -60,7 +60,7 @@ def _conform(device: Device, context: Context, taken: set[int], outcome: Outcome
         raise Refusal(plans.EMPTY)
     if result.ndim != len(outcome.order):
         raise Refusal("CuPy's result has other axes than NumPy's")
-    wanted, found = outcome.value(result.shape), Value(result.dtype, result.shape, result.strides)
+    wanted, found = outcome.value(result.shape), Value.of(result)
     memory = result.data.mem
     # CuPy may answer with a view of an argument, of another result or of a much larger temporary.
     if found != wanted or memory.ptr in taken or memory.size > 2 * wanted.nbytes + 512:

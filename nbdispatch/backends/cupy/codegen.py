@@ -212,7 +212,7 @@ def reduction_code(
         type=c_type(dtype),
         outer="\n  ".join(outer),
         identity=formulas.identity(name, dtype),
-        element="\n    ".join(inner + writer.compute(kernel.instructions[:-1])),
+        element="\n    ".join(inner + writer.compute(kernel.body)),
         term=cast(writer.value(root.args[0], root.dtypes[0]), root.dtypes[0], dtype),
         reduction=formulas.apply(name, ["total", "term"], (dtype, dtype)),
         divide=divide,

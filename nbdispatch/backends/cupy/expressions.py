@@ -8,10 +8,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbdispatch.backends.base import Refusal
+from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.op import Kind, Op, Pairs
 from nbdispatch.ops.registry import adopt, by_callee, registry
-from nbdispatch.program.ir import DType, Instruction, Kernel, Shape, Value
-from nbdispatch.program.layout import dense
+from nbdispatch.program.builder import KernelBuilder
+from nbdispatch.program.ir import DType, Kernel, Shape, Value
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class Slot(Node):
 
     @property
     def value(self) -> Value:
-        return Value(self.dtype, self.shape, self.strides)
+        return Value.of(self)
 
     def __getitem__(self, index: Any) -> "Slot":
         """Basic indexing, done by NumPy on an array that is never read."""
@@ -139,10 +140,8 @@ def reduced(
 
 def lower(tree: Any, result: Value, target: Slot | None = None) -> Lowered:
     """The kernel that computes `tree` as an array of type `result`."""
-    if isinstance(tree, Operation) and tree.op.kind is Kind.REDUCTION:
-        root = replace(tree, dtypes=(result.dtype,))
-    else:
-        root = cast(tree.source if isinstance(tree, Spread) else tree, result.dtype)
+    reduces = isinstance(tree, Operation) and tree.op.kind is Kind.REDUCTION
+    root = tree if reduces else cast(tree.source if isinstance(tree, Spread) else tree, result.dtype)
     leaves: dict[int, Any] = {}
     operations: dict[int, tuple[Operation, list[Any]]] = {}
 
@@ -157,17 +156,18 @@ def lower(tree: Any, result: Value, target: Slot | None = None) -> Lowered:
         operations[id(operation)] = operation, args
 
     visit(root)
-    numbers = {key: number for number, key in enumerate([*leaves, *operations])}
-    instructions = []
-    for operation, args in operations.values():
-        value = (
-            result if operation is root else dense(operation.dtype, operation.shape, range(operation.ndim))
-        )
-        arguments = tuple(numbers[id(arg)] for arg in args)
-        instructions.append(
-            Instruction(operation.op, operation.ufunc, arguments, operation.dtypes, value, operation.attrs)
-        )
-    inputs = tuple(leaf.value if isinstance(leaf, Slot) else Value(leaf.dtype) for leaf in leaves.values())
+    builder = KernelBuilder(
+        leaf.value if isinstance(leaf, Slot) else Value(leaf.dtype) for leaf in leaves.values()
+    )
+    numbers = {key: number for number, key in enumerate(leaves)}
+    for key, (operation, args) in operations.items():
+        op, given = operation.op, result if operation is root else None
+        if op.kind is Kind.REDUCTION:
+            loop = Loop(operation.ufunc, (result.dtype,), result.dtype)
+            builder.reduce(op, loop, **dict(operation.attrs), result=given)
+        else:
+            loop = Loop(operation.ufunc, operation.dtypes, operation.dtype)
+            numbers[key] = builder.apply(op, loop, [numbers[id(arg)] for arg in args], result=given)
     if target is None:
-        return Lowered(Kernel(inputs, tuple(instructions)), tuple(leaves.values()))
-    return Lowered(Kernel(inputs, tuple(instructions), target.value), (*leaves.values(), target))
+        return Lowered(builder.finish(), tuple(leaves.values()))
+    return Lowered(builder.finish(target.value), (*leaves.values(), target))

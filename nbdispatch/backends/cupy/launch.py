@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,16 +11,18 @@ from nbdispatch.backends.cupy import checks, codegen, geometry
 from nbdispatch.backends.cupy.context import Context
 from nbdispatch.backends.cupy.formulas import working
 from nbdispatch.backends.device import DeviceArray
+from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.registry import registry
-from nbdispatch.program.ir import Instruction, Kernel, Value
+from nbdispatch.program.builder import KernelBuilder
+from nbdispatch.program.ir import Kernel, Value
 from nbdispatch.program.layout import dense, stride_order
 
 
 def copy_kernel(value: Value, target: Value) -> Kernel:
     """Casts, broadcasts and stores one array, which may have no axes."""
-    value = value if value.shape else Value(value.dtype, (1,), (0,))
-    store = Instruction(registry["setitem"], None, (0,), (target.dtype,), target)
-    return Kernel((value,), (store,), target)
+    builder = KernelBuilder([value if value.shape else Value(value.dtype, (1,), (0,))])
+    builder.apply(registry["setitem"], Loop(None, (target.dtype,), target.dtype), [0], result=target)
+    return builder.finish(target)
 
 
 def _with_kept_axes(kernel: Kernel) -> Value:
@@ -149,17 +150,11 @@ class GpuLaunch:
         # Each split lies as the result does, so the second launch can treat both as flat.
         dtype = working(root.dtypes[0])
         partial = dense(dtype, out.shape, stride_order(out))
-        partials, flat = (
-            dense(dtype, (team.splits, out.size), (0, 1)),
-            dense(out.dtype, (1, out.size), (0, 1)),
-        )
-        join = replace(
-            root, args=(0,), dtypes=(dtype,), result=flat, attrs=(("axis", (0,)), ("keepdims", True))
-        )
-        second = Kernel((partials,), (join,))
+        builder = KernelBuilder([dense(dtype, (team.splits, out.size), (0, 1))])
+        builder.reduce(root.op, Loop(root.ufunc, (dtype,), out.dtype), [0], keepdims=True)
+        join = builder.finish()
+        joiners = codegen.team_for(join, may_split=False)
         return [
             codegen.reduction_code(kernel, partial, team, divisor=None, checked=checked),
-            codegen.reduction_code(
-                second, flat, codegen.team_for(second, may_split=False), divisor=divisor, checked=False
-            ),
+            codegen.reduction_code(join, join.root.result, joiners, divisor=divisor, checked=False),
         ]

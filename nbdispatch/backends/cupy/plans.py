@@ -112,7 +112,7 @@ def views(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[bool]:
 def to_device(device: Device, host: NDArray[Any]) -> DeviceArray:
     buffer = device.allocate(host.nbytes)
     device.upload(buffer, host.reshape(-1).view(np.uint8))
-    return device.view(buffer, 0, Value(host.dtype, host.shape, host.strides))
+    return device.view(buffer, 0, Value.of(host))
 
 
 def fill_slots(device: Device, thing: Any, arrays: list[DeviceArray]) -> Any:

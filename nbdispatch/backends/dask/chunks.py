@@ -10,8 +10,10 @@ from nbdispatch.backends import interpret
 from nbdispatch.backends.base import Launch, Refusal
 from nbdispatch.backends.fused import FusedBackend
 from nbdispatch.ops import registry
+from nbdispatch.ops.loops import Loop
 from nbdispatch.program import layout
-from nbdispatch.program.ir import DType, Instruction, Kernel, Shape, Value
+from nbdispatch.program.builder import KernelBuilder
+from nbdispatch.program.ir import DType, Kernel, Shape, Value
 
 
 class Term(NamedTuple):
@@ -41,27 +43,16 @@ class ChunkWork(NamedTuple):
 
 
 def _kernel(work: ChunkWork, shape: Shape, inputs: tuple[Value, ...]) -> Kernel:
-    order = layout.axis_order(shape, inputs)
-    instructions = [
-        Instruction(
-            registry.find(term.op),
-            term.ufunc,
-            tuple(arg if arg >= 0 else len(inputs) + ~arg for arg in term.args),
-            term.dtypes,
-            layout.dense(term.dtype, shape, order),
-        )
-        for term in work.terms
-    ]
+    builder, order = KernelBuilder(inputs), layout.axis_order(shape, inputs)
+    for term in work.terms:
+        loop, result = Loop(term.ufunc, term.dtypes, term.dtype), layout.dense(term.dtype, shape, order)
+        builder.apply(registry.find(term.op), loop, builder.numbers(term.args), result=result)
     if reduction := work.reduction:
         if reduction.op is None:
             raise Refusal("kernels do not have this reduction")
-        source = instructions[-1].result if instructions else inputs[0]
-        result = layout.reduction_layout(reduction.dtype, source, reduction.axes, keepdims=True)
-        args, attrs = (len(inputs) + len(instructions) - 1,), (("axis", reduction.axes), ("keepdims", True))
-        instructions.append(
-            Instruction(registry.find(reduction.op), reduction.ufunc, args, (reduction.dtype,), result, attrs)
-        )
-    return Kernel(inputs, tuple(instructions))
+        loop = Loop(reduction.ufunc, (reduction.dtype,), reduction.dtype)
+        builder.reduce(registry.find(reduction.op), loop, reduction.axes, keepdims=True)
+    return builder.finish()
 
 
 @lru_cache(maxsize=256)
@@ -75,7 +66,7 @@ def _prepare(work: ChunkWork, shape: Shape, inputs: tuple[Value, ...]) -> Launch
 def _evaluate(work: ChunkWork, shape: Shape, operands: Sequence[Any]) -> Any:
     if not work.terms and not work.reduction:
         return np.array(operands[0])
-    inputs = tuple(Value(operand.dtype, operand.shape, operand.strides) for operand in operands)
+    inputs = tuple(map(Value.of, operands))
     try:
         if launch := _prepare(work, shape, inputs):
             return launch(*operands)

@@ -26,7 +26,7 @@ def engine() -> Any:
 
 
 def engine_launch(plan: Plan) -> Launch:
-    launch: Launch = engine().Kernel(plan)
+    launch: Launch = engine().FusedLaunch(plan)
     return launch
 
 

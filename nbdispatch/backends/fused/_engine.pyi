@@ -1,6 +1,6 @@
 from typing import Any
 
-class Kernel:
+class FusedLaunch:
     def __init__(self, plan: tuple[Any, ...], /) -> None: ...
     def __call__(self, *operands: Any) -> Any: ...
 

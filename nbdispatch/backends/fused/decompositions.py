@@ -16,16 +16,17 @@ from nbdispatch.backends.flags import refuse_flags
 from nbdispatch.backends.fused import engine, engine_launch
 from nbdispatch.backends.fused.plan import make_plan
 from nbdispatch.backends.fused.reductions import divided
-from nbdispatch.ops.loops import is_supported, scalar_limits
+from nbdispatch.ops.loops import Loop, is_supported, scalar_limits
+from nbdispatch.ops.op import Kind
 from nbdispatch.ops.registry import registry
 from nbdispatch.program import layout
-from nbdispatch.program.ir import Instruction, Kernel, Value
+from nbdispatch.program.builder import KernelBuilder
+from nbdispatch.program.ir import Shape, Value
 
 Array = NDArray[Any]
 Threads = int | None
 
 NOT_TAKEN = "the fused engine takes this op only in its plainest form, on arrays in C order"
-_REDUCTIONS = {"sum": np.add, "mean": np.add}
 _BOOL = np.dtype(bool)
 
 
@@ -55,57 +56,35 @@ def _axes(array: Array, axis: Any) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=256)
-def _chain(
-    ops: tuple[str, ...],
+def _prepare(
+    threads: Threads,
+    ops: str,
     inputs: tuple[Value, ...],
     target: Value | None,
-    attrs: Any,
-    threads: Threads,
+    axes: Shape,
+    keepdims: bool,
     _char: str,
 ) -> Launch:
     """The first op takes all the inputs, and each later one the result before it. All is in C order."""
-    dtype, shape = (
-        inputs[-1].dtype,
-        np.broadcast_shapes(*(value.shape for value in (*inputs, target or inputs[0]))),
-    )
-    whole, instructions = layout.dense(dtype, shape, range(len(shape))), []
-    args = tuple(range(len(inputs)))
-    for name in ops:
-        op, dtypes = registry[name], tuple(inputs[arg].dtype if arg < len(inputs) else dtype for arg in args)
-        if name in _REDUCTIONS:
-            result = layout.reduction_layout(dtype, whole, attrs[0][1], attrs[1][1])
-            instructions.append(Instruction(op, _REDUCTIONS[name], args, dtypes, result, attrs))
+    builder, dtype, args = KernelBuilder(inputs), inputs[-1].dtype, list(range(len(inputs)))
+    shape = np.broadcast_shapes(*(value.shape for value in inputs))
+    whole = layout.dense(dtype, shape, range(len(shape)))
+    for op in (registry[name] for name in ops.split()):
+        dtypes = tuple(builder.values[arg].dtype for arg in args)
+        if op.kind is Kind.REDUCTION:
+            builder.reduce(op, Loop(np.add, dtypes, dtype), axes, keepdims)
         else:
-            instructions.append(
-                Instruction(
-                    op, op.function if isinstance(op.function, np.ufunc) else None, args, dtypes, whole
-                )
-            )
-        args = (len(inputs) + len(instructions) - 1,)
-    return engine_launch(
-        make_plan(Kernel(inputs, tuple(instructions), target), threads)._replace(report_flags=refuse_flags)
-    )
+            ufunc = op.function if isinstance(op.function, np.ufunc) else None
+            args = [builder.apply(op, Loop(ufunc, dtypes, dtype), args, result=whole)]
+    return engine_launch(make_plan(builder.finish(target), threads)._replace(report_flags=refuse_flags))
 
 
 def _run(
-    threads: Threads,
-    ops: str,
-    *operands: Any,
-    into: Array | None = None,
-    axes: Any = None,
-    keepdims: bool = False,
+    threads: Threads, ops: str, *inputs: Any, into: Any = None, axes: Shape = (), keepdims: bool = False
 ) -> Any:
-    inputs = tuple(Value(operand.dtype, operand.shape, operand.strides) for operand in operands)
-    target = None if into is None else Value(into.dtype, into.shape, into.strides)
-    launch = _chain(
-        tuple(ops.split()),
-        inputs,
-        target,
-        (("axis", axes), ("keepdims", keepdims)),
-        threads,
-        operands[-1].dtype.char,
-    )
-    return launch(*operands, *(() if into is None else (into,)))
+    types, target = tuple(map(Value.of, inputs)), None if into is None else Value.of(into)
+    launch = _prepare(threads, ops, types, target, axes, keepdims, inputs[-1].dtype.char)
+    return launch(*inputs) if into is None else launch(*inputs, into)
 
 
 def var(threads: Threads, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
@@ -138,16 +117,16 @@ def diff(threads: Threads, a: Any, n: Any = 1, axis: Any = -1) -> Any:
     return _run(threads, "subtract", a[_along(axis, slice(1, None))], a[_along(axis, slice(-1))])
 
 
-def outer(threads: Threads, a: Any, b: Any) -> Any:
-    _need(_is_dense(a, "fd") and _is_dense(b, a.dtype.char) and a.size > 1 and b.size > 1)
-    return _run(threads, "multiply", a.reshape(-1, 1), b.reshape(1, -1))
-
-
-def _table(op: str, threads: Threads, a: Any, b: Any) -> Any:
+def _outer(op: str, threads: Threads, a: Any, b: Any) -> Any:
     """A ufunc's `outer`, of two vectors."""
     _need(_is_plain(a) and _is_plain(b) and a.ndim == b.ndim == 1 and a.size > 1 and b.size > 1)
     _need(a.dtype.char == b.dtype.char and a.dtype.char in "ilfd")
     return _run(threads, op, a[:, None], b)
+
+
+def outer(threads: Threads, a: Any, b: Any) -> Any:
+    _need(_is_dense(a, "fd") and _is_dense(b))
+    return _outer("multiply", threads, a.ravel(), b.ravel())
 
 
 def copy(threads: Threads, a: Any, order: Any = "K") -> Any:
@@ -218,5 +197,5 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
         decomposition.__name__: decomposition
         for decomposition in (var, std, diff, outer, copy, roll, getitem, take, setitem)
     },
-    **{f"{op}.outer": partial(_table, op) for op in ("add", "subtract", "multiply")},
+    **{f"{op}.outer": partial(_outer, op) for op in ("add", "subtract", "multiply")},
 }

@@ -138,7 +138,7 @@ static void kernel_dealloc(Kernel *kernel)
 
 static PyTypeObject KernelType = {
     PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "nbdispatch.backends.fused._engine.Kernel",
+    .tp_name = "nbdispatch.backends.fused._engine.FusedLaunch",
     .tp_basicsize = sizeof(Kernel),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
     .tp_new = kernel_new,

@@ -8,8 +8,10 @@ import numpy as np
 from nbdispatch.backends.base import Launch, Refusal
 from nbdispatch.backends.fused.chains import Chain
 from nbdispatch.backends.fused.plan import Plan, make_plan
-from nbdispatch.ops.op import Kind, Op
-from nbdispatch.program.ir import DType, Instruction, Kernel, Value
+from nbdispatch.ops.loops import Loop
+from nbdispatch.ops.op import Op
+from nbdispatch.program.builder import KernelBuilder
+from nbdispatch.program.ir import Kernel, Value
 
 DIFFERS = "this NumPy's loop for the op does not behave as the engine expects"
 _LENGTH = 200
@@ -18,32 +20,26 @@ _BLOCK = 37
 
 
 @cache
-def _agrees(
-    build: Callable[[Plan], Launch], ufunc: np.ufunc, dtypes: tuple[DType, ...], result: DType
-) -> bool:
+def _agrees(build: Callable[[Plan], Launch], op: Op, loop: Loop) -> bool:
+    assert loop.ufunc
     ramp = np.linspace(0.05, 3, _LENGTH)
     samples = [
         np.roll(
             ramp + 0.3j * ramp[::-1] if d.kind == "c" else ramp * (1 + 2 * (d.kind in "iu")), 61 * n
         ).astype(d)
-        for n, d in enumerate(dtypes)
+        for n, d in enumerate(loop.dtypes)
     ]
-    inputs = tuple(Value(dtype, (_LENGTH,), (dtype.itemsize,)) for dtype in (*dtypes, result))
-    instruction = Instruction(
-        Op(ufunc.__name__, ufunc, Kind.ELEMENTWISE), ufunc, tuple(range(len(dtypes))), dtypes, inputs[-1]
-    )
-    plan = make_plan(Kernel(inputs[:-1], (instruction,)), 1)._replace(
-        block=_BLOCK, report_flags=lambda flags: None
-    )
+    builder = KernelBuilder(map(Value.of, samples))
+    builder.apply(op, loop, range(len(samples)), shape=(_LENGTH,))
+    plan = make_plan(builder.finish(), 1)._replace(block=_BLOCK, report_flags=lambda flags: None)
     with np.errstate(all="ignore"):
         return all(
-            np.array_equal(build(plan._replace(chain=chain))(*samples), ufunc(*samples), equal_nan=True)
+            np.array_equal(build(plan._replace(chain=chain))(*samples), loop.ufunc(*samples), equal_nan=True)
             for chain in {plan.chain, Chain()}
         )
 
 
 def check_loops(build: Callable[[Plan], Launch], kernel: Kernel) -> None:
-    for instruction in kernel.instructions:
-        is_loop = instruction.ufunc and instruction.op.kind is Kind.ELEMENTWISE
-        if is_loop and not _agrees(build, instruction.ufunc, instruction.dtypes, instruction.result.dtype):
+    for instruction in kernel.body:
+        if instruction.ufunc and not _agrees(build, instruction.op, instruction.loop):
             raise Refusal(DIFFERS)

@@ -6,16 +6,17 @@ they are. Narrow floats are summed as doubles, or the error of NumPy's own sum w
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nbdispatch.backends.interpret import values_of
+from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.ops.signatures import signature_of
 from nbdispatch.ops.tables import STRIDE_BLIND, words
-from nbdispatch.program.ir import DType, Kernel, Value
+from nbdispatch.program.builder import KernelBuilder
+from nbdispatch.program.ir import DType, Kernel
 from nbdispatch.runtime.device.offload import replace_arrays
 
 _TRIALS = 7
@@ -59,9 +60,10 @@ def kernel_trials(kernel: Kernel, inputs: Sequence[Any]) -> Iterator[Any]:
         elif instruction.ufunc and instruction.ufunc.__name__ not in STRIDE_BLIND:
             roundings |= {number: 0 for number in instruction.args if kernel.value(number).shape}
     if kernel.reduces:
-        root, result = kernel.root, Value(_wide(kernel.root.result.dtype), kernel.root.result.shape)
-        root = replace(root, dtypes=tuple(map(_wide, root.dtypes)), result=result)
-        kernel = replace(kernel, instructions=(*kernel.instructions[:-1], root))
+        root, builder = kernel.root, KernelBuilder(kernel.inputs, kernel.body)
+        wide = Loop(root.ufunc, (_wide(root.dtypes[0]),), _wide(root.result.dtype))
+        builder.reduce(root.op, wide, **dict(root.attrs))
+        kernel = builder.finish()
     for trial in range(_TRIALS):
         copies = [np.array(value) if _is_array(value) else value for value in inputs]
         for number, value in enumerate(values_of(kernel, copies)):

@@ -4,9 +4,11 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from nbdispatch.backends.cupy import CupyDevice
-from nbdispatch.ops.op import Kind, Op
+from nbdispatch.ops.loops import Loop
+from nbdispatch.ops.op import Kind
 from nbdispatch.ops.registry import adopt, by_callee, registry
-from nbdispatch.program.ir import Instruction, Kernel, Value
+from nbdispatch.program.builder import KernelBuilder
+from nbdispatch.program.ir import Value
 from tests.backends.doubles import kernels
 
 BYTE = np.dtype(np.uint8)
@@ -21,8 +23,7 @@ FOLDS = {
 
 
 def value_of(array):
-    array = np.asarray(array)
-    return Value(array.dtype, array.shape, array.strides)
+    return Value.of(np.asarray(array))
 
 
 def op_of(function):
@@ -69,17 +70,22 @@ class Trace:
     """Builds a kernel while NumPy computes what it should give."""
 
     def __init__(self, *inputs):
-        self.inputs, self.values, self.instructions = inputs, list(inputs), []
+        self.inputs, self.values, self.steps = inputs, list(inputs), []
 
-    def _add(self, op, ufunc, numbers, dtypes, result, attrs=()):
-        self.instructions.append(Instruction(op, ufunc, numbers, tuple(dtypes), value_of(result), attrs))
+    def _add(self, op, ufunc, numbers, dtypes, result, *attrs):
+        loop = Loop(ufunc, tuple(dtypes), result.dtype)
+        if op.kind is Kind.REDUCTION:
+            assert numbers == (len(self.values) - 1,)
+            self.steps.append(lambda builder: builder.reduce(op, loop, *attrs))
+        else:
+            self.steps.append(lambda builder: builder.apply(op, loop, numbers))
         self.values.append(result)
         return len(self.values) - 1
 
     def ufunc(self, ufunc, *numbers):
         args = [self.values[number] for number in numbers]
         dtypes = ufunc.resolve_dtypes((*(arg.dtype for arg in args), None))[:-1]
-        op = Op("clip", np.clip, Kind.ELEMENTWISE) if ufunc.__name__ == "clip" else op_of(ufunc)
+        op = registry["clip"] if ufunc.__name__ == "clip" else op_of(ufunc)
         with np.errstate(all="ignore"):
             return self._add(op, ufunc, numbers, dtypes, ufunc(*args))
 
@@ -99,16 +105,17 @@ class Trace:
         axes = tuple(range(array.ndim)) if axis is None else axis
         with np.errstate(all="ignore"):
             result = getattr(np, name)(array, axis=axes, keepdims=keepdims)
-        attrs = (("axis", axes), ("keepdims", keepdims))
-        return self._add(registry[name], FOLDS[name], (number,), [result.dtype], result, attrs)
+        return self._add(registry[name], FOLDS[name], (number,), [result.dtype], result, axis, keepdims)
 
     @property
     def expected(self):
         return self.values[-1]
 
     def kernel(self, target=None):
-        inputs = tuple(map(value_of, self.inputs))
-        return Kernel(inputs, tuple(self.instructions), None if target is None else value_of(target))
+        builder = KernelBuilder(map(value_of, self.inputs))
+        for step in self.steps:
+            step(builder)
+        return builder.finish(None if target is None else value_of(target))
 
     def run(self, device):
         with np.errstate(all="ignore"):

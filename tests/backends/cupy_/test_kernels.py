@@ -138,7 +138,7 @@ def test_reductions(device):
     traces = list(reductions())
     precompile(device, traces)
     for number, trace in enumerate(traces):
-        exact = device.name == "simulated" or trace.instructions[-1].ufunc is not np.add
+        exact = device.name == "simulated" or trace.kernel().root.ufunc is not np.add
         assert_same(trace.run(device), trace.expected, exact=exact, ulps=256, scale=1, note=str(number))
 
 

@@ -10,8 +10,10 @@ import nbdispatch as nd
 from nbdispatch.backends import fused
 from nbdispatch.backends.fused import FusedBackend, lookups, reductions, self_check, steps
 from nbdispatch.backends.fused.chains import chain_of
+from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.registry import registry
-from nbdispatch.program.ir import Instruction, Kernel, Value
+from nbdispatch.program.builder import KernelBuilder
+from nbdispatch.program.ir import Value
 from nbdispatch.runtime.dispatch import Dispatcher
 from tests.notebooks import calls, ops_on, rows
 from tests.oracle import assert_same
@@ -225,15 +227,19 @@ def test_an_error_in_float_arithmetic_is_put_down_to_its_op(store):
 def test_a_chain_may_use_a_result_several_times_and_in_any_order(seed):
     """Kernels from Dask do, where a formula repeats a term."""
     choose, values = random.Random(seed), list(np.random.default_rng(seed).uniform(1, 2, (3, 100)))
-    whole, instructions = Value(values[0].dtype, (100,), (8,)), []
+    builder, dtype, unused = KernelBuilder(map(Value.of, values)), values[0].dtype, {0, 1, 2}
+
+    def apply(ufunc, args):
+        values.append(ufunc(*(values[arg] for arg in args)))
+        unused.difference_update(args)
+        unused.add(builder.apply(registry[ufunc.__name__], Loop(ufunc, (dtype,) * ufunc.nin, dtype), args))
+
     for _ in range(12):
         ufunc = choose.choice([np.add, np.subtract, np.multiply, np.negative])
-        args = tuple(choose.choices(range(len(values)), k=ufunc.nin))
-        values.append(ufunc(*(values[arg] for arg in args)))
-        instructions.append(
-            Instruction(registry[ufunc.__name__], ufunc, args, (whole.dtype,) * ufunc.nin, whole)
-        )
-    kernel = Kernel((whole,) * 3, tuple(instructions))
+        apply(ufunc, choose.choices(range(len(values)), k=ufunc.nin))
+    while len(unused) > 1:
+        apply(np.subtract, choose.sample(sorted(unused), 2))
+    kernel = builder.finish()
     assert chain_of(kernel).moves and np.array_equal(FusedBackend().prepare(kernel)(*values[:3]), values[-1])
 
 
