@@ -8,16 +8,13 @@ import numpy as np
 
 from nbdispatch.backends.base import Launch, Refusal
 from nbdispatch.backends.fused import FusedBackend
+from nbdispatch.costs import THREADED_COMPARISON_BYTES
 from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.registry import registry
 from nbdispatch.program.builder import KernelBuilder
 from nbdispatch.program.ir import Value
 from nbdispatch.program.views import as_bits
 from nbdispatch.runtime import scopes
-
-_WORTH_THREADS = 2 << 20
-"""In bytes."""
-_MOST_AXES = 16
 
 
 @lru_cache(maxsize=64)
@@ -29,8 +26,8 @@ def _all_equal(one: Value, other: Value, threads: int | None) -> Launch:
 
 
 def _suits_the_engine(array: Any) -> bool:
-    is_large = type(array) is np.ndarray and array.nbytes >= _WORTH_THREADS
-    return is_large and array.dtype.kind == "u" and array.flags.aligned and array.ndim <= _MOST_AXES
+    is_large = type(array) is np.ndarray and array.nbytes >= THREADED_COMPARISON_BYTES
+    return is_large and array.dtype.kind == "u" and array.flags.aligned
 
 
 def same_bits(one: Any, other: Any) -> bool:

@@ -3,7 +3,7 @@
 from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.cupy import CupyDevice, codegen
 from nbdispatch.backends.fused.chains import chain_of
-from nbdispatch.backends.fused.steps import Code, lower
+from nbdispatch.backends.fused.steps import lower
 from nbdispatch.program.ir import Kernel
 
 
@@ -19,8 +19,8 @@ def fused_steps(kernel: Kernel) -> str:
 
     lines = []
     for step in steps:
-        name = step.detail[0].__name__ if step.code is Code.UFUNC else step.code.name.lower()
-        args = [f"in{arg}" for arg in step.args] if step.code is Code.LOAD else map(slot, step.args)
+        name = step.loop.ufunc.__name__ if step.loop else step.kind.lower()
+        args = [f"in{arg}" for arg in step.args] if step.kind == "LOAD" else map(slot, step.args)
         lines.append(f"{slot(step.out)} = {name}({', '.join(args)})")
     lines.append(f"{kernel.root.op.name if kernel.reduces else 'store'} the block")
     if chain_of(kernel).moves:

@@ -69,7 +69,9 @@ def _conform(device: Device, context: Context, taken: set[int], outcome: Outcome
     return result
 
 
-def perform(device: Device, context: Context, name: str, plan: plans.Plan, arrays: list[DeviceArray]) -> Any:
+def perform(
+    device: Device, context: Context, name: str, plan: plans.CallPlan, arrays: list[DeviceArray]
+) -> Any:
     row, given = plan.row, plans.fill_slots(device, plan.given, arrays)
     plan.check(context.cupy, given)
     if plan.kernels:

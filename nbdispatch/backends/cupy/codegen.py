@@ -14,7 +14,8 @@ import numpy as np
 
 from nbdispatch.backends.cupy import formulas, geometry
 from nbdispatch.backends.cupy.formulas import c_type, cast, working
-from nbdispatch.backends.cupy.geometry import BLOCK, Axis
+from nbdispatch.backends.cupy.geometry import Axis
+from nbdispatch.costs import GPU_BLOCK
 from nbdispatch.program.ir import DType, Instruction, Kernel, Value
 from nbdispatch.program.layout import axis_order, stride_order
 
@@ -62,7 +63,7 @@ _REDUCTION = """
   }}"""
 
 
-class Code(NamedTuple):
+class CudaFunction(NamedTuple):
     """The function takes the inputs, the output, a flag if it checks values, and then `constants`."""
 
     body: str
@@ -75,7 +76,7 @@ def prelude() -> str:
     return resources.files(__package__).joinpath("prelude.h").read_text()
 
 
-class _Writer:
+class _CudaWriter:
     """Collects a function's parameters while its statements are written."""
 
     def __init__(self, kernel: Kernel, out: Value, *, checked: bool) -> None:
@@ -134,7 +135,7 @@ class _Writer:
         text = formulas.apply(formulas.name_of(instruction), args, dtypes)
         return cast(f"{c_type(working(result))}({text})", working(result), result)
 
-    def finish(self, body: str, grid: tuple[int, ...]) -> Code:
+    def finish(self, body: str, grid: tuple[int, ...]) -> CudaFunction:
         parameters = [
             f"const char* x{number}" if value.shape else f"{c_type(value.dtype)} x{number}"
             for number, value in enumerate(self.kernel.inputs)
@@ -148,16 +149,16 @@ class _Writer:
             body=body,
             report="\n  if (bad) *failed = 1;" if self.checked else "",
         )
-        return Code(text, tuple(self.constants.values()), grid)
+        return CudaFunction(text, tuple(self.constants.values()), grid)
 
 
-def map_code(kernel: Kernel, out: Value, *, checked: bool) -> Code:
+def map_code(kernel: Kernel, out: Value, *, checked: bool) -> CudaFunction:
     """An elementwise kernel that stores in an array laid out as `out`."""
-    writer = _Writer(kernel, out, checked=checked)
+    writer = _CudaWriter(kernel, out, checked=checked)
     writer.constant("size", out.size)
     lines = writer.walk("i", geometry.coalesce(out.shape, stride_order(out), writer.operands))
     body = _MAP.format(
-        block=BLOCK,
+        block=GPU_BLOCK,
         element="\n    ".join(lines + writer.compute(kernel.instructions)),
         type=c_type(out.dtype),
         address=writer.addresses["out"],
@@ -188,11 +189,11 @@ def team_for(kernel: Kernel, *, may_split: bool) -> geometry.Team:
 
 def reduction_code(
     kernel: Kernel, out: Value, team: geometry.Team, *, divisor: int | None, checked: bool
-) -> Code:
+) -> CudaFunction:
     """A reduction with its producer. `out` keeps the reduced axes, and each split stores one such array."""
     root, axes, order = kernel.root, reduced_axes(kernel), _read_order(kernel)
     name, dtype = formulas.name_of(root), working(root.dtypes[0])
-    writer = _Writer(kernel, out, checked=checked)
+    writer = _CudaWriter(kernel, out, checked=checked)
     sizes = {"size": out.size, "terms": term_count(kernel), "lanes": team.lanes, "gap": team.gap}
     for label, number in (sizes | {"split_stride": out.nbytes}).items():
         writer.constant(label, number)
@@ -208,7 +209,7 @@ def reduction_code(
         quotient = f"{cast('total', dtype, wide)} / {cast(count, np.dtype(np.int64), wide)}"
         divide = f"\n    total = {cast(quotient, wide, dtype)};"
     body = _REDUCTION.format(
-        block=BLOCK,
+        block=GPU_BLOCK,
         type=c_type(dtype),
         outer="\n  ".join(outer),
         identity=formulas.identity(name, dtype),

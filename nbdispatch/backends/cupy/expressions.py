@@ -16,7 +16,7 @@ from nbdispatch.program.ir import DType, Kernel, Shape, Value
 
 
 @dataclass(frozen=True, eq=False)
-class Node(np.lib.mixins.NDArrayOperatorsMixin):
+class Expression(np.lib.mixins.NDArrayOperatorsMixin):
     dtype: DType
     shape: Shape
 
@@ -29,7 +29,7 @@ class Node(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 @dataclass(frozen=True, eq=False)
-class Slot(Node):
+class Slot(Expression):
     """A call's array with this number, or a view that starts `offset` bytes after it."""
 
     strides: Shape
@@ -57,7 +57,7 @@ class Slot(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Operation(Node):
+class Operation(Expression):
     op: Op
     ufunc: np.ufunc | None
     args: tuple[Any, ...]
@@ -78,7 +78,7 @@ class Store(NamedTuple):
     source: Any
 
 
-class Lowered(NamedTuple):
+class BoundKernel(NamedTuple):
     """A kernel, and the slots and scalars that its launch takes."""
 
     kernel: Kernel
@@ -108,7 +108,9 @@ def apply(ufunc: np.ufunc, *args: Any, dtype: Any = None) -> Operation:
 
 
 def common_dtype(*operands: Any) -> DType:
-    return np.result_type(*(operand.dtype if isinstance(operand, Node) else operand for operand in operands))
+    return np.result_type(
+        *(operand.dtype if isinstance(operand, Expression) else operand for operand in operands)
+    )
 
 
 def cast(operand: Any, dtype: DType) -> Operation:
@@ -127,7 +129,7 @@ def _reduction(ufunc: np.ufunc) -> Op:
 
 
 def reduced(
-    ufunc: np.ufunc, operand: Node, axis: Any = None, keepdims: Any = False, op: Op | None = None
+    ufunc: np.ufunc, operand: Expression, axis: Any = None, keepdims: Any = False, op: Op | None = None
 ) -> Operation:
     """A reduction, which must be the root of its tree. It accumulates in the dtype of the result."""
     axes = tuple(range(operand.ndim) if axis is None else sorted(normalize_axis_tuple(axis, operand.ndim)))
@@ -138,7 +140,7 @@ def reduced(
     )
 
 
-def lower(tree: Any, result: Value, target: Slot | None = None) -> Lowered:
+def lower(tree: Any, result: Value, target: Slot | None = None) -> BoundKernel:
     """The kernel that computes `tree` as an array of type `result`."""
     reduces = isinstance(tree, Operation) and tree.op.kind is Kind.REDUCTION
     root = tree if reduces else cast(tree.source if isinstance(tree, Spread) else tree, result.dtype)
@@ -147,7 +149,7 @@ def lower(tree: Any, result: Value, target: Slot | None = None) -> Lowered:
 
     def visit(operation: Operation) -> None:
         pairs = zip(operation.args, operation.dtypes, strict=True)
-        args = [arg if isinstance(arg, Node) else convert(arg, dtype) for arg, dtype in pairs]
+        args = [arg if isinstance(arg, Expression) else convert(arg, dtype) for arg, dtype in pairs]
         for arg in args:
             if not isinstance(arg, Operation):
                 leaves[id(arg)] = arg
@@ -169,5 +171,5 @@ def lower(tree: Any, result: Value, target: Slot | None = None) -> Lowered:
             loop = Loop(operation.ufunc, operation.dtypes, operation.dtype)
             numbers[key] = builder.apply(op, loop, [numbers[id(arg)] for arg in args], result=given)
     if target is None:
-        return Lowered(builder.finish(), tuple(leaves.values()))
-    return Lowered(builder.finish(target.value), (*leaves.values(), target))
+        return BoundKernel(builder.finish(), tuple(leaves.values()))
+    return BoundKernel(builder.finish(target.value), (*leaves.values(), target))

@@ -4,17 +4,11 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from nbdispatch import costs
 from nbdispatch.program.ir import Shape, Value
 from nbdispatch.program.layout import broadcast_strides
 
-BLOCK = 256
 _WARP = 32
-_MOST_BLOCKS = 2**14
-_MOST_SPLITS = 1024
-# About as many threads as the largest GPUs keep in flight.
-_ENOUGH_THREADS = 2**18
-# With fewer terms than this for each thread, a reduction spends its time on joining their totals.
-_TERMS_PER_THREAD = 8
 # Leaves room for the last step of a loop to pass its end.
 _NARROW_LIMIT = 2**31 - 2**24
 
@@ -68,11 +62,11 @@ def coalesce(shape: Shape, order: Iterable[int], operands: Sequence[Value]) -> l
 
 
 def blocks_for(threads: int) -> int:
-    return -(-threads // BLOCK)
+    return -(-threads // costs.GPU_BLOCK)
 
 
 def map_blocks(size: int) -> int:
-    return min(blocks_for(size), _MOST_BLOCKS)
+    return min(blocks_for(size), costs.GPU_MOST_BLOCKS)
 
 
 def _power_of_two(at_least: int) -> int:
@@ -81,11 +75,11 @@ def _power_of_two(at_least: int) -> int:
 
 def choose_team(results: int, terms: int, *, along_rows: bool, may_split: bool) -> Team:
     """Enough threads to fill a GPU, placed so that neighbouring threads read neighbouring memory."""
-    to_fill = _power_of_two(min(_ENOUGH_THREADS // results, terms))
+    to_fill = _power_of_two(min(costs.GPU_ENOUGH_THREADS // results, terms))
     if along_rows:
-        lanes, gap = min(max(to_fill, _power_of_two(terms // _TERMS_PER_THREAD)), BLOCK), 1
+        lanes, gap = min(max(to_fill, _power_of_two(terms // costs.GPU_TERMS_PER_THREAD)), costs.GPU_BLOCK), 1
     else:
-        lanes = min(to_fill, BLOCK // min(_power_of_two(results), _WARP))
-        gap = BLOCK // lanes
-    splits = min(_ENOUGH_THREADS // (results * lanes), terms // (lanes * _TERMS_PER_THREAD), _MOST_SPLITS)
-    return Team(lanes, gap, max(splits, 1) if may_split else 1)
+        lanes = min(to_fill, costs.GPU_BLOCK // min(_power_of_two(results), _WARP))
+        gap = costs.GPU_BLOCK // lanes
+    useful = min(costs.GPU_ENOUGH_THREADS // (results * lanes), terms // (lanes * costs.GPU_TERMS_PER_THREAD))
+    return Team(lanes, gap, min(max(useful, 1), costs.GPU_MOST_SPLITS) if may_split else 1)

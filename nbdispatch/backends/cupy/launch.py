@@ -11,6 +11,7 @@ from nbdispatch.backends.cupy import checks, codegen, geometry
 from nbdispatch.backends.cupy.context import Context
 from nbdispatch.backends.cupy.formulas import working
 from nbdispatch.backends.device import DeviceArray
+from nbdispatch.costs import GPU_BLOCK
 from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.registry import registry
 from nbdispatch.program.builder import KernelBuilder
@@ -89,8 +90,8 @@ class GpuLaunch:
             return self._store(result, target)
         return result if self._fresh.shape else result.get()[()]
 
-    def _start(self, code: codegen.Code, *operands: Any) -> None:
-        self._context.compiled(code.body)(code.grid, (geometry.BLOCK,), operands + code.constants)
+    def _start(self, code: codegen.CudaFunction, *operands: Any) -> None:
+        self._context.compiled(code.body)(code.grid, (GPU_BLOCK,), operands + code.constants)
 
     def _reduce(self, inputs: list[Any], result: DeviceArray, flag: list[DeviceArray]) -> None:
         if len(self._reductions) == 1:
@@ -128,11 +129,11 @@ class GpuLaunch:
         return hazards
 
     @functools.cached_property
-    def _to_target(self) -> codegen.Code:
+    def _to_target(self) -> codegen.CudaFunction:
         return codegen.map_code(self._kernel, self._kernel.domain, checked=False)
 
     @functools.cached_property
-    def _to_fresh(self) -> codegen.Code:
+    def _to_fresh(self) -> codegen.CudaFunction:
         return codegen.map_code(self._kernel, self._fresh, checked=bool(self._on_device))
 
     @functools.cached_property
@@ -141,7 +142,7 @@ class GpuLaunch:
         return GpuLaunch(self._context, copy_kernel(self._fresh, self._kernel.target))
 
     @functools.cached_property
-    def _reductions(self) -> list[codegen.Code]:
+    def _reductions(self) -> list[codegen.CudaFunction]:
         kernel, root, checked = self._kernel, self._kernel.root, bool(self._on_device)
         out, team = _with_kept_axes(kernel), codegen.team_for(kernel, may_split=True)
         divisor = codegen.term_count(kernel) if root.op.name == "mean" else None

@@ -15,7 +15,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from nbdispatch.backends.cupy import indexing
 from nbdispatch.backends.cupy.expressions import (
-    Node,
+    Expression,
     Slot,
     Spread,
     Store,
@@ -53,17 +53,17 @@ def reduce(ufunc: np.ufunc) -> Lowering:
 
 
 def reduction(ufunc: np.ufunc, *, nan_as: int | None = None) -> Lowering:
-    def total(a: Slot, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Node:
+    def total(a: Slot, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Expression:
         return reduced(ufunc, a if nan_as is None else where(a != a, nan_as, a, a.dtype), axis, keepdims)
 
     return total
 
 
-def mean(a: Slot, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Node:
+def mean(a: Slot, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Expression:
     return reduced(np.add, a, axis, keepdims, registry["mean"])
 
 
-def count_nonzero(a: Slot, axis: Any = None, keepdims: Any = False) -> Node:
+def count_nonzero(a: Slot, axis: Any = None, keepdims: Any = False) -> Expression:
     return reduced(np.add, cast(a, np.dtype(bool)), axis, keepdims)
 
 
@@ -80,7 +80,7 @@ def filled(default: int) -> Lowering:
     return create
 
 
-def choice(condition: Any, x: Any = None, y: Any = None) -> Node | None:
+def choice(condition: Any, x: Any = None, y: Any = None) -> Expression | None:
     return None if x is None else where(condition, x, y)
 
 
@@ -127,7 +127,7 @@ def angle(z: Any, deg: bool = False) -> Any:
     return radians * (180 / math.pi) if deg else radians
 
 
-def sinc(x: Any) -> Node:
+def sinc(x: Any) -> Expression:
     turned = math.pi * x
     return where(x == 0, 1, np.sin(turned) / turned)
 
@@ -142,16 +142,16 @@ def nan_to_num(x: Any, nan: float = 0.0, posinf: float | None = None, neginf: fl
 
 
 def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Any:
-    b = cast(b, common_dtype(b, 1.0)) if isinstance(b, Node) else b * 1.0
+    b = cast(b, common_dtype(b, 1.0)) if isinstance(b, Expression) else b * 1.0
     close = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
     return close | np.isnan(a) & np.isnan(b) if equal_nan else close
 
 
-def allclose(**given: Any) -> Node:
+def allclose(**given: Any) -> Expression:
     return reduced(np.logical_and, isclose(**given))
 
 
-def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Node:
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Expression:
     return reduced(np.logical_and, (a1 == a2) | (a1 != a1) & (a2 != a2) if equal_nan else a1 == a2)
 
 
@@ -164,7 +164,7 @@ def diff(a: Slot, n: int = 1, axis: int = -1) -> Any:
     return terms[0]
 
 
-def vecdot(x1: Any, x2: Any) -> Node:
+def vecdot(x1: Any, x2: Any) -> Expression:
     return reduced(np.add, (np.conjugate(x1) if x1.dtype.kind == "c" else x1) * x2, -1)
 
 
@@ -172,7 +172,7 @@ def _diagonal(a: Slot) -> Slot:
     return replace(a, shape=(min(a.shape),), strides=(sum(a.strides),))
 
 
-def trace(a: Slot, offset: int = 0, dtype: Any = None) -> Node:
+def trace(a: Slot, offset: int = 0, dtype: Any = None) -> Expression:
     return reduced(np.add, _diagonal(a[max(-offset, 0) :, max(offset, 0) :]))
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.cupy import checks, formulas, rehearsal
 from nbdispatch.backends.cupy.allowed import ROWS, Row
-from nbdispatch.backends.cupy.expressions import Lowered, Slot, Store, lower
+from nbdispatch.backends.cupy.expressions import BoundKernel, Slot, Store, lower
 from nbdispatch.backends.cupy.guards import Guard, Need
 from nbdispatch.backends.cupy.indexing import Given, is_array
 from nbdispatch.backends.cupy.signatures import gpu_signature
@@ -25,18 +25,18 @@ REJECTED = "NumPy raises an error for these values"
 _LONGEST_LIST = 1024
 _MOST_PLANS = 2048
 _NUMBERS = (bool, int, float, complex, np.bool_, np.number)
-_plans: dict[Any, "Plan | str"] = {}
+_plans: dict[Any, "CallPlan | str"] = {}
 
 
 @dataclass(frozen=True)
-class Plan:
+class CallPlan:
     row: Row
     given: Given
     """The arguments that are not at their defaults, by name, with slots for arrays."""
     constants: list[NDArray[Any]]
     """Lists of numbers among the operands. Their slots come after those of the call's arrays."""
     outcomes: Any
-    kernels: list[Lowered]
+    kernels: list[BoundKernel]
     """One for each result, or none if CuPy runs the op."""
     guards: list[Guard]
 
@@ -77,7 +77,7 @@ def _key(thing: Any, arrays: list[DeviceArray]) -> Any:
     return thing.dtype, thing.shape, thing.strides
 
 
-def _plan_for(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Plan, list[DeviceArray]]:
+def _plan_for(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[CallPlan, list[DeviceArray]]:
     arrays: list[DeviceArray] = []
     key = op, _key(tuple(args), arrays), _key(tuple(kwargs.items()), arrays)
     plan = _plans.get(key)
@@ -96,7 +96,7 @@ def _plan_for(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[P
 
 def admit(
     device: Device, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> tuple[Plan, list[DeviceArray]]:
+) -> tuple[CallPlan, list[DeviceArray]]:
     """A call's plan, and the array on `device` for each of its slots."""
     checks.check_errstate()
     plan, arrays = _plan_for(op, args, kwargs)
@@ -202,7 +202,7 @@ def _rehearse(op: Op, row: Row, bound: inspect.BoundArguments, given: Given) -> 
     return rehearsal.rehearse(lambda: op.function(*bound.args, **bound.kwargs), _arrays_in(small))
 
 
-def _lower(row: Row, given: Given, outcomes: Any) -> list[Lowered]:
+def _lower(row: Row, given: Given, outcomes: Any) -> list[BoundKernel]:
     trees = row.lower(**given) if row.lower else None
     if trees is None:
         if row.lower and not row.routine:
@@ -214,7 +214,7 @@ def _lower(row: Row, given: Given, outcomes: Any) -> list[Lowered]:
     return [lower(tree, outcome.value(tree.shape)) for tree, outcome in pairs]
 
 
-def _make_plan(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
+def _make_plan(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallPlan:
     row, slots = ROWS.get(op.name), _Slots()
     if row is None:
         raise Refusal(f"{op.name} is not on the GPU's allow-list")
@@ -239,7 +239,7 @@ def _make_plan(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
     rehearsal.map_results(_check_outcome, outcomes)
     # A generated store copes with overlap, and has no index arrays to check.
     guards = [] if kernels and row.writes else [check for check in row.checks if isinstance(check, Guard)]
-    return Plan(row, given, slots.constants, outcomes, kernels, guards)
+    return CallPlan(row, given, slots.constants, outcomes, kernels, guards)
 
 
 def _check_outcome(outcome: rehearsal.Outcome) -> None:

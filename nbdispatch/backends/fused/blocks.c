@@ -112,7 +112,7 @@ VECTORISED static void select_items(char *out, char **args, const npy_intp *stri
 }
 
 static void look_up(char *out, const char *indices, npy_intp stride, const char *table, npy_intp count,
-                    const Step *step)
+                    const BlockStep *step)
 {
 #define GATHER(T) \
     if (step->index_size == 1) \
@@ -127,7 +127,7 @@ static void look_up(char *out, const char *indices, npy_intp stride, const char 
 }
 
 /* C leaves the cast of a float that no integer holds undefined, and NumPy's loops differ on it. */
-VECTORISED static int in_range(const char *data, npy_intp count, const Step *step)
+VECTORISED static int in_range(const char *data, npy_intp count, const BlockStep *step)
 {
 #define ALL_BETWEEN(T) \
     { \
@@ -157,20 +157,21 @@ static npy_intp buffer_size(const Run *run)
 /* For one worker. */
 npy_intp scratch_size(const Run *run)
 {
-    const Kernel *kernel = run->kernel;
-    return (kernel->nbuffers + 1) * buffer_size(run) + (kernel->ninputs + kernel->nspills + 1) * STRIP_BYTES;
+    const Schedule *schedule = run->schedule;
+    return (schedule->nbuffers + 1) * buffer_size(run) +
+           (schedule->ninputs + schedule->nspills + 1) * STRIP_BYTES;
 }
 
 void worker_start(Worker *worker, Run *run, int number)
 {
-    const Kernel *kernel = run->kernel;
+    const Schedule *schedule = run->schedule;
     worker->run = run;
     worker->number = number;
     worker->buffers = run->scratch + number * scratch_size(run);
-    worker->spare = worker->buffers + kernel->nbuffers * buffer_size(run);
+    worker->spare = worker->buffers + schedule->nbuffers * buffer_size(run);
     worker->strips = worker->spare + buffer_size(run);
-    for (int i = 0; i < kernel->ninputs; i++) {
-        int slot = kernel->inputs[i].slot;
+    for (int i = 0; i < schedule->ninputs; i++) {
+        int slot = schedule->inputs[i].slot;
         if (slot >= 0) {
             worker->data[slot] = run->scalars[i].bytes;
             worker->strides[slot] = 0;
@@ -214,7 +215,7 @@ void poll_signals(void *context)
 char *evaluate(Worker *worker, npy_intp start, npy_intp count, char *into)
 {
     Run *run = worker->run;
-    const Kernel *kernel = run->kernel;
+    const Schedule *schedule = run->schedule;
     if (worker->number == 0 && ++run->blocks_seen % 8 == 0)
         poll_signals(run);
     if (atomic_load_explicit(&run->outcome, memory_order_relaxed) != RUNNING)
@@ -228,11 +229,11 @@ char *evaluate(Worker *worker, npy_intp start, npy_intp count, char *into)
         feclearexcept(FLOAT_ERRORS);
         run->chains = 0;
     }
-    for (int i = 0; i < kernel->nsteps; i++) {
-        const Step *step = &kernel->steps[i];
+    for (int i = 0; i < schedule->nsteps; i++) {
+        const BlockStep *step = &schedule->steps[i];
         npy_intp out_stride = step->itemsize;
         out = worker->buffers + step->out * buffer_size(run);
-        if (step->code == LOAD) {
+        if (step->kind == LOAD) {
             const Walk *walk = &run->walks[step->args[0]];
             npy_intp index[MAX_DIMS];
             char *first = locate(walk, run->bases[step->args[0]], start, index);
@@ -243,7 +244,7 @@ char *evaluate(Worker *worker, npy_intp start, npy_intp count, char *into)
             else
                 transfer(walk, run->bases[step->args[0]], start, count, out, 0);
         }
-        else if (step->code == PACK) { /* in place: a slot that is not contiguous has its buffer free */
+        else if (step->kind == PACK) { /* in place: a slot that is not contiguous has its buffer free */
             if (worker->strides[step->out] == step->itemsize)
                 out = worker->data[step->out];
             else
@@ -253,7 +254,7 @@ char *evaluate(Worker *worker, npy_intp start, npy_intp count, char *into)
         else {
             char *args[MAX_ARGS + 1];
             npy_intp strides[MAX_ARGS + 1];
-            if (into && i == kernel->nsteps - 1)
+            if (into && i == schedule->nsteps - 1)
                 out = into;
             for (int arg = 0; arg < step->nargs; arg++) {
                 args[arg] = worker->data[step->args[arg]];
@@ -261,14 +262,14 @@ char *evaluate(Worker *worker, npy_intp start, npy_intp count, char *into)
             }
             args[step->nargs] = out;
             strides[step->nargs] = out_stride;
-            if (step->code == UFUNC)
+            if (step->kind == UFUNC)
                 step->loop.function(args, &count, strides, step->loop.data);
-            else if (step->code == CAST)
+            else if (step->kind == CAST)
                 step->cast(args[0], out, count);
-            else if (step->code == WHERE)
+            else if (step->kind == WHERE)
                 select_items(out, args, strides, count, step->itemsize);
-            else if (step->code == LOOK_UP)
-                look_up(out, args[0], strides[0], run->bases[step->table], count, step);
+            else if (step->kind == LOOK_UP)
+                look_up(out, args[0], strides[0], run->bases[schedule->ninputs - 1], count, step);
             else if (in_range(args[0], count, step))
                 continue;
             else {

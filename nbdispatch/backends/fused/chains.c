@@ -35,11 +35,11 @@ typedef struct {
 
 /* A row of `bytes`, which is at least a strip. The last strip overlaps the one before it. */
 #define DEFINE_ROW(name, T, Integer, sqrt) \
-    VECTORISED static void name(const Kernel *kernel, const Source *sources, char *out, size_t bytes) \
+    VECTORISED static void name(const Schedule *schedule, const Source *sources, char *out, size_t bytes) \
     { \
         typedef T Vector __attribute__((vector_size(STRIP_BYTES / 8), aligned(sizeof(T)), may_alias)); \
         typedef Integer Bits __attribute__((vector_size(STRIP_BYTES / 8))); \
-        const Move *first = kernel->moves, *end = first + kernel->nmoves; \
+        const Move *first = schedule->moves, *end = first + schedule->nmoves; \
         EIGHT(DECLARE, _) \
         for (size_t done = 0; done < bytes; done += STRIP_BYTES) { \
             size_t offset = MIN(done, bytes - STRIP_BYTES); \
@@ -75,12 +75,12 @@ static inline void repeat(char *strip, const char *item, int itemsize)
 
 int suits_chain(const Run *run)
 {
-    const Kernel *kernel = run->kernel;
-    int suits = kernel->nmoves > 0;
-    for (int i = 0; suits && i < kernel->ninputs; i++) {
+    const Schedule *schedule = run->schedule;
+    int suits = schedule->nmoves > 0;
+    for (int i = 0; suits && i < schedule->ninputs; i++) {
         const Walk *walk = &run->walks[i];
         suits =
-            kernel->inputs[i].slot != WALKED || (walk->shape[0] * walk->itemsize >= STRIP_BYTES &&
+            schedule->inputs[i].slot != WALKED || (walk->shape[0] * walk->itemsize >= STRIP_BYTES &&
                                                  (walk->strides[0] == walk->itemsize || !walk->strides[0]));
     }
     return suits;
@@ -89,8 +89,8 @@ int suits_chain(const Run *run)
 /* `strips` has room for one per input and spill, and one more. `out` overlaps no input. */
 VECTORISED void run_chain(const Run *run, npy_intp start, npy_intp count, char *out, char *strips)
 {
-    const Kernel *kernel = run->kernel;
-    int itemsize = (int)PyDataType_ELSIZE(kernel->descr), operands = kernel->ninputs + kernel->nspills,
+    const Schedule *schedule = run->schedule;
+    int itemsize = (int)PyDataType_ELSIZE(schedule->descr), operands = schedule->ninputs + schedule->nspills,
         narrays = 0;
     Source sources[MAX_INPUTS];
     struct Cursor {
@@ -100,9 +100,9 @@ VECTORISED void run_chain(const Run *run, npy_intp start, npy_intp count, char *
     } cursors[MAX_INPUTS];
     for (int i = 0; i < operands; i++) {
         sources[i] = (Source){strips + i * STRIP_BYTES, 0};
-        if (i < kernel->ninputs && kernel->inputs[i].slot != WALKED)
+        if (i < schedule->ninputs && schedule->inputs[i].slot != WALKED)
             repeat(sources[i].at, run->scalars[i].bytes, itemsize);
-        else if (i < kernel->ninputs) {
+        else if (i < schedule->ninputs) {
             struct Cursor *cursor = &cursors[narrays++];
             cursor->input = i;
             cursor->at = locate(&run->walks[i], run->bases[i], start, cursor->index);
@@ -132,7 +132,7 @@ VECTORISED void run_chain(const Run *run, npy_intp start, npy_intp count, char *
             cursor->index[0] += length;
         }
         char *to = is_short ? strips + operands * STRIP_BYTES : out;
-        (itemsize == sizeof(float) ? float_row : double_row)(kernel, sources, to, MAX(bytes, STRIP_BYTES));
+        (itemsize == sizeof(float) ? float_row : double_row)(schedule, sources, to, MAX(bytes, STRIP_BYTES));
         if (is_short)
             memcpy(out, to, bytes);
         out += bytes;

@@ -1,36 +1,33 @@
 """A kernel of nothing but float arithmetic, as the moves that `chains.c` makes on a strip in registers."""
 
 from collections import Counter
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from nbdispatch.program.ir import Kernel
 
-Action = IntEnum(
-    "Action",
-    "TAKE SPILL ADD SUBTRACT SUBTRACT_FROM MULTIPLY DIVIDE DIVIDE_INTO NEGATIVE ABSOLUTE SQUARE SQRT",
-    start=0,
-)
-
-_MOST_OPERANDS = 99
 _ACTIONS = {
-    np.add: (Action.ADD, Action.ADD),
-    np.subtract: (Action.SUBTRACT, Action.SUBTRACT_FROM),
-    np.multiply: (Action.MULTIPLY, Action.MULTIPLY),
-    np.divide: (Action.DIVIDE, Action.DIVIDE_INTO),
-    np.negative: (Action.NEGATIVE,),
-    np.absolute: (Action.ABSOLUTE,),
-    np.square: (Action.SQUARE,),
-    np.sqrt: (Action.SQRT,),
+    np.add: ("ADD", "ADD"),
+    np.subtract: ("SUBTRACT", "SUBTRACT_FROM"),
+    np.multiply: ("MULTIPLY", "MULTIPLY"),
+    np.divide: ("DIVIDE", "DIVIDE_INTO"),
+    np.negative: ("NEGATIVE",),
+    np.absolute: ("ABSOLUTE",),
+    np.square: ("SQUARE",),
+    np.sqrt: ("SQRT",),
 }
-"""By which of its arguments the registers hold."""
+"""By which of its arguments the registers hold. The names are those in `engine.h`."""
+
+
+class Move(NamedTuple):
+    action: str
+    operand: int
 
 
 class Chain(NamedTuple):
-    moves: bytes = b""
-    """Pairs of an action and its operand. Empty for a kernel that is no chain."""
+    moves: tuple[Move, ...] = ()
+    """Empty for a kernel that is no chain."""
     spills: int = 0
 
 
@@ -44,7 +41,7 @@ def chain_of(kernel: Kernel) -> Chain:
     if ends_without_arithmetic and kernel.root.args != (count + len(body) - 1,):
         return Chain()
     uses = Counter(arg for instruction in body for arg in instruction.args)
-    moves: list[int] = []
+    moves: list[Move] = []
     operands = list(range(count))  # the value that each holds: the inputs, and then the spills
     held = -1
     for number, instruction in enumerate(body, count):
@@ -54,12 +51,13 @@ def chain_of(kernel: Kernel) -> Chain:
         if held >= count and uses[held] > (held in args):
             free = next((n for n in range(count, len(operands)) if not uses[operands[n]]), len(operands))
             operands[free : free + 1] = [held]
-            moves += Action.SPILL, free
+            moves.append(Move("SPILL", free))
         if held not in args:
             held = args[0]
-            moves += Action.TAKE, operands.index(held)
+            moves.append(Move("TAKE", operands.index(held)))
         position = args.index(held)
-        moves += _ACTIONS[instruction.ufunc][position], operands.index(args[1 - position]) if args[1:] else 0
+        other = operands.index(args[1 - position]) if args[1:] else 0
+        moves.append(Move(_ACTIONS[instruction.ufunc][position], other))
         uses.subtract(args)
         held = number
-    return Chain(bytes(moves), len(operands) - count) if len(operands) <= _MOST_OPERANDS else Chain()
+    return Chain(tuple(moves), len(operands) - count)

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from nbdispatch.backends.base import Launch, Refusal
 from nbdispatch.backends.flags import refuse_flags
-from nbdispatch.backends.fused import engine, engine_launch
-from nbdispatch.backends.fused.plan import make_plan
+from nbdispatch.backends.fused.native import engine, launch_of
 from nbdispatch.backends.fused.reductions import divided
+from nbdispatch.backends.fused.schedule import make_schedule
 from nbdispatch.ops.loops import Loop, is_supported, scalar_limits
 from nbdispatch.ops.op import Kind
 from nbdispatch.ops.registry import registry
@@ -39,7 +39,7 @@ def _is_plain(array: Any) -> bool:
     return (
         type(array) is np.ndarray
         and array.size > 0
-        and 0 < array.ndim <= 16
+        and 0 < array.ndim <= engine().MAX_DIMS
         and array.flags.aligned
         and is_supported(array.dtype)
         and not array.dtype.metadata
@@ -76,7 +76,7 @@ def _prepare(
         else:
             ufunc = op.function if isinstance(op.function, np.ufunc) else None
             args = [builder.apply(op, Loop(ufunc, dtypes, dtype), args, result=whole)]
-    return engine_launch(make_plan(builder.finish(target), threads)._replace(report_flags=refuse_flags))
+    return launch_of(make_schedule(builder.finish(target), threads)._replace(report_flags=refuse_flags))
 
 
 def _run(

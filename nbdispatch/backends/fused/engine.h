@@ -1,7 +1,7 @@
 /* The fused engine: a kernel's steps, run over one cache-sized block at a time.
  *
  * A kernel's elements are numbered in memory order, and a block is a range of those numbers.
- * `plan.py` plans all that does not depend on the arrays' lengths, and `geometry.c` the rest. */
+ * `schedule.py` plans all that does not depend on the arrays' lengths, and `geometry.c` the rest. */
 #ifndef NBDISPATCH_ENGINE_H
 #define NBDISPATCH_ENGINE_H
 
@@ -18,6 +18,7 @@
 #include <stdatomic.h>
 
 #include "../../native.h"
+#include "costs.h"
 #include "pool.h"
 
 #define MAX_DIMS 16
@@ -59,21 +60,26 @@ typedef struct {
 
 typedef void (*Cast)(const char *from, char *to, npy_intp count);
 
-typedef enum { LOAD, PACK, UFUNC, CAST, WHERE, CHECK_RANGE, LOOK_UP } Code;
+/* Python gives each of these, and each action of a chain, by its name. */
+#define STEP_KINDS(X) X(LOAD) X(PACK) X(UFUNC) X(CAST) X(WHERE) X(CHECK_RANGE) X(LOOK_UP)
+#define ENUMERATOR(name) name,
+typedef enum { STEP_KINDS(ENUMERATOR) } StepKind;
 
 typedef struct {
-    Code code;
+    StepKind kind;
     int nargs, args[MAX_ARGS], out; /* slots; LOAD's one argument is an input's number */
     int itemsize;                   /* of the result */
     Loop loop;
     Cast cast;
     double low, high;
-    int table, index_size; /* the input that LOOK_UP indexes, and the itemsize of its argument */
-} Step;
+    int index_size; /* the itemsize of the argument with which LOOK_UP indexes the last input */
+} BlockStep;
 
 /* What a chain does next to the strip in its registers. The operand is an input or, past those, a spill. */
-typedef enum { TAKE, SPILL, ADD, SUBTRACT, SUBTRACT_FROM, MULTIPLY, DIVIDE, DIVIDE_INTO, NEGATIVE, ABSOLUTE,
-               SQUARE, SQRT } Action;
+#define ACTIONS(X) \
+    X(TAKE) X(SPILL) X(ADD) X(SUBTRACT) X(SUBTRACT_FROM) X(MULTIPLY) X(DIVIDE) X(DIVIDE_INTO) X(NEGATIVE) \
+    X(ABSOLUTE) X(SQUARE) X(SQRT)
+typedef enum { ACTIONS(ENUMERATOR) } Action;
 
 typedef struct {
     unsigned char action, operand;
@@ -93,18 +99,19 @@ typedef struct {
     int half_multiple; /* where it splits, the first half is a multiple of this */
     int has_identity, watch_zeros, sums_floats;
     Item identity, neutral; /* what a reduction starts from, and what leaves a sum's bits alone */
-} Reduction;
+} ReductionSchedule;
 
+/* A FusedLaunch, which is C's reading of a schedule. */
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
-    PyObject *plan; /* owns every object pointed to below */
+    PyObject *record; /* owns every object pointed to below */
     PyObject *report_flags, *finish;
     int ninputs, nsteps, nbuffers, nmoves, nspills;
     int threads; /* 0 for one per CPU */
     Input *inputs;
-    Step *steps;
-    const Move *moves; /* the same work as a chain, if it is all arithmetic on one type of float */
+    BlockStep *steps;
+    Move *moves; /* the same work as a chain, if it is all arithmetic on one type of float */
     npy_intp block;
     double seconds;       /* for one element, roughly */
     PyArray_Descr *descr; /* the result's */
@@ -112,14 +119,14 @@ typedef struct {
     npy_intp order[MAX_DIMS];                           /* the axes, outermost first */
     npy_intp shape[MAX_DIMS], result_strides[MAX_DIMS]; /* as planned. For other lengths all is in C order */
     int stores, may_stop, refuses_overlap, reduces;
-    Reduction reduction;
-} Kernel;
+    ReductionSchedule reduction;
+} Schedule;
 
 typedef enum { RUNNING, INTERRUPTED, OUT_OF_RANGE, SIGNED_ZEROS, NO_MEMORY } Outcome;
 
 /* One launch of a kernel. */
 typedef struct {
-    const Kernel *kernel;
+    const Schedule *schedule;
     npy_intp shape[MAX_DIMS], size;
     npy_intp block, row;           /* blocks end where rows do, unless `row` is 0 */
     npy_intp task;                 /* elements handed to a thread at a time */
@@ -182,7 +189,8 @@ int measure(Run *run, PyObject *const *args);
 void walk_over(const Run *run, Walk *walk, PyArrayObject *array);
 PyObject *result_for(Run *run);
 npy_intp whole_blocks(const Run *run, npy_intp count);
-void divide_work(Run *run);
+int threads_for(int setting, double seconds);
+int divide_work(Run *run);
 
 /* blocks.c */
 npy_intp scratch_size(const Run *run);
@@ -209,7 +217,7 @@ PyObject *new_result(PyArray_Descr *descr, int ndim, const npy_intp *shape, cons
 extern PyObject *Refusal;
 int compute(Run *run, void (*body)(Run *));
 int conclude(Run *run);
-PyObject *launch(PyObject *kernel, PyObject *const *args, size_t nargsf, PyObject *kwnames);
+PyObject *launch(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *kwnames);
 
 /* gathers.c */
 PyObject *by_mask(PyObject *module, PyObject *args);

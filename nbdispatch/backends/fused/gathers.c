@@ -1,8 +1,7 @@
 /* Indexing the rows of an array in C order by a mask or by integers. `decompositions.py` has checked the types. */
 #include "engine.h"
 
-#define WORDS_PER_TASK 512
-#define ROWS_PER_TASK (64 * WORDS_PER_TASK)
+#define ROWS_PER_TASK (64 * costs.GATHER_TASK)
 
 typedef struct {
     char *array, *picked;
@@ -61,7 +60,8 @@ VECTORISED static int count_task(void *context, int number, ptrdiff_t task)
 static int mask_task(void *context, int number, ptrdiff_t task)
 {
     Gather *gather = context;
-    npy_intp end = MIN(CEIL_DIV(gather->count, 64), (task + 1) * WORDS_PER_TASK), bytes = gather->row_bytes;
+    npy_intp end = MIN(CEIL_DIV(gather->count, 64), (task + 1) * costs.GATHER_TASK);
+    npy_intp bytes = gather->row_bytes;
     char *picked = gather->picked + gather->starts[task] * bytes;
     int stores = gather->stores;
 #define MOVE(size) \
@@ -69,7 +69,7 @@ static int mask_task(void *context, int number, ptrdiff_t task)
         char *row = rows + __builtin_ctzll(bits) * size; \
         memcpy(stores ? row : picked, stores ? picked : row, size); \
     }
-    for (npy_intp word = task * WORDS_PER_TASK; word < end; word++) {
+    for (npy_intp word = task * costs.GATHER_TASK; word < end; word++) {
         npy_uint64 bits = gather->words[word];
         char *rows = gather->array + word * 64 * bytes;
         if (bits == NPY_MAX_UINT64) {
@@ -85,11 +85,11 @@ static int mask_task(void *context, int number, ptrdiff_t task)
 static int take_task(void *context, int number, ptrdiff_t task)
 {
     Gather *gather = context;
-    npy_intp end = MIN(gather->count, (task + 1) * WORDS_PER_TASK), rows = gather->rows;
+    npy_intp end = MIN(gather->count, (task + 1) * costs.GATHER_TASK), rows = gather->rows;
     const npy_intp *index = (const npy_intp *)gather->index;
     char *picked = gather->picked, *array = gather->array;
 #define TAKE_ROWS(size) \
-    for (npy_intp i = task * WORDS_PER_TASK; i < end; i++) { \
+    for (npy_intp i = task * costs.GATHER_TASK; i < end; i++) { \
         npy_intp row = index[i]; \
         if (row < -rows || row >= rows) \
             return gather->is_outside = 1; \
@@ -106,7 +106,6 @@ static void keep_waiting(void *context)
 static void run(Gather *gather, int (*task)(void *, int, ptrdiff_t), npy_intp tasks, int threads)
 {
     Job job = {task, keep_waiting, gather, tasks};
-    threads = threads ? threads : pool_cpus();
     PyThreadState *saved = PyEval_SaveThread();
     pool_run(&job, threads);
     PyEval_RestoreThread(saved);
@@ -135,7 +134,8 @@ PyObject *by_mask(PyObject *module, PyObject *args)
     PyArrayObject *array, *mask, *values = NULL;
     int threads;
     if (!PyArg_ParseTuple(args, "iO!O!|O!", &threads, &PyArray_Type, &array, &PyArray_Type, &mask,
-                          &PyArray_Type, &values))
+                          &PyArray_Type, &values) ||
+        (threads = threads_for(threads, PyArray_NBYTES(array) * costs.GAP_SECONDS_PER_BYTE)) < 0)
         return NULL;
     Gather gather = gather_of(array, mask, PyArray_NDIM(mask));
     npy_intp tasks = CEIL_DIV(gather.count, ROWS_PER_TASK), words = CEIL_DIV(gather.count, 64);
@@ -165,12 +165,13 @@ PyObject *by_integers(PyObject *module, PyObject *args)
 {
     PyArrayObject *array, *index;
     int threads;
-    if (!PyArg_ParseTuple(args, "iO!O!", &threads, &PyArray_Type, &array, &PyArray_Type, &index))
+    if (!PyArg_ParseTuple(args, "iO!O!", &threads, &PyArray_Type, &array, &PyArray_Type, &index) ||
+        (threads = threads_for(threads, PyArray_SIZE(index) * LINE_BYTES * costs.GAP_SECONDS_PER_BYTE)) < 0)
         return NULL;
     Gather gather = gather_of(array, index, 1);
     PyObject *result = new_rows(&gather, array, 1, gather.count);
     if (result)
-        run(&gather, take_task, CEIL_DIV(gather.count, WORDS_PER_TASK), threads);
+        run(&gather, take_task, CEIL_DIV(gather.count, costs.GATHER_TASK), threads);
     if (gather.is_outside) {
         PyErr_SetString(Refusal, "an index is out of range");
         Py_CLEAR(result);

@@ -1,28 +1,20 @@
 /* What a launch works out from its arrays: their walks, the result, blocks and tasks. */
 #include "engine.h"
 
-/* Shorter rows of a view are gathered into whole blocks; longer ones are read in place. */
-#define LONG_ROW 256
-#define LONGEST_TASK 65536
-#define TASKS_PER_THREAD 4
-/* The least work that pays for handing it to another thread. */
-#define SECONDS_PER_THREAD 15e-6
-#define SECONDS_PER_BYTE 0.04e-9
-
 /* The shape that the operands broadcast to. */
 int measure(Run *run, PyObject *const *args)
 {
-    const Kernel *kernel = run->kernel;
-    for (int axis = 0; axis < kernel->ndim; axis++)
+    const Schedule *schedule = run->schedule;
+    for (int axis = 0; axis < schedule->ndim; axis++)
         run->shape[axis] = 1;
     int fits = 1;
-    for (int i = 0; fits && i < kernel->ninputs + kernel->stores; i++) {
-        int slot = i < kernel->ninputs ? kernel->inputs[i].slot : WALKED;
+    for (int i = 0; fits && i < schedule->ninputs + schedule->stores; i++) {
+        int slot = i < schedule->ninputs ? schedule->inputs[i].slot : WALKED;
         PyArrayObject *array = (PyArrayObject *)args[i];
-        fits = slot >= 0 || (PyArray_Check(args[i]) && PyArray_NDIM(array) <= kernel->ndim);
+        fits = slot >= 0 || (PyArray_Check(args[i]) && PyArray_NDIM(array) <= schedule->ndim);
         for (int axis = 0; fits && slot == WALKED && axis < PyArray_NDIM(array); axis++) {
             npy_intp own = PyArray_DIM(array, axis),
-                     *length = &run->shape[kernel->ndim - PyArray_NDIM(array) + axis];
+                     *length = &run->shape[schedule->ndim - PyArray_NDIM(array) + axis];
             fits = own == 1 || (own > 1 && (*length == 1 || *length == own));
             *length = MAX(*length, own);
         }
@@ -32,11 +24,11 @@ int measure(Run *run, PyObject *const *args)
         return -1;
     }
     run->outer = run->length = run->inner = 1;
-    for (int i = 0; i < kernel->ndim; i++) {
-        npy_intp axis = kernel->order[i];
+    for (int i = 0; i < schedule->ndim; i++) {
+        npy_intp axis = schedule->order[i];
         if (run->shape[axis] == 1) /* then no operand varies along it */
-            run->shape[axis] = kernel->shape[axis];
-        *(kernel->reduction.axes >> axis & 1 ? &run->length
+            run->shape[axis] = schedule->shape[axis];
+        *(schedule->reduction.axes >> axis & 1 ? &run->length
           : run->length > 1             ? &run->inner
                                         : &run->outer) *= run->shape[axis];
     }
@@ -47,14 +39,14 @@ int measure(Run *run, PyObject *const *args)
 /* Merges axes wherever one stride serves both. */
 void walk_over(const Run *run, Walk *walk, PyArrayObject *array)
 {
-    const Kernel *kernel = run->kernel;
+    const Schedule *schedule = run->schedule;
     const npy_intp *shape = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
     int itemsize = (int)PyArray_ITEMSIZE(array), ndim = PyArray_NDIM(array), last = -1;
     walk->itemsize = itemsize;
     walk->shape[0] = 1;
     walk->strides[0] = itemsize;
-    for (int i = kernel->ndim - 1; i >= 0; i--) {
-        npy_intp length = run->shape[kernel->order[i]], own = kernel->order[i] - (kernel->ndim - ndim);
+    for (int i = schedule->ndim - 1; i >= 0; i--) {
+        npy_intp length = run->shape[schedule->order[i]], own = schedule->order[i] - (schedule->ndim - ndim);
         npy_intp stride = own < 0 || shape[own] == 1 ? 0 : strides[own];
         if (length == 1)
             continue;
@@ -71,36 +63,37 @@ void walk_over(const Run *run, Walk *walk, PyArrayObject *array)
 /* A new array, which becomes the run's output. */
 PyObject *result_for(Run *run)
 {
-    const Kernel *kernel = run->kernel;
+    const Schedule *schedule = run->schedule;
     npy_intp shape[MAX_DIMS];
     int ndim = 0, is_as_planned = 1;
-    for (int axis = 0; axis < kernel->ndim; axis++) {
-        is_as_planned &= run->shape[axis] == kernel->shape[axis];
-        if (!(kernel->reduction.axes >> axis & 1))
+    for (int axis = 0; axis < schedule->ndim; axis++) {
+        is_as_planned &= run->shape[axis] == schedule->shape[axis];
+        if (!(schedule->reduction.axes >> axis & 1))
             shape[ndim++] = run->shape[axis];
-        else if (kernel->result_ndim == kernel->ndim)
+        else if (schedule->result_ndim == schedule->ndim)
             shape[ndim++] = 1;
     }
-    PyObject *result = new_result(kernel->descr, ndim, shape, is_as_planned ? kernel->result_strides : NULL);
+    const npy_intp *strides = is_as_planned ? schedule->result_strides : NULL;
+    PyObject *result = new_result(schedule->descr, ndim, shape, strides);
     if (!result)
         return NULL;
     run->out = PyArray_BYTES((PyArrayObject *)result);
-    run->output.itemsize = (int)PyDataType_ELSIZE(kernel->descr);
-    if (!kernel->reduces)
+    run->output.itemsize = (int)PyDataType_ELSIZE(schedule->descr);
+    if (!schedule->reduces)
         walk_over(run, &run->output, (PyArrayObject *)result);
     return result;
 }
 
 static void choose_blocks(Run *run)
 {
-    const Kernel *kernel = run->kernel;
-    npy_intp block = kernel->block, row = kernel->reduces ? run->size : run->output.shape[0];
-    for (int i = 0; i < kernel->ninputs; i++)
-        if (kernel->inputs[i].slot == WALKED)
+    const Schedule *schedule = run->schedule;
+    npy_intp block = schedule->block, row = schedule->reduces ? run->size : run->output.shape[0];
+    for (int i = 0; i < schedule->ninputs; i++)
+        if (schedule->inputs[i].slot == WALKED)
             row = MIN(row, run->walks[i].shape[0]);
-    if (run->chains && !kernel->reduces && row < MIN(LONG_ROW, block))
+    if (run->chains && !schedule->reduces && row < MIN(costs.LONG_ROW, block))
         block -= block % row;
-    if (row < LONG_ROW || row == run->size)
+    if (row < costs.LONG_ROW || row == run->size)
         row = 0;
     else if (row <= 2 * block)
         block = ROUND_UP(row, 64);
@@ -112,7 +105,7 @@ static void choose_blocks(Run *run)
 static double seconds_for_gaps(const Walk *walk)
 {
     npy_intp stride = MAX(walk->strides[0], -walk->strides[0]);
-    return stride > walk->itemsize ? (double)MIN(stride, LINE_BYTES) * SECONDS_PER_BYTE : 0;
+    return stride > walk->itemsize ? (double)MIN(stride, LINE_BYTES) * costs.GAP_SECONDS_PER_BYTE : 0;
 }
 
 npy_intp whole_blocks(const Run *run, npy_intp count)
@@ -120,20 +113,46 @@ npy_intp whole_blocks(const Run *run, npy_intp count)
     return ROUND_UP(MAX(count, run->block), run->row && run->row <= run->block ? run->row : run->block);
 }
 
-void divide_work(Run *run)
+/* For work that would take one thread so many seconds. -1 with an exception set.
+ * Affinity may change at any time, and is cheap to read. A quota is not, so short sessions go without. */
+int threads_for(int setting, double seconds)
 {
-    const Kernel *kernel = run->kernel;
+    static double uncounted; /* the GIL guards these */
+    static long cpus = MAX_THREADS;
+    if (setting)
+        return setting;
+    if ((uncounted += seconds) > costs.SECONDS_BETWEEN_CPU_COUNTS) {
+        uncounted = 0;
+        PyObject *module = PyImport_ImportModule("nbdispatch.backends.fused.cpus");
+        PyObject *count = module ? PyObject_CallMethod(module, "cpu_count", NULL) : NULL;
+        Py_XDECREF(module);
+        if (!count)
+            return -1;
+        cpus = PyLong_AsLong(count);
+        Py_DECREF(count);
+    }
+    int allowed = pool_cpus();
+    return (int)MIN(cpus, allowed);
+}
+
+int divide_work(Run *run)
+{
+    const Schedule *schedule = run->schedule;
     atomic_init(&run->chains, suits_chain(run));
     choose_blocks(run);
-    double seconds = kernel->seconds + (kernel->stores ? seconds_for_gaps(&run->output) : 0);
-    for (int i = 0; i < kernel->ninputs; i++)
-        seconds += kernel->inputs[i].slot == WALKED ? seconds_for_gaps(&run->walks[i]) : 0;
-    double useful = (double)run->size * seconds / SECONDS_PER_THREAD;
+    double seconds = schedule->seconds + (schedule->stores ? seconds_for_gaps(&run->output) : 0);
+    for (int i = 0; i < schedule->ninputs; i++)
+        seconds += schedule->inputs[i].slot == WALKED ? seconds_for_gaps(&run->walks[i]) : 0;
+    double useful = (double)run->size * seconds / costs.SECONDS_PER_THREAD;
     run->threads = 1;
     run->task = run->size;
     if (useful >= 2) {
-        int allowed = kernel->threads ? kernel->threads : pool_cpus();
+        int allowed = threads_for(schedule->threads, (double)run->size * seconds);
+        if (allowed < 0)
+            return -1;
         run->threads = (int)MIN(useful, allowed);
-        run->task = whole_blocks(run, MIN(LONGEST_TASK, run->size / (TASKS_PER_THREAD * run->threads)));
+        npy_intp task = run->size / (costs.TASKS_PER_THREAD * run->threads);
+        run->task = whole_blocks(run, MIN(costs.LONGEST_TASK, task));
     }
+    return 0;
 }

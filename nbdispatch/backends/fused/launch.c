@@ -1,17 +1,15 @@
 /* Calling a kernel from Python: operands in, the result or a refusal out. */
 #include "engine.h"
 
-/* Below this many elements a kernel ends before another thread could use the GIL. */
-#define RELEASES_GIL 2048
 #define LARGEST_SPARE (1 << 20)
 
 PyObject *Refusal;
 
 static int bind_inputs(Run *run, PyObject *const *args)
 {
-    const Kernel *kernel = run->kernel;
-    for (int i = 0; i < kernel->ninputs; i++) {
-        const Input *input = &kernel->inputs[i];
+    const Schedule *schedule = run->schedule;
+    for (int i = 0; i < schedule->ninputs; i++) {
+        const Input *input = &schedule->inputs[i];
         PyArrayObject *array = (PyArrayObject *)args[i];
         if (input->slot == WALKED)
             walk_over(run, &run->walks[i], array);
@@ -28,7 +26,7 @@ static int bind_inputs(Run *run, PyObject *const *args)
 /* Raises for a launch that was stopped, and hands any floating-point flags to Python. */
 int conclude(Run *run)
 {
-    const Kernel *kernel = run->kernel;
+    const Schedule *schedule = run->schedule;
     switch (run->outcome) {
     case INTERRUPTED:
         return -1;
@@ -43,12 +41,12 @@ int conclude(Run *run)
         return -1;
     }
     char flags[MAX_STEPS + 1], any = 0;
-    for (int i = 0; i <= kernel->nsteps; i++)
+    for (int i = 0; i <= schedule->nsteps; i++)
         any |= flags[i] = (char)atomic_load_explicit(&run->flags[i], memory_order_relaxed);
     if (!any)
         return 0;
     PyObject *reported =
-        PyObject_CallFunction(kernel->report_flags, "y#", flags, (Py_ssize_t)kernel->nsteps + 1);
+        PyObject_CallFunction(schedule->report_flags, "y#", flags, (Py_ssize_t)schedule->nsteps + 1);
     Py_XDECREF(reported);
     return reported ? 0 : -1;
 }
@@ -70,7 +68,7 @@ int compute(Run *run, void (*body)(Run *))
         return 0;
     }
     run->scratch = scratch.memory + (64 - (size_t)scratch.memory % 64);
-    if (run->size >= RELEASES_GIL) {
+    if (run->size >= costs.SMALLEST_WITHOUT_GIL) {
         run->next_poll = pool_clock() + POLL_SECONDS;
         run->saved = PyEval_SaveThread();
     }
@@ -86,16 +84,17 @@ int compute(Run *run, void (*body)(Run *))
 
 static PyObject *produce(Run *run)
 {
-    const Kernel *kernel = run->kernel;
+    const Schedule *schedule = run->schedule;
     PyObject *result = result_for(run);
-    if (!result)
+    if (!result || divide_work(run) < 0) {
+        Py_XDECREF(result);
         return NULL;
-    divide_work(run);
+    }
     run->interruptible = 1;
-    if (compute(run, kernel->reduces ? run_reduction : run_elementwise)) {
+    if (compute(run, schedule->reduces ? run_reduction : run_elementwise)) {
         result = PyArray_Return((PyArrayObject *)result);
-        if (result && kernel->finish != Py_None) /* may refuse, so before any warning */
-            Py_SETREF(result, PyObject_CallFunction(kernel->finish, "On", result, run->length));
+        if (result && schedule->finish != Py_None) /* may refuse, so before any warning */
+            Py_SETREF(result, PyObject_CallFunction(schedule->finish, "On", result, run->length));
     }
     if (result && conclude(run) < 0)
         Py_CLEAR(result);
@@ -104,20 +103,20 @@ static PyObject *produce(Run *run)
 
 PyObject *launch(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *kwnames)
 {
-    const Kernel *kernel = (Kernel *)self;
-    if (kwnames || PyVectorcall_NARGS(nargsf) != kernel->ninputs + kernel->stores)
+    const Schedule *schedule = (Schedule *)self;
+    if (kwnames || PyVectorcall_NARGS(nargsf) != schedule->ninputs + schedule->stores)
         return PyErr_Format(PyExc_TypeError, "this kernel takes %d operands",
-                            kernel->ninputs + kernel->stores);
+                            schedule->ninputs + schedule->stores);
     Run run; /* large, so only what is read gets set */
-    run.kernel = kernel;
+    run.schedule = schedule;
     run.interruptible = run.blocks_seen = run.reads_target = 0;
     run.saved = NULL;
     atomic_init(&run.outcome, RUNNING);
-    for (int i = 0; i <= kernel->nsteps; i++)
+    for (int i = 0; i <= schedule->nsteps; i++)
         atomic_init(&run.flags[i], 0);
     if (measure(&run, args) < 0 || bind_inputs(&run, args) < 0)
         return NULL;
-    if (!kernel->stores)
+    if (!schedule->stores)
         return produce(&run);
-    return store(&run, args) < 0 ? NULL : Py_NewRef(args[kernel->ninputs]);
+    return store(&run, args) < 0 ? NULL : Py_NewRef(args[schedule->ninputs]);
 }

@@ -1,23 +1,19 @@
 """A kernel over one array of small integers has few distinct results: compute those, and look the rest up."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from nbdispatch.backends.base import Launch, Refusal
 from nbdispatch.backends.flags import refuse_flags
-from nbdispatch.backends.fused.plan import Plan, make_plan
+from nbdispatch.backends.fused.native import launch_of
+from nbdispatch.backends.fused.schedule import make_schedule
 from nbdispatch.backends.fused.steps import LOOK_UP
-from nbdispatch.costs import element_seconds
+from nbdispatch.costs import ELEMENTS_PER_ENTRY, LOOKUP_SECONDS, element_seconds
 from nbdispatch.ops.loops import Loop
 from nbdispatch.program.builder import KernelBuilder
 from nbdispatch.program.ir import Kernel, Value
 from nbdispatch.program.layout import dense
-
-_LOOKUP_SECONDS = {1: 0.7e-9, 2: 2e-9}
-"""Per element, by the size of the index. A larger table misses the first-level cache."""
-_ELEMENTS_PER_ENTRY = 32
 
 
 def _tabulation(kernel: Kernel, every_value: Value, table: Value) -> Kernel:
@@ -36,26 +32,24 @@ def _lookup(kernel: Kernel, source: Value, table: Value) -> Kernel:
     return builder.finish(kernel.target)
 
 
-def with_lookup(
-    kernel: Kernel, threads: int | None, build: Callable[[Plan], Launch], direct: Launch
-) -> Launch:
+def with_lookup(kernel: Kernel, threads: int | None, direct: Launch) -> Launch:
     """`direct` itself where a table would not pay."""
     arrays = [number for number, value in enumerate(kernel.inputs) if value.shape]
     if len(arrays) != 1:
         return direct
     source = kernel.inputs[arrays[0]]
-    if source.dtype.kind not in "iu" or source.dtype.itemsize not in _LOOKUP_SECONDS:
+    if source.dtype.kind not in "iu" or source.dtype.itemsize not in LOOKUP_SECONDS:
         return direct
     entries, position = 256**source.dtype.itemsize, arrays[0]
-    is_cheap = sum(map(element_seconds, kernel.body)) < 2 * _LOOKUP_SECONDS[source.dtype.itemsize]
-    if is_cheap or source.size < _ELEMENTS_PER_ENTRY * entries or source.shape != kernel.shape:
+    is_cheap = sum(map(element_seconds, kernel.body)) < 2 * LOOKUP_SECONDS[source.dtype.itemsize]
+    if is_cheap or source.size < ELEMENTS_PER_ENTRY * entries or source.shape != kernel.shape:
         return direct
 
     every_value = np.arange(entries, dtype=f"u{source.dtype.itemsize}").view(source.dtype)
     table = dense((kernel.target or kernel.body[-1].result).dtype, (entries,), [0])
     tabulation = _tabulation(kernel, Value.of(every_value), table)
-    tabulate = build(make_plan(tabulation, threads)._replace(report_flags=refuse_flags))
-    launch = build(make_plan(_lookup(kernel, source, table), threads))
+    tabulate = launch_of(make_schedule(tabulation, threads)._replace(report_flags=refuse_flags))
+    launch = launch_of(make_schedule(_lookup(kernel, source, table), threads))
     count = len(kernel.inputs)
 
     def run(*operands: Any) -> Any:

@@ -1,71 +1,115 @@
-/* The Python module: reads a plan from `plan.py` into a Kernel. The plan is trusted. */
+/* The Python module. It reads a schedule from `schedule.py`, whose numbers it trusts. */
 #define ENGINE_MODULE
 #include "engine.h"
 
 #include <stddef.h>
 
-static int read_numbers(PyObject *tuple, npy_intp *numbers, int most)
+#define TOO_LONG "the expression is too long for one kernel"
+
+struct Costs costs;
+
+#define NAME(name) #name,
+static const char *const step_kinds[] = {STEP_KINDS(NAME) NULL}, *const actions[] = {ACTIONS(NAME) NULL};
+
+/* Converts a member as PyArg_ParseTuple converts an argument. What it borrows lives as long as the record.
+ * This and the other readers return 0 with an exception set. */
+static int read_member(PyObject *record, const char *name, const char *format, ...)
 {
-    if (!PyTuple_Check(tuple) || PyTuple_GET_SIZE(tuple) > most) {
-        PyErr_Format(PyExc_ValueError, "expected a tuple of at most %d numbers", most);
-        return -1;
-    }
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); i++)
-        numbers[i] = PyLong_AsSsize_t(PyTuple_GET_ITEM(tuple, i));
-    return PyErr_Occurred() ? -1 : (int)PyTuple_GET_SIZE(tuple);
+    PyObject *member = Py_BuildValue("(N)", PyObject_GetAttrString(record, name));
+    va_list outputs;
+    va_start(outputs, format);
+    int is_read = member && PyArg_VaParse(member, format, outputs);
+    va_end(outputs);
+    Py_XDECREF(member);
+    return is_read;
 }
 
-static int read_loop(PyObject *spec, void *into)
+/* Into the struct's member of the same name. */
+#define READ(record, into, name) \
+    read_member(record, #name, _Generic((into)->name, int: "i", long: "l", double: "d", PyObject *: "O"), \
+                &(into)->name)
+
+static int refuse(const char *reason)
+{
+    PyErr_SetString(Refusal, reason);
+    return 0;
+}
+
+static int read_enum(PyObject *record, const char *name, const char *const *choices, int *number)
+{
+    const char *given;
+    if (!read_member(record, name, "s", &given))
+        return 0;
+    for (*number = 0; choices[*number]; ++*number)
+        if (strcmp(choices[*number], given) == 0)
+            return 1;
+    PyErr_Format(PyExc_ValueError, "the engine has no %s called %s", name, given);
+    return 0;
+}
+
+static int read_numbers(PyObject *record, const char *name, npy_intp numbers[MAX_DIMS], int *count)
+{
+    PyObject *tuple;
+    if (!read_member(record, name, "O!", &PyTuple_Type, &tuple))
+        return 0;
+    if ((*count = (int)PyTuple_GET_SIZE(tuple)) > MAX_DIMS)
+        return refuse("an array has too many axes for the fused engine");
+    for (int i = 0; i < *count; i++)
+        numbers[i] = PyLong_AsSsize_t(PyTuple_GET_ITEM(tuple, i));
+    return !PyErr_Occurred();
+}
+
+static int read_loop(PyObject *record, void *into)
 {
     PyUFuncObject *ufunc;
     int index;
-    if (!PyArg_ParseTuple(spec, "O!i", &PyUFunc_Type, &ufunc, &index))
+    if (!read_member(record, "ufunc", "O!", &PyUFunc_Type, &ufunc) ||
+        !read_member(record, "number", "i", &index))
         return 0;
-    if (index < 0 || index >= ufunc->ntypes || !ufunc->functions[index]) {
-        PyErr_SetString(Refusal, "this NumPy keeps the op's loop private");
-        return 0;
-    }
+    if (index < 0 || index >= ufunc->ntypes || !ufunc->functions[index])
+        return refuse("this NumPy keeps the op's loop private");
     *(Loop *)into = (Loop){ufunc->functions[index], ufunc->data ? ufunc->data[index] : NULL};
     return 1;
 }
 
-static int read_step(PyObject *spec, Step *step)
+static int read_step(PyObject *record, BlockStep *step)
 {
-    PyObject *args, *detail;
-    npy_intp slots[MAX_ARGS];
-    if (!PyArg_ParseTuple(spec, "iOiiO", &step->code, &args, &step->out, &step->itemsize, &detail) ||
-        (step->nargs = read_numbers(args, slots, MAX_ARGS)) < 0)
+    PyArray_Descr *dtype, *source;
+    npy_intp slots[MAX_DIMS];
+    int kind;
+    if (!read_enum(record, "kind", step_kinds, &kind) || !read_numbers(record, "args", slots, &step->nargs) ||
+        !READ(record, step, out) || !read_member(record, "dtype", "O!", &PyArrayDescr_Type, &dtype) ||
+        !read_member(record, "source", "O!", &PyArrayDescr_Type, &source))
         return 0;
+    if (step->nargs > MAX_ARGS)
+        return refuse(TOO_LONG);
     for (int i = 0; i < step->nargs; i++)
         step->args[i] = (int)slots[i];
-    if (step->code == UFUNC)
-        return read_loop(detail, &step->loop);
-    if (step->code == LOOK_UP)
-        return PyArg_ParseTuple(detail, "ii", &step->table, &step->index_size);
-    if (step->code == CHECK_RANGE)
-        return PyArg_ParseTuple(detail, "dd", &step->low, &step->high);
-    if (step->code == CAST) {
-        PyArray_Descr *from, *to;
-        if (!PyArg_ParseTuple(detail, "O!O!", &PyArrayDescr_Type, &from, &PyArrayDescr_Type, &to))
-            return 0;
-        if (!(step->cast = find_cast(from, to))) {
-            PyErr_SetString(Refusal, "the fused engine has no loop for this cast");
-            return 0;
-        }
-    }
+    step->kind = kind;
+    step->itemsize = (int)PyDataType_ELSIZE(dtype);
+    step->index_size = (int)PyDataType_ELSIZE(source);
+    if (kind == UFUNC)
+        return read_member(record, "loop", "O&", read_loop, &step->loop);
+    if (kind == CHECK_RANGE)
+        return READ(record, step, low) && READ(record, step, high);
+    if (kind == CAST && !(step->cast = find_cast(source, dtype)))
+        return refuse("the fused engine has no loop for this cast");
     return 1;
 }
 
-static int read_reduction(PyObject *spec, Kernel *kernel)
+static int read_reduction(PyObject *record, void *into)
 {
-    Reduction *reduction = &kernel->reduction;
+    Schedule *schedule = into;
+    ReductionSchedule *reduction = &schedule->reduction;
     const char *identity, *neutral;
     Py_ssize_t size;
-    if (!(kernel->reduces = spec != Py_None))
+    if (!(schedule->reduces = record != Py_None))
         return 1;
-    if (!PyArg_ParseTuple(spec, "O&iniy#y#pp", read_loop, &reduction->loop, &reduction->axes, &reduction->chunk,
-                          &reduction->half_multiple, &identity, &size, &neutral, &size, &reduction->watch_zeros,
-                          &reduction->sums_floats))
+    if (!read_member(record, "loop", "O&", read_loop, &reduction->loop) || !READ(record, reduction, axes) ||
+        !READ(record, reduction, chunk) || !READ(record, reduction, half_multiple) ||
+        !READ(record, reduction, watch_zeros) || !READ(record, reduction, sums_floats) ||
+        !read_member(record, "identity", "y#", &identity, &size) ||
+        !read_member(record, "neutral", "y#", &neutral, &size))
         return 0;
     reduction->has_identity = size > 0;
     memcpy(reduction->identity.bytes, identity, MIN(size, MAX_ITEMSIZE));
@@ -73,87 +117,102 @@ static int read_reduction(PyObject *spec, Kernel *kernel)
     return 1;
 }
 
-static int read_plan(Kernel *kernel, PyObject *plan)
+static int read_lists(Schedule *schedule, PyObject *inputs, PyObject *steps, PyObject *moves)
 {
-    PyObject *inputs, *steps, *order, *shape, *strides, *reduction;
-    Py_ssize_t move_bytes;
-    if (!PyArg_ParseTuple(plan, "O!O!i(y#i)ndiOOO!OpppOOO", &PyTuple_Type, &inputs, &PyTuple_Type, &steps,
-                          &kernel->nbuffers, &kernel->moves, &move_bytes, &kernel->nspills, &kernel->block,
-                          &kernel->seconds, &kernel->threads, &order, &shape, &PyArrayDescr_Type,
-                          &kernel->descr, &strides, &kernel->stores, &kernel->may_stop,
-                          &kernel->refuses_overlap, &reduction, &kernel->report_flags, &kernel->finish) ||
-        (kernel->ndim = read_numbers(shape, kernel->shape, MAX_DIMS)) < 0 ||
-        read_numbers(order, kernel->order, MAX_DIMS) < 0 ||
-        (kernel->result_ndim = read_numbers(strides, kernel->result_strides, MAX_DIMS)) < 0 ||
-        !read_reduction(reduction, kernel))
-        return 0;
-    kernel->nmoves = (int)(move_bytes / sizeof(Move));
-    kernel->ninputs = (int)PyTuple_GET_SIZE(inputs);
-    kernel->nsteps = (int)PyTuple_GET_SIZE(steps);
-    if (kernel->ninputs + kernel->nspills >= MAX_INPUTS || kernel->nsteps > MAX_STEPS ||
-        kernel->ninputs + kernel->nbuffers > MAX_SLOTS) {
-        PyErr_SetString(Refusal, "the expression is too long for one kernel");
-        return 0;
-    }
-    kernel->inputs = PyMem_Calloc(kernel->ninputs, sizeof(Input));
-    kernel->steps = PyMem_Calloc(kernel->nsteps, sizeof(Step));
-    if (!kernel->inputs || !kernel->steps) {
+    schedule->ninputs = (int)PyTuple_GET_SIZE(inputs);
+    schedule->nsteps = (int)PyTuple_GET_SIZE(steps);
+    schedule->nmoves = (int)PyTuple_GET_SIZE(moves);
+    if (schedule->ninputs >= MAX_INPUTS || schedule->nsteps > MAX_STEPS ||
+        schedule->ninputs + schedule->nbuffers > MAX_SLOTS)
+        return refuse(TOO_LONG);
+    if (schedule->ninputs + schedule->nspills >= MAX_INPUTS) /* the steps do the same work */
+        schedule->nmoves = schedule->nspills = 0;
+    schedule->inputs = PyMem_Calloc(schedule->ninputs, sizeof(Input));
+    schedule->steps = PyMem_Calloc(schedule->nsteps, sizeof(BlockStep));
+    schedule->moves = PyMem_Calloc(schedule->nmoves, sizeof(Move));
+    if (!schedule->inputs || !schedule->steps || !schedule->moves) {
         PyErr_NoMemory();
         return 0;
     }
-    for (int i = 0; i < kernel->ninputs; i++) {
-        Input *input = &kernel->inputs[i];
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(inputs, i), "O!i", &PyArrayDescr_Type, &input->descr,
-                              &input->slot))
+    for (int i = 0, is_array; i < schedule->ninputs; i++) {
+        PyObject *value = PyTuple_GET_ITEM(inputs, i);
+        if (!read_member(value, "dtype", "O!", &PyArrayDescr_Type, &schedule->inputs[i].descr) ||
+            !read_member(value, "shape", "p", &is_array))
             return 0;
+        schedule->inputs[i].slot = is_array ? WALKED : schedule->nbuffers + i;
     }
-    for (int i = 0; i < kernel->nsteps; i++)
-        if (!read_step(PyTuple_GET_ITEM(steps, i), &kernel->steps[i]))
+    for (int i = 0; i < schedule->nsteps; i++) {
+        if (!read_step(PyTuple_GET_ITEM(steps, i), &schedule->steps[i]))
             return 0;
+        if (schedule->steps[i].kind == LOOK_UP)
+            schedule->inputs[schedule->ninputs - 1].slot = TABLE;
+    }
+    for (int i = 0, action; i < schedule->nmoves; i++) {
+        if (!read_enum(PyTuple_GET_ITEM(moves, i), "action", actions, &action) ||
+            !read_member(PyTuple_GET_ITEM(moves, i), "operand", "b", &schedule->moves[i].operand))
+            return 0;
+        schedule->moves[i].action = action;
+    }
     return 1;
 }
 
-static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
+static int read_schedule(PyObject *record, Schedule *schedule)
 {
-    PyObject *plan;
-    if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &plan))
-        return NULL;
-    Kernel *kernel = (Kernel *)type->tp_alloc(type, 0);
-    if (!kernel)
-        return NULL;
-    kernel->vectorcall = launch;
-    kernel->plan = Py_NewRef(plan);
-    if (!read_plan(kernel, plan))
-        Py_CLEAR(kernel);
-    return (PyObject *)kernel;
+    PyObject *inputs, *steps, *chain, *moves;
+    return READ(record, schedule, block) && READ(record, schedule, seconds) &&
+           READ(record, schedule, threads) && READ(record, schedule, stores) &&
+           READ(record, schedule, may_stop) && READ(record, schedule, refuses_overlap) &&
+           READ(record, schedule, report_flags) && READ(record, schedule, finish) &&
+           read_member(record, "buffers", "i", &schedule->nbuffers) &&
+           read_member(record, "dtype", "O!", &PyArrayDescr_Type, &schedule->descr) &&
+           read_numbers(record, "shape", schedule->shape, &schedule->ndim) &&
+           read_numbers(record, "order", schedule->order, &schedule->ndim) &&
+           read_numbers(record, "result_strides", schedule->result_strides, &schedule->result_ndim) &&
+           read_member(record, "reduction", "O&", read_reduction, schedule) &&
+           read_member(record, "inputs", "O!", &PyTuple_Type, &inputs) &&
+           read_member(record, "steps", "O!", &PyTuple_Type, &steps) &&
+           read_member(record, "chain", "O", &chain) &&
+           read_member(chain, "spills", "i", &schedule->nspills) &&
+           read_member(chain, "moves", "O!", &PyTuple_Type, &moves) &&
+           read_lists(schedule, inputs, steps, moves);
 }
 
-static void kernel_dealloc(Kernel *kernel)
+static PyObject *launch_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-    PyMem_Free(kernel->inputs);
-    PyMem_Free(kernel->steps);
-    Py_XDECREF(kernel->plan);
-    Py_TYPE(kernel)->tp_free(kernel);
+    PyObject *record;
+    if (!PyArg_ParseTuple(args, "O", &record))
+        return NULL;
+    Schedule *schedule = (Schedule *)type->tp_alloc(type, 0);
+    if (!schedule)
+        return NULL;
+    schedule->vectorcall = launch;
+    schedule->record = Py_NewRef(record);
+    if (!read_schedule(record, schedule))
+        Py_CLEAR(schedule);
+    return (PyObject *)schedule;
 }
 
-static PyTypeObject KernelType = {
+static void launch_dealloc(Schedule *schedule)
+{
+    PyMem_Free(schedule->inputs);
+    PyMem_Free(schedule->steps);
+    PyMem_Free(schedule->moves);
+    Py_XDECREF(schedule->record);
+    Py_TYPE(schedule)->tp_free(schedule);
+}
+
+static PyTypeObject LaunchType = {
     PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "nbdispatch.backends.fused._engine.FusedLaunch",
-    .tp_basicsize = sizeof(Kernel),
+    .tp_basicsize = sizeof(Schedule),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
-    .tp_new = kernel_new,
-    .tp_dealloc = (destructor)kernel_dealloc,
+    .tp_new = launch_new,
+    .tp_dealloc = (destructor)launch_dealloc,
     .tp_call = PyVectorcall_Call,
-    .tp_vectorcall_offset = offsetof(Kernel, vectorcall),
+    .tp_vectorcall_offset = offsetof(Schedule, vectorcall),
 };
 
-static PyObject *cpus(PyObject *module, PyObject *unused)
-{
-    return PyLong_FromLong(pool_cpus());
-}
-
 static PyMethodDef functions[] = {
-    {"cpus", cpus, METH_NOARGS, "How many CPUs this thread may use."},
     {"by_mask", by_mask, METH_VARARGS, "Read or write the rows that a mask picks."},
     {"by_integers", by_integers, METH_VARARGS, "Read the rows with these numbers."},
     {"keep_results", keep_results, METH_O, "Start or stop keeping dead arrays' memory for new ones."},
@@ -169,8 +228,11 @@ PyMODINIT_FUNC PyInit__engine(void)
     PyObject *base = PyImport_ImportModule("nbdispatch.backends.base");
     Refusal = base ? PyObject_GetAttrString(base, "Refusal") : NULL;
     Py_XDECREF(base);
-    PyObject *module = Refusal ? PyModule_Create(&definition) : NULL;
-    if (module && PyModule_AddType(module, &KernelType) < 0)
+    PyObject *constants = Refusal ? PyImport_ImportModule("nbdispatch.costs") : NULL;
+#define READ_COST(type, name) && READ(constants, &costs, name)
+    PyObject *module = constants COSTS(READ_COST) ? PyModule_Create(&definition) : NULL;
+    Py_XDECREF(constants);
+    if (module && (PyModule_AddType(module, &LaunchType) < 0 || PyModule_AddIntMacro(module, MAX_DIMS) < 0))
         Py_CLEAR(module);
     return module;
 }

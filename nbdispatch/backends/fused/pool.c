@@ -1,5 +1,6 @@
 #define _GNU_SOURCE
 #include "pool.h"
+#include "costs.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -9,8 +10,6 @@
 #include <time.h>
 #include <unistd.h>
 
-/* Waking a sleeper costs about as much as a small kernel, so threads spin this long first. */
-#define SPIN_SECONDS 200e-6
 #define PAUSES 16
 #define WAITING_INTERVAL_NS 20000000
 
@@ -68,7 +67,7 @@ static int keep_spinning(double since)
     for (int i = 0; i < PAUSES; i++) /* which leaves the core to its other hardware thread */
         __builtin_ia32_pause();
 #endif
-    return pool_clock() - since < SPIN_SECONDS;
+    return pool_clock() - since < costs.SPIN_SECONDS;
 }
 
 static void take_tasks(int worker)

@@ -15,7 +15,7 @@ typedef struct {
     ptrdiff_t tasks;
 } Job;
 
-/* How many CPUs the calling thread may use. */
+/* How many CPUs the calling thread may be placed on, whatever its quota. */
 int pool_cpus(void);
 
 /* Returns when every task has ended. A pool that is busy leaves all tasks to the caller. */

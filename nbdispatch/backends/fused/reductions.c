@@ -3,17 +3,11 @@
 
 #include <math.h>
 
-/* Narrow bands of columns are read at half the speed of whole rows, which only heavy arithmetic makes up for.
- */
-#define NARROWEST_BAND 64
-#define NARROWEST_LIGHT_BAND 512
-#define HEAVY_SECONDS 1.5e-9
-
 static void reduce_into(const Run *run, char *total, char *items, npy_intp count)
 {
     char *args[] = {total, items, total};
     npy_intp strides[] = {0, run->output.itemsize, 0};
-    run->kernel->reduction.loop.function(args, &count, strides, run->kernel->reduction.loop.data);
+    run->schedule->reduction.loop.function(args, &count, strides, run->schedule->reduction.loop.data);
 }
 
 /* Which of 0.0 and -0.0 wins a min or a max depends on the order of comparisons. */
@@ -34,15 +28,15 @@ static int zero_is_in_doubt(const char *total, const char *items, npy_intp count
 
 static void reduce_items(Run *run, char *total, const Item *start, char *items, npy_intp count)
 {
-    const Kernel *kernel = run->kernel;
+    const Schedule *schedule = run->schedule;
     int itemsize = run->output.itemsize, expected = RUNNING;
-    memcpy(total, kernel->reduction.has_identity ? start->bytes : items, itemsize);
+    memcpy(total, schedule->reduction.has_identity ? start->bytes : items, itemsize);
     reduce_into(run, total, items, count);
-    if (kernel->reduction.watch_zeros && zero_is_in_doubt(total, items, count, itemsize))
+    if (schedule->reduction.watch_zeros && zero_is_in_doubt(total, items, count, itemsize))
         atomic_compare_exchange_strong(&run->outcome, &expected, SIGNED_ZEROS);
 }
 
-static npy_intp first_half(const Reduction *reduction, npy_intp count)
+static npy_intp first_half(const ReductionSchedule *reduction, npy_intp count)
 {
     return count / 2 - count / 2 % reduction->half_multiple;
 }
@@ -51,22 +45,22 @@ static npy_intp first_half(const Reduction *reduction, npy_intp count)
 static int reduce_halves(Worker *worker, char *total, npy_intp start, npy_intp count)
 {
     Run *run = worker->run;
-    const Kernel *kernel = run->kernel;
+    const Schedule *schedule = run->schedule;
     if (count <= run->block) {
         char *items = evaluate(worker, start, count, NULL);
         if (!items)
             return 1;
-        reduce_items(run, total, &kernel->reduction.neutral, items, count);
+        reduce_items(run, total, &schedule->reduction.neutral, items, count);
     }
     else {
         Item second;
-        npy_intp half = first_half(&kernel->reduction, count);
+        npy_intp half = first_half(&schedule->reduction, count);
         if (reduce_halves(worker, total, start, half) ||
             reduce_halves(worker, second.bytes, start + half, count - half))
             return 1;
         reduce_into(run, total, second.bytes, 1);
     }
-    note_flags(run, kernel->nsteps);
+    note_flags(run, schedule->nsteps);
     return 0;
 }
 
@@ -74,7 +68,7 @@ static int reduce_halves(Worker *worker, char *total, npy_intp start, npy_intp c
 static int piece_task(void *context, int number, ptrdiff_t task)
 {
     Run *run = context;
-    const Reduction *reduction = &run->kernel->reduction;
+    const ReductionSchedule *reduction = &run->schedule->reduction;
     npy_intp piece = task % run->pieces, start = 0, count = run->length;
     if (reduction->chunk) {
         start = piece * reduction->chunk;
@@ -94,8 +88,8 @@ static int piece_task(void *context, int number, ptrdiff_t task)
 
 static void join_pieces(Run *run)
 {
-    const Kernel *kernel = run->kernel;
-    const Reduction *reduction = &kernel->reduction;
+    const Schedule *schedule = run->schedule;
+    const ReductionSchedule *reduction = &schedule->reduction;
     for (npy_intp row = 0; row < run->outer; row++) {
         Item *pieces = (Item *)run->partials + row * run->pieces;
         char *total = run->out + row * run->output.itemsize;
@@ -107,7 +101,7 @@ static void join_pieces(Run *run)
         for (npy_intp i = 1; reduction->chunk && i < run->pieces; i++)
             reduce_into(run, total, pieces[i].bytes, 1);
     }
-    note_flags(run, kernel->nsteps);
+    note_flags(run, schedule->nsteps);
 }
 
 static npy_intp rows_per_task(const Run *run)
@@ -144,8 +138,8 @@ DEFINE_ROW_SUMS(double_row_sums, double)
 static int short_rows_task(void *context, int number, ptrdiff_t task)
 {
     Run *run = context;
-    const Kernel *kernel = run->kernel;
-    const Reduction *reduction = &kernel->reduction;
+    const Schedule *schedule = run->schedule;
+    const ReductionSchedule *reduction = &schedule->reduction;
     int itemsize = run->output.itemsize;
     npy_intp end = MIN(run->outer, (task + 1) * rows_per_task(run));
     Worker worker;
@@ -165,7 +159,7 @@ static int short_rows_task(void *context, int number, ptrdiff_t task)
                 reduce_items(run, out + i * itemsize, &reduction->identity, items + i * run->length * itemsize,
                            run->length);
         row += rows;
-        note_flags(run, kernel->nsteps);
+        note_flags(run, schedule->nsteps);
     }
     return 0;
 }
@@ -191,8 +185,8 @@ DEFINE_COLUMN_SUMS(double_column_sums, double)
 static int columns_task(void *context, int number, ptrdiff_t task)
 {
     Run *run = context;
-    const Kernel *kernel = run->kernel;
-    const Reduction *reduction = &kernel->reduction;
+    const Schedule *schedule = run->schedule;
+    const ReductionSchedule *reduction = &schedule->reduction;
     npy_intp itemsize = run->output.itemsize, strides[] = {itemsize, itemsize, itemsize};
     npy_intp bands = CEIL_DIV(run->inner, run->pieces), sheet = task / bands,
              column = task % bands * run->pieces;
@@ -219,7 +213,7 @@ static int columns_task(void *context, int number, ptrdiff_t task)
                     reduction->loop.function(args, &width, strides, reduction->loop.data);
             }
         row += rows;
-        note_flags(run, kernel->nsteps);
+        note_flags(run, schedule->nsteps);
     }
     memcpy(run->out + (sheet * run->inner + column) * itemsize, totals, width * itemsize);
     return 0;
@@ -227,11 +221,12 @@ static int columns_task(void *context, int number, ptrdiff_t task)
 
 void run_reduction(Run *run)
 {
-    const Reduction *reduction = &run->kernel->reduction;
+    const ReductionSchedule *reduction = &run->schedule->reduction;
     Job job = {NULL, poll_signals, run, 0};
     if (run->inner > 1) {
         npy_intp share = CEIL_DIV(run->inner, CEIL_DIV(run->threads, run->outer));
-        npy_intp narrowest = run->kernel->seconds < HEAVY_SECONDS ? NARROWEST_LIGHT_BAND : NARROWEST_BAND;
+        npy_intp narrowest =
+            run->schedule->seconds < costs.HEAVY_SECONDS ? costs.NARROWEST_LIGHT_BAND : costs.NARROWEST_BAND;
         share = CEIL_DIV(share, CEIL_DIV(share, run->block));
         run->pieces = MIN(run->inner, MIN(run->block, ROUND_UP(MAX(share, narrowest), 16)));
         job.task = columns_task;

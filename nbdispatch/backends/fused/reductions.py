@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nbdispatch.backends.base import Refusal
-from nbdispatch.backends.fused.steps import find_loop
+from nbdispatch.backends.fused.steps import InnerLoop, find_loop
 from nbdispatch.program.ir import Kernel
 from nbdispatch.program.layout import is_contiguous
 
@@ -16,8 +16,8 @@ BUFFER_SIZE = 8192
 """NumPy's default. Ops are left to NumPy while the user has set another."""
 
 
-class Reduction(NamedTuple):
-    loop: tuple[np.ufunc, int]
+class ReductionSchedule(NamedTuple):
+    loop: InnerLoop
     axes: int
     """A bit for each."""
     chunk: int
@@ -73,7 +73,7 @@ def _axes(kernel: Kernel, order: list[int]) -> int:
     return sum(1 << axis for axis in axes)
 
 
-def plan_reduction(kernel: Kernel, order: list[int]) -> Reduction:
+def schedule_reduction(kernel: Kernel, order: list[int]) -> ReductionSchedule:
     root, source = kernel.root, kernel.domain
     ufunc, dtype = root.ufunc, root.dtypes[0]
     assert ufunc is not None
@@ -92,7 +92,7 @@ def plan_reduction(kernel: Kernel, order: list[int]) -> Reduction:
         if source.dtype != dtype:
             chunk = BUFFER_SIZE
     identity = b"" if ufunc.identity is None else np.array(ufunc.identity, dtype).tobytes()
-    return Reduction(
+    return ReductionSchedule(
         find_loop(ufunc, (dtype,) * 3),
         _axes(kernel, order),
         chunk=chunk or 0,

@@ -3,8 +3,6 @@
  * ones. It all comes from NumPy's allocator, and goes back to it. The GIL guards this. */
 #include "engine.h"
 
-#define SMALLEST_KEPT (128 << 10)
-#define MOST_ZEROED (32 << 20)
 #define MOST_BYTES_KEPT (256 << 20)
 #define MOST_KEPT 16
 
@@ -34,7 +32,7 @@ static void free_oldest(void)
 /* Otherwise makes room, so that keeping does not raise the peak. */
 static void *reuse(size_t size)
 {
-    if (size < SMALLEST_KEPT)
+    if (size < (size_t)costs.SMALLEST_KEPT)
         return NULL;
     for (int i = nkept - 1; i >= 0; i--)
         if (kept[i].size == size)
@@ -59,7 +57,7 @@ static void *allocate_zeros(void *context, size_t count, size_t itemsize)
 {
     size_t size;
     void *memory = __builtin_mul_overflow(count, itemsize, &size) ? NULL : reuse(size);
-    if (memory && size <= MOST_ZEROED)
+    if (memory && size <= (size_t)costs.MOST_ZEROED)
         return memset(memory, 0, size);
     if (memory) /* most of so many zeros may never be touched */
         numpys.free(context, memory, size);
@@ -68,7 +66,7 @@ static void *allocate_zeros(void *context, size_t count, size_t itemsize)
 
 static void release(void *context, void *memory, size_t size)
 {
-    if (!is_keeping || !memory || size < SMALLEST_KEPT || size > MOST_BYTES_KEPT) {
+    if (!is_keeping || !memory || size < (size_t)costs.SMALLEST_KEPT || size > MOST_BYTES_KEPT) {
         numpys.free(context, memory, size);
         return;
     }

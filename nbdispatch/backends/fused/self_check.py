@@ -1,13 +1,13 @@
 """Try each of NumPy's loops once before relying on it, in case this NumPy does not work as we expect."""
 
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from nbdispatch.backends.base import Launch, Refusal
+from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.fused.chains import Chain
-from nbdispatch.backends.fused.plan import Plan, make_plan
+from nbdispatch.backends.fused.native import launch_of
+from nbdispatch.backends.fused.schedule import make_schedule
 from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.op import Op
 from nbdispatch.program.builder import KernelBuilder
@@ -20,7 +20,7 @@ _BLOCK = 37
 
 
 @cache
-def _agrees(build: Callable[[Plan], Launch], op: Op, loop: Loop) -> bool:
+def _agrees(op: Op, loop: Loop) -> bool:
     assert loop.ufunc
     ramp = np.linspace(0.05, 3, _LENGTH)
     samples = [
@@ -31,15 +31,14 @@ def _agrees(build: Callable[[Plan], Launch], op: Op, loop: Loop) -> bool:
     ]
     builder = KernelBuilder(map(Value.of, samples))
     builder.apply(op, loop, range(len(samples)), shape=(_LENGTH,))
-    plan = make_plan(builder.finish(), 1)._replace(block=_BLOCK, report_flags=lambda flags: None)
+    schedule = make_schedule(builder.finish(), 1)._replace(block=_BLOCK, report_flags=lambda flags: None)
+    launches = [launch_of(schedule._replace(chain=chain)) for chain in {schedule.chain, Chain()}]
     with np.errstate(all="ignore"):
-        return all(
-            np.array_equal(build(plan._replace(chain=chain))(*samples), loop.ufunc(*samples), equal_nan=True)
-            for chain in {plan.chain, Chain()}
-        )
+        expected = loop.ufunc(*samples)
+        return all(np.array_equal(launch(*samples), expected, equal_nan=True) for launch in launches)
 
 
-def check_loops(build: Callable[[Plan], Launch], kernel: Kernel) -> None:
+def check_loops(kernel: Kernel) -> None:
     for instruction in kernel.body:
-        if instruction.ufunc and not _agrees(build, instruction.op, instruction.loop):
+        if instruction.ufunc and not _agrees(instruction.op, instruction.loop):
             raise Refusal(DIFFERS)

@@ -1,7 +1,7 @@
 """Lower a kernel's instructions to the engine's steps, on as few buffers as will do."""
 
 from collections import Counter
-from enum import IntEnum
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -12,31 +12,34 @@ from nbdispatch.ops.loops import depends_on_strides
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.program.ir import DType, Instruction, Kernel
 
-
-class Code(IntEnum):
-    LOAD = 0
-    PACK = 1
-    UFUNC = 2
-    CAST = 3
-    WHERE = 4
-    CHECK_RANGE = 5
-    LOOK_UP = 6
-
-
 LOOK_UP = Op("take", np.take, Kind.ELEMENTWISE)
 """The engine's own instruction: its argument indexes the kernel's last input."""
 
 
-class Step(NamedTuple):
-    code: Code
+class InnerLoop(NamedTuple):
+    ufunc: np.ufunc
+    number: int
+    """In the ufunc's table of loops."""
+
+
+@dataclass(slots=True)
+class BlockStep:
+    """One pass over a block. `engine.h` lists the kinds."""
+
+    kind: str
     args: tuple[int, ...]
     out: int
-    itemsize: int
-    detail: Any = None
+    dtype: DType
+    source: DType
+    """The dtype of the first argument."""
+    loop: InnerLoop | None = None
+    low: float = 0
+    high: float = 0
+    """For CHECK_RANGE: what the floats must lie between."""
 
 
-class Lowered(NamedTuple):
-    steps: tuple[Step, ...]
+class BlockProgram(NamedTuple):
+    steps: tuple[BlockStep, ...]
     owners: tuple[list[int], ...]
     """For each step, the instructions that its floating-point flags belong to."""
     buffers: int
@@ -44,50 +47,50 @@ class Lowered(NamedTuple):
 
 
 @cache
-def find_loop(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> tuple[np.ufunc, int]:
+def find_loop(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> InnerLoop:
     """The first entry of the ufunc's loop table for these types, as NumPy picks it."""
     for index, types in enumerate(ufunc.types):
         if tuple(map(np.dtype, types.replace("->", ""))) == dtypes:
-            return ufunc, index
+            return InnerLoop(ufunc, index)
     raise Refusal("this NumPy keeps the op's loop private")
 
 
-class _Builder:
+class _StepWriter:
     """Emits steps whose `args` and `out` are values, numbered as the kernel's and onwards."""
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.steps: list[Step] = []
+        self.steps: list[BlockStep] = []
         self.owners: list[list[int]] = []
         self.owner = 0
         self.dtypes = [value.dtype for value in kernel.inputs]
         self.made: dict[tuple[Any, ...], int] = {}  # the number of the step that does each thing
         self.packed: set[int] = set()
 
-    def emit(self, code: Code, args: tuple[int, ...], dtype: DType, detail: Any = None) -> int:
+    def emit(self, kind: str, args: tuple[int, ...], dtype: DType, loop: InnerLoop | None = None) -> int:
         """What the kernel repeats is computed once, and warns for each of its instructions."""
-        number = self.made.setdefault((code, args, dtype.char, detail), len(self.steps))
+        number = self.made.setdefault((kind, args, dtype.char, loop), len(self.steps))
         if number < len(self.steps):
             self.owners[number].append(self.owner)
             return self.steps[number].out
         self.dtypes.append(dtype)
-        self.append(Step(code, args, len(self.dtypes) - 1, dtype.itemsize, detail))
-        if code is not Code.LOAD:
+        self.append(BlockStep(kind, args, len(self.dtypes) - 1, dtype, self.dtypes[args[0]], loop))
+        if kind != "LOAD":
             self.packed.add(len(self.dtypes) - 1)
         return len(self.dtypes) - 1
 
-    def append(self, step: Step) -> None:
+    def append(self, step: BlockStep) -> None:
         self.steps.append(step)
         self.owners.append([self.owner])
 
     def load(self, number: int) -> int:
         is_array = self.kernel.inputs[number].shape
-        return self.emit(Code.LOAD, (number,), self.dtypes[number]) if is_array else number
+        return self.emit("LOAD", (number,), self.dtypes[number]) if is_array else number
 
     def pack(self, value: int) -> int:
         if value not in self.packed:
             self.packed.add(value)
-            self.append(Step(Code.PACK, (value,), value, self.dtypes[value].itemsize))
+            self.append(BlockStep("PACK", (value,), value, self.dtypes[value], self.dtypes[value]))
         return value
 
     def cast(self, value: int, dtype: DType) -> int:
@@ -98,21 +101,19 @@ class _Builder:
             if source.itemsize == 2:
                 return self.cast(self.cast(value, np.dtype(np.float32)), dtype)
             limits = np.iinfo(dtype)
-            bounds = (float(limits.min - 1), float(limits.max + 1))
-            self.append(Step(Code.CHECK_RANGE, (self.pack(value),), value, source.itemsize, bounds))
-        return self.emit(Code.CAST, (self.pack(value),), dtype, (source, dtype))
+            low, high = float(limits.min - 1), float(limits.max + 1)
+            self.append(BlockStep("CHECK_RANGE", (self.pack(value),), value, source, source, None, low, high))
+        return self.emit("CAST", (self.pack(value),), dtype)
 
     def apply(self, instruction: Instruction, args: tuple[int, ...]) -> int:
         dtype = instruction.result.dtype
         if instruction.op is LOOK_UP:
-            return self.emit(
-                Code.LOOK_UP, args, dtype, (len(self.kernel.inputs) - 1, instruction.dtypes[0].itemsize)
-            )
+            return self.emit("LOOK_UP", args, dtype)
         if instruction.op.name == "where":
-            return self.emit(Code.WHERE, (self.pack(args[0]), *args[1:]), dtype)
+            return self.emit("WHERE", (self.pack(args[0]), *args[1:]), dtype)
         if instruction.ufunc is None or instruction.attrs:  # a cast or a reduction has its operand ready
             return self.pack(args[0])
-        return self.emit(Code.UFUNC, args, dtype, find_loop(instruction.ufunc, (*instruction.dtypes, dtype)))
+        return self.emit("UFUNC", args, dtype, find_loop(instruction.ufunc, (*instruction.dtypes, dtype)))
 
     def build(self) -> None:
         kernel, results = self.kernel, list[int]()
@@ -124,26 +125,24 @@ class _Builder:
         self.pack(self.cast(results[-1], kernel.target.dtype) if kernel.target else results[-1])
 
 
-def _works_in_place(step: Step, source: DType, result: DType) -> bool:
-    return step.code is Code.UFUNC and source == result and not depends_on_strides(step.detail[0], source)
+def _works_in_place(step: BlockStep, source: DType) -> bool:
+    return step.loop is not None and source == step.dtype and not depends_on_strides(step.loop.ufunc, source)
 
 
-def lower(kernel: Kernel) -> Lowered:
-    builder = _Builder(kernel)
-    builder.build()
+def lower(kernel: Kernel) -> BlockProgram:
+    writer = _StepWriter(kernel)
+    writer.build()
     inputs = len(kernel.inputs)
-    uses = Counter(arg for step in builder.steps for arg in step.args)
+    uses = Counter(arg for step in writer.steps for arg in step.args)
     slots: dict[int, int] = {}
     free: list[int] = []
     buffers = 0
-    for step in builder.steps:
+    for step in writer.steps:
         uses.subtract(step.args)
         if step.out in slots:
             continue
         dead = [arg for arg in dict.fromkeys(step.args) if arg >= inputs and not uses[arg]]
-        reusable = [
-            arg for arg in dead if _works_in_place(step, builder.dtypes[arg], builder.dtypes[step.out])
-        ]
+        reusable = [arg for arg in dead if _works_in_place(step, writer.dtypes[arg])]
         if reusable:
             slots[step.out] = slots[reusable[0]]
         elif free:
@@ -152,9 +151,8 @@ def lower(kernel: Kernel) -> Lowered:
             slots[step.out] = buffers
             buffers += 1
         free += [slots[arg] for arg in dead if slots[arg] != slots[step.out]]
-
-    def placed(step: Step) -> Step:
-        args = step.args if step.code is Code.LOAD else tuple(slots.get(a, buffers + a) for a in step.args)
-        return Step(step.code, args, slots[step.out], step.itemsize, step.detail)
-
-    return Lowered(tuple(map(placed, builder.steps)), tuple(builder.owners), buffers)
+    for step in writer.steps:
+        step.out = slots[step.out]
+        if step.kind != "LOAD":
+            step.args = tuple(slots.get(arg, buffers + arg) for arg in step.args)
+    return BlockProgram(tuple(writer.steps), tuple(writer.owners), buffers)

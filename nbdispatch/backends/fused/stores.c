@@ -3,11 +3,6 @@
  * end, as in NumPy. */
 #include "engine.h"
 
-/* An overlapping operand is copied if the target is this many times larger. */
-#define TIMES_LARGER 8
-/* A task whose results wait is this many times its reach, and this long at least. */
-#define TIMES_REACH 12
-#define SHORTEST_TASK 8192
 #define ANYWHERE NPY_MAX_INTP
 
 /* How many elements from the target's element the input's one with that number may lie. */
@@ -30,20 +25,21 @@ static npy_intp reach_of(const Run *run, int input)
  */
 static int find_reach(Run *run, PyObject *const *args, PyObject **copies, int *ncopies)
 {
-    const Kernel *kernel = run->kernel;
-    Extent target = extent_of((PyArrayObject *)args[kernel->ninputs]);
+    const Schedule *schedule = run->schedule;
+    Extent target = extent_of((PyArrayObject *)args[schedule->ninputs]);
     run->reach = 0;
-    for (int i = 0; i < kernel->ninputs; i++) {
+    for (int i = 0; i < schedule->ninputs; i++) {
         PyArrayObject *input = (PyArrayObject *)args[i];
-        Extent extent = kernel->inputs[i].slot == WALKED ? extent_of(input) : (Extent){0};
+        Extent extent = schedule->inputs[i].slot == WALKED ? extent_of(input) : (Extent){0};
         if (extent.high <= target.low || target.high <= extent.low)
             continue;
         npy_intp reach = reach_of(run, i);
-        if (reach && kernel->refuses_overlap) {
+        if (reach && schedule->refuses_overlap) {
             PyErr_SetString(Refusal, "the target overlaps an operand, which makes NumPy pick another loop");
             return -1;
         }
-        if (reach && run->size > kernel->block && PyArray_SIZE(input) <= run->size / TIMES_LARGER) {
+        if (reach && run->size > schedule->block &&
+            PyArray_SIZE(input) <= run->size / costs.TIMES_LARGER_TO_COPY) {
             if (!(input = (PyArrayObject *)PyArray_NewCopy(input, NPY_KEEPORDER)))
                 return -1;
             copies[(*ncopies)++] = (PyObject *)input;
@@ -126,10 +122,10 @@ static void run_one_block(Run *run)
 
 static int stage(Run *run)
 {
-    int may_write_early = !run->kernel->may_stop && run->reach < run->size / TIMES_REACH;
+    int may_write_early = !run->schedule->may_stop && run->reach < run->size / costs.TIMES_REACH;
     npy_intp task = 0, items = run->size;
     if (may_write_early) {
-        task = whole_blocks(run, MAX(SHORTEST_TASK, TIMES_REACH * run->reach));
+        task = whole_blocks(run, MAX(costs.SHORTEST_STAGED_TASK, costs.TIMES_REACH * run->reach));
         items = CEIL_DIV(run->size, task) * 2 * run->reach + run->threads * task;
     }
     if (2 * items >
@@ -140,7 +136,7 @@ static int stage(Run *run)
     }
     else
         run->task = task;
-    PyObject *staged = new_result(run->kernel->descr, 1, &items, NULL);
+    PyObject *staged = new_result(run->schedule->descr, 1, &items, NULL);
     if (!staged)
         return -1;
     run->staged = PyArray_BYTES((PyArrayObject *)staged);
@@ -152,18 +148,17 @@ static int stage(Run *run)
 
 int store(Run *run, PyObject *const *args)
 {
-    const Kernel *kernel = run->kernel;
-    PyArrayObject *target = (PyArrayObject *)args[kernel->ninputs];
+    const Schedule *schedule = run->schedule;
+    PyArrayObject *target = (PyArrayObject *)args[schedule->ninputs];
     PyObject *copies[MAX_INPUTS];
     int ncopies = 0;
     run->out = PyArray_BYTES(target);
     walk_over(run, &run->output, target);
     int status = find_reach(run, args, copies, &ncopies);
-    if (status == 0) {
-        divide_work(run);
+    if (status == 0 && (status = divide_work(run)) == 0) {
         /* A plain copy's block may be the operand itself. */
-        int is_copy = kernel->steps[kernel->nsteps - 1].code == PACK;
-        if (!run->reach && !kernel->may_stop)
+        int is_copy = schedule->steps[schedule->nsteps - 1].kind == PACK;
+        if (!run->reach && !schedule->may_stop)
             compute(run, run_elementwise);
         else if (run->size <= run->block && !is_copy)
             compute(run, run_one_block);

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from nbdispatch import costs
 from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.cupy import CupyDevice, geometry
 from nbdispatch.backends.interpret import evaluate
@@ -81,7 +82,7 @@ def test_new_sizes_and_scalars_reuse_the_source(machine):
 
 
 def test_a_grid_too_small_for_the_array_loops(device, monkeypatch):
-    monkeypatch.setattr(geometry, "_MOST_BLOCKS", 2)
+    monkeypatch.setattr(costs, "GPU_MOST_BLOCKS", 2)
     trace = traced(np.negative, plate)
     assert_same(trace.run(device), trace.expected)
 

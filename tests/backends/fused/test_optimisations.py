@@ -31,8 +31,8 @@ def pictures():
 @pytest.fixture
 def tables(monkeypatch):
     """The number of kernels that were planned with a table."""
-    made, plan = [], lookups.make_plan
-    monkeypatch.setattr(lookups, "make_plan", lambda *args: made.append(None) or plan(*args))
+    made, plan = [], lookups.make_schedule
+    monkeypatch.setattr(lookups, "make_schedule", lambda *args: made.append(None) or plan(*args))
     return lambda: len(made) // 2
 
 
@@ -253,8 +253,8 @@ def test_a_chain_may_use_a_result_several_times_and_in_any_order(seed):
     ],
 )
 def test_a_repeated_subexpression_is_computed_once(source, repeated, monkeypatch):
-    plans, launch = [], fused.engine_launch
-    monkeypatch.setattr(fused, "engine_launch", lambda plan: plans.append(plan) or launch(plan))
+    schedules, launch_of = [], fused.launch_of
+    monkeypatch.setattr(fused, "launch_of", lambda each: schedules.append(each) or launch_of(each))
     assert_same(source, fields)
-    ufuncs = [step.detail[0] for step in plans[-1].steps if step.code is steps.Code.UFUNC]
+    ufuncs = [step.loop.ufunc for step in schedules[-1].steps if step.loop]
     assert ufuncs.count(repeated) == 1 < calls(op=repeated.__name__, backend="fused")

@@ -1,7 +1,7 @@
 """Turn a kernel into what the engine runs.
 
 The engine reads lengths and strides at each launch. So where all arrays are in C order and no axis of the
-kernel has length 1, the plan also serves arrays that differ only in those.
+kernel has length 1, the schedule also serves arrays that differ only in those.
 """
 
 from collections.abc import Callable
@@ -10,23 +10,19 @@ from typing import Any, NamedTuple
 from nbdispatch.backends.base import Refusal
 from nbdispatch.backends.flags import flag_reporter
 from nbdispatch.backends.fused.chains import Chain, chain_of
-from nbdispatch.backends.fused.reductions import Reduction, divided, plan_reduction
-from nbdispatch.backends.fused.steps import Code, Step, lower
-from nbdispatch.costs import element_seconds
+from nbdispatch.backends.fused.reductions import ReductionSchedule, divided, schedule_reduction
+from nbdispatch.backends.fused.steps import BlockStep, lower
+from nbdispatch.costs import BLOCK_BYTES, element_seconds
 from nbdispatch.ops.loops import depends_on_strides
-from nbdispatch.program.ir import DType, Kernel, Shape
+from nbdispatch.program.ir import DType, Kernel, Shape, Value
 from nbdispatch.program.layout import axis_order, may_overlap_itself
 
-BLOCK_BYTES = 8192
-"""Of each buffer, so that the few in use at a time share the first-level cache."""
-_WALKED, _TABLE = -1, -2
 
+class Schedule(NamedTuple):
+    """`module.c` reads these by name."""
 
-class Plan(NamedTuple):
-    """`module.c` reads these fields in this order."""
-
-    inputs: tuple[tuple[DType, int], ...]
-    steps: tuple[Step, ...]
+    inputs: tuple[Value, ...]
+    steps: tuple[BlockStep, ...]
     buffers: int
     chain: Chain
     block: int
@@ -35,41 +31,37 @@ class Plan(NamedTuple):
     order: tuple[int, ...]
     shape: Shape
     dtype: DType
-    strides: Shape
+    result_strides: Shape
     stores: bool
     may_stop: bool
     refuses_overlap: bool
-    reduction: Reduction | None
+    reduction: ReductionSchedule | None
     report_flags: Callable[[bytes], None]
     finish: Callable[[Any, int], Any] | None
 
 
-def make_plan(kernel: Kernel, threads: int | None) -> Plan:
+def make_schedule(kernel: Kernel, threads: int | None) -> Schedule:
     root, target = kernel.root, kernel.target
     if target and may_overlap_itself(target):
         raise Refusal("elements of the target share memory")
     order = axis_order(kernel.shape, [kernel.domain])
-    reduction = plan_reduction(kernel, order) if kernel.reduces else None
+    reduction = schedule_reduction(kernel, order) if kernel.reduces else None
     steps, owners, buffers = lower(kernel)
-    tables = [step.detail[0] for step in steps if step.code is Code.LOOK_UP]
     result = target or root.result
-    return Plan(
-        inputs=tuple(
-            (value.dtype, _TABLE if number in tables else _WALKED if value.shape else buffers + number)
-            for number, value in enumerate(kernel.inputs)
-        ),
+    return Schedule(
+        inputs=kernel.inputs,
         steps=steps,
         buffers=buffers,
         chain=chain_of(kernel),
-        block=BLOCK_BYTES // max(2, *(step.itemsize for step in steps)),
+        block=BLOCK_BYTES // max(2, *(step.dtype.itemsize for step in steps)),
         seconds=sum(map(element_seconds, kernel.instructions)),
         threads=threads or 0,
         order=tuple(order),
         shape=kernel.shape,
         dtype=result.dtype,
-        strides=result.strides,
+        result_strides=result.strides,
         stores=target is not None,
-        may_stop=any(step.code is Code.CHECK_RANGE for step in steps),
+        may_stop=any(step.kind == "CHECK_RANGE" for step in steps),
         refuses_overlap=root.ufunc is not None and depends_on_strides(root.ufunc, root.dtypes[0]),
         reduction=reduction,
         report_flags=flag_reporter(kernel, (*owners, [len(kernel.instructions) - 1])),

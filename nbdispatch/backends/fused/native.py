@@ -1,0 +1,33 @@
+"""The engine's C extension, which may not have been built."""
+
+from typing import Any
+
+from nbdispatch.backends.base import Launch, Refusal
+from nbdispatch.backends.fused.schedule import Schedule
+
+try:
+    import nbdispatch.backends.fused._engine as _engine
+except ImportError as error:
+    MISSING: str | None = (
+        f"its C extension did not load ({error}). Install a C compiler and Python's headers, "
+        "then install nbdispatch again"
+    )
+else:
+    MISSING = None
+
+
+def engine() -> Any:
+    if MISSING:
+        raise Refusal("the fused engine is not built")
+    return _engine
+
+
+def launch_of(schedule: Schedule) -> Launch:
+    launch: Launch = engine().FusedLaunch(schedule)
+    return launch
+
+
+def keep_results(keep: bool) -> None:
+    """While on, up to 256 MB of dead arrays' memory is kept for new arrays."""
+    if not MISSING:
+        _engine.keep_results(keep)
