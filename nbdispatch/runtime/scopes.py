@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nbdispatch.backends.fused import keep_results
+from nbdispatch.backends.fused.native import keep_results
 from nbdispatch.runtime.native import MISSING, hooks
 from nbdispatch.runtime.policy.settings import Settings
 
