@@ -102,6 +102,11 @@ class Kernel:
         return self.instructions[:-1] if self.reduces else self.instructions
 
     @property
+    def axes(self) -> Shape:
+        """Those that are reduced."""
+        return tuple(dict(self.root.attrs).get("axis", ()))
+
+    @property
     def domain(self) -> Value:
         """The array whose elements the kernel visits."""
         return self.value(self.root.args[0]) if self.reduces else self.target or self.root.result

@@ -6,9 +6,12 @@ from nbdispatch.program.ir import DType, Shape, Value
 
 
 def broadcast_strides(value: Value, shape: Shape) -> Shape:
-    """The strides with which `value` is read over `shape`: zero along an axis where it repeats."""
-    own = (stride if length != 1 else 0 for length, stride in zip(value.shape, value.strides, strict=True))
-    return (0,) * (len(shape) - len(value.shape)) + tuple(own)
+    """The strides with which `value` is read over `shape`: zero along an axis where it repeats.
+
+    A value that is stored may have more leading axes than its target.
+    """
+    own = [stride if length != 1 else 0 for length, stride in zip(value.shape, value.strides, strict=True)]
+    return ((0,) * len(shape) + tuple(own))[len(own) :]
 
 
 def axis_order(shape: Shape, operands: Iterable[Value]) -> list[int]:
@@ -37,9 +40,9 @@ def dense(dtype: DType, shape: Shape, order: Sequence[int]) -> Value:
     return Value(dtype, shape, tuple(strides))
 
 
-def is_contiguous(value: Value, order: Iterable[int]) -> bool:
+def is_contiguous(value: Value, order: Sequence[int]) -> bool:
     step = value.dtype.itemsize
-    for axis in reversed(list(order)):
+    for axis in reversed(order):
         if value.shape[axis] != 1 and value.strides[axis] != step:
             return False
         step *= value.shape[axis]
@@ -51,14 +54,17 @@ def stride_order(value: Value) -> list[int]:
     return sorted(range(len(value.shape)), key=lambda axis: -abs(value.strides[axis]))
 
 
-def _plain_orders(ndim: int) -> tuple[range, range]:
-    return range(ndim), range(ndim - 1, -1, -1)
+def _plain_order(ndim: int, arrays: Sequence[Value]) -> range | None:
+    """C's order or else Fortran's, if all the arrays are contiguous in it."""
+    for order in range(ndim), range(ndim - 1, -1, -1):
+        if all(is_contiguous(array, order) for array in arrays):
+            return order
+    return None
 
 
 def copy_layout(dtype: DType, source: Value) -> Value:
     """The result of `astype` and of `copy(order="K")`."""
-    orders = (order for order in _plain_orders(len(source.shape)) if is_contiguous(source, order))
-    return dense(dtype, source.shape, list(next(orders, ())) or stride_order(source))
+    return dense(dtype, source.shape, _plain_order(len(source.shape), [source]) or stride_order(source))
 
 
 def ufunc_layout(dtype: DType, shape: Shape, operands: Sequence[Value], *, uncast: bool) -> Value:
@@ -68,12 +74,9 @@ def ufunc_layout(dtype: DType, shape: Shape, operands: Sequence[Value], *, uncas
     in the strides of axes of length 1.
     """
     arrays = [operand for operand in operands if operand.shape]
-    if uncast and all(array.shape == shape for array in arrays):
-        c_order, f_order = _plain_orders(len(shape))
-        kinds = {(is_contiguous(array, c_order), is_contiguous(array, f_order)) for array in arrays}
-        if len(kinds) == 1 and any(kind := kinds.pop()):
-            return dense(dtype, shape, c_order if kind[0] else f_order)
-    return dense(dtype, shape, axis_order(shape, arrays))
+    is_alike = uncast and all(array.shape == shape for array in arrays)
+    order = _plain_order(len(shape), arrays) if is_alike else None
+    return dense(dtype, shape, order or axis_order(shape, arrays))
 
 
 def reduction_layout(dtype: DType, source: Value, axes: Shape, keepdims: bool) -> Value:

@@ -65,7 +65,7 @@ def make_typed(
 def type_of(array: Any) -> Value:
     """An array that is not in memory counts as being in C order."""
     if isinstance(array, np.ndarray):
-        return Value(array.dtype, array.shape, array.strides)
+        return Value.of(array)
     return layout.dense(array.dtype, tuple(array.shape), range(array.ndim))
 
 

@@ -167,21 +167,17 @@ def map_code(kernel: Kernel, out: Value, *, checked: bool) -> CudaFunction:
     return writer.finish(body, (geometry.map_blocks(out.size),))
 
 
-def reduced_axes(kernel: Kernel) -> tuple[int, ...]:
-    return tuple(dict(kernel.root.attrs)["axis"])
-
-
 def _read_order(kernel: Kernel) -> list[int]:
     order = axis_order(kernel.shape, [value for value in kernel.inputs if value.shape])
     return [axis for axis in order if kernel.shape[axis] > 1]
 
 
 def term_count(kernel: Kernel) -> int:
-    return math.prod(kernel.shape[axis] for axis in reduced_axes(kernel))
+    return math.prod(kernel.shape[axis] for axis in kernel.axes)
 
 
 def team_for(kernel: Kernel, *, may_split: bool) -> geometry.Team:
-    along_rows = all(axis in reduced_axes(kernel) for axis in _read_order(kernel)[-1:])
+    along_rows = all(axis in kernel.axes for axis in _read_order(kernel)[-1:])
     return geometry.choose_team(
         kernel.root.result.size, term_count(kernel), along_rows=along_rows, may_split=may_split
     )
@@ -191,7 +187,7 @@ def reduction_code(
     kernel: Kernel, out: Value, team: geometry.Team, *, divisor: int | None, checked: bool
 ) -> CudaFunction:
     """A reduction with its producer. `out` keeps the reduced axes, and each split stores one such array."""
-    root, axes, order = kernel.root, reduced_axes(kernel), _read_order(kernel)
+    root, axes, order = kernel.root, kernel.axes, _read_order(kernel)
     name, dtype = formulas.name_of(root), working(root.dtypes[0])
     writer = _CudaWriter(kernel, out, checked=checked)
     sizes = {"size": out.size, "terms": term_count(kernel), "lanes": team.lanes, "gap": team.gap}

@@ -158,9 +158,7 @@ def lower(tree: Any, result: Value, target: Slot | None = None) -> BoundKernel:
         operations[id(operation)] = operation, args
 
     visit(root)
-    builder = KernelBuilder(
-        leaf.value if isinstance(leaf, Slot) else Value(leaf.dtype) for leaf in leaves.values()
-    )
+    builder = KernelBuilder(map(Value.of, leaves.values()))
     numbers = {key: number for number, key in enumerate(leaves)}
     for key, (operation, args) in operations.items():
         op, given = operation.op, result if operation is root else None

@@ -41,15 +41,9 @@ def is_narrow(shape: Shape, operands: Iterable[Value]) -> bool:
     return max(math.prod(shape), *(end - start for start, end in map(extent, operands))) < _NARROW_LIMIT
 
 
-def strides_over(value: Value, shape: Shape) -> Shape:
-    """As `broadcast_strides`, but a stored value may have more leading axes than its target."""
-    strides = broadcast_strides(value, shape)
-    return strides[len(strides) - len(shape) :]
-
-
 def coalesce(shape: Shape, order: Iterable[int], operands: Sequence[Value]) -> list[Axis]:
     """The axes in `order`, with neighbours joined wherever every operand steps over them evenly."""
-    table = [strides_over(operand, shape) for operand in operands]
+    table = [broadcast_strides(operand, shape) for operand in operands]
     axes: list[Axis] = []
     for number in order:
         length, strides = shape[number], tuple(row[number] for row in table)

@@ -16,7 +16,7 @@ from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.registry import registry
 from nbdispatch.program.builder import KernelBuilder
 from nbdispatch.program.ir import Kernel, Value
-from nbdispatch.program.layout import dense, stride_order
+from nbdispatch.program.layout import broadcast_strides, dense, stride_order
 
 
 def copy_kernel(value: Value, target: Value) -> Kernel:
@@ -28,11 +28,11 @@ def copy_kernel(value: Value, target: Value) -> Kernel:
 
 def _with_kept_axes(kernel: Kernel) -> Value:
     """A reduction's result, seen with an axis of length 1 for each that was reduced."""
-    result, axes = kernel.root.result, codegen.reduced_axes(kernel)
+    result = kernel.root.result
     if len(result.shape) == len(kernel.shape):
         return result
     shape, strides = list(result.shape), list(result.strides)
-    for axis in axes:
+    for axis in kernel.axes:
         shape.insert(axis, 1)
         strides.insert(axis, 0)
     return Value(result.dtype, tuple(shape), tuple(strides))
@@ -121,9 +121,7 @@ class GpuLaunch:
         for number, value in enumerate(self._kernel.inputs):
             if value.shape:
                 own_start, own_end = geometry.extent(value)
-                alike = geometry.strides_over(value, target.shape) == geometry.strides_over(
-                    target, target.shape
-                )
+                alike = broadcast_strides(value, target.shape) == broadcast_strides(target, target.shape)
                 in_step = alike and value.dtype.itemsize == target.dtype.itemsize
                 hazards.append((number, start - own_end, end - own_start, in_step))
         return hazards

@@ -66,7 +66,7 @@ def _has_eight_lanes() -> bool:
 
 
 def _axes(kernel: Kernel, order: list[int]) -> int:
-    axes = dict(kernel.root.attrs)["axis"]
+    axes = kernel.axes
     stretches = groupby(axis in axes for axis in order if kernel.shape[axis] > 1)
     if sum(is_reduced for is_reduced, _ in stretches) != 1:
         raise Refusal("the reduced axes are not one stretch of memory")
