@@ -126,7 +126,9 @@ class SimulatedDevice(AllowListed):
 
         return launch
 
-    def perform(self, op: Op, plan: plans.Plan, arrays: list[SimulatedArray], args: Any, kwargs: Any) -> Any:
+    def perform(
+        self, op: Op, plan: plans.CallPlan, arrays: list[SimulatedArray], args: Any, kwargs: Any
+    ) -> Any:
         with np.errstate(all="ignore"):
             plan.check(np, _plain(plans.fill_slots(self, plan.given, arrays)))
         for kernel, slots in plan.kernels:

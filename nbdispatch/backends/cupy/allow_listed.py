@@ -21,7 +21,7 @@ class AllowListed(Device):
         """A launch of our own code for the kernel."""
 
     @abstractmethod
-    def perform(self, op: Op, plan: plans.Plan, arrays: list[DeviceArray], args: Any, kwargs: Any) -> Any:
+    def perform(self, op: Op, plan: plans.CallPlan, arrays: list[DeviceArray], args: Any, kwargs: Any) -> Any:
         """A call that has been admitted."""
 
     def parameters(self, op: Op, names: Names) -> Names | None:

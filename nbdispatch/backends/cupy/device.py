@@ -64,7 +64,7 @@ class CupyDevice(AllowListed):
     def generate(self, kernel: Kernel) -> GpuLaunch:
         return self._launches(kernel)
 
-    def perform(self, op: Op, plan: plans.Plan, arrays: list[DeviceArray], args: Any, kwargs: Any) -> Any:
+    def perform(self, op: Op, plan: plans.CallPlan, arrays: list[DeviceArray], args: Any, kwargs: Any) -> Any:
         return self._context.run(calls.perform, self, self._context, op.name, plan, arrays)
 
     def prepare_implementation(self, function: Launch) -> Launch:

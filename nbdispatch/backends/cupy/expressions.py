@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.op import Kind, Op, Pairs
 from nbdispatch.ops.registry import of_ufunc, registry
-from nbdispatch.program.ir import DType, Instruction, Kernel, Shape, Value
-from nbdispatch.program.layout import dense
+from nbdispatch.program.builder import KernelBuilder
+from nbdispatch.program.ir import DType, Kernel, Shape, Value
 from nbdispatch.reasons import Refusal
 
 
 @dataclass(frozen=True, eq=False)
-class Node(np.lib.mixins.NDArrayOperatorsMixin):
+class Expression(np.lib.mixins.NDArrayOperatorsMixin):
     dtype: DType
     shape: Shape
 
@@ -28,7 +29,7 @@ class Node(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 @dataclass(frozen=True, eq=False)
-class Slot(Node):
+class Slot(Expression):
     """A call's array with this number, or a view that starts `offset` bytes after it."""
 
     strides: Shape
@@ -37,7 +38,7 @@ class Slot(Node):
 
     @property
     def value(self) -> Value:
-        return Value(self.dtype, self.shape, self.strides)
+        return Value.of(self)
 
     def __getitem__(self, index: Any) -> "Slot":
         """Basic indexing, done by NumPy on an array that is never read."""
@@ -56,7 +57,7 @@ class Slot(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Operation(Node):
+class Operation(Expression):
     op: Op
     ufunc: np.ufunc | None
     args: tuple[Any, ...]
@@ -77,7 +78,7 @@ class Store(NamedTuple):
     source: Any
 
 
-class Lowered(NamedTuple):
+class BoundKernel(NamedTuple):
     """A kernel, and the slots and scalars that its launch takes."""
 
     kernel: Kernel
@@ -105,7 +106,9 @@ def apply(ufunc: np.ufunc, *args: Any, dtype: Any = None) -> Operation:
 
 
 def common_dtype(*operands: Any) -> DType:
-    return np.result_type(*(operand.dtype if isinstance(operand, Node) else operand for operand in operands))
+    return np.result_type(
+        *(operand.dtype if isinstance(operand, Expression) else operand for operand in operands)
+    )
 
 
 def cast(operand: Any, dtype: DType) -> Operation:
@@ -124,7 +127,7 @@ def _reduction(ufunc: np.ufunc) -> Op:
 
 
 def reduced(
-    ufunc: np.ufunc, operand: Node, axis: Any = None, keepdims: Any = False, op: Op | None = None
+    ufunc: np.ufunc, operand: Expression, axis: Any = None, keepdims: Any = False, op: Op | None = None
 ) -> Operation:
     """A reduction, which must be the root of its tree. It accumulates in the dtype of the result."""
     axes = tuple(range(operand.ndim) if axis is None else sorted(normalize_axis_tuple(axis, operand.ndim)))
@@ -135,18 +138,16 @@ def reduced(
     )
 
 
-def lower(tree: Any, result: Value, target: Slot | None = None) -> Lowered:
+def lower(tree: Any, result: Value, target: Slot | None = None) -> BoundKernel:
     """The kernel that computes `tree` as an array of type `result`."""
-    if isinstance(tree, Operation) and tree.op.kind is Kind.REDUCTION:
-        root = replace(tree, dtypes=(result.dtype,))
-    else:
-        root = cast(tree.source if isinstance(tree, Spread) else tree, result.dtype)
+    reduces = isinstance(tree, Operation) and tree.op.kind is Kind.REDUCTION
+    root = tree if reduces else cast(tree.source if isinstance(tree, Spread) else tree, result.dtype)
     leaves: dict[int, Any] = {}
     operations: dict[int, tuple[Operation, list[Any]]] = {}
 
     def visit(operation: Operation) -> None:
         pairs = zip(operation.args, operation.dtypes, strict=True)
-        args = [arg if isinstance(arg, Node) else convert(arg, dtype) for arg, dtype in pairs]
+        args = [arg if isinstance(arg, Expression) else convert(arg, dtype) for arg, dtype in pairs]
         for arg in args:
             if not isinstance(arg, Operation):
                 leaves[id(arg)] = arg
@@ -155,17 +156,16 @@ def lower(tree: Any, result: Value, target: Slot | None = None) -> Lowered:
         operations[id(operation)] = operation, args
 
     visit(root)
-    numbers = {key: number for number, key in enumerate([*leaves, *operations])}
-    instructions = []
-    for operation, args in operations.values():
-        value = (
-            result if operation is root else dense(operation.dtype, operation.shape, range(operation.ndim))
-        )
-        arguments = tuple(numbers[id(arg)] for arg in args)
-        instructions.append(
-            Instruction(operation.op, operation.ufunc, arguments, operation.dtypes, value, operation.attrs)
-        )
-    inputs = tuple(leaf.value if isinstance(leaf, Slot) else Value(leaf.dtype) for leaf in leaves.values())
+    builder = KernelBuilder(map(Value.of, leaves.values()))
+    numbers = {key: number for number, key in enumerate(leaves)}
+    for key, (operation, args) in operations.items():
+        op, given = operation.op, result if operation is root else None
+        if op.kind is Kind.REDUCTION:
+            loop = Loop(operation.ufunc, (result.dtype,), result.dtype)
+            builder.reduce(op, loop, **dict(operation.attrs), result=given)
+        else:
+            loop = Loop(operation.ufunc, operation.dtypes, operation.dtype)
+            numbers[key] = builder.apply(op, loop, [numbers[id(arg)] for arg in args], result=given)
     if target is None:
-        return Lowered(Kernel(inputs, tuple(instructions)), tuple(leaves.values()))
-    return Lowered(Kernel(inputs, tuple(instructions), target.value), (*leaves.values(), target))
+        return BoundKernel(builder.finish(), tuple(leaves.values()))
+    return BoundKernel(builder.finish(target.value), (*leaves.values(), target))

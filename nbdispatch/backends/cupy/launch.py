@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,26 +10,29 @@ from nbdispatch.backends.cupy import checks, codegen, geometry
 from nbdispatch.backends.cupy.context import Context
 from nbdispatch.backends.cupy.formulas import working
 from nbdispatch.backends.device import DeviceArray
+from nbdispatch.costs import GPU_BLOCK
+from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.registry import registry
-from nbdispatch.program.ir import Instruction, Kernel, Value
-from nbdispatch.program.layout import dense, stride_order
+from nbdispatch.program.builder import KernelBuilder
+from nbdispatch.program.ir import Kernel, Value
+from nbdispatch.program.layout import broadcast_strides, dense, stride_order
 from nbdispatch.reasons import Refusal
 
 
 def copy_kernel(value: Value, target: Value) -> Kernel:
     """Casts, broadcasts and stores one array, which may have no axes."""
-    value = value if value.shape else Value(value.dtype, (1,), (0,))
-    store = Instruction(registry["setitem"], None, (0,), (target.dtype,), target)
-    return Kernel((value,), (store,), target)
+    builder = KernelBuilder([value if value.shape else Value(value.dtype, (1,), (0,))])
+    builder.apply(registry["setitem"], Loop(None, (target.dtype,), target.dtype), [0], result=target)
+    return builder.finish(target)
 
 
 def _with_kept_axes(kernel: Kernel) -> Value:
     """A reduction's result, seen with an axis of length 1 for each that was reduced."""
-    result, axes = kernel.root.result, codegen.reduced_axes(kernel)
+    result = kernel.root.result
     if len(result.shape) == len(kernel.shape):
         return result
     shape, strides = list(result.shape), list(result.strides)
-    for axis in axes:
+    for axis in kernel.axes:
         shape.insert(axis, 1)
         strides.insert(axis, 0)
     return Value(result.dtype, tuple(shape), tuple(strides))
@@ -88,8 +90,8 @@ class GpuLaunch:
             return self._store(result, target)
         return result if self._fresh.shape else result.get()[()]
 
-    def _start(self, code: codegen.Code, *operands: Any) -> None:
-        self._context.compiled(code.body)(code.grid, (geometry.BLOCK,), operands + code.constants)
+    def _start(self, code: codegen.CudaFunction, *operands: Any) -> None:
+        self._context.compiled(code.body)(code.grid, (GPU_BLOCK,), operands + code.constants)
 
     def _reduce(self, inputs: list[Any], result: DeviceArray, flag: list[DeviceArray]) -> None:
         if len(self._reductions) == 1:
@@ -119,19 +121,17 @@ class GpuLaunch:
         for number, value in enumerate(self._kernel.inputs):
             if value.shape:
                 own_start, own_end = geometry.extent(value)
-                alike = geometry.strides_over(value, target.shape) == geometry.strides_over(
-                    target, target.shape
-                )
+                alike = broadcast_strides(value, target.shape) == broadcast_strides(target, target.shape)
                 in_step = alike and value.dtype.itemsize == target.dtype.itemsize
                 hazards.append((number, start - own_end, end - own_start, in_step))
         return hazards
 
     @functools.cached_property
-    def _to_target(self) -> codegen.Code:
+    def _to_target(self) -> codegen.CudaFunction:
         return codegen.map_code(self._kernel, self._kernel.domain, checked=False)
 
     @functools.cached_property
-    def _to_fresh(self) -> codegen.Code:
+    def _to_fresh(self) -> codegen.CudaFunction:
         return codegen.map_code(self._kernel, self._fresh, checked=bool(self._on_device))
 
     @functools.cached_property
@@ -140,7 +140,7 @@ class GpuLaunch:
         return GpuLaunch(self._context, copy_kernel(self._fresh, self._kernel.target))
 
     @functools.cached_property
-    def _reductions(self) -> list[codegen.Code]:
+    def _reductions(self) -> list[codegen.CudaFunction]:
         kernel, root, checked = self._kernel, self._kernel.root, bool(self._on_device)
         out, team = _with_kept_axes(kernel), codegen.team_for(kernel, may_split=True)
         divisor = codegen.term_count(kernel) if root.op.name == "mean" else None
@@ -149,17 +149,11 @@ class GpuLaunch:
         # Each split lies as the result does, so the second launch can treat both as flat.
         dtype = working(root.dtypes[0])
         partial = dense(dtype, out.shape, stride_order(out))
-        partials, flat = (
-            dense(dtype, (team.splits, out.size), (0, 1)),
-            dense(out.dtype, (1, out.size), (0, 1)),
-        )
-        join = replace(
-            root, args=(0,), dtypes=(dtype,), result=flat, attrs=(("axis", (0,)), ("keepdims", True))
-        )
-        second = Kernel((partials,), (join,))
+        builder = KernelBuilder([dense(dtype, (team.splits, out.size), (0, 1))])
+        builder.reduce(root.op, Loop(root.ufunc, (dtype,), out.dtype), [0], keepdims=True)
+        join = builder.finish()
+        joiners = codegen.team_for(join, may_split=False)
         return [
             codegen.reduction_code(kernel, partial, team, divisor=None, checked=checked),
-            codegen.reduction_code(
-                second, flat, codegen.team_for(second, may_split=False), divisor=divisor, checked=False
-            ),
+            codegen.reduction_code(join, join.root.result, joiners, divisor=divisor, checked=False),
         ]

@@ -4,9 +4,10 @@ from functools import partial
 
 from nbdispatch.backends.base import Backend, Call, Launch, Names
 from nbdispatch.backends.fused import decompositions
-from nbdispatch.backends.fused.engine import MISSING, engine, engine_launch
+from nbdispatch.backends.fused.cpus import cpu_count
 from nbdispatch.backends.fused.lookups import with_lookup
-from nbdispatch.backends.fused.plan import make_plan
+from nbdispatch.backends.fused.native import MISSING, launch_of
+from nbdispatch.backends.fused.schedule import make_schedule
 from nbdispatch.backends.fused.self_check import check_loops
 from nbdispatch.ops.op import Op
 from nbdispatch.ops.registry import find
@@ -22,11 +23,8 @@ class FusedBackend(Backend):
     def missing(self) -> str | None:
         return MISSING
 
-    def thread_count(self) -> int:
-        return self.threads or engine().cpus()
-
     def describe(self) -> str:
-        count = self.thread_count()
+        count = self.threads or cpu_count()
         return f"{count} thread{'s' * (count != 1)}"
 
     def decomposed(self) -> frozenset[Op]:
@@ -41,7 +39,5 @@ class FusedBackend(Backend):
         return partial(decompositions.run, call.op, self.threads)
 
     def prepare_kernel(self, kernel: Kernel) -> Launch:
-        check_loops(engine_launch, kernel)
-        return with_lookup(
-            kernel, self.threads, engine_launch, engine_launch(make_plan(kernel, self.threads))
-        )
+        check_loops(kernel)
+        return with_lookup(kernel, self.threads, launch_of(make_schedule(kernel, self.threads)))

@@ -1,15 +1,16 @@
 """Try each of NumPy's loops once before relying on it, in case this NumPy does not work as we expect."""
 
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from nbdispatch.backends.base import Launch
 from nbdispatch.backends.fused.chains import Chain
-from nbdispatch.backends.fused.plan import Plan, make_plan
-from nbdispatch.ops.op import Kind, Op
-from nbdispatch.program.ir import DType, Instruction, Kernel, Value
+from nbdispatch.backends.fused.native import launch_of
+from nbdispatch.backends.fused.schedule import make_schedule
+from nbdispatch.ops.loops import Loop
+from nbdispatch.ops.op import Op
+from nbdispatch.program.builder import KernelBuilder
+from nbdispatch.program.ir import Kernel, Value
 from nbdispatch.reasons import Refusal
 
 DIFFERS = "this NumPy's loop for the op does not behave as the engine expects"
@@ -19,32 +20,25 @@ _BLOCK = 37
 
 
 @cache
-def _agrees(
-    build: Callable[[Plan], Launch], ufunc: np.ufunc, dtypes: tuple[DType, ...], result: DType
-) -> bool:
+def _agrees(op: Op, loop: Loop) -> bool:
+    assert loop.ufunc
     ramp = np.linspace(0.05, 3, _LENGTH)
     samples = [
         np.roll(
             ramp + 0.3j * ramp[::-1] if d.kind == "c" else ramp * (1 + 2 * (d.kind in "iu")), 61 * n
         ).astype(d)
-        for n, d in enumerate(dtypes)
+        for n, d in enumerate(loop.dtypes)
     ]
-    inputs = tuple(Value(dtype, (_LENGTH,), (dtype.itemsize,)) for dtype in (*dtypes, result))
-    instruction = Instruction(
-        Op(ufunc.__name__, ufunc, Kind.ELEMENTWISE), ufunc, tuple(range(len(dtypes))), dtypes, inputs[-1]
-    )
-    plan = make_plan(Kernel(inputs[:-1], (instruction,)), 1)._replace(
-        block=_BLOCK, report_flags=lambda flags: None
-    )
+    builder = KernelBuilder(map(Value.of, samples))
+    builder.apply(op, loop, range(len(samples)), shape=(_LENGTH,))
+    schedule = make_schedule(builder.finish(), 1)._replace(block=_BLOCK, report_flags=lambda flags: None)
+    launches = [launch_of(schedule._replace(chain=chain)) for chain in {schedule.chain, Chain()}]
     with np.errstate(all="ignore"):
-        return all(
-            np.array_equal(build(plan._replace(chain=chain))(*samples), ufunc(*samples), equal_nan=True)
-            for chain in {plan.chain, Chain()}
-        )
+        expected = loop.ufunc(*samples)
+        return all(np.array_equal(launch(*samples), expected, equal_nan=True) for launch in launches)
 
 
-def check_loops(build: Callable[[Plan], Launch], kernel: Kernel) -> None:
-    for instruction in kernel.instructions:
-        is_loop = instruction.ufunc and instruction.op.kind is Kind.ELEMENTWISE
-        if is_loop and not _agrees(build, instruction.ufunc, instruction.dtypes, instruction.result.dtype):
+def check_loops(kernel: Kernel) -> None:
+    for instruction in kernel.body:
+        if instruction.ufunc and not _agrees(instruction.op, instruction.loop):
             raise Refusal(DIFFERS)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from nbdispatch import costs
 from nbdispatch.backends.cupy import geometry
 from nbdispatch.backends.cupy.device import CupyDevice
 from nbdispatch.backends.interpret import evaluate
@@ -82,7 +83,7 @@ def test_new_sizes_and_scalars_reuse_the_source(machine):
 
 
 def test_a_grid_too_small_for_the_array_loops(device, monkeypatch):
-    monkeypatch.setattr(geometry, "_MOST_BLOCKS", 2)
+    monkeypatch.setattr(costs, "GPU_MOST_BLOCKS", 2)
     trace = traced(np.negative, plate)
     assert_same(trace.run(device), trace.expected)
 
@@ -139,7 +140,7 @@ def test_reductions(device):
     traces = list(reductions())
     precompile(device, traces)
     for number, trace in enumerate(traces):
-        exact = device.name == "simulated" or trace.instructions[-1].ufunc is not np.add
+        exact = device.name == "simulated" or trace.kernel().root.ufunc is not np.add
         assert_same(trace.run(device), trace.expected, exact=exact, ulps=256, scale=1, note=str(number))
 
 

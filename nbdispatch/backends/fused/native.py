@@ -1,10 +1,9 @@
-"""The C engine, where it could be built."""
+"""The engine's C extension, which may not have been built."""
 
 from typing import Any
 
-from nbdispatch import reasons
 from nbdispatch.backends.base import Launch
-from nbdispatch.backends.fused.plan import Plan
+from nbdispatch.backends.fused.schedule import Schedule
 from nbdispatch.reasons import Refusal
 
 try:
@@ -20,12 +19,12 @@ else:
 
 def engine() -> Any:
     if MISSING:
-        raise Refusal(reasons.MISSING("the fused engine"))
+        raise Refusal("the fused engine is not built")
     return _engine
 
 
-def engine_launch(plan: Plan) -> Launch:
-    launch: Launch = engine().Kernel(plan)
+def launch_of(schedule: Schedule) -> Launch:
+    launch: Launch = engine().FusedLaunch(schedule)
     return launch
 
 
