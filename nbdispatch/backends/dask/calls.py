@@ -7,16 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.backends.base import Call, Refusal
-from nbdispatch.backends.dask import (
-    creation,
-    formulas,
-    large,
-    protocols,
-    results,
-    schedulers,
-    storage,
-    tables,
-)
+from nbdispatch.backends.dask import creation, formulas, large, protocols, results, storage, tables
 from nbdispatch.backends.dask.as_written import AsWritten
 from nbdispatch.backends.dask.large import is_large, is_own
 from nbdispatch.backends.dask.rehearsals import broadcast_shape, in_miniature
@@ -133,7 +124,6 @@ def _shuffle(as_written: AsWritten) -> None:
 
 def _of_large(call: Call, as_written: AsWritten) -> Any:
     name, args = call.op.name, as_written.args
-    large.prepare(as_written.operands)
     if name == "random.shuffle":
         return _shuffle(as_written)
     if call.op.kind is Kind.RANDOM:
@@ -171,7 +161,7 @@ def run(threads: int | None, call: Call) -> Any:
         with storage.lock:
             return storage.write_through(target, partial(_write, as_written, target))
     operands = as_written.operands
-    with schedulers.for_op(threads):
+    with large.for_op(protocols.LargeResult, threads, operands):
         if any(map(is_large, operands)):
             result = _of_large(call, as_written)
             return protocols.each(

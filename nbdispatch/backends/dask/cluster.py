@@ -17,7 +17,6 @@ import distributed
 import numpy as np
 from numpy.typing import NDArray
 
-from nbdispatch import __version__
 from nbdispatch.backends.dask import graphs, grids, maps, memory
 from nbdispatch.backends.dask.events import Meter
 
@@ -58,9 +57,11 @@ def dashboard_link() -> str | None:
 def check_workers(client: Any) -> int:
     """Raises unless every worker can run our tasks. Gives their number of threads."""
 
-    def installed_version() -> str:  # local, so that it travels whole and needs no import of ours
+    package = __name__.partition(".")[0]
+
+    def installed_version() -> str:  # local, so that it travels whole to a worker that lacks the package
         try:
-            return str(__import__("nbdispatch").__version__)
+            return str(__import__(package).__version__)
         except ImportError:
             return ""
 
@@ -69,10 +70,10 @@ def check_workers(client: Any) -> int:
     session, threads = _sessions.setdefault(client, _Session()), client.nthreads()
     if new := sorted(threads.keys() - session.checked):
         for worker, version in client.run(installed_version, workers=new, on_error="ignore").items():
-            if version != __version__:
+            if version != (ours := installed_version()):
                 found = f"has nbdispatch {version}" if version else "cannot import nbdispatch"
                 raise RuntimeError(
-                    f"the Dask worker at {worker} {found}. Install nbdispatch {__version__} on every worker, "
+                    f"the Dask worker at {worker} {found}. Install nbdispatch {ours} on every worker, "
                     "from the same clone or wheel, and restart them; "
                     "or close the Client to compute on this machine"
                 )

@@ -5,7 +5,7 @@ They tell a Dask array by its class, and have no protocol. For any other argumen
 
 import uuid
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, NoReturn
 
 import dask.array as da
@@ -18,7 +18,7 @@ from nbdispatch.backends.dask import large
 class _Target:
     """What `da.store` writes to. Of a Dask array it would write to the chunks, and then drop them."""
 
-    def __init__(self, array: large.Array) -> None:
+    def __init__(self, array: large.LargeBase) -> None:
         self._array = array
 
     def __setitem__(self, index: Any, value: Any) -> None:
@@ -77,7 +77,9 @@ def _converting(convert: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
+@cache
 def install() -> None:
+    """Only the first call does anything."""
     da.store = core.store = _storing(core.store)
     core.map_blocks = _mapping(core.map_blocks)
     da.from_array = _chunking(da.from_array)

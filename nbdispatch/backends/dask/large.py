@@ -1,9 +1,10 @@
-"""A result that is too large for memory: a Dask array that gives NumPy's answers wherever it is used."""
+"""A result that is too large for memory, and what routines do with one."""
 
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from importlib import import_module
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -31,30 +32,15 @@ _OF_NO_VALUES = tables.words("_meta chunks chunksize dtype itemsize nbytes ndim 
 _OF_MEMORY = tables.words("base ctypes data flags flat getfield resize setfield setflags strides")
 
 
-def _protocols() -> Any:
-    """That module is built on this one."""
-    return import_module("nbdispatch.backends.dask.protocols")
-
-
-class Array(da.Array):  # type: ignore[misc]
-    """NumPy's functions, methods and operators go to our routines. The rest of Dask's API is Dask's own."""
+class LargeBase(da.Array):  # type: ignore[misc]
+    """The part of `protocols.LargeResult` that needs no routine. The rest of Dask's API is Dask's own."""
 
     _view: View
 
-    def __new__(cls, view: View) -> "Array":
+    def __new__(cls, view: View) -> "LargeBase":
         self = object.__new__(cls)
         self._view = view
         return self
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if not all(issubclass(kind, np.ndarray | da.Array) for kind in types):
-            return NotImplemented
-        return _protocols().function(function, *args, **kwargs)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if any(map(_is_foreign, (*inputs, *kwargs.get("out", ())))):
-            return NotImplemented
-        return _protocols().ufunc(ufunc, method, *inputs, **kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if schedulers.is_in_op():  # NumPy is at work, and not Dask
@@ -69,12 +55,6 @@ class Array(da.Array):  # type: ignore[misc]
         if copy or is_cast or not self.ndim or not self.size or callers.would_copy(caller):
             return np.asarray(self._view.loaded(), dtype)
         return self._view.mirror(writable=callers.would_write(caller, self._view))
-
-    def __getitem__(self, index: Any) -> Any:
-        return _protocols().getitem(self, index)
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        _protocols().setitem(self, index, value)
 
     def __iter__(self) -> Iterator[Any]:
         return self._elements() if self.ndim == 1 else map(self.__getitem__, range(len(self)))
@@ -98,9 +78,6 @@ class Array(da.Array):  # type: ignore[misc]
             raise TypeError("type numpy.ndarray doesn't define __round__ method")
         return round(computed(self), ndigits)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return of_dask, (plain(self), (), self._view.in_c_order)
-
     def __copy__(self) -> Any:
         self._view.storage.catch_up()
         return copied(self, self._view.in_c_order)
@@ -108,15 +85,7 @@ class Array(da.Array):  # type: ignore[misc]
     def __deepcopy__(self, memo: Any) -> Any:
         return self.__copy__()
 
-    def __dask_postpersist__(self) -> tuple[Any, ...]:
-        rebuild, args = plain(self).__dask_postpersist__()
-        in_c_order = self._view.in_c_order
-        return lambda *given, **options: of_dask(rebuild(*given, **options), (), in_c_order), args
-
-    def rechunk(self, *args: Any, **kwargs: Any) -> "Array":
-        return of_dask(plain(self).rechunk(*args, **kwargs), [self], self._view.in_c_order)
-
-    def compute_chunk_sizes(self) -> "Array":
+    def compute_chunk_sizes(self) -> "LargeBase":
         return self
 
     def _set_shape(self, shape: Any) -> None:
@@ -140,13 +109,13 @@ class Array(da.Array):  # type: ignore[misc]
         self.imag[...] = value
 
 
-def _is_foreign(operand: Any) -> bool:
+def is_foreign(operand: Any) -> bool:
     """Such as a pandas or xarray object, which has the say."""
     return hasattr(type(operand), "__array_ufunc__") and not isinstance(operand, np.ndarray | da.Array)
 
 
 def _method(name: str) -> Callable[..., Any]:
-    return lambda self, *args, **kwargs: _protocols().method(name, self, *args, **kwargs)
+    return lambda self, *args, **kwargs: self._call_method(name, *args, **kwargs)
 
 
 def _attribute(name: str) -> property:
@@ -166,35 +135,52 @@ def _absent(name: str) -> property:
 
 def _operator(name: str, function: Any, order: int = 1, in_place: bool = False) -> Callable[..., Any]:
     def apply(*operands: Any) -> Any:
-        if any(map(_is_foreign, operands)) and not in_place:
+        if any(map(is_foreign, operands)) and not in_place:
             return NotImplemented
-        return _protocols().operate(name, function, operands[::order], in_place)
+        return operands[0]._operate(name, function, operands[::order], in_place)
 
     return apply
 
 
 def _complete_class() -> None:
     for name in _METHODS:
-        setattr(Array, name, _method(name))
+        setattr(LargeBase, name, _method(name))
     for name in _OF_MEMORY:
-        setattr(Array, name, _absent(name))
+        setattr(LargeBase, name, _absent(name))
     for name, (_, function, in_place) in {**tables.OPERATORS, "divmod": ("", divmod, divmod)}.items():
         special = function.__name__.rstrip("_")
-        setattr(Array, f"__{special}__", _operator(name, function))
+        setattr(LargeBase, f"__{special}__", _operator(name, function))
         if hasattr(np.ndarray, f"__r{special}__"):
-            setattr(Array, f"__r{special}__", _operator(name, function, order=-1))
+            setattr(LargeBase, f"__r{special}__", _operator(name, function, order=-1))
         if in_place is not function:
-            setattr(Array, f"__i{special}__", _operator(name, in_place, in_place=True))
-    for name in set(dir(da.Array)) - set(vars(Array)):
+            setattr(LargeBase, f"__i{special}__", _operator(name, in_place, in_place=True))
+    for name in set(dir(da.Array)) - set(vars(LargeBase)):
         if not name.startswith("__") or name.startswith("__dask_"):
-            setattr(Array, name, _attribute(name))
+            setattr(LargeBase, name, _attribute(name))
 
 
 _complete_class()
 
+_result_class: ContextVar[type[LargeBase]] = ContextVar("nbdispatch large result")
+"""Routines make large results, whose class calls the routines. So the op names the class, not this module."""
+
+
+@contextmanager
+def for_op(result_class: type[LargeBase], threads: int | None, operands: Sequence[Any]) -> Iterator[None]:
+    """Around each op that may take or make a large result."""
+    token = _result_class.set(result_class)
+    try:
+        with schedulers.for_op(threads):
+            for storage in {array._view.storage for array in filter(is_large, operands)}:
+                storage.catch_up()
+                storage.shorten()
+            yield
+    finally:
+        _result_class.reset(token)
+
 
 def is_large(operand: object) -> bool:
-    return isinstance(operand, Array)
+    return isinstance(operand, LargeBase)
 
 
 def is_own(operand: object) -> bool:
@@ -202,11 +188,11 @@ def is_own(operand: object) -> bool:
     return formulas.is_chunked(operand) and not is_large(operand)
 
 
-def view_of(array: Array) -> View:
+def view_of(array: LargeBase) -> View:
     return array._view
 
 
-def plain(array: Array) -> Any:
+def plain(array: LargeBase) -> Any:
     """Its present values, as a plain Dask array."""
     if not schedulers.is_in_op():  # an op has caught up already
         array._view.storage.catch_up()
@@ -228,20 +214,20 @@ def in_c_order(operand: Any) -> bool:
     return strides == sorted(strides, reverse=True)
 
 
-def of_formula(formula: Formula, in_c_order: bool = True) -> Array:
+def of_formula(formula: Formula, in_c_order: bool = True) -> LargeBase:
     require(is_supported(formula.dtype))
-    return Array(View(Storage(results.lazy(results.frozen(formula)), in_c_order)))
+    return _result_class.get()(View(Storage(results.lazy(results.frozen(formula)), in_c_order)))
 
 
-def of_dask(array: Any, sources: Sequence[Any] = (), in_c_order: bool = True) -> Array:
+def of_dask(array: Any, sources: Sequence[Any] = (), in_c_order: bool = True) -> LargeBase:
     """Its graph must hold no array that the user can write to."""
     depth = max((source._view.value.depth + 1 for source in filter(is_large, sources)), default=0)
     return of_formula(formulas.leaf(array, depth), in_c_order)
 
 
-def of(value: Any) -> Array:
+def of(value: Any) -> LargeBase:
     """Any array's present values. A large result is itself."""
-    if isinstance(value, Array):
+    if isinstance(value, LargeBase):
         return value
     array = np.asarray(value)
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
@@ -256,12 +242,12 @@ def formula_of(array: Any) -> Formula:
     return of(array)._view.value.formula
 
 
-def copied(array: Array, in_c_order: bool) -> Array:
-    return Array(View(Storage(array._view.value, in_c_order)))
+def copied(array: LargeBase, in_c_order: bool) -> LargeBase:
+    return type(array)(View(Storage(array._view.value, in_c_order)))
 
 
-def viewed(array: Array, step: Step) -> Array:
-    return Array(array._view.then(step))
+def viewed(array: LargeBase, step: Step) -> LargeBase:
+    return type(array)(array._view.then(step))
 
 
 def cut(array: Any, grid: Grid) -> Any:
@@ -271,7 +257,7 @@ def cut(array: Any, grid: Grid) -> Any:
     return plain(array) if array.chunks == own else results.on_grid(formula_of(array), own)
 
 
-def map_chunks(function: Callable[..., Any], arrays: Sequence[Any], shape: Shape, dtype: DType) -> Array:
+def map_chunks(function: Callable[..., Any], arrays: Sequence[Any], shape: Shape, dtype: DType) -> LargeBase:
     """`function` takes a chunk's slices and the piece of each array, which broadcast to `shape`."""
     arrays = list(map(of, arrays))
     grid = results.grid_for(Formula(shape, dtype, tuple(map(plain, arrays))))
@@ -297,10 +283,3 @@ def settled(result: Any) -> Any:
     if not is_large(result) or (result.ndim and not results.fits(result)):
         return result
     return result._view.mirror() if result._view.path else computed(result)
-
-
-def prepare(operands: Sequence[Any]) -> None:
-    """At the start of each op."""
-    for storage in {array._view.storage for array in filter(is_large, operands)}:
-        storage.catch_up()
-        storage.shorten()

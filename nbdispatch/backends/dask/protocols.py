@@ -1,12 +1,12 @@
-"""Where NumPy's protocols bring each op on a large result: to its routine, or else to NumPy or an error."""
+"""The class of large results, which brings each op to its routine, or else to NumPy or an error."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
+import dask.array as da
 import numpy as np
 
 from nbdispatch.backends.base import Refusal
@@ -139,8 +139,7 @@ def _run(name: str, routine: Routine | None, call: AsWritten) -> Any:
     if not any(map(is_large, call.operands)):  # as with `like=`
         return call()
     try:
-        with schedulers.for_op(None):
-            large.prepare(call.operands)
+        with large.for_op(LargeResult, None, call.operands):
             return each(as_chunked, _attempt(name, routine, call))
     except Refusal:
         pass
@@ -176,32 +175,58 @@ def function(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return _run(name, routines.named(name), call)
 
 
-def _call_method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return getattr(array, name)(*args, **kwargs)
-
-
-def method(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    full = f"ndarray.{tables.ALIASES.get(name, name)}"
-    return _run(full, routines.named(full), AsWritten.of(partial(_call_method, name), *args, **kwargs))
-
-
-def ufunc(function: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
-    name = function.__name__ if method == "__call__" else f"{function.__name__}.{method}"
-    return _run(
-        name, routines.of_ufunc(function, method), AsWritten.of(getattr(function, method), *inputs, **kwargs)
-    )
-
-
-def operate(name: str, function: Callable[..., Any], operands: tuple[Any, ...], in_place: bool) -> Any:
-    if in_place and not operands[0].ndim:
-        function, in_place = tables.OPERATORS[name][1], False
-    call = replace(AsWritten.of(function, *operands), written=operands[0] if in_place else None)
-    return _run(name, routines.of_operator(name, function, in_place), call)
-
-
 def getitem(array: Any, index: Any) -> Any:
     return _run("getitem", routines.named("getitem"), AsWritten.of(operator.getitem, array, index))
 
 
 def setitem(array: Any, index: Any, value: Any) -> None:
     _run("setitem", routines.named("setitem"), AsWritten.of(operator.setitem, array, index, value))
+
+
+def from_dask(array: Any, sources: Sequence[Any] = (), in_c_order: bool = True) -> Any:
+    """As `large.of_dask`, where no op is running."""
+    with large.for_op(LargeResult, None, ()):
+        return large.of_dask(array, sources, in_c_order)
+
+
+class LargeResult(large.LargeBase):
+    """A Dask array that gives NumPy's answers wherever it is used."""
+
+    __getitem__, __setitem__ = getitem, setitem
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if not all(issubclass(kind, np.ndarray | da.Array) for kind in types):
+            return NotImplemented
+        return function(func, *args, **kwargs)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if any(map(large.is_foreign, (*inputs, *kwargs.get("out", ())))):
+            return NotImplemented
+        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+        call = AsWritten.of(getattr(ufunc, method), *inputs, **kwargs)
+        return _run(name, routines.of_ufunc(ufunc, method), call)
+
+    def _call_method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        def call(array: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return getattr(array, name)(*args, **kwargs)
+
+        full = f"ndarray.{tables.ALIASES.get(name, name)}"
+        return _run(full, routines.named(full), AsWritten.of(call, self, *args, **kwargs))
+
+    @staticmethod
+    def _operate(name: str, function: Callable[..., Any], operands: tuple[Any, ...], in_place: bool) -> Any:
+        if in_place and not operands[0].ndim:
+            function, in_place = tables.OPERATORS[name][1], False
+        call = replace(AsWritten.of(function, *operands), written=operands[0] if in_place else None)
+        return _run(name, routines.of_operator(name, function, in_place), call)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_dask, (large.plain(self), (), self._view.in_c_order)
+
+    def __dask_postpersist__(self) -> tuple[Any, ...]:
+        rebuild, args = large.plain(self).__dask_postpersist__()
+        in_c_order = self._view.in_c_order
+        return lambda *given, **options: from_dask(rebuild(*given, **options), (), in_c_order), args
+
+    def rechunk(self, *args: Any, **kwargs: Any) -> Any:
+        return from_dask(large.plain(self).rechunk(*args, **kwargs), [self], self._view.in_c_order)

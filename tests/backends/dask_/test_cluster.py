@@ -57,7 +57,7 @@ def gated(folder, chunks):
     """Ones. After a few chunks, each task leaves its process's id and waits for the file `open`."""
     import dask.array as da
 
-    from nbdispatch.backends.dask import large
+    from nbdispatch.backends.dask import protocols
 
     def wait(block, block_id):
         if block_id[0] % 4 == 1:
@@ -68,7 +68,7 @@ def gated(folder, chunks):
         (folder / f"{block_id[0]}.ran").touch()
         return block
 
-    return large.of_dask(da.ones(500 * chunks, chunks=500).map_blocks(wait, meta=np.ones(0)))
+    return protocols.from_dask(da.ones(500 * chunks, chunks=500).map_blocks(wait, meta=np.ones(0)))
 
 
 def when_waiting(folder, action):

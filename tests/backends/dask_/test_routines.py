@@ -16,7 +16,7 @@ from tests.notebooks import ops_on
 
 da = pytest.importorskip("dask.array", reason="Dask is not installed: pip install -e '.[dask]'")
 
-from nbdispatch.backends.dask import large, memory, routines  # noqa: E402
+from nbdispatch.backends.dask import large, memory, protocols, routines  # noqa: E402
 
 TEXT = (Path(__file__).parent / "routines.txt").read_text(encoding="utf-8")
 LINES = [line for line in TEXT.splitlines() if line and not line.startswith("#")]
@@ -56,7 +56,9 @@ def arrays(dtype):
 
 
 def as_large(names):
-    return names | {name: large.of_dask(da.from_array(names[name], cuts)) for name, cuts in CHUNKS.items()}
+    return names | {
+        name: protocols.from_dask(da.from_array(names[name], cuts)) for name, cuts in CHUNKS.items()
+    }
 
 
 def outcome(run, line, names):

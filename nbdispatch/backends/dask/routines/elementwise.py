@@ -217,10 +217,6 @@ def of_one(function: Callable[..., Any], position: int, *args: Any, **kwargs: An
     return large.copied(result, large.in_c_order(array))
 
 
-def _cast(a: Any, dtype: Any) -> Any:
-    return a.astype(dtype)
-
-
 def astype(
     a: Any, dtype: Any, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
 ) -> Any:
@@ -229,7 +225,7 @@ def astype(
     if dtype == a.dtype and not copy:
         return a
     if errors_that_raise() or (a.dtype.kind == "c" and dtype.kind not in "cb"):
-        a = _apply(AsWritten.of(_cast, a, dtype))
+        a = _apply(AsWritten.of(np.ndarray.astype, a, dtype))
     return large.of_formula(formulas.cast(large.formula_of(a), dtype), order == "C" or large.in_c_order(a))
 
 
