@@ -10,6 +10,7 @@ from nbdispatch.backends.base import Backend, Call, Launch, Refusal
 from nbdispatch.backends.dask import calls, entries, events, formulas, graphs, large, results, schedulers
 from nbdispatch.backends.dask.chunks import Reduction, Term
 from nbdispatch.backends.dask.formulas import Formula
+from nbdispatch.backends.dask.protocols import LargeResult
 from nbdispatch.program.ir import Kernel
 from nbdispatch.program.layout import may_overlap_itself
 
@@ -55,7 +56,7 @@ def _result(kernel: Kernel, formula: Formula, operands: list[Any]) -> Any:
 
 class DaskBackend(Backend):
     name = "dask"
-    chunked_types = (large.Array, np.memmap)
+    chunked_types = (LargeResult, np.memmap)
 
     def __init__(self, threads: int | None) -> None:
         self.threads = threads
@@ -79,8 +80,7 @@ class DaskBackend(Backend):
             operand if value.shape else np.asarray(operand, value.dtype)[()]
             for operand, value in zip(given, kernel.inputs, strict=False)
         ]
-        with schedulers.for_op(self.threads):
-            large.prepare(operands)
+        with large.for_op(LargeResult, self.threads, operands):
             formula = formulas.compose(kernel.shape, list(map(large.unwrapped, operands)), terms)
             if kernel.target:
                 results.store(formula, given[-1])
