@@ -97,9 +97,7 @@ def _send(client: Any, session: _Session, piece: NDArray[Any]) -> Any:
 
 
 def _with_inputs_sent(client: Any, array: Any, keys: list[Any]) -> dict[Any, Any]:
-    with dask.config.set(
-        {"optimization.fuse.active": False}
-    ):  # which would reduction inputs into other tasks
+    with dask.config.set({"optimization.fuse.active": False}):  # which would merge inputs into other tasks
         graph = dict(da.optimize(array.dask, keys))
     session = _sessions[client]
     with session.lock:

@@ -1,6 +1,5 @@
 """Where a graph runs: on the current `distributed.Client`, or else on Dask's threaded scheduler."""
 
-import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ import numpy as np
 from dask.system import CPU_COUNT
 from numpy.typing import NDArray
 
-from nbdispatch.backends.dask import grids, maps
+from nbdispatch.backends.dask import cluster, grids, maps
 from nbdispatch.backends.dask.events import Meter
 from nbdispatch.backends.dask.formulas import Snapshot
 
@@ -31,15 +30,11 @@ class Scheduler(NamedTuple):
         if self.client is None:
             _deliver_locally(self.threads, array, receive)
         else:
-            from nbdispatch.backends.dask import cluster
-
             cluster.deliver(self.client, array, receive)
 
     def keep(self, array: Any) -> Any:
         """Computes an array too large for memory: into a Dask array on the workers, or into a file."""
         if self.client is not None:
-            from nbdispatch.backends.dask import cluster
-
             return cluster.keep(self.client, array)
         kept = maps.scratch(array.shape, array.dtype, array.nbytes)
         self.write(array, kept)
@@ -49,19 +44,9 @@ class Scheduler(NamedTuple):
 _of_op: ContextVar[Callable[[], Scheduler] | None] = ContextVar("nbdispatch.scheduler", default=None)
 
 
-def current_client() -> Any:
-    if "distributed" not in sys.modules:  # it is slow to import, and then there can be no client
-        return None
-    from nbdispatch.backends.dask import cluster
-
-    return cluster.current_client()
-
-
 def find(threads: int | None) -> Scheduler:
-    if (client := current_client()) is None:
+    if (client := cluster.current_client()) is None:
         return Scheduler(threads or CPU_COUNT)
-    from nbdispatch.backends.dask import cluster
-
     return Scheduler(cluster.check_workers(client), client)
 
 

@@ -362,14 +362,11 @@ def test_an_absurd_size_is_refused(source):
         on_dask(source, {})
 
 
-def test_the_default_limit_follows_the_control_group(tmp_path):
-    (tmp_path / "job/step").mkdir(parents=True)
-    (tmp_path / "job/step/memory.max").write_text("max\n")
-    (tmp_path / "job/memory.max").write_text("2000000\n")
-    (tmp_path / "cgroup").write_text("0::/job/step\n")
-    assert memory.group_limits(tmp_path / "cgroup", tmp_path) == [2_000_000]
-    memory.set_largest_result(None)
-    assert 0 < memory.largest_result() <= 4e9
+@pytest.mark.parametrize(("limit", "largest"), [(2_000_000, 500_000), (10**12, 4_000_000_000)])
+def test_the_default_limit_follows_the_memory_of_the_process(roomy, monkeypatch, limit, largest):
+    monkeypatch.setattr("distributed.system.memory_limit", lambda: limit)
+    monkeypatch.setattr(memory, "room", memory.room.__wrapped__)
+    assert memory.largest_result() == largest
 
 
 @pytest.mark.parametrize("value", [-1, "1GB", 1.5, True])

@@ -90,3 +90,10 @@ def test_the_largest_result_is_a_configurable(notebook):
     notebook.run("%config DispatchMagics.largest_result = 80")
     notebook.run("%%dispatch dask --min-size 0\nsmall, large = np.ones(10) + 1, np.ones(11) + 1")
     assert (is_chunked(notebook.names["small"]), is_chunked(notebook.names["large"])) == (False, True)
+
+
+def test_dask_without_distributed_is_missing_and_says_what_to_install():
+    script = "import sys; sys.modules['distributed'] = None; import nbdispatch as nd\n"
+    script += "from nbdispatch.backends import dask; print(dask.load(None).missing())"
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "distributed" in printed.partition("Install")[0] and "'dask[array,distributed]'" in printed
