@@ -36,9 +36,10 @@ def _arrays(backend: Backend, values: list[Any]) -> list[Any]:
     return [value for value in values if isinstance(value, (np.ndarray, *backend.chunked_types))]
 
 
-def _verify(place: Place, call: Call, arrays: list[Any], result: Any) -> None:
+def _verify(backend: Backend, place: Place, call: Call, arrays: list[Any], result: Any) -> None:
     """Afterwards, so only a call that wrote nothing, and whose arrays NumPy has room for."""
-    fit = all(isinstance(array, np.ndarray) and array.nbytes <= memory.largest_result() for array in arrays)
+    most = memory.largest_result() if backend.chunked_types else sys.maxsize  # the limit needs Dask
+    fit = all(isinstance(array, np.ndarray) and array.nbytes <= most for array in arrays)
     if fit and call.written is None and result is not None:
         trials = rounding.call_trials(call.op, *call.arguments) if call.arguments else ()
         verification.checker(place, call.op.name, call.as_written, False, trials)(result)
@@ -96,5 +97,5 @@ def hand_over(request: Request, backend: Backend, reason: str) -> Outcome:
     why = rule.reason if rule and is_chosen else "an operand is its array"
     request.count(backend.name, why, nbytes, started)
     if dispatcher.settings.verify:
-        _verify(place, call, arrays + made, result)
+        _verify(backend, place, call, arrays + made, result)
     return result, backend.name

@@ -7,7 +7,17 @@ import dask
 import numpy as np
 
 from nbdispatch.backends.base import Backend, Call, Launch, Refusal
-from nbdispatch.backends.dask import calls, entries, events, formulas, graphs, large, results, schedulers
+from nbdispatch.backends.dask import (
+    calls,
+    cluster,
+    entries,
+    events,
+    formulas,
+    graphs,
+    large,
+    results,
+    schedulers,
+)
 from nbdispatch.backends.dask.chunks import Reduction, Term
 from nbdispatch.backends.dask.formulas import Formula
 from nbdispatch.backends.dask.protocols import LargeResult
@@ -65,7 +75,7 @@ class DaskBackend(Backend):
         return None
 
     def describe(self) -> str:
-        if client := schedulers.current_client():
+        if client := cluster.current_client():
             return f"Dask {dask.__version__}, the cluster at {client.scheduler.address}"
         count = schedulers.find(self.threads).threads
         return f"Dask {dask.__version__}, {count} local thread{'s' * (count != 1)}"
