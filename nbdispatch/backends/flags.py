@@ -34,7 +34,7 @@ def user_frame() -> FrameType:
     return frame
 
 
-def warning(text: str, place: Place | None = None) -> Give:
+def warning(text: str, place: Place | None = None, category: type[Warning] = RuntimeWarning) -> Give:
     """What gives a warning of the running op, at `place` or else at the one that it is given."""
     frame = user_frame()
     file, line, names = frame.f_code.co_filename, frame.f_lineno, frame.f_globals
@@ -43,7 +43,7 @@ def warning(text: str, place: Place | None = None) -> Give:
     def give(default: Place) -> None:
         own = 0 if module.startswith("numpy.") else (place or default).line  # NumPy's Python code called it
         registry = names.setdefault("__warningregistry__", {})
-        warnings.warn_explicit(text, RuntimeWarning, file, own or line, module, registry)
+        warnings.warn_explicit(text, category, file, own or line, module, registry)
 
     return give
 

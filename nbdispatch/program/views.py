@@ -1,5 +1,6 @@
 """Views in terms of the memory that they look into."""
 
+import zlib
 from typing import Any
 
 import numpy as np
@@ -101,3 +102,10 @@ def as_bits(array: Any) -> Any:
     """A view whose elements are equal only where their bits are, unlike zeros and NaNs."""
     size = array.dtype.itemsize
     return array.view(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
+
+
+def checksum(array: NDArray[Any]) -> int:
+    """Of the elements in C order, so that a view and its copy have the same."""
+    if array.dtype.hasobject:  # strings of varying length
+        return hash(tuple(array.flat))
+    return zlib.crc32(array.ravel().view(np.uint8).data)
