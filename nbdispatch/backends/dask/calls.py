@@ -1,7 +1,6 @@
 """The ops that a dispatched cell hands to Dask one by one."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -76,9 +75,8 @@ def _product(call: Call, as_written: AsWritten) -> Any:
     in_c_order = all(x.ndim < 3 or x.flags.c_contiguous for x in (left, right))
     _take_if(max(left.ndim, right.ndim) <= 2 or (call.op.name == "matmul" and in_c_order))
     result = products.result_of(left, right)
-    _take_if(
-        result and (max(left.size, right.size, result.size) >= call.min_size or not results.fits(result))
-    )
+    is_big = result and (max(left.size, right.size, result.size) >= call.min_size or not results.fits(result))
+    _take_if(is_big)
     return products.matmul(left, right)
 
 
@@ -111,13 +109,18 @@ _OF_NDARRAYS: dict[str, Callable[[Call, AsWritten], Any]] = {
 }
 
 
+def _with(as_written: AsWritten, operand: Any, replacement: Any) -> Any:
+    """Runs the call with another array in an operand's place."""
+    return as_written.converted(lambda each: replacement if each is operand else each)()
+
+
 def _shuffle(as_written: AsWritten) -> None:
     """NumPy draws the same numbers for any array of that length."""
     (array,) = filter(is_large, as_written.operands)
     if as_written.kwargs.get("axis", 0) != 0 or len(as_written.args) > 2:
         raise Refusal(protocols.NOT_LISTED)
     order = np.arange(len(array))
-    as_written.converted(lambda operand: order if operand is array else operand)()
+    _with(as_written, array, order)
     with storage.lock:
         array[...] = array[order]
 
@@ -149,26 +152,20 @@ def mirror_written_to(op: Op, as_written: AsWritten) -> Any:
     return next(filter(storage.mirror_of, (*targets, *outputs)), None)
 
 
-def _write(as_written: AsWritten, target: Any, writable: Any) -> Any:
-    return as_written.converted(lambda operand: writable if operand is target else operand)()
-
-
 def run(threads: int | None, call: Call) -> Any:
     as_written, name = call.as_written, call.op.name
     assert isinstance(as_written, AsWritten)
     if (target := mirror_written_to(call.op, as_written)) is not None:
         as_written = as_written.converted(lambda x: np.asarray(x) if is_own(x) else x)
         with storage.lock:
-            return storage.write_through(target, partial(_write, as_written, target))
+            return storage.write_through(target, lambda writable: _with(as_written, target, writable))
     operands = as_written.operands
     with large.for_op(protocols.LargeResult, threads, operands):
         if any(map(is_large, operands)):
             result = _of_large(call, as_written)
-            return protocols.each(
-                lambda x: x if any(x is given for given in operands) else large.settled(x), result
-            )
+            given = set(map(id, operands))
+            return protocols.each(lambda x: x if id(x) in given else large.settled(x), result)
         if any(map(is_own, operands)):
             return _store_of_own(call, as_written)
-        return (_OF_NDARRAYS.get(name) or (_outer if name.endswith(".outer") else _elementwise))(
-            call, as_written
-        )
+        otherwise = _outer if name.endswith(".outer") else _elementwise
+        return _OF_NDARRAYS.get(name, otherwise)(call, as_written)

@@ -17,8 +17,8 @@ import distributed
 import numpy as np
 from numpy.typing import NDArray
 
-from nbdispatch.backends.dask import graphs, grids, maps, memory
-from nbdispatch.backends.dask.events import Meter
+from nbdispatch.backends.dask import graphs, maps, memory
+from nbdispatch.backends.dask.events import ProgressReporter
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 
@@ -118,59 +118,54 @@ def _progress(client: Any, graph: dict[Any, Any]) -> tuple[int, int]:
     return 0 if left < 0 else max(0, len(graph) - left), len(graph)
 
 
-def _next(finished: "queue.SimpleQueue[int]", meanwhile: Callable[[], None]) -> int:
+def _next(finished: "queue.SimpleQueue[Any]", meanwhile: Callable[[], None]) -> Any:
     while True:
         meanwhile()
         with suppress(queue.Empty):
             return finished.get(timeout=_SECONDS_BETWEEN_LOOKS)
 
 
-def _compute(client: Any, array: Any, keys: list[Any], finish: Callable[[int, Any], None]) -> list[Any]:
-    """Gives the keys' futures. `finish` gets each with its number, as soon as it has a result."""
-    finished: queue.SimpleQueue[int] = queue.SimpleQueue()
-
-    def report(number: int, future: Any) -> None:
-        finished.put(number)
-
+def _compute(client: Any, array: Any, keys: list[Any], finish: Callable[[Any], None]) -> list[Any]:
+    """Gives the keys' futures. `finish` gets each as soon as it has a result."""
+    finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     futures: list[Any] = []
     try:
         # Inputs go inside tasks, not by `scatter`, so that the scheduler can replace what a lost worker held.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
             graph = _with_inputs_sent(client, array, keys)
             futures += client.get(graph, keys, sync=False)
-        for number, future in enumerate(futures):
-            future.add_done_callback(partial(report, number))
-        with Meter() as meter:
+        for future in futures:
+            future.add_done_callback(finished.put)
+        with ProgressReporter() as reporter:
             for _ in futures:
-                number = _next(finished, partial(meter.tick, partial(_progress, client, graph)))
-                if futures[number].status in ("error", "cancelled"):
-                    futures[number].result()
-                finish(number, futures[number])
+                future = _next(finished, partial(reporter.tick, partial(_progress, client, graph)))
+                if future.status in ("error", "cancelled"):
+                    future.result()
+                finish(future)
     except BaseException:
         client.cancel(futures)
         raise
     return futures
 
 
-def _under_new_keys(array: Any) -> tuple[Any, list[Any]]:
+def _under_new_keys(array: Any) -> Any:
     """To cancel a key is to cancel it for everyone, so we ask for none that a persisted array may have."""
-    name, positions = graphs.new_name("nbdispatch-result"), [at for at, _ in grids.regions(array.chunks)]
-    tasks = {(name, *at): (np.asarray, (array.name, *at)) for at in positions}
-    return graphs.new_array(name, tasks, array.chunks, array.dtype, [array]), list(tasks)
+    return graphs.map_blocks(np.asarray, [array], array.dtype)
 
 
 def deliver(client: Any, array: Any, receive: Callable[[tuple[slice, ...], Any], None]) -> None:
-    regions = list(grids.regions(array.chunks))
+    array = _under_new_keys(array)
+    regions = graphs.regions_by_key(array)
 
-    def finish(number: int, future: Any) -> None:
-        receive(regions[number][1], future.result())
+    def finish(future: Any) -> None:
+        receive(regions[future.key], future.result())
         future.release()
 
-    _compute(client, *_under_new_keys(array), finish)
+    _compute(client, array, list(regions), finish)
 
 
 def keep(client: Any, array: Any) -> Any:
     """The array, computed and held by the workers."""
-    array, keys = _under_new_keys(array)
-    futures = _compute(client, array, keys, lambda number, future: None)
-    return da.Array(dict(zip(keys, futures, strict=True)), array.name, array.chunks, meta=array)
+    array = _under_new_keys(array)
+    futures = _compute(client, array, list(graphs.regions_by_key(array)), lambda future: None)
+    return da.Array({future.key: future for future in futures}, array.name, array.chunks, meta=array)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.backends.base import Call, Refusal
-from nbdispatch.backends.dask import graphs, grids, large, results, schedulers, tables
+from nbdispatch.backends.dask import graphs, large, results, tables
 from nbdispatch.backends.dask.formulas import Formula
 from nbdispatch.backends.dask.rehearsals import UNUSUAL, is_array, require
 from nbdispatch.ops.loops import is_supported
@@ -87,8 +87,7 @@ def _linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *, dt
 
 
 def _ramp(value: Value, make: Callable[..., Any]) -> Any:
-    grid = grids.in_c_order(value, schedulers.current().threads)
-    return large.of_dask(graphs.map_chunks(make, [], grid, value.dtype))
+    return large.of_dask(graphs.map_chunks(make, [], results.grid_in_c_order(value), value.dtype))
 
 
 def create(call: Call) -> Any:

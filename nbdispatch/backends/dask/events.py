@@ -1,8 +1,6 @@
 """What the backend tells the layers above it."""
 
-import inspect
 import time
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbdispatch.program.ir import Place
+from nbdispatch.backends import flags
+from nbdispatch.program.ir import NOWHERE, Place
 
 QUIET_SECONDS = 1.0
 SECONDS_BETWEEN_REPORTS = 0.5
@@ -32,10 +31,7 @@ lazy_observers: list[Callable[[Place], None]] = []
 
 def warn(message: str, category: type[Warning] = RuntimeWarning) -> None:
     """One of NumPy's warnings, at the line that called for the op."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("nbdispatch."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    flags.warning(message, category=category)(NOWHERE)
 
 
 _callers_modes: ContextVar[Mapping[str, object]] = ContextVar("nbdispatch errstate")
@@ -57,7 +53,7 @@ def warn_of_float_error(kind: str, message: str) -> None:
         warn(message)
 
 
-class Meter:
+class ProgressReporter:
     """Reports one computation's progress, once it has proved long."""
 
     def __init__(self) -> None:
@@ -74,7 +70,7 @@ class Meter:
         for observer in list(progress_observers):
             observer(progress)
 
-    def __enter__(self) -> "Meter":
+    def __enter__(self) -> "ProgressReporter":
         return self
 
     def __exit__(self, error: type[BaseException] | None, *details: object) -> None:

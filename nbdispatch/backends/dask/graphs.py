@@ -4,6 +4,7 @@ import math
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import dask.array as da
@@ -52,9 +53,9 @@ def _piece(source: Any) -> Callable[[Shape], Any]:
     return lambda position: (name, *(at % n for at, n in zip(position[-len(counts) :], counts, strict=True)))
 
 
-def _quietly(function: Callable[..., Any], *args: Any) -> Any:
+def _quietly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     with np.errstate(all="ignore"):
-        return function(*args)
+        return function(*args, **kwargs)
 
 
 def task(function: Callable[..., Any], *constants: Any) -> Callable[..., Any]:
@@ -79,6 +80,15 @@ def map_chunks(
     return new_array(name, tasks, result_grid or grid, dtype, list(filter(is_chunked, sources)))
 
 
+def map_blocks(
+    function: Callable[..., Any], sources: Sequence[Any], dtype: DType, grid: Grid | None = None
+) -> Any:
+    """`function` takes a chunk of each source, and these are all cut alike. `grid` is the result's."""
+    name, grid = new_name("nbdispatch-chunk"), grid or sources[0].chunks
+    tasks = {(name, *at): (task(function), *((x.name, *at) for x in sources)) for at, _ in regions(grid)}
+    return new_array(name, tasks, grid, dtype, list(sources))
+
+
 def _run_kernel(work: ChunkWork, slices: tuple[slice, ...], *pieces: Any) -> Any:
     return run_chunk(work, grids.shape_of(slices), *pieces)
 
@@ -86,12 +96,8 @@ def _run_kernel(work: ChunkWork, slices: tuple[slice, ...], *pieces: Any) -> Any
 def build(formula: Formula, grid: Grid, reduction: Reduction | None = None) -> Any:
     """With a `reduction`, each chunk is reduced by itself, and has the length 1 along its axes."""
     sources = [cut(leaf, grid) if leaf.ndim else leaf for leaf in formula.leaves]
-    if (
-        not formula.terms
-        and not reduction
-        and is_chunked(formula.leaves[0])
-        and sources[0].shape == formula.shape
-    ):
+    is_leaf = not formula.terms and is_chunked(formula.leaves[0]) and sources[0].shape == formula.shape
+    if is_leaf and not reduction:
         return sources[0]
     work = ChunkWork(tuple(leaf.dtype for leaf in formula.leaves), formula.terms, reduction)
     reduced = tuple(
@@ -101,15 +107,11 @@ def build(formula: Formula, grid: Grid, reduction: Reduction | None = None) -> A
     return map_chunks(partial(_run_kernel, work), sources, grid, dtype, reduced, "nbdispatch-kernel")
 
 
-def _reshape(shape: Shape, block: Any) -> Any:
-    return np.reshape(block, shape)
-
-
 def _chunk_by_chunk(array: Any, grid: Grid) -> Any:
     """The nth chunk of `grid` is the array's nth chunk in another shape."""
     name = new_name("nbdispatch-reshape")
     tasks = {
-        (name, *position): (task(_reshape, grids.shape_of(slices)), (array.name, *source))
+        (name, *position): (methodcaller("reshape", grids.shape_of(slices)), (array.name, *source))
         for (position, slices), (source, _) in zip(regions(grid), regions(array.chunks), strict=True)
     }
     return new_array(name, tasks, grid, array.dtype, [array])
@@ -148,31 +150,31 @@ def summary(summarise: Callable[..., Any], combine: Callable[..., Any], sources:
 
 
 def _reduce(ufunc: np.ufunc, wide: DType, block: Any, axis: Shape, keepdims: bool) -> Any:
-    with np.errstate(all="ignore"):
-        return ufunc.reduce(block, axis=axis, dtype=wide, keepdims=keepdims)
+    return ufunc.reduce(block, axis=axis, dtype=wide, keepdims=keepdims)
 
 
 def _divide(count: int, dtype: DType, block: Any) -> Any:
-    with np.errstate(all="ignore"):
-        return np.true_divide(block, np.intp(count)).astype(dtype)
+    return np.true_divide(block, np.intp(count)).astype(dtype)
 
 
 def reduce(formula: Formula, grid: Grid, reduction: Reduction, keepdims: bool) -> Any:
     # Partial results in half precision would overflow, or stop growing.
     is_half = reduction.ufunc in (np.add, np.multiply) and reduction.dtype == np.float16
     wide = np.dtype(np.float32) if is_half else reduction.dtype
-    parts = build(
-        formula, grid, reduction._replace(op="sum" if reduction.op == "mean" else reduction.op, dtype=wide)
-    )
-    combine = partial(_reduce, reduction.ufunc, wide)
+    op = "sum" if reduction.op == "mean" else reduction.op
+    parts = build(formula, grid, reduction._replace(op=op, dtype=wide))
+    combine = task(_reduce, reduction.ufunc, wide)
     meta = np.empty((0,) * (parts.ndim if keepdims else parts.ndim - len(reduction.axes)), wide)
     options = {"split_every": _MOST_PARTS, "name": "nbdispatch-reduction", "meta": meta}
     total = da.reduction(parts, combine, combine, reduction.axes, keepdims, wide, **options)
     if reduction.op != "mean" and wide == reduction.dtype:
         return total
     count = formula.value.size // total.size if reduction.op == "mean" else 1
-    divide = partial(_divide, count, reduction.dtype)
-    return total.map_blocks(divide, meta=meta.astype(reduction.dtype))
+    return map_blocks(partial(_divide, count, reduction.dtype), [total], reduction.dtype)
+
+
+def regions_by_key(array: Any) -> dict[Any, tuple[slice, ...]]:
+    return {(array.name, *position): slices for position, slices in regions(array.chunks)}
 
 
 def inputs(array: Any) -> Iterator[tuple[Any, Any]]:

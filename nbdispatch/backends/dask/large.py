@@ -16,8 +16,8 @@ from nbdispatch.backends.dask import callers, formulas, graphs, grids, results, 
 from nbdispatch.backends.dask.formulas import Formula
 from nbdispatch.backends.dask.grids import Grid
 from nbdispatch.backends.dask.rehearsals import UNUSUAL, require
-from nbdispatch.backends.dask.steps import Step
-from nbdispatch.backends.dask.storage import Storage, View
+from nbdispatch.backends.dask.steps import ViewStep
+from nbdispatch.backends.dask.storage import LargeStorage, View
 from nbdispatch.ops import tables
 from nbdispatch.ops.loops import is_supported
 from nbdispatch.program.ir import DType, Shape
@@ -216,7 +216,7 @@ def in_c_order(operand: Any) -> bool:
 
 def of_formula(formula: Formula, in_c_order: bool = True) -> LargeBase:
     require(is_supported(formula.dtype))
-    return _result_class.get()(View(Storage(results.lazy(results.frozen(formula)), in_c_order)))
+    return _result_class.get()(View(LargeStorage(results.with_array(results.frozen(formula)), in_c_order)))
 
 
 def of_dask(array: Any, sources: Sequence[Any] = (), in_c_order: bool = True) -> LargeBase:
@@ -243,10 +243,10 @@ def formula_of(array: Any) -> Formula:
 
 
 def copied(array: LargeBase, in_c_order: bool) -> LargeBase:
-    return type(array)(View(Storage(array._view.value, in_c_order)))
+    return type(array)(View(LargeStorage(array._view.value, in_c_order)))
 
 
-def viewed(array: LargeBase, step: Step) -> LargeBase:
+def viewed(array: LargeBase, step: ViewStep) -> LargeBase:
     return type(array)(array._view.then(step))
 
 

@@ -5,7 +5,6 @@ import os
 import shutil
 import socket
 import tempfile
-import zlib
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -14,14 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nbdispatch.program.ir import DType, Shape
-from nbdispatch.program.views import address
+from nbdispatch.program.views import address, base_of, checksum
 
 
 def map_of(array: NDArray[Any]) -> "np.memmap[Any, Any] | None":
     """The whole memory map that `array` is a view of. Its class does not tell: copies of a map keep it."""
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return array if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) else None
+    whole = base_of(array)
+    return whole if isinstance(whole, np.memmap) and isinstance(whole.base, mmap.mmap) else None
 
 
 def shared_file(array: NDArray[Any]) -> str | None:
@@ -34,23 +32,18 @@ def shared_file(array: NDArray[Any]) -> str | None:
 
 def may_share_storage(first: NDArray[Any], second: NDArray[Any]) -> bool:
     """Two maps count as one file's, unless their names show otherwise."""
+    if np.may_share_memory(first, second):
+        return True
     maps = map_of(first), map_of(second)
-    are_two_maps = maps[0] is not maps[1] and all(whole is not None for whole in maps)
-    return np.may_share_memory(first, second) or (are_two_maps and not _are_other_files(first, second))
-
-
-def _are_other_files(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    if maps[0] is maps[1] or any(whole is None for whole in maps):
+        return False
     files = [file for file in map(shared_file, (first, second)) if file]
-    return len(files) == 2 and not os.path.samefile(*files)
+    return len(files) < 2 or os.path.samefile(*files)
 
 
 def identity(array: NDArray[Any]) -> tuple[Any, ...]:
     """Equal for views that have the same elements in the same places."""
     return address(array), array.dtype, array.shape, array.strides
-
-
-def checksum(array: NDArray[Any]) -> int:
-    return zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
 class _Region(NamedTuple):
@@ -63,9 +56,8 @@ class _Region(NamedTuple):
 
     def __call__(self) -> NDArray[Any]:
         with suppress(OSError, ValueError, TypeError):  # the file is missing, empty or too short
-            view = np.ndarray(
-                self.shape, self.dtype, np.memmap(self.file, mode="r"), self.offset, self.strides
-            )
+            file = np.memmap(self.file, mode="r")
+            view = np.ndarray(self.shape, self.dtype, file, self.offset, self.strides)
             if checksum(piece := view.copy()) == self.checksum:
                 return piece
         raise OSError(

@@ -1,9 +1,10 @@
-"""A store into a slice of a Dask array. Dask's own store copies the value's graph for every chunk."""
+"""Stores into parts of a Dask array. Dask's own store copies the value's graph for every chunk."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from functools import partial
 from itertools import accumulate, pairwise
-from operator import getitem
+from operator import contains, getitem
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,25 @@ import numpy as np
 from nbdispatch.backends.dask import graphs, grids
 from nbdispatch.backends.dask.formulas import Formula
 from nbdispatch.program.ir import Shape
+
+Edit = tuple[Any, ...]
+"""A function that writes to the chunk that it gets first, then the keys of its other arguments."""
+
+
+def _on_copy(write: Callable[..., Any], block: Any, *args: Any) -> Any:
+    block = np.array(block)
+    write(block, *args)
+    return block
+
+
+def edited(array: Any, edit_at: Callable[[Shape, tuple[slice, ...]], Edit | None], *sources: Any) -> Any:
+    """`edit_at` takes a chunk's position and slices, and gives None for a chunk that stays as it is."""
+    name, tasks = graphs.new_name("nbdispatch-store"), {}
+    for position, slices in grids.regions(array.chunks):
+        write, *keys = edit_at(position, slices) or (None,)
+        work = graphs.task(_on_copy, write) if write else np.asarray
+        tasks[(name, *position)] = (work, (array.name, *position), *keys)
+    return graphs.new_array(name, tasks, array.chunks, array.dtype, [array, *sources])
 
 
 def _hits(positions: range, lengths: Shape) -> dict[int, range]:
@@ -22,24 +42,20 @@ def _hits(positions: range, lengths: Shape) -> dict[int, range]:
     }
 
 
-def _patch(cuts: list[range], block: Any, piece: Any) -> Any:
-    block = np.array(block)
+def _patch(cuts: list[range], block: Any, piece: Any) -> None:
     block[tuple(slice(cut.start, cut.stop, cut.step) for cut in cuts)] = piece
-    return block
 
 
 def patched(array: Any, picked: list[range], value: Formula) -> Any:
     """`picked` has rising positions for each axis, and `value` has its shape and the array's dtype."""
     hits = list(map(_hits, picked, array.chunks))
     grid = tuple(tuple(map(len, chunks.values())) for chunks in hits)
-    pieces, name = graphs.build(value, grid), graphs.new_name("nbdispatch-store")
+    pieces = graphs.build(value, grid)
     ranks = [{number: rank for rank, number in enumerate(chunks)} for chunks in hits]
-    tasks = {}
-    for position, _ in grids.regions(array.chunks):
-        block = (array.name, *position)
-        task: Any = (np.asarray, block)
-        if all(at in chunks for at, chunks in zip(position, hits, strict=True)):
-            cuts = [chunks[at] for at, chunks in zip(position, hits, strict=True)]
-            task = (partial(_patch, cuts), block, (pieces.name, *map(getitem, ranks, position)))
-        tasks[(name, *position)] = task
-    return graphs.new_array(name, tasks, array.chunks, array.dtype, [array, pieces])
+
+    def edit_at(at: Shape, slices: object) -> Edit | None:
+        if not all(map(contains, hits, at)):
+            return None
+        return partial(_patch, list(map(getitem, hits, at))), (pieces.name, *map(getitem, ranks, at))
+
+    return edited(array, edit_at, pieces)

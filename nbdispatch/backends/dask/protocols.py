@@ -48,7 +48,7 @@ def _lock_for(written: list[Any]) -> AbstractContextManager[Any]:
 
 
 def _is_trivial(operand: Any) -> bool:
-    """Outside a dispatched cell, a scalar or an empty array that was made from a large result is lazy too."""
+    """Outside a dispatched cell, a scalar or an empty array that was made from a large result is one too."""
     return is_large(operand) and not (operand.ndim and operand.size)
 
 
@@ -124,15 +124,12 @@ def each(convert: Callable[[Any], Any], result: Any) -> Any:
 
 
 def _run(name: str, routine: Routine | None, call: AsWritten) -> Any:
-    """Outside a dispatched cell each result stays lazy, as the code of Dask's users and libraries expects."""
+    """Outside a dispatched cell each result stays in Dask, as Dask's users and libraries expect."""
 
-    def as_chunked(result: Any) -> Any:
+    def as_large(result: Any) -> Any:
         is_new = isinstance(result, np.ndarray | np.generic) and not any(result is x for x in call.operands)
-        return (
-            large.of(result)
-            if is_new and is_supported(result.dtype) and not storage.mirror_of(result)
-            else result
-        )
+        stays = is_new and is_supported(result.dtype) and not storage.mirror_of(result)
+        return large.of(result) if stays else result
 
     if schedulers.is_in_op():
         return _attempt(name, routine, call)
@@ -140,13 +137,13 @@ def _run(name: str, routine: Routine | None, call: AsWritten) -> Any:
         return call()
     try:
         with large.for_op(LargeResult, None, call.operands):
-            return each(as_chunked, _attempt(name, routine, call))
+            return each(as_large, _attempt(name, routine, call))
     except Refusal:
         pass
     return _on_numpy(name, call)
 
 
-def _place(x: Any) -> tuple[storage.Storage | None, storage.Path, bool]:
+def _place(x: Any) -> tuple[storage.LargeStorage | None, storage.Path, bool]:
     """Its storage, the view that it lies in, and whether it is all of that view."""
     if is_large(x):
         return large.view_of(x).storage, large.view_of(x).path, True

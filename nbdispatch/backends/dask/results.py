@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from nbdispatch.backends.dask import formulas, graphs, grids, maps, memory, sche
 from nbdispatch.backends.dask.formulas import Chunked, Formula, Snapshot, is_chunked
 from nbdispatch.backends.dask.grids import Grid
 from nbdispatch.program.ir import Shape, Value
+from nbdispatch.program.views import checksum
 
 DEEPEST_GRAPH = 12
 """In rounds of tasks."""
@@ -31,19 +33,21 @@ def grid_for(formula: Formula) -> Grid:
     return grids.grid_for(formula, schedulers.current().threads)
 
 
+def grid_in_c_order(value: Value, whole: int | None = None) -> Grid:
+    return grids.in_c_order(value, schedulers.current().threads, whole)
+
+
 def chunked(formula: Formula) -> Any:
     return graphs.build(formula, grid_for(formula))
 
 
-def as_leaf(formula: Formula) -> Formula:
-    is_leaf = not formula.terms and is_chunked(formula.leaves[0]) and formula.leaves[0].shape == formula.shape
-    return formulas.leaf(chunked(formula), formula.depth + (not is_leaf))
-
-
-def lazy(formula: Formula) -> Chunked:
-    """The formula must be frozen."""
-    whole = as_leaf(formula) if formula.shape and formula.value.size else formula
-    return Chunked(whole.leaves[0], formula, whole.depth)
+def with_array(formula: Formula) -> Chunked:
+    """The formula, which must be frozen, and the Dask array that computes it."""
+    first = formula.leaves[0]
+    if not formula.shape or not formula.value.size:
+        return Chunked(first, formula, formula.depth)
+    is_leaf = not formula.terms and is_chunked(first) and first.shape == formula.shape
+    return Chunked(chunked(formula), formula, formula.depth + (not is_leaf))
 
 
 def viewed(formula: Formula, view: Callable[[Any], Any], shape: Shape) -> Formula:
@@ -88,13 +92,14 @@ def is_too_long(value: Chunked) -> bool:
     )
 
 
-def _checksum(slices: tuple[slice, ...], piece: Any) -> Any:
-    return np.full((1,) * piece.ndim, maps.checksum(piece), np.uint32)
+def _as_block(function: Callable[[Any], int], block: Any) -> Any:
+    return np.full((1,) * block.ndim, function(block), np.int64)
 
 
-def _checksums(pieces: Any) -> Any:
-    ones = tuple((1,) * count for count in pieces.numblocks)
-    return in_memory(graphs.map_chunks(_checksum, [pieces], pieces.chunks, np.dtype(np.uint32), ones))
+def per_chunk(function: Callable[[Any], int], array: Any) -> Any:
+    """The function's number for each chunk, in an array of the grid's shape. It is computed now."""
+    ones = tuple((1,) * count for count in array.numblocks)
+    return in_memory(graphs.map_blocks(partial(_as_block, function), [array], np.dtype(np.int64), ones))
 
 
 def _checked(leaf: NDArray[Any], grid: Grid) -> Any:
@@ -103,7 +108,7 @@ def _checked(leaf: NDArray[Any], grid: Grid) -> Any:
     file = str(getattr(maps.map_of(leaf), "filename", ""))
     tasks = {
         (name, *at): (graphs.task(maps.unchanged, file, int(expected)), (pieces.name, *at))
-        for at, expected in np.ndenumerate(_checksums(pieces))
+        for at, expected in np.ndenumerate(per_chunk(checksum, pieces))
     }
     array = graphs.new_array(name, tasks, pieces.chunks, leaf.dtype, [pieces])
     setattr(array, _MAP, leaf)
@@ -113,7 +118,7 @@ def _checked(leaf: NDArray[Any], grid: Grid) -> Any:
 def _checked_now(leaf: Any) -> Any:
     """The memory map behind a leaf from `_checked`, if it is unchanged. Any other leaf is itself."""
     if hasattr(leaf, _MAP):
-        _checksums(leaf)
+        per_chunk(checksum, leaf)
     return getattr(leaf, _MAP, leaf)
 
 

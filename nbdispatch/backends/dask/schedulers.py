@@ -13,8 +13,8 @@ import numpy as np
 from dask.system import CPU_COUNT
 from numpy.typing import NDArray
 
-from nbdispatch.backends.dask import cluster, grids, maps
-from nbdispatch.backends.dask.events import Meter
+from nbdispatch.backends.dask import cluster, graphs, maps
+from nbdispatch.backends.dask.events import ProgressReporter
 from nbdispatch.backends.dask.formulas import Snapshot
 
 Receiver = Callable[[tuple[slice, ...], Any], None]
@@ -75,16 +75,16 @@ def _receive(target: NDArray[Any], slices: tuple[slice, ...], block: Any) -> Non
 
 
 def _deliver_locally(threads: int, array: Any, receive: Receiver) -> None:
-    regions = {(array.name, *position): slices for position, slices in grids.regions(array.chunks)}
+    regions = graphs.regions_by_key(array)
     writes = {(f"write-{key[0]}", *key[1:]): (partial(receive, cut), key) for key, cut in regions.items()}
     graph = {**da.optimize(array.dask, list(regions)), **writes}
 
     # A pool of its own, so that nothing still writes after an interrupt, and a forked process has threads.
     pool = ThreadPoolExecutor(threads, "nbdispatch-dask", partial(np.seterr, all="ignore"))
-    with Meter() as meter, pool:
+    with ProgressReporter() as reporter, pool:
 
         def after_task(key: Any, result: Any, tasks: Any, state: dict[str, Any], worker: Any) -> None:
             counts = [len(state[stage]) for stage in ("finished", "ready", "waiting", "running")]
-            meter.tick(lambda: (counts[0], sum(counts)))
+            reporter.tick(lambda: (counts[0], sum(counts)))
 
         dask.threaded.get(graph, list(writes), pool=pool, callbacks=[(None, None, None, after_task, None)])

@@ -4,11 +4,12 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nbdispatch.backends.dask import formulas, graphs, grids, patches, results, schedulers
+from nbdispatch.backends.dask import formulas, graphs, patches, results
 from nbdispatch.backends.dask.formulas import Formula
 from nbdispatch.program.ir import Shape, Value
 
@@ -18,7 +19,7 @@ def c_strides(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-class Step:
+class ViewStep:
     def get(self, parent: Formula) -> Formula:
         raise NotImplementedError
 
@@ -36,8 +37,15 @@ def _as_slice(picked: range) -> slice:
     return slice(picked.start, None if stop < 0 else stop, picked.step)
 
 
+def _undone(item: range | int | None) -> slice | int | None:
+    """The index that gives a view's axis back the parent's form, in rising order."""
+    if isinstance(item, range):
+        return slice(None, None, -1 if item.step < 0 else 1)
+    return 0 if item is None else None
+
+
 @dataclass(frozen=True)
-class Index(Step):
+class Index(ViewStep):
     items: tuple[range | int | None, ...]
     """For each of the parent's axes, the positions or the one position that is picked. None adds an axis."""
 
@@ -56,14 +64,7 @@ class Index(Step):
         return results.viewed(parent, operator.itemgetter(index), self.shape)
 
     def put(self, parent: Formula, value: Formula) -> Formula:
-        undo = tuple(
-            0
-            if item is None
-            else None
-            if isinstance(item, int)
-            else slice(None, None, -1 if item.step < 0 else 1)
-            for item in self.items
-        )
+        undo = tuple(map(_undone, self.items))
         value = results.viewed(value, operator.itemgetter(undo), tuple(map(len, self.picked)))
         if value.shape == parent.shape:
             return value
@@ -77,13 +78,12 @@ class Index(Step):
 
 
 @dataclass(frozen=True)
-class Transpose(Step):
+class Transpose(ViewStep):
     axes: Shape
 
     def get(self, parent: Formula) -> Formula:
-        return results.viewed(
-            parent, operator.methodcaller("transpose", self.axes), self.strides(parent.shape)
-        )
+        shape = tuple(parent.shape[axis] for axis in self.axes)
+        return results.viewed(parent, operator.methodcaller("transpose", self.axes), shape)
 
     def put(self, parent: Formula, value: Formula) -> Formula:
         return Transpose(tuple(map(self.axes.index, range(len(self.axes))))).get(value)
@@ -93,15 +93,14 @@ class Transpose(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Reshape(Step):
+class Reshape(ViewStep):
     shape: Shape
     may_be_copy: bool
     """Whether it depends on a memory order that we do not know if NumPy gives a view or a copy."""
 
     def get(self, parent: Formula) -> Formula:
-        threads = schedulers.current().threads
-        rows = results.on_grid(parent, grids.in_c_order(parent.value, threads))
-        grid = grids.in_c_order(Value(parent.dtype, self.shape), threads)
+        rows = results.on_grid(parent, results.grid_in_c_order(parent.value))
+        grid = results.grid_in_c_order(Value(parent.dtype, self.shape))
         return formulas.leaf(graphs.reshape(rows, grid), parent.depth + 1)
 
     def put(self, parent: Formula, value: Formula) -> Formula:
@@ -111,31 +110,24 @@ class Reshape(Step):
         return None if self.may_be_copy else c_strides(self.shape)
 
 
-def _part(name: str, slices: tuple[slice, ...], block: Any) -> Any:
-    return getattr(block, name)
-
-
-def _with_part(name: str, slices: tuple[slice, ...], block: Any, part: Any) -> Any:
-    block = np.array(block)
+def _set_part(name: str, block: Any, part: Any) -> None:
     setattr(block, name, part)
-    return block
 
 
 @dataclass(frozen=True)
-class Part(Step):
+class Part(ViewStep):
     """The `real` or `imag` of complex numbers."""
 
     name: str
 
     def get(self, parent: Formula) -> Formula:
         array, dtype = results.chunked(parent), np.finfo(parent.dtype).dtype
-        part = graphs.map_chunks(graphs.task(_part, self.name), [array], array.chunks, dtype)
-        return formulas.leaf(part, parent.depth + 1)
+        return formulas.leaf(graphs.map_blocks(getattr(np, self.name), [array], dtype), parent.depth + 1)
 
     def put(self, parent: Formula, value: Formula) -> Formula:
         array = results.chunked(parent)
-        sources = [array, graphs.build(value, array.chunks)]
-        whole = graphs.map_chunks(graphs.task(_with_part, self.name), sources, array.chunks, parent.dtype)
+        part = graphs.build(value, array.chunks)
+        whole = patches.edited(array, lambda at, _: (partial(_set_part, self.name), (part.name, *at)), part)
         return formulas.leaf(whole, max(parent.depth, value.depth) + 1)
 
     def strides(self, parent: Shape) -> Shape:
@@ -143,7 +135,7 @@ class Part(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class ReadOnly(Step):
+class ReadOnly(ViewStep):
     """A view that NumPy does not let anyone write to."""
 
     derive: Callable[[Formula], Formula]

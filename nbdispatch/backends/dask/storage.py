@@ -16,12 +16,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nbdispatch.backends.dask import formulas, maps, results, schedulers
+from nbdispatch.backends.dask import formulas, results, schedulers
 from nbdispatch.backends.dask.formulas import Chunked, Formula
-from nbdispatch.backends.dask.steps import Index, ReadOnly, Reshape, Step, c_strides
+from nbdispatch.backends.dask.steps import Index, ReadOnly, Reshape, ViewStep, c_strides
 from nbdispatch.program.ir import Shape, Value
+from nbdispatch.program.layout import dense
+from nbdispatch.program.views import as_bits, checksum
 
-Path = tuple[Step, ...]
+Path = tuple[ViewStep, ...]
 
 _MAY_BE_COPY = (
     "NumPy's reshape or ravel gives a view or a copy here, by a memory order that a large result does not "
@@ -44,7 +46,7 @@ os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_
 
 @dataclass(eq=False)
 class Mirror:
-    storage: "Storage"
+    storage: "LargeStorage"
     path: Path
     layout: Value
     offset: int
@@ -60,10 +62,10 @@ class Mirror:
         return _over(self.memory, self.layout, self.offset)
 
     def has_changed(self) -> bool:
-        return maps.checksum(self.memory) != self.checksum
+        return checksum(self.memory) != self.checksum
 
     def accept(self) -> None:
-        self.checksum = maps.checksum(self.memory)
+        self.checksum = checksum(self.memory)
 
 
 _mirrors: dict[int, Mirror] = {}
@@ -92,16 +94,11 @@ def _forget(key: int) -> None:
         mirror.storage.leave(key)
 
 
-def _differ(first: NDArray[Any], second: NDArray[Any]) -> Any:
-    """Bit by bit, so that a NaN is the same as itself."""
-    return first.view(f"V{first.itemsize}") != second.view(f"V{second.itemsize}")
-
-
 def is_read_only(path: Path) -> bool:
     return any(isinstance(step, ReadOnly) for step in path)
 
 
-def _last_doubt(path: Path) -> Step | None:
+def _last_doubt(path: Path) -> ViewStep | None:
     return next((step for step in reversed(path) if isinstance(step, Reshape) and step.may_be_copy), None)
 
 
@@ -125,7 +122,7 @@ def _along(path: Path, formula: Formula) -> list[Formula]:
     return found
 
 
-class Storage:
+class LargeStorage:
     def __init__(self, value: Chunked, in_c_order: bool) -> None:
         self.value = value
         self.in_c_order = in_c_order or len(value.formula.shape) < 2
@@ -174,8 +171,9 @@ class Storage:
                     self._merge(mirror.path, new, old)
 
     def _merge(self, path: Path, new: NDArray[Any], old: NDArray[Any]) -> None:
-        written, now = _differ(new, old), self._read(path, self.value.formula)
-        if _differ(now, old)[written].any():
+        """Bit by bit, so that a NaN is the same as itself."""
+        written, now = as_bits(new) != as_bits(old), self._read(path, self.value.formula)
+        if (as_bits(now) != as_bits(old))[written].any():
             raise ValueError(_TWO_WRITES)
         if written.any():
             self.store(path, results.frozen(formulas.leaf(np.where(written, new, now))))
@@ -185,7 +183,7 @@ class Storage:
         if value.array.ndim and value.array.size and results.is_too_long(value):
             with lock:
                 if results.is_too_long(self.value):
-                    self.value = results.lazy(results.kept(self.value.array))
+                    self.value = results.with_array(results.kept(self.value.array))
 
     def check_store(self, path: Path) -> None:
         if is_read_only(path):
@@ -196,22 +194,20 @@ class Storage:
     def store(self, path: Path, value: Formula) -> None:
         """`value` is frozen, and has the view's shape and dtype. Nothing changes until all is computed."""
         with lock:
-            self._store(path, value)
-
-    def _store(self, path: Path, value: Formula) -> None:
-        self.check_store(path)
-        parents = _along(path[:-1], self.value.formula)[: len(path)]
-        for step, parent in reversed(list(zip(path, parents, strict=True))):
-            value = step.put(parent, value)
-        changed, updates = results.lazy(value), []
-        for mirror in self._live_mirrors():
-            if (buffer := mirror.buffer()) is not None and not _are_apart(path, mirror.path):
-                updates.append((mirror, buffer, self._read(mirror.path, value)))  # `buffer` keeps it in use
-        with results.all_or_nothing():
-            self.value, self.last_copy = changed, None
-            for mirror, _, contents in updates:
-                mirror.contents[...] = contents
-                mirror.accept()
+            self.check_store(path)
+            parents = _along(path[:-1], self.value.formula)[: len(path)]
+            for step, parent in reversed(list(zip(path, parents, strict=True))):
+                value = step.put(parent, value)
+            changed, updates = results.with_array(value), []
+            for mirror in self._live_mirrors():
+                if (buffer := mirror.buffer()) is not None and not _are_apart(path, mirror.path):
+                    # `buffer` keeps the mirror in use.
+                    updates.append((mirror, buffer, self._read(mirror.path, value)))
+            with results.all_or_nothing():
+                self.value, self.last_copy = changed, None
+                for mirror, _, contents in updates:
+                    mirror.contents[...] = contents
+                    mirror.accept()
 
 
 def _packed(value: Value, strides: Shape) -> tuple[Value, int, int]:
@@ -231,7 +227,7 @@ class View:
     """All of a storage, or what some steps make of it."""
 
     def __init__(
-        self, storage: Storage, path: Path = (), seen: tuple[Chunked, Chunked] | None = None
+        self, storage: LargeStorage, path: Path = (), seen: tuple[Chunked, Chunked] | None = None
     ) -> None:
         self.storage, self.path = storage, path
         self._seen = seen or (storage.value, storage.value)
@@ -242,7 +238,7 @@ class View:
     def _look(self) -> tuple[Chunked, Chunked]:
         seen, source = self._seen, self.storage.value
         if seen[0] is not source:
-            value = results.lazy(_along(self.path, source.formula)[-1]) if self.path else source
+            value = results.with_array(_along(self.path, source.formula)[-1]) if self.path else source
             self._seen = seen = source, value
         return seen
 
@@ -253,9 +249,9 @@ class View:
     def check_store(self) -> None:
         self.storage.check_store(self.path)
 
-    def then(self, step: Step) -> "View":
+    def then(self, step: ViewStep) -> "View":
         source, value = self._look()
-        return View(self.storage, (*self.path, step), (source, results.lazy(step.get(value.formula))))
+        return View(self.storage, (*self.path, step), (source, results.with_array(step.get(value.formula))))
 
     def _assumed_strides(self) -> Shape | None:
         """In elements, if the storage is in C order."""
@@ -291,9 +287,7 @@ class View:
         if strides is None or self.in_c_order:
             return results.in_memory(self.value.array)
         axes = sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
-        dense = dict(zip(axes, c_strides(tuple(value.shape[axis] for axis in axes)), strict=True))
-        in_bytes = tuple(dense[axis] * value.dtype.itemsize for axis in sorted(axes))
-        return results.in_memory(self.value.array, Value(value.dtype, value.shape, in_bytes))
+        return results.in_memory(self.value.array, dense(value.dtype, value.shape, axes))
 
     def mirror(self, writable: bool = False) -> NDArray[Any]:
         with lock:
@@ -306,16 +300,12 @@ class View:
         value = self.value.formula.value
         layout, offset, length = _packed(value, self._assumed_strides() or c_strides(value.shape))
         memory = np.zeros(length * value.dtype.itemsize, np.uint8)
-        buffer = np.frombuffer(
-            memory.data, value.dtype
-        )  # through a memoryview, so that it is its views' base
+        buffer = np.frombuffer(memory.data, value.dtype)  # by a memoryview, to be the base of its views
         schedulers.current().write(self.value.array, _over(buffer, layout, offset))
         buffer.flags.writeable = False
         array, key = _over(buffer, layout, offset), id(buffer)
         references = weakref.ref(buffer), weakref.ref(array)
-        _mirrors[key] = Mirror(
-            self.storage, self.path, layout, offset, *references, memory, maps.checksum(memory)
-        )
+        _mirrors[key] = Mirror(self.storage, self.path, layout, offset, *references, memory, checksum(memory))
         self.storage.users[key] = self.path
         weakref.finalize(buffer, _forget, key).atexit = False
         return array

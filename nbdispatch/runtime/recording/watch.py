@@ -5,7 +5,6 @@ may run between any two ops, each array's memory has a shadow copy, and an op co
 """
 
 import weakref
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -15,18 +14,12 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from nbdispatch.program.ir import NOWHERE
-from nbdispatch.program.views import as_bits, mirrored, outermost
+from nbdispatch.program.views import as_bits, checksum, mirrored, outermost
 from nbdispatch.runtime.device import residency
 
 Array = NDArray[Any]
 
 _MOST_CHECKSUM_ROUNDS = 4
-
-
-def _checksum(array: Array) -> int:
-    if array.dtype.hasobject:  # strings of varying length
-        return hash(tuple(array.flat))
-    return zlib.crc32(array.ravel("K").view(np.uint8).data)
 
 
 def came_home(array: Array) -> bool:
@@ -64,12 +57,12 @@ class Watch:
             return self.keep_shadows()
         for array in arrays:
             came_home(array)
-        self.checksums = [(weakref.ref(array), _checksum(array)) for array in arrays]
+        self.checksums = [(weakref.ref(array), checksum(array.ravel("K"))) for array in arrays]
 
     def look_back(self) -> None:
         checksums, self.checksums = self.checksums, None
-        for held, checksum in checksums or ():
-            if (array := held()) is not None and _checksum(array) != checksum:
+        for held, before in checksums or ():
+            if (array := held()) is not None and checksum(array.ravel("K")) != before:
                 return self.on_write(array)
 
     def check_all(self) -> None:
@@ -114,7 +107,7 @@ class Watch:
         self.note(owner := outermost(array))
         if self.checksums:
             self.checksums = [
-                (held, checksum)
-                for held, checksum in self.checksums
+                (held, before)
+                for held, before in self.checksums
                 if (other := held()) is not None and outermost(other) is not owner
             ]

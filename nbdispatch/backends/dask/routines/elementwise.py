@@ -17,23 +17,23 @@ from nbdispatch.ops.op import Kind, Op
 from nbdispatch.ops.tables import words
 from nbdispatch.program.ir import Shape
 
-_PYTHON_SCALARS = (int, float, complex)
-
 
 def errors_that_raise() -> dict[str, Any]:
     return {error: mode for error, mode in np.geterr().items() if mode == "raise"}
+
+
+def _dtype_of(operand: Any) -> Any:
+    """A Python number has its type instead, since it takes the dtype of the other operand."""
+    if type(operand) in (int, float, complex):
+        return type(operand)
+    return np.dtype(bool if type(operand) is bool else getattr(operand, "dtype", "O"))
 
 
 def fused(op: Op | None, shape: Shape, operands: Sequence[Any], exponent: object = None) -> Formula | None:
     """The op as a term that later ones can fuse with, if kernels have it. The formula is not frozen."""
     if op is None or op.kind is not Kind.ELEMENTWISE or errors_that_raise():
         return None
-    dtypes: list[Any] = [
-        type(x)
-        if type(x) in _PYTHON_SCALARS
-        else np.dtype(bool if type(x) is bool else getattr(x, "dtype", "O"))
-        for x in operands
-    ]
+    dtypes = list(map(_dtype_of, operands))
     if not all(isinstance(dtype, type) or loops.is_supported(dtype) for dtype in dtypes):
         return None
     are_scalars = [not getattr(x, "ndim", 0) for x in operands]
@@ -68,11 +68,8 @@ def _on_chunk(call: AsWritten, output: int, errors: Any, slices: tuple[slice, ..
     with np.errstate(**errors):
         result = call.converted(fill)()
     block = result[output] if isinstance(result, tuple) else result
-    return (
-        block
-        if block.shape == grids.shape_of(slices)
-        else np.broadcast_to(block, grids.shape_of(slices)).copy()
-    )
+    shape = grids.shape_of(slices)
+    return block if block.shape == shape else np.broadcast_to(block, shape).copy()
 
 
 def _by_chunks(
@@ -136,9 +133,8 @@ def ufunc(function: np.ufunc, *inputs: Any, out: tuple[Any, ...] = (), **options
 def operate(name: str, function: Callable[..., Any], in_place: bool, *operands: Any) -> Any:
     operands = tuple(map(_as_operand, operands))
     has_shortcuts = name == "power" and np.ndim(operands[0]) and not np.ndim(operands[1])
-    fuse = partial(
-        fused, registry.find(name), operands=operands, exponent=operands[1] if has_shortcuts else None
-    )
+    exponent = operands[1] if has_shortcuts else None
+    fuse = partial(fused, registry.find(name), operands=operands, exponent=exponent)
     return _apply(AsWritten.of(function, *operands), operands[:in_place], fuse)
 
 
@@ -175,10 +171,8 @@ def _clip(function: Callable[..., Any], a: Any, *bounds: Any, **kwargs: Any) -> 
 
 
 def _round(a: Any, decimals: int = 0, out: Any = None) -> Any:
-    if (
-        in_miniature(lambda x: np.round(x, decimals) is x, a) and out is None
-    ):  # as for integers, in older NumPy
-        return a
+    if in_miniature(lambda x: np.round(x, decimals) is x, a) and out is None:
+        return a  # as for integers, in older NumPy
     return _of_all(np.round, a, decimals, out=out)
 
 

@@ -1,19 +1,24 @@
-"""Subscripts of every sort, to read and to write."""
+"""Reading and writing through a subscript of any sort."""
 
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple, NoReturn
+from types import EllipsisType, NoneType
+from typing import Any
 
 import numpy as np
+from numpy.exceptions import ComplexWarning
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from nbdispatch.backends.dask import events, formulas, graphs, grids, large, memory, results, schedulers
+from nbdispatch.backends.dask import events, formulas, graphs, grids, large, memory, patches, results
 from nbdispatch.backends.dask.as_written import AsWritten
 from nbdispatch.backends.dask.rehearsals import fail, in_miniature, is_array, require
 from nbdispatch.backends.dask.routines import elementwise, views
+from nbdispatch.backends.dask.routines.subscripts import Subscript, loaded, parse
 from nbdispatch.backends.dask.steps import Index
 from nbdispatch.ops.loops import is_supported
 from nbdispatch.program.ir import DType, Shape, Value
@@ -25,134 +30,27 @@ _SWAP = (
 )
 
 
-class _Subscript(NamedTuple):
-    step: Index
-    """The slices and integers. It keeps whole the axes that arrays index."""
-    points: dict[int, NDArray[np.intp]]
-    """Those arrays, broadcast and with no negative index, by the axis of the step's view."""
-    place: int
-    """The axis of the result at which the arrays' axes begin."""
-
-    @property
-    def points_shape(self) -> Shape:
-        return next((array.shape for array in self.points.values()), ())
-
-    @property
-    def rest(self) -> Shape:
-        return tuple(n for axis, n in enumerate(self.step.shape) if axis not in self.points)
-
-    @property
-    def shape(self) -> Shape:
-        return (*self.rest[: self.place], *self.points_shape, *self.rest[self.place :])
-
-    @property
-    def moved(self) -> tuple[list[int], list[int]]:
-        """The arrays' axes: when they come first, and in the result."""
-        count = len(self.points_shape)
-        return list(range(count)), list(range(self.place, self.place + count))
-
-
-def loaded(value: Any) -> Any:
-    """An index or a value that each task needs a part of."""
-    require(not large.is_large(value) or value.nbytes <= memory.room())
-    return large.computed(value)
-
-
-def _item(given: Any) -> Any:
-    if given is None or given is ... or type(given) is slice:
-        return given
-    array = np.asarray(loaded(given))
-    if not array.size and not is_array(given):
-        return array.astype(np.intp)
-    require(array.ndim or array.dtype.kind != "b")
-    return operator.index(array) if not array.ndim and array.dtype.kind in "iu" else array
-
-
-def _axes_taken(item: Any) -> int:
-    if item is None or item is ...:
-        return 0
-    return item.ndim if isinstance(item, np.ndarray) and item.dtype.kind == "b" else 1
-
-
-def _positions(array: NDArray[Any], lengths: Shape) -> list[NDArray[np.intp]] | None:
-    """For the axes that it takes of those with these lengths. None if it is no valid index."""
-    if array.dtype.kind == "b":
-        return list(array.nonzero()) if array.shape == lengths[: array.ndim] else None
-    if array.dtype.kind not in "iu" or (
-        array.size and not -lengths[0] <= array.min() <= array.max() < lengths[0]
-    ):
-        return None
-    return [array.astype(np.intp) % lengths[0]]
-
-
-def _parse(a: Any, index: Any) -> _Subscript:
-    given = index if isinstance(index, tuple) else (index,)
-    items = list(map(_item, given))
-
-    def reject() -> NoReturn:
-        pairs = zip(given, items, strict=True)
-        fail(
-            operator.getitem,
-            a,
-            tuple(item if large.is_large(original) else original for original, item in pairs),
-        )
-
-    spare, gaps = a.ndim - sum(map(_axes_taken, items)), sum(item is ... for item in items)
-    if spare < 0 or gaps > 1:
-        reject()
-    picked: list[range | int | None] = []
-    points: dict[int, NDArray[np.intp]] = {}
-    advanced: list[int] = []
-    place, lengths = 0, tuple(a.shape)
-    for number, item in enumerate([*items, *[...] * (not gaps)]):
-        axis = sum(not isinstance(each, int) for each in picked)
-        if isinstance(item, int | np.ndarray):
-            place = place if advanced else axis
-            advanced.append(number)
-        taken = spare if item is ... else _axes_taken(item)
-        if isinstance(item, np.ndarray):
-            points |= dict(enumerate(_positions(item, lengths) or reject(), axis))
-        elif isinstance(item, int) and not -lengths[0] <= item < lengths[0]:
-            reject()
-        if item is ... or isinstance(item, np.ndarray):
-            picked += map(range, lengths[:taken])
-        else:
-            picked.append(None if item is None else range(lengths[0])[item])
-        lengths = lengths[taken:]
-    try:
-        points = dict(zip(points, np.broadcast_arrays(*points.values()), strict=True))
-    except ValueError:
-        reject()
-    are_adjacent = bool(points) and advanced[-1] - advanced[0] == len(advanced) - 1
-    return _Subscript(Index(tuple(picked)), points, place if are_adjacent else 0)
-
-
-def _points_first(a: Any, subscript: _Subscript) -> Any:
+def _points_first(a: Any, subscript: Subscript) -> Any:
     axes = list(subscript.points)
     return np.moveaxis(large.viewed(a, subscript.step), axes, list(range(len(axes))))
 
 
-def _gather(a: Any, subscript: _Subscript) -> Any:
+def _gather(a: Any, subscript: Subscript) -> Any:
     source, points = _points_first(a, subscript), [array.flatten() for array in subscript.points.values()]
     array = large.plain(source)
-    picked = (
-        array[points[0]]
-        if len(points) == 1
-        else array.vindex[(*points, *[slice(None)] * len(subscript.rest))]
-    )
+    rest = [slice(None)] * len(subscript.rest)
+    picked = array[points[0]] if len(points) == 1 else array.vindex[(*points, *rest)]
     result = large.of_dask(picked, [source]).reshape(*subscript.points_shape, *subscript.rest)
     are_first = list(subscript.points) == list(range(len(points)))
     in_c_order = are_first and all(map(large.in_c_order, (a, *subscript.points.values())))
     return large.copied(np.moveaxis(result, *subscript.moved), in_c_order)
 
 
-def _update(write: Callable[..., Any], points: Any, values: Any, block: Any) -> Any:
-    block = np.array(block)
+def _write_points(write: Callable[..., Any], points: Any, values: Any, block: Any) -> None:
     write(block, points, *values)
-    return block
 
 
-def _scatter(write: Callable[..., Any], a: Any, subscript: _Subscript, *values: NDArray[Any]) -> None:
+def _scatter(write: Callable[..., Any], a: Any, subscript: Subscript, *values: NDArray[Any]) -> None:
     """`write` takes a chunk, its points in the user's order, and their values."""
     target, count = _points_first(a, subscript), len(subscript.points)
     array, points = large.plain(target), [array.ravel() for array in subscript.points.values()]
@@ -163,18 +61,15 @@ def _scatter(write: Callable[..., Any], a: Any, subscript: _Subscript, *values: 
     numbers, firsts = np.unique(chunk_of[order], return_index=True)
     groups = dict(zip(numbers.tolist(), np.split(order, firsts[1:]), strict=True))
     rows = [_by_point(value, subscript) for value in values]
-    name, tasks = graphs.new_name("nbdispatch-scatter"), {}
-    for position, slices in grids.regions(array.chunks):
-        work: Callable[..., Any] = np.asarray
-        if (
-            group := groups.get(int(np.ravel_multi_index(position[:count], array.numblocks[:count])))
-        ) is not None:
-            own = tuple(each[group] - cut.start for each, cut in zip(points, slices, strict=False))
-            parts = [_part_of(row, group, slices[count:]) for row in rows]
-            work = graphs.task(_update, write, own, parts)
-        tasks[(name, *position)] = (work, (array.name, *position))
-    changed = graphs.new_array(name, tasks, array.chunks, array.dtype, [array])
-    large.store(target, large.formula_of(large.of_dask(changed, [target])))
+
+    def edit_at(position: Shape, slices: tuple[slice, ...]) -> patches.Edit | None:
+        group = groups.get(int(np.ravel_multi_index(position[:count], array.numblocks[:count])))
+        if group is None:
+            return None
+        own = tuple(each[group] - cut.start for each, cut in zip(points, slices, strict=False))
+        return (partial(_write_points, write, own, [_part_of(row, group, slices[count:]) for row in rows]),)
+
+    large.store(target, large.formula_of(large.of_dask(patches.edited(array, edit_at), [target])))
 
 
 def _part_of(rows: Any, group: NDArray[np.intp], slices: tuple[slice, ...]) -> Any:
@@ -182,7 +77,7 @@ def _part_of(rows: Any, group: NDArray[np.intp], slices: tuple[slice, ...]) -> A
     return rows[(group, *cuts)]
 
 
-def _by_point(value: NDArray[Any], subscript: _Subscript) -> NDArray[Any]:
+def _by_point(value: NDArray[Any], subscript: Subscript) -> NDArray[Any]:
     """A row for each point. It does not repeat along the other axes."""
     moved = formulas.compact(np.moveaxis(np.broadcast_to(value, subscript.shape), *subscript.moved[::-1]))
     rest = moved.shape[len(subscript.points_shape) :]
@@ -197,57 +92,40 @@ def _as_mask(a: Any, index: Any) -> Any:
     return large.of(mask) if mask.shape == a.shape[: mask.ndim] else fail(operator.getitem, a, mask)
 
 
-def _count(slices: tuple[slice, ...], block: Any) -> Any:
-    return np.full((1,) * block.ndim, np.count_nonzero(block), np.intp)
-
-
 class _Masked:
     """An array and a mask in chunks that follow C order, and so the order of the selected elements."""
 
     def __init__(self, a: Any, mask: Any) -> None:
-        self.grid = grids.in_c_order(Value(a.dtype, a.shape), schedulers.current().threads)
+        self.grid = results.grid_in_c_order(Value(a.dtype, a.shape))
         self.array, self.mask = large.cut(a, self.grid), large.cut(mask, self.grid[: mask.ndim])
-        ones = tuple((1,) * count for count in self.mask.numblocks)
-        counted = graphs.map_chunks(_count, [self.mask], self.mask.chunks, np.dtype(np.intp), ones)
-        counts = {at: int(count) for at, count in np.ndenumerate(results.in_memory(counted)) if count}
+        counted = results.per_chunk(np.count_nonzero, self.mask)
+        counts = {at: int(count) for at, count in np.ndenumerate(counted) if count}
         self.ranks = {at: rank for rank, at in enumerate(counts)}
         self.selected_grid = (tuple(counts.values()), *self.grid[mask.ndim :])
         self.shape = tuple(map(sum, self.selected_grid))
 
+    def _mask_at(self, at: Shape) -> Any:
+        return self.mask.name, *at[: self.mask.ndim]
+
     def selected(self) -> Any:
         name, k = graphs.new_name("nbdispatch-select"), self.mask.ndim
         tasks = {
-            (name, self.ranks[at[:k]], *at[k:]): (
-                operator.getitem,
-                (self.array.name, *at),
-                (self.mask.name, *at[:k]),
-            )
+            (name, self.ranks[at[:k]], *at[k:]): (operator.getitem, (self.array.name, *at), self._mask_at(at))
             for at, _ in grids.regions(self.grid)
             if at[:k] in self.ranks
         }
         return graphs.new_array(name, tasks, self.selected_grid, self.array.dtype, [self.array, self.mask])
 
     def replaced(self, value: Any) -> Any:
-        name, k = graphs.new_name("nbdispatch-store"), self.mask.ndim
+        k = self.mask.ndim
         pieces = results.on_grid(large.formula_of(value)._replace(shape=self.shape), self.selected_grid)
-        tasks = {
-            (name, *at): (
-                (
-                    graphs.task(_replace),
-                    (self.array.name, *at),
-                    (self.mask.name, *at[:k]),
-                    (pieces.name, self.ranks[at[:k]], *at[k:]),
-                )
-                if at[:k] in self.ranks
-                else (np.asarray, (self.array.name, *at))
-            )
-            for at, _ in grids.regions(self.grid)
-        }
-        return graphs.new_array(name, tasks, self.grid, self.array.dtype, [self.array, self.mask, pieces])
 
+        def edit_at(at: Shape, slices: object) -> patches.Edit | None:
+            if at[:k] not in self.ranks:
+                return None
+            return operator.setitem, self._mask_at(at), (pieces.name, self.ranks[at[:k]], *at[k:])
 
-def _replace(block: Any, mask: Any, piece: Any) -> Any:
-    return _update(operator.setitem, mask, [piece], block)
+        return patches.edited(self.array, edit_at, self.mask, pieces)
 
 
 def getitem(a: Any, index: Any) -> Any:
@@ -259,7 +137,7 @@ def getitem(a: Any, index: Any) -> Any:
         if not masked.ranks:
             return np.empty(masked.shape, a.dtype)
         return large.of_dask(masked.selected(), [a, mask], large.in_c_order(a))
-    subscript = _parse(a, index)
+    subscript = parse(a, index)
     if 0 in subscript.shape:
         return np.empty(subscript.shape, a.dtype)
     if subscript.points:
@@ -279,9 +157,7 @@ def _converted(value: Any, dtype: DType) -> Any:
         array[...] = value
         return array
     if value.dtype.kind == "c" and dtype.kind not in "cb":
-        events.warn(
-            "Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning
-        )
+        events.warn("Casting complex values to real discards the imaginary part", ComplexWarning)
         value = value.real
     is_for_numpy = not value.ndim or not is_supported(value.dtype) or elementwise.errors_that_raise()
     return value.astype(dtype, copy=False) if is_for_numpy else value
@@ -313,9 +189,7 @@ def _store_by_mask(a: Any, mask: Any, value: Any) -> None:
         return assign(a, np.where(chosen, each.astype(a.dtype), a))
     masked = _Masked(a, mask)
     if (fitted := _fitted(value, masked.shape)) is None:
-        selection = np.lib.stride_tricks.as_strided(
-            np.zeros(1, a.dtype), masked.shape, [0] * len(masked.shape)
-        )
+        selection = as_strided(np.zeros(1, a.dtype), masked.shape, [0] * len(masked.shape))
         fail(operator.setitem, selection, np.broadcast_to(True, masked.shape[0]), value)
     if masked.ranks:
         assign(a, large.of_dask(masked.replaced(fitted), [a, mask, fitted]))
@@ -336,16 +210,14 @@ def _store_into_view(view: Any, value: Any) -> None:
 def setitem(a: Any, index: Any, value: Any) -> None:
     if not large.is_large(a):
         items = index if isinstance(index, tuple) else (index,)
-        require(
-            all(item is None or item is ... or isinstance(item, int | np.integer | slice) for item in items)
-        )
+        require(all(isinstance(item, NoneType | EllipsisType | int | np.integer | slice) for item in items))
         target = a[index]
         require(not any(isinstance(item, bool) for item in items) and np.ndim(target))
         return assign(target, value) if a.flags.writeable else fail(operator.setitem, a, index, value)
     large.view_of(a).check_store()
     if (mask := _as_mask(a, index)) is not None:
         return _store_by_mask(a, mask, _converted(value, a.dtype))
-    subscript = _parse(a, index)
+    subscript = parse(a, index)
     if not subscript.shape:
         element = np.empty(1, a.dtype)
         element[0] = loaded(value)
@@ -361,7 +233,7 @@ def setitem(a: Any, index: Any, value: Any) -> None:
 
 def at(function: np.ufunc, a: Any, indices: Any, *values: Any) -> None:
     require(large.is_large(a))
-    subscript = _parse(a, indices)
+    subscript = parse(a, indices)
     in_miniature(
         lambda x, *given: function.at(x.reshape(-1), [0], *(np.ravel(v)[:1] for v in given)), a, *values
     )
@@ -376,7 +248,7 @@ def take(a: Any, indices: Any, axis: int | None = None) -> Any:
         return getitem(np.asarray(a), indices)
     indices = np.asarray(loaded(indices))
     require(indices.dtype.kind in "iu")
-    a, axis = (a.ravel(), 0) if axis is None else (a, axis)
+    a, axis = views.with_axis(a, axis)
     return large.copied(large.of(views.along(a, axis, indices)), in_c_order=True)
 
 
@@ -389,7 +261,7 @@ def along_axis(a: Any, indices: Any, axis: int) -> tuple[Any, ...]:
 
 
 def _take_along_axis(arr: Any, indices: Any, axis: int | None) -> Any:
-    arr, axis = (arr.ravel(), 0) if axis is None else (arr, axis)
+    arr, axis = views.with_axis(arr, axis)
     return arr[along_axis(arr, indices, axis)]
 
 
@@ -400,8 +272,7 @@ def _compress(condition: Any, a: Any, axis: int | None = None) -> Any:
 
 
 def _delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
-    require(large.is_large(arr))
-    arr, axis = (arr.ravel(), 0) if axis is None else (arr, normalize_axis_index(axis, arr.ndim))
+    arr, axis = views.with_axis(arr, axis)
     require(arr.shape[axis] * np.dtype(np.intp).itemsize <= memory.allowance())
     return take(arr, np.delete(np.arange(arr.shape[axis]), loaded(obj)), axis)
 

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from nbdispatch.backends.dask import large
 from nbdispatch.backends.dask.rehearsals import fail, in_miniature, is_array, require
-from nbdispatch.backends.dask.routines.views import along
+from nbdispatch.backends.dask.routines.views import along, with_axis
 
 
 def _arrays(given: Any) -> list[Any]:
@@ -78,7 +78,7 @@ def _repeated(a: Any, axis: int, count: int, is_outer: bool) -> Any:
 
 def _repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     require(isinstance(repeats, int | np.integer))
-    a, axis = (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+    a, axis = with_axis(a, axis)
     return _repeated(a, axis, repeats, is_outer=False)
 
 
@@ -94,11 +94,8 @@ def _tile(A: Any, reps: Any) -> Any:
 def _margins(a: Any, axis: int, widths: Sequence[int], mode: str, element: Any) -> list[Any]:
     (before, after), length = widths, a.shape[axis]
     if mode in ("constant", "edge"):
-        ends = (
-            [element] * 2
-            if mode == "constant"
-            else [along(a, axis, cut) for cut in (slice(1), slice(-1, None))]
-        )
+        cuts = slice(1), slice(-1, None)
+        ends = [element if mode == "constant" else along(a, axis, cut) for cut in cuts]
         shapes = [(*a.shape[:axis], width, *a.shape[axis + 1 :]) for width in widths]
         return [np.broadcast_to(end, shape) for end, shape in zip(ends, shapes, strict=True) if shape[axis]]
     require(max(widths) < length)
@@ -109,13 +106,11 @@ def _margins(a: Any, axis: int, widths: Sequence[int], mode: str, element: Any) 
 
 def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
     require(large.is_large(array) and not large.is_large(pad_width) and np.ndim(constant_values) == 0)
-    require(
-        mode == "constant" or (mode in ("edge", "reflect", "symmetric", "wrap") and constant_values is None)
-    )
+    require(mode in ("constant", "edge", "reflect", "symmetric", "wrap"))
+    require(mode == "constant" or constant_values is None)
     widths = np.asarray(pad_width)
-    require(
-        widths.dtype.kind == "i" and widths.shape in ((), (1,), (2,), (array.ndim, 2)) and widths.min() >= 0
-    )
+    require(widths.dtype.kind == "i" and widths.shape in ((), (1,), (2,), (array.ndim, 2)))
+    require(widths.min() >= 0)
     element = np.pad(np.zeros(1, array.dtype), 1, constant_values=constant_values or 0)[0]
     for axis, pair in enumerate(np.broadcast_to(widths, (array.ndim, 2)).tolist()):
         parts = _margins(array, axis, pair, mode, element)

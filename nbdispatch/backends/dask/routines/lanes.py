@@ -5,46 +5,36 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from nbdispatch.backends.dask import graphs, grids, large, memory, schedulers
+from nbdispatch.backends.dask import graphs, grids, large, memory, results
 from nbdispatch.backends.dask.rehearsals import in_miniature, require
 from nbdispatch.backends.dask.routines.reductions import without_nan
+from nbdispatch.backends.dask.routines.views import with_axis
 from nbdispatch.program.ir import DType, Value
 
 _LANES_IN_ALLOWANCE = 16
 """Every thread holds a few lanes at once."""
 
 
-def _on_block(function: Callable[[Any], Any], slices: tuple[slice, ...], block: Any) -> Any:
-    return function(block)
-
-
 def by_lanes(function: Callable[[Any], Any], a: Any, axis: int, length: int, dtype: DType) -> Any:
     """`function` gets blocks of whole lanes, and gives lanes of `length`."""
     wider = max(a.dtype, dtype, key=lambda each: each.itemsize)
     require(max(a.shape[axis], length) * wider.itemsize <= memory.allowance() // _LANES_IN_ALLOWANCE)
-    grid = grids.in_c_order(Value(wider, a.shape), schedulers.current().threads, whole=axis)
+    grid = results.grid_in_c_order(Value(wider, a.shape), whole=axis)
     made = (*grid[:axis], (length,), *grid[axis + 1 :])
-    return large.of_dask(
-        graphs.map_chunks(partial(_on_block, function), [large.cut(a, grid)], grid, dtype, made), [a]
-    )
-
-
-def _with_axis(a: Any, axis: int | None) -> tuple[Any, int]:
-    require(large.is_large(a))
-    return (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+    return large.of_dask(graphs.map_blocks(function, [large.cut(a, grid)], dtype, made), [a])
 
 
 def _sort(function: Any, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    a, axis = _with_axis(a, axis)
+    a, axis = with_axis(a, axis)
     sort = partial(function, axis=axis, kind=kind, stable=stable)
     return by_lanes(sort, a, axis, a.shape[axis], in_miniature(sort, a).dtype)
 
 
 def _transform(function: Any, a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Any:
     require(axis is not None)
-    a, axis = _with_axis(a, axis)
+    a, axis = with_axis(a, axis)
     is_from_half = function is np.fft.irfft
     points = n if n is not None else 2 * (a.shape[axis] - 1) if is_from_half else a.shape[axis]
     dtype = in_miniature(function, a, min(points, 2 + points % 2), axis, norm).dtype
@@ -72,7 +62,7 @@ def _continued(ufunc: np.ufunc, axis: int, dtype: DType, block: Any, *carry: Any
 def accumulate(ufunc: np.ufunc, a: Any, axis: int = 0, dtype: Any = None) -> Any:
     """Each chunk goes on from the last slice of the one before it, so the terms keep NumPy's order."""
     require(isinstance(axis, int | np.integer))
-    (a, axis), dtype = _with_axis(a, axis), in_miniature(ufunc.accumulate, a, axis, dtype).dtype
+    (a, axis), dtype = with_axis(a, axis), in_miniature(ufunc.accumulate, a, axis, dtype).dtype
     array, name = large.plain(a), graphs.new_name("nbdispatch-scan")
     tasks: dict[Any, Any] = {}
     step, last = graphs.task(_continued, ufunc, axis, dtype), partial(np.take, indices=[-1], axis=axis)
@@ -85,7 +75,7 @@ def accumulate(ufunc: np.ufunc, a: Any, axis: int = 0, dtype: Any = None) -> Any
 
 
 def _running(ufunc: np.ufunc, skips_nan: bool, a: Any, axis: int | None = None, dtype: Any = None) -> Any:
-    a, axis = _with_axis(without_nan(a, ufunc.identity) if skips_nan else a, axis)
+    a, axis = with_axis(without_nan(a, ufunc.identity) if skips_nan else a, axis)
     return accumulate(ufunc, a, axis, dtype)
 
 

@@ -60,9 +60,8 @@ def _labels(subscripts: str, arrays: Sequence[Any]) -> tuple[list[str], str]:
     ]
     dots = "".join(letter for letter in string.ascii_letters if letter not in subscripts)[: max(spans)]
     if not arrow:
-        output = "..." + "".join(
-            sorted(c for c, count in Counter(inputs).items() if count == 1 and c.isalpha())
-        )
+        once = [label for label, count in Counter(inputs).items() if count == 1 and label.isalpha()]
+        output = "..." + "".join(sorted(once))
     terms = [term.replace("...", dots[len(dots) - span :]) for term, span in zip(terms, spans, strict=True)]
     return terms, output.replace("...", dots)
 
@@ -97,16 +96,11 @@ def _contract(terms: list[str], output: str, arrays: list[Any], dtype: DType) ->
     sources = [large.cut(x, tuple(grid[n] for n in own)) for x, own in zip(arrays, axes, strict=True)]
     work = graphs.task(_contract_chunk, f"{','.join(terms)}->{output}", dtype, len(labels) - len(output))
     name = graphs.new_name("nbdispatch-contract")
-    tasks = {
-        (name, *at): (
-            work,
-            *(
-                (x.name, *(at[n] % count for n, count in zip(own, x.numblocks, strict=True)))
-                for x, own in zip(sources, axes, strict=True)
-            ),
-        )
-        for at, _ in grids.regions(grid)
-    }
+
+    def key(at: Shape, source: Any, own: list[int]) -> Any:
+        return source.name, *(at[n] % count for n, count in zip(own, source.numblocks, strict=True))
+
+    tasks = {(name, *at): (work, *map(partial(key, at), sources, axes)) for at, _ in grids.regions(grid)}
     parts_grid = (*grid[: len(output)], *((1,) * len(each) for each in grid[len(output) :]))
     total = graphs.new_array(name, tasks, parts_grid, dtype, sources)
     if summed := tuple(range(len(output), len(labels))):

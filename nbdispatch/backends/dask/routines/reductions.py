@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from nbdispatch.backends.dask import events, graphs, large, results
 from nbdispatch.backends.dask.chunks import Reduction
 from nbdispatch.backends.dask.rehearsals import broadcast_shape, in_miniature, is_array, require
+from nbdispatch.backends.dask.steps import c_strides
 from nbdispatch.ops.tables import words
 from nbdispatch.program.ir import DType, Shape
 
@@ -169,10 +170,7 @@ def _positions(strides: Shape, slices: tuple[slice, ...], block: Any) -> Any:
 
 def positions(a: Any, axis: int | None = None) -> Any:
     """Each element's index along an axis, or in the flattened array."""
-    lengths = enumerate(a.shape)
-    strides = tuple(
-        math.prod(a.shape[n + 1 :]) if axis is None else int(n == axis % a.ndim) for n, _ in lengths
-    )
+    strides = c_strides(a.shape) if axis is None else tuple(int(n == axis % a.ndim) for n in range(a.ndim))
     return large.map_chunks(partial(_positions, strides), [a], a.shape, np.dtype(np.intp))
 
 

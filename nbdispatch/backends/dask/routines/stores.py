@@ -8,6 +8,7 @@ import numpy as np
 from nbdispatch.backends.dask import large
 from nbdispatch.backends.dask.rehearsals import broadcast_shape, fail, in_miniature, is_array, require
 from nbdispatch.backends.dask.routines import indexing
+from nbdispatch.backends.dask.routines.subscripts import loaded
 
 
 def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
@@ -28,7 +29,7 @@ def _fill(a: Any, value: Any) -> None:
 
 
 def _repeated(values: Any, dtype: Any, count: int) -> Any:
-    flat = np.array(indexing.loaded(values), dtype).ravel()
+    flat = np.array(loaded(values), dtype).ravel()
     require(flat.size)
     return flat[0] if flat.size == 1 else np.resize(flat, count)
 
@@ -40,7 +41,7 @@ def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
 
 
 def _put(a: Any, ind: Any, v: Any) -> None:
-    flat = np.asarray(indexing.loaded(ind)).ravel()
+    flat = np.asarray(loaded(ind)).ravel()
     require(large.is_large(a) and flat.size and flat.dtype.kind in "iu")
     if not -a.size <= flat.min() <= flat.max() < a.size:
         outside = flat[(flat < -a.size) | (flat >= a.size)][0]

@@ -22,6 +22,12 @@ def along(a: Any, axis: int, index: Any) -> Any:
     return a[(*[slice(None)] * normalize_axis_index(axis, a.ndim), index)]
 
 
+def with_axis(a: Any, axis: int | None) -> tuple[Any, int]:
+    """For an op that takes None for the flattened array."""
+    require(large.is_large(a))
+    return (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+
+
 def _rearranged(function: Callable[..., Any], a: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For an op that only reorders, reverses, adds or drops axes. The strides of a small array show how."""
     require(large.is_large(a) and not any(map(is_array, (*args, *kwargs.values()))))
@@ -65,10 +71,8 @@ def _reshaped(a: Any, shape: Shape, is_ravel: bool = False) -> Any:
     if lengths == wanted and (is_contiguous or not is_ravel):
         return _with_ones(a, shape)
     view = large.viewed(a, Reshape(shape, may_be_copy=not is_contiguous))
-    is_copy = (
-        axes is not None and not is_contiguous and len(wanted) == 1 and (is_ravel or not _is_one_run(axes))
-    )
-    return large.copied(view, in_c_order=True) if is_copy else view
+    is_flattened = axes is not None and len(wanted) == 1 and (is_ravel or not _is_one_run(axes))
+    return large.copied(view, in_c_order=True) if is_flattened and not is_contiguous else view
 
 
 def _in_order(a: Any, order: str, reshape: Callable[[Any, int], Any]) -> Any:
@@ -90,14 +94,10 @@ def _ravel(a: Any, order: str = "C") -> Any:
     return _in_order(a, order, lambda x, step: _reshaped(x, (a.size,), is_ravel=True))
 
 
-def _broadcast(shape: Shape, parent: Formula) -> Formula:
-    return parent._replace(shape=shape)
-
-
 def _broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
     shape = np.broadcast_to(hollow(array), shape).shape
     require(0 not in shape)
-    return large.viewed(array, ReadOnly(partial(_broadcast, shape)))
+    return large.viewed(array, ReadOnly(partial(Formula._replace, shape=shape)))
 
 
 def _diagonal_of(arguments: tuple[int, int, int], parent: Formula) -> Formula:
