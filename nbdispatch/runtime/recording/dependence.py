@@ -11,20 +11,14 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.program.ir import Place
-from nbdispatch.program.listing import (
-    MOST_INSTRUCTIONS,
-    MOST_LEVELS,
-    Listing,
-    Ref,
-    Spelling,
-    Statement,
-)
+from nbdispatch.program.listing import MOST_INSTRUCTIONS, MOST_LEVELS, Listing, Ref, Spelling, Statement
 from nbdispatch.runtime.device import harmless
 from nbdispatch.runtime.recording.reach import within_reach
 from nbdispatch.runtime.recording.values import Values, unwrapped
 
 _MOST_OMISSIONS = 20
 _ROOM_FOR_CHECKS = 100
+_TOO_LONG = "The recording reached its limit of {:,} instructions, and stopped."
 
 
 def leaves_of(value: Any, levels: int = MOST_LEVELS) -> list[Any]:
@@ -52,26 +46,22 @@ class Dependence:
         self.listing.statements.append(statement)
         if self.is_active and len(self.listing.statements) >= MOST_INSTRUCTIONS - _ROOM_FOR_CHECKS:
             self.is_active = False
-            self.listing.refusal = (
-                f"The recording reached its limit of {MOST_INSTRUCTIONS:,} instructions, and stopped."
-            )
-            self.listing.omitted.append(self.listing.refusal)
-            warnings.warn(self.listing.refusal, UserWarning, stacklevel=2)
+            self.listing.refusal = text = _TOO_LONG.format(MOST_INSTRUCTIONS)
+            self.listing.omitted.append(text)
+            warnings.warn(text, UserWarning, stacklevel=2)
 
     def settle_doubts(self) -> None:
         doubts, self.doubts = self.doubts, []
         for doubt in doubts:
             if isinstance(doubt, str):
-                self.listing.refusal = self.listing.refusal or doubt
+                self.refuse(doubt)
             elif len(self.listing.statements) < MOST_INSTRUCTIONS:
                 self.listing.statements.append(doubt)
             else:
-                self.listing.refusal = (
-                    self.listing.refusal or "The recording reached its limit of instructions."
-                )
+                self.refuse("The recording reached its limit of instructions.")
 
     def check(self, what: str, ref: Ref | None, seen: Any, place: Place) -> None:
-        if ref and not self.values.memory[ref.number].is_constant and (what, ref) not in self.checked:
+        if ref and not self.values.is_constant(ref) and (what, ref) not in self.checked:
             self.checked.add((what, ref))
             self.doubts.append(Statement(what, Spelling.CHECK, (ref, seen), place=place))
 
@@ -82,9 +72,8 @@ class Dependence:
             self.bools[bool(scalar)] = []
         elif isinstance(scalar, np.generic):
             if scalar.dtype.kind in "iufc" and scalar.dtype.char not in "gG":
-                self.check(
-                    what, self.values.known(scalar), bool(scalar) if what == "truth" else scalar, place
-                )
+                seen = bool(scalar) if what == "truth" else scalar
+                self.check(what, self.values.known(scalar), seen, place)
             elif self.values.known(scalar):
                 self.escape(place, "uses a value that a program cannot hold", may_write=False)
 
@@ -109,14 +98,10 @@ class Dependence:
         if arrays is None:  # an object of unknown kind, which may hold arrays
             if self.listing.statements or any(isinstance(item, np.ndarray) for item in within_reach(leaves)):
                 self.escape(place, what)
-        elif any(may_write or not self.is_constant(array) for array in arrays):
+        elif any(may_write or not self.values.is_constant(ref) for ref in map(self.values.known, arrays)):
             self.escape(place, what, may_write)
         elif may_write:  # as `exec` can, though it is handed nothing
             self.look_away()
-
-    def is_constant(self, value: Any) -> bool:
-        ref = self.values.known(value)
-        return ref is not None and self.values.memory[ref.number].is_constant
 
     def refuse(self, reason: str | None) -> None:
         if reason:
@@ -125,9 +110,8 @@ class Dependence:
 
     def found_write(self, array: Any) -> None:
         calls = [doubt for doubt in self.doubts if isinstance(doubt, str)][-1:]  # the likely cause
-        self.refuse(
-            " ".join([*calls, f"Code that the recording cannot see changed {self.values.name_of(array)}."])
-        )
+        name = self.values.name_of(array)
+        self.refuse(" ".join([*calls, f"Code that the recording cannot see changed {name}."]))
 
     def look_away(self) -> None:
         """Code that no hook sees is about to run, which is harmless only if it changes no array."""

@@ -11,7 +11,8 @@ import numpy as np
 
 from nbdispatch.backends.flags import is_ours, user_frame
 from nbdispatch.program.ir import Place
-from nbdispatch.runtime.recording.flows import Findings, Flow, Flows
+from nbdispatch.runtime.recording.flows import Findings, Flow
+from nbdispatch.runtime.recording.reader import FlowReader
 from nbdispatch.runtime.recording.sources import source_of
 from nbdispatch.runtime.recording.values import Values, scopes_of
 from nbdispatch.runtime.relay import caller
@@ -75,12 +76,12 @@ class Origins:
         while outer.f_code.co_name in _COMPREHENSIONS[:-1] and outer.f_back:
             scopes += scopes_of(outer := outer.f_back)[:1]
         findings, names = Findings(node, self.values.known), ChainMap(*scopes, frame.f_globals)
-        flows, statements = Flows(names, findings), source.recorded(node, first_line)
-        self._rebound(frame, flows, source.assigned(statements))
+        reader, statements = FlowReader(names, findings), source.recorded(node, first_line)
+        self._rebound(frame, reader, source.assigned(statements))
         if node and first_line and frame.f_code.co_name not in _COMPREHENSIONS:  # the last look has the rest
             statements = [statement for statement in statements if statement.lineno <= node.end_lineno]
         try:
-            flows.run(statements)
+            reader.run(statements)
         except RecursionError:
             self.suspects.append((None, f"The plain code at line {frame.f_lineno} is too deep to follow."))
         for key in findings.measured & findings.arrays.keys():
@@ -101,29 +102,24 @@ class Origins:
             )
             self.suspects.append((None if array is None else weakref.ref(array), reason))
 
-    def _rebound(self, frame: FrameType, flows: Flows, assigned: set[str]) -> None:
+    def _rebound(self, frame: FrameType, reader: FlowReader, assigned: set[str]) -> None:
         """A variable may have held another array when the statements began."""
         held = self.held[id(frame), id(frame.f_code)]
         for name in assigned:
-            value, (earlier, was_known) = flows.names.get(name), held.get(name, (None, False))
+            value, (earlier, was_known) = reader.names.get(name), held.get(name, (None, False))
             array = earlier() if earlier else value
             if type(array) is np.ndarray:
                 held[name] = weakref.ref(array), bool(self.values.known(array))
             if array is not value and array is not None:
-                flows.stored[name,] = flows.held(name, array)
+                reader.stored[name,] = reader.held(name, array)
             elif array is None and was_known:
-                flows.stored[name,] = Flow(frozenset({name}))
+                reader.stored[name,] = Flow(frozenset({name}))
 
     def verdict(self, first: int = 0) -> str | None:
-        values = self.values
         for held, reason in self.suspects[first:]:
             if held is None:
                 return reason
-            if (array := held()) is not None and any(
-                not values.memory[ref.number].is_constant
-                and np.may_share_memory(array, other)
-                and np.shares_memory(array, other)
-                for other, ref in values.alive()
-            ):
+            shared = [] if (array := held()) is None else self.values.sharing(array)
+            if not all(self.values.is_constant(ref) for _, ref in shared):
                 return reason
         return None

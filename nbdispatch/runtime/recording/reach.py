@@ -25,8 +25,8 @@ def attribute(owner: Any, name: str) -> Any:
     """A method comes bound, and a property as it is."""
     found = UNKNOWN if owner is UNKNOWN else inspect.getattr_static(owner, name, UNKNOWN)
     if isinstance(owner, ModuleType):
-        is_chunked = found is UNKNOWN and owner.__name__.partition(".")[0] in ("nbdispatch", "numpy")
-        return getattr(owner, name, UNKNOWN) if is_chunked else found
+        may_load_now = found is UNKNOWN and owner.__name__.partition(".")[0] in ("nbdispatch", "numpy")
+        return getattr(owner, name, UNKNOWN) if may_load_now else found
     if type(found) is staticmethod:
         return found.__func__
     if isinstance(owner, type) or found is not inspect.getattr_static(type(owner), name, UNKNOWN):
@@ -34,6 +34,12 @@ def attribute(owner: Any, name: str) -> Any:
     if type(found) is MemberDescriptorType:
         return getattr(owner, name, UNKNOWN)
     return MethodType(found, owner) if type(found) is FunctionType else found
+
+
+def library_of(value: Any) -> str:
+    """The top package of a function, or of any other value's class."""
+    module = value.__globals__.get("__name__") if type(value) is FunctionType else type(value).__module__
+    return str(module).partition(".")[0]
 
 
 def names_read(node: ast.AST) -> list[str]:
@@ -85,10 +91,8 @@ def _parts(value: Any) -> Iterable[Any]:
         own = [*outer_variables(value).values(), value.__defaults__, value.__kwdefaults__]
         return own if is_users(value) else [vars(value).get("__wrapped__")]
     if kind in (MethodType, staticmethod, classmethod, property, partial):
-        return [
-            getattr(value, name, None)
-            for name in ("__self__", "__func__", "fget", "func", "args", "keywords")
-        ]
+        names = "__self__", "__func__", "fget", "func", "args", "keywords"
+        return [getattr(value, name, None) for name in names]
     if kind in (bool, int, float, str, ModuleType) or kind in spellings.own_types:
         return ()
     if issubclass(kind, type):

@@ -5,21 +5,16 @@ import sys
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from itertools import islice
 from numbers import Number
-from types import CodeType, FrameType, FunctionType, GeneratorType
+from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any, cast
 
 import numpy as np
 
 from nbdispatch.backends.flags import user_frame
 from nbdispatch.program.ir import NOWHERE, Place
-from nbdispatch.program.listing import (
-    ATTRIBUTES,
-    Listing,
-    Ref,
-    Spelling,
-    Statement,
-)
+from nbdispatch.program.listing import ATTRIBUTES, Listing, Ref, Spelling, Statement
 from nbdispatch.program.text import names_of
 from nbdispatch.program.views import outermost
 from nbdispatch.runtime import spellings
@@ -27,30 +22,21 @@ from nbdispatch.runtime.device import harmless
 from nbdispatch.runtime.recording.composites import CompositeCall
 from nbdispatch.runtime.recording.dependence import leaves_of
 from nbdispatch.runtime.recording.origins import Origins
-from nbdispatch.runtime.recording.reach import UNKNOWN, attribute, names_read, within_reach
+from nbdispatch.runtime.recording.reach import UNKNOWN, attribute, library_of, names_read, within_reach
 from nbdispatch.runtime.recording.sources import globals_read
 from nbdispatch.runtime.recording.statements import Begun, Instructions
 from nbdispatch.runtime.recording.values import Unrecordable, scopes_of, unwrapped, variables
 from nbdispatch.runtime.records import Plan
+from nbdispatch.runtime.user_code import is_users
 
-
-def _is_ours(callee: Any) -> bool:
-    """It reports what it does."""
-    module = (
-        callee.__globals__.get("__name__") if isinstance(callee, FunctionType) else type(callee).__module__
-    )
-    return str(module).partition(".")[0] == "nbdispatch"
+_MOST_HINTS = 32
+_PARSE_NUMBERS = ("eval", "float", "float64", "int")
 
 
 class Recorder(Instructions):
-    def __init__(
-        self,
-        is_users: Callable[[FunctionType], bool],
-        is_plain: Callable[[CodeType], bool],
-        keep_inputs: bool,
-    ) -> None:
+    def __init__(self, is_plain: Callable[[CodeType], bool], keep_inputs: bool) -> None:
         super().__init__(keep_inputs)
-        self.is_users, self.is_plain = is_users, is_plain
+        self.is_plain = is_plain
         self.origins: Origins | None = None
         self.composites: list[CompositeCall] = []
 
@@ -100,21 +86,19 @@ class Recorder(Instructions):
         if type(owner) in harmless.CONTAINERS or type(owner) in (str, range):
             self.use(place, key, "looks something up by an array")
         if type(value) is np.ndarray and not self.values.known(value):
-            self.values.hints = {
-                id(value): key if isinstance(key, str) else "x",
-                **dict(list(self.values.hints.items())[:32]),
-            }
+            recent = dict(islice(self.values.hints.items(), _MOST_HINTS))
+            self.values.hints = {id(value): key if isinstance(key, str) else "x", **recent}
         return None
 
+    def begin_item(self, place: Place, array: Any, index: int) -> Begun | None:
+        """Iterating and unpacking take items with no hook of their own."""
+        return self.begin(place, spellings.getitem, (array, index), None, None, False, True)
+
     def took(self, place: Place, iterator: Any, item: Any) -> None:
-        if (
-            type(iterator) is harmless.ARRAY_ITERATOR
-            and type(array := (state := iterator.__reduce__())[1][0]) is np.ndarray
-        ):
+        state = iterator.__reduce__() if type(iterator) is harmless.ARRAY_ITERATOR else None
+        if state and type(array := state[1][0]) is np.ndarray:
             self.check_shape(array, place)
-            if begun := self.begin(
-                place, spellings.getitem, (array, int(state[2]) - 1), None, None, False, True
-            ):
+            if begun := self.begin_item(place, array, int(state[2]) - 1):
                 self.end(begun, item)
         elif arrays := harmless.read_by_iterating(iterator):
             self.use(place, arrays, "iterates over the elements of an array")
@@ -129,21 +113,16 @@ class Recorder(Instructions):
         value = unwrapped(value)
         if type(value) is np.ndarray and value.ndim and value.size > 1:  # it is unpacked
             self.check_shape(value, place)
-            for index in range(len(value) * (value.ndim == 1 and not self.is_constant(value))):
-                if begun := self.begin(place, spellings.getitem, (value, index), None, None, False, True):
+            has_elements = value.ndim == 1 and not self.values.is_constant(self.values.known(value))
+            for index in range(len(value) if has_elements else 0):
+                if begun := self.begin_item(place, value, index):
                     self.end(begun, item := value[index])
                     self.check_scalar("value", item, place)
             return
         if type(value) is np.ndarray and value.size == 1:
             self.settle_doubts()
-            self.emit(
-                Statement(
-                    "truth",
-                    Spelling.CHECK,
-                    (self.values.ref_for(value, place, self.emit), bool(value)),
-                    place=place,
-                )
-            )
+            ref = self.values.ref_for(value, place, self.emit)
+            self.emit(Statement("truth", Spelling.CHECK, (ref, bool(value)), place=place))
         elif isinstance(value, np.generic):
             self.check_scalar("truth", value, place)
         elif type(value) not in harmless.CONTAINERS:
@@ -178,25 +157,21 @@ class Recorder(Instructions):
         """`names` are the variables that the code which follows reads, where it runs as written."""
         self.look_away()
         self.use_variables(place, names or ())
-        if type(enter := attribute(type(value), "__enter__")) is FunctionType and self.is_users(enter):
-            self.use_unseen(
-                place, [getattr(value, "__dict__", None), globals_read(enter)], "enters a context"
-            )
+        if type(enter := attribute(type(value), "__enter__")) is FunctionType and is_users(enter):
+            reached = [getattr(value, "__dict__", None), globals_read(enter)]
+            self.use_unseen(place, reached, "enters a context")
         leaves = [] if type(unwrapped(value)) is np.ndarray else leaves_of(value)
-        self.use(
-            place,
-            [leaf for leaf in leaves if isinstance(leaf, np.ndarray | np.generic)],
-            "takes an array out of the program's sight",
-        )
+        held = [leaf for leaf in leaves if isinstance(leaf, np.ndarray | np.generic)]
+        self.use(place, held, "takes an array out of the program's sight")
 
     def before_call(self, place: Place, callee: Any, args: tuple[Any, ...]) -> None:
         owner = getattr(callee, "__self__", None) if type(callee) in harmless.BOUND_METHODS else None
         function = getattr(callee, "__func__", callee) if owner is not None else callee
-        if _is_ours(function) or type(owner) in spellings.own_types or harmless.keeps_arguments(callee, args):
-            return
-        if any(type(arg) in spellings.own_types for arg in args) and (
-            isinstance(function, np.ufunc) or type(function) is type(np.sum)
-        ):
+        is_ours = library_of(function) == "nbdispatch" or type(owner) in spellings.own_types
+        if is_ours or harmless.keeps_arguments(callee, args):
+            return  # ours reports what it does
+        is_numpys = isinstance(function, np.ufunc) or type(function) is type(np.sum)
+        if is_numpys and any(type(arg) in spellings.own_types for arg in args):
             return  # NumPy passes the call on
         if harmless.makes_text(callee):
             return self.before_format(place, args)
@@ -208,26 +183,15 @@ class Recorder(Instructions):
         if (callee is eval or callee is exec) and args and type(args[0]) is str:
             with suppress(SyntaxError, ValueError):  # the call will raise it
                 self.use_variables(place, names_read(ast.parse(args[0].strip())))
-        reads_text = (
-            self.has_formatted
-            and any(type(arg) is str for arg in args)
-            and name in ("float", "int", "eval", "float64")
-        )
-        if reads_text or (isinstance(function, FunctionType) and self.is_users(function)):
+        reads_text = self.has_formatted and name in _PARSE_NUMBERS and str in map(type, args)
+        if reads_text or (isinstance(function, FunctionType) and is_users(function)):
             return self.escape(place, f"calls {name}, which the recording cannot see into")
         if (wrapped := attribute(function, "__wrapped__")) is not UNKNOWN:
             self.use_unseen(place, wrapped, f"calls {name}, and so may read an array")
-        plain = [
-            arg
-            for arg in (owner, *args)
-            if type(arg) not in spellings.own_types and not isinstance(arg, type(sys))
-        ]
-        return self.use(
-            place,
-            plain,
-            f"hands data to {name}, which the recording cannot see into",
-            may_write=harmless.read_by_call(callee, args) is None,
-        )
+        given = [arg for arg in (owner, *args) if not isinstance(arg, ModuleType)]
+        plain = [arg for arg in given if type(arg) not in spellings.own_types]
+        may_write = harmless.read_by_call(callee, args) is None
+        return self.use(place, plain, f"hands data to {name}, which the recording cannot see into", may_write)
 
     # The end
 
@@ -248,34 +212,22 @@ class Recorder(Instructions):
             name: ref for name, value in variables(where) if (ref := self.values.known(value)) and ref in made
         }
         alive = [ref for _, ref in self.values.alive()]
-        alive += [
-            ref
-            for key in self.values.scalars
-            if sys.getrefcount(self.values.scalars[key][0]) > 2
-            for ref in self.values.scalars[key][1:]
-        ]
-        numbered, taken = names_of(self.listing), set(named.values())
-        unnamed = {
-            numbered[ref]: ref
-            for ref in sorted(alive, key=lambda ref: ref.number)
-            if ref in made and ref not in taken
-        }
+        scalars = self.values.scalars  # a scalar is alive if more than its entry and this call refer to it
+        alive += [scalars[key][1] for key in scalars if sys.getrefcount(scalars[key][0]) > 2]
+        numbered, rest = names_of(self.listing), made.intersection(alive) - set(named.values())
+        unnamed = {numbered[ref]: ref for ref in sorted(rest, key=lambda ref: ref.number)}
         return named | {name + "_" * (name in named): ref for name, ref in unnamed.items()}
 
     def finish(self, returns: Any) -> Listing:
         listing, self.is_active = self.listing, False
         failed = {begun.statement for begun in self.unfinished}
         if failed:
-            listing.omitted.append(
-                f"Line {min(statement.place.line for statement in failed)} raised an error."
-            )
-            listing.refusal = listing.refusal or (
-                listing.omitted[-1] if listing.statements[-1] not in failed else None
-            )
-        listing.statements = [
-            *self.values.prelude,
-            *(statement for statement in listing.statements if statement not in failed),
-        ]
+            text = f"Line {min(statement.place.line for statement in failed)} raised an error."
+            listing.omitted.append(text)
+            if not listing.refusal and listing.statements[-1] not in failed:
+                self.refuse(text)
+        ran = [statement for statement in listing.statements if statement not in failed]
+        listing.statements = [*self.values.prelude, *ran]
         listing.returns = returns
         if not listing.refusal:
             self.values.watch.check_all()
@@ -312,12 +264,9 @@ class Recorders:
             member.end(begun, result)
 
     def ran(self, records: Any, where: Plan | str, seconds: float) -> None:
+        records = records if isinstance(records, list) else [records]
         for member in self.members:
-            if statements := [
-                r[member].statement
-                for r in (records if isinstance(records, list) else [records])
-                if member in r
-            ]:
+            if statements := [record[member].statement for record in records if member in record]:
                 member.ran(statements, where, seconds)
 
     def __getattr__(self, name: str) -> Any:

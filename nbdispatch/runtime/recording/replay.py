@@ -100,9 +100,8 @@ class Replay:
             if statement.op == "shape":
                 self.make_hook("attribute", statement.place, name="shape")(value)
             else:
-                self.make_hook(
-                    "guard", statement.place, guard="before_test" if statement.op == "truth" else "before_use"
-                )(value)
+                guard = "before_test" if statement.op == "truth" else "before_use"
+                self.make_hook("guard", statement.place, guard=guard)(value)
         seen = _SEEN[statement.op](value)  # type: ignore[operator]
         if seen != expected and (seen == seen or expected == expected):
             raise ValueError(mismatch(statement))
@@ -111,10 +110,9 @@ class Replay:
         values = dict(inputs)
         if not MISSING:
             scopes.publish()
+        steps = zip(self.listing.statements, self.actions, self.dying, strict=False)
         try:
-            for statement, action, dying in zip(
-                self.listing.statements, self.actions, self.dying, strict=False
-            ):
+            for statement, action, dying in steps:
                 if checks or statement.spelling is not Spelling.CHECK:
                     self.perform(statement, action, values)
                 for ref in dying:
@@ -127,10 +125,8 @@ class Replay:
 
     @staticmethod
     def perform(statement: Statement, action: Callable[..., Any], values: dict[Ref, Any]) -> None:
-        result = action(
-            *substitute(statement.args, values.__getitem__),
-            **substitute(statement.kwargs, values.__getitem__),
-        )
+        args, kwargs = substitute((statement.args, statement.kwargs), values.__getitem__)
+        result = action(*args, **kwargs)
         if isinstance(statement.result, Ref):
             values[statement.result] = result
         elif statement.result:

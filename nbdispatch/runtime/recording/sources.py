@@ -16,6 +16,7 @@ from nbdispatch.ops.tables import KINDS
 from nbdispatch.runtime.recording.reach import UNKNOWN, attribute, names_read, outer_variables
 
 _SCOPES = (ast.Module, ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_OPS = (ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign)
 _PLAIN = (bool, int, str, type(None), type(...))
 _ARITHMETIC = {
     ast.Add: int.__add__,
@@ -26,8 +27,8 @@ _ARITHMETIC = {
 }
 
 
-class Source:
-    """A file's or a cell's syntax tree, indexed."""
+class SyntaxIndex:
+    """A file's or a cell's syntax tree, with its nodes by position."""
 
     def __init__(self, text: str) -> None:
         self.parents: dict[ast.AST, Any] = {}
@@ -37,16 +38,9 @@ class Source:
         self.stores: list[ast.Name] = []
         for node in ast.walk(ast.parse(text)):
             self.parents |= dict.fromkeys(ast.iter_child_nodes(node), node)
+            if isinstance(node, _OPS):
+                self.by_end[node.end_lineno, node.end_col_offset].append(node)
             match node:
-                case (
-                    ast.Call()
-                    | ast.BinOp()
-                    | ast.UnaryOp()
-                    | ast.Compare()
-                    | ast.Subscript()
-                    | ast.AugAssign()
-                ):
-                    self.by_end[node.end_lineno, node.end_col_offset].append(node)
                 case ast.FunctionDef() | ast.Lambda():
                     self.by_line[[*getattr(node, "decorator_list", ()), node][0].lineno].append(node)
                 case ast.Name(_, ast.Store() | ast.Del()):
@@ -91,14 +85,14 @@ def _from_line(nodes: Any, line: int) -> Iterator[ast.stmt]:
 
 
 @lru_cache(maxsize=8)
-def _parsed(text: str) -> Source | None:
+def _parsed(text: str) -> SyntaxIndex | None:
     try:
-        return Source(text)
+        return SyntaxIndex(text)
     except (SyntaxError, ValueError, RecursionError):
         return None
 
 
-def source_of(code: CodeType, scope: dict[str, Any]) -> Source | None:
+def source_of(code: CodeType, scope: dict[str, Any]) -> SyntaxIndex | None:
     return _parsed("".join(linecache.getlines(code.co_filename, scope)))
 
 

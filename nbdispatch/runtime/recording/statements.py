@@ -10,13 +10,7 @@ import numpy as np
 
 from nbdispatch.costs import element_seconds
 from nbdispatch.program.ir import Place, Value
-from nbdispatch.program.listing import (
-    MOST_LEVELS,
-    Ref,
-    Spelling,
-    Statement,
-    is_recordable,
-)
+from nbdispatch.program.listing import MOST_LEVELS, Ref, Spelling, Statement, is_recordable
 from nbdispatch.program.storage import TYPES
 from nbdispatch.program.views import outermost
 from nbdispatch.runtime import spellings
@@ -26,7 +20,8 @@ from nbdispatch.runtime.recording.values import Memory, Unrecordable, unwrapped
 from nbdispatch.runtime.records import OpSpelling, Plan
 
 _LONGEST_CONSTANT = 10_000
-_CONSTANTS = (bool, int, float, complex, str, type(None), type(...))
+_NUMBERS = (bool, int, float, complex)
+_CONSTANTS = (*_NUMBERS, str, type(None), type(...))
 _ON_A_DEVICE = ("cupy", "simulated")
 
 
@@ -42,6 +37,34 @@ class Begun:
     stored: tuple[Any, Any] | None = None
     """The array and the index of an item assignment, while it runs."""
     has_ended: bool = False
+
+
+def _spelled(
+    spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any], written: Any, swapped: bool
+) -> tuple[str, Spelling, tuple[Any, ...], dict[str, Any]]:
+    """A hook's op as a program has it."""
+    name = spelling.op.name
+    if spelling is spellings.setitem or spelling is spellings.getitem:
+        return name, Spelling.OPERATOR, args if written is None else (written, ..., *args), {}
+    if spelling.operator >= 0:
+        if type(written) is np.ndarray:
+            return name, Spelling.IN_PLACE, args, {}
+        kinds = [np.dtype(getattr(arg, "dtype", type(arg))).kind for arg in args if name == "multiply"]
+        if "c" in kinds and any(getattr(arg, "ndim", 0) for arg in args):
+            # The order of a complex product's factors shows in its last bit. A function keeps it.
+            return name, Spelling.FUNCTION, args[::-1] if swapped else args, {}
+        return name, Spelling.OPERATOR, args, {}
+    kwargs = kwargs | dict(spelling.attrs if spelling.spelled is None else spelling.spelled)
+    kwargs |= {} if written is None else {"out": written}
+    if "ufunc" in kwargs:
+        return kwargs.pop("ufunc").__name__, Spelling.FUNCTION, args, kwargs
+    return name, Spelling.METHOD if spellings.is_method(spelling) else Spelling.FUNCTION, args, kwargs
+
+
+def _can_be_result(value: Any) -> bool:
+    if type(value) in (np.ndarray, hooks.Deferred) or isinstance(value, np.generic):
+        return value.dtype.kind not in "OV"
+    return type(value) in _NUMBERS
 
 
 class Instructions(Dependence):
@@ -82,34 +105,6 @@ class Instructions(Dependence):
             return {key: self.encoded(item, place, levels - 1) for key, item in value.items()}
         raise Unrecordable(f"uses a {kind.__name__} that a program cannot hold")
 
-    def spelled(
-        self, spelling: OpSpelling, args: tuple[Any, ...], kwargs: dict[str, Any], written: Any, swapped: bool
-    ) -> tuple[str, Spelling, tuple[Any, ...], dict[str, Any]]:
-        name, kwargs = (
-            spelling.op.name,
-            {**kwargs, **dict(spelling.attrs if spelling.spelled is None else spelling.spelled)},
-        )
-        if spelling is spellings.setitem or spelling is spellings.getitem:
-            return name, Spelling.OPERATOR, args if written is None else (written, ..., *args), {}
-        if spelling.operator >= 0 and type(written) is np.ndarray:
-            return name, Spelling.IN_PLACE, args, {}
-        if spelling.operator >= 0:
-            # The order of a complex product's factors shows in its last bit. A function keeps it.
-            is_ordered = name == "multiply" and any(
-                np.dtype(getattr(arg, "dtype", type(arg))).kind == "c" for arg in args
-            )
-            is_ordered = is_ordered and any(getattr(arg, "ndim", 0) for arg in args)
-            return (
-                name,
-                Spelling.FUNCTION if is_ordered else Spelling.OPERATOR,
-                args[::-1] if is_ordered and swapped else args,
-                {},
-            )
-        kwargs |= {} if written is None else {"out": written}
-        if "ufunc" in kwargs:
-            return kwargs.pop("ufunc").__name__, Spelling.FUNCTION, args, kwargs
-        return name, Spelling.METHOD if spellings.is_method(spelling) else Spelling.FUNCTION, args, kwargs
-
     def begin(
         self,
         place: Place,
@@ -122,12 +117,8 @@ class Instructions(Dependence):
     ) -> Begun | None:
         if any(type(value) in spellings.own_types for value in values) and spelling is not spellings.setitem:
             return None  # it will report the op itself
-        leaves = leaves_of((values, written))
-        if (
-            spelling.operator >= 0
-            and any(not spellings.is_plain(value) for value in values)
-            and not any(type(v) is np.ndarray for v in values)
-        ):
+        leaves, is_operator = leaves_of((values, written)), spelling.operator >= 0
+        if is_operator and np.ndarray not in map(type, values) and not all(map(spellings.is_plain, values)):
             self.operate_on_others(place, spelling, values)
             return None
         touches = any(
@@ -135,34 +126,23 @@ class Instructions(Dependence):
             for leaf in leaves
         )
         self.values.watch.look_back()
-        if not touches and (
-            spelling.operator >= 0
-            or not is_recordable(spelling.op)
-            or isinstance(spelling.function, np.ufunc)
-        ):
+        is_arithmetic = is_operator or isinstance(spelling.function, np.ufunc)
+        if not touches and (is_arithmetic or not is_recordable(spelling.op)):
             return None  # arithmetic on constants, or a source of inputs
         if not guarded:
-            self.listing.refusal = (
-                self.listing.refusal or f"Line {place.line} was compiled before the recording began."
-            )
+            self.refuse(f"Line {place.line} was compiled before the recording began.")
         try:
             if not is_recordable(spelling.op):
                 raise Unrecordable(f"calls {spelling.op.name}, which a program cannot repeat")
-            name, how, args, kwargs = self.spelled(
-                spelling, *spellings.split(values, keywords), written, swapped
-            )
+            name, how, args, kwargs = _spelled(spelling, *spellings.split(values, keywords), written, swapped)
             statement = Statement(
                 name, how, self.encoded(args, place), self.encoded(kwargs, place), place=place
             )
         except Unrecordable as error:
-            self.use(
-                place,
-                [leaf for leaf in leaves if type(leaf) is not hooks.Deferred],
-                str(error),
-                may_write=True,
-            )
+            computed = [leaf for leaf in leaves if type(leaf) is not hooks.Deferred]
+            self.use(place, computed, str(error), may_write=True)
             return None
-        begun = self.start(statement, leaves, is_operator=spelling.operator >= 0)
+        begun = self.start(statement, leaves, is_operator)
         if self.values.watch.shadows is not None:
             self.check_operands(begun, args)
         return begun
@@ -197,14 +177,10 @@ class Instructions(Dependence):
             self.use(place, values, "computes with an object that a program cannot hold")
 
     def start(self, statement: Statement, leaves: list[Any], is_operator: bool = False) -> Begun:
-        is_constant = all(self.values.memory[ref.number].is_constant for ref in statement.operands)
+        is_constant = all(map(self.values.is_constant, statement.operands))
         self.emit(statement)
-        begun = Begun(
-            statement,
-            is_constant,
-            [weakref.ref(leaf) for leaf in leaves if type(leaf) is np.ndarray],
-            is_operator,
-        )
+        arrays: list[Any] = [weakref.ref(leaf) for leaf in leaves if type(leaf) is np.ndarray]
+        begun = Begun(statement, is_constant, arrays, is_operator)
         self.unfinished.add(begun)
         return begun
 
@@ -217,12 +193,8 @@ class Instructions(Dependence):
             return
         begun.has_ended = True
         self.unfinished.discard(begun)
-        is_store = (
-            statement.spelling is Spelling.IN_PLACE
-            or statement.op == "setitem"
-            or "out" in statement.kwargs
-            or result is None
-        )
+        is_store = statement.spelling is Spelling.IN_PLACE or statement.op == "setitem"
+        is_store |= "out" in statement.kwargs or result is None
         # An operator's result can be one of its operands too: a temporary that NumPy has reused.
         arrays = [array for held in begun.arrays if (array := held()) is not None]
         is_argument = any(result is array for array in arrays) and not begun.is_operator
@@ -236,34 +208,25 @@ class Instructions(Dependence):
                 self.values.memory[ref.number].is_constant &= begun.is_constant
             return
         items = result if isinstance(result, tuple | list) else [result]
-        if not all(
-            type(item) in (np.ndarray, hooks.Deferred, bool, int, float, complex)
-            or isinstance(item, np.generic)
-            for item in items
-        ) or any(getattr(item, "dtype", np.dtype(bool)).kind in "OV" for item in items):
-            self.escape(
-                statement.place,
-                f"gets a {type(result).__name__} from {statement.op}, which a program cannot hold",
-            )
-            return
+        if not all(map(_can_be_result, items)):
+            what = f"gets a {type(result).__name__} from {statement.op}, which a program cannot hold"
+            return self.escape(statement.place, what)
         refs = [self.result(begun, item) for item in items]
         statement.result = tuple(refs) if items is result else refs[0]
 
     def result(self, begun: Begun, value: Any) -> Ref:
         statement, is_view = begun.statement, type(value) is np.ndarray and value.base is not None
-        shared = (
-            next((self.values.memory[ref.number] for ref in statement.operands), None) if is_view else None
-        )
-        if shared:
-            shared.is_constant &= begun.is_constant
-        ref = self.values.new(value, shared or Memory(begun.is_constant))
+        base = next(iter(statement.operands), None) if is_view else None
+        memory = self.values.memory[base.number] if base else Memory(is_constant=True)
+        memory.is_constant &= begun.is_constant
+        ref = self.values.new(value, memory)
         self.values.bind(value, ref)
         watch = self.values.watch
         if type(value) is np.ndarray and not (is_view and watch.has_shadow(value)):
             watch.note(value)
         if isinstance(value, np.bool):
             self.bools[bool(value)].append((ref, statement.place))
-        elif type(value) in (bool, int, float, complex):  # which nothing can follow
+        elif type(value) in _NUMBERS:  # which nothing can follow
             self.check("value", ref, value, statement.place)
         return ref
 

@@ -20,8 +20,6 @@ from nbdispatch.runtime import spellings
 from nbdispatch.runtime.recording.watch import Watch, came_home
 from nbdispatch.runtime.relay import caller
 
-Array = NDArray[Any]
-
 _MOST_NAMES = 10_000
 _MOST_BYTES_COPIED = 4 << 30
 
@@ -58,21 +56,21 @@ def variables(where: FrameType | dict[str, Any]) -> Iterator[tuple[str, Any]]:
         yield from ((name, unwrapped(value)) for name, value in found if not name.startswith(("_", "@", ".")))
 
 
-def _callers_variables(origin: int) -> list[tuple[str, Any]]:
+def _callers_arrays(origin: int) -> list[tuple[str, Any]]:
     """Outermost first, from the frame with the id `origin`: that is where an input's name means something."""
     frames = [caller(user_frame())]
     while id(frames[-1]) != origin and (outer := frames[-1].f_back):
         frames.append(outer)
     frames = frames[::-1] if id(frames[-1]) == origin else frames[:1]
     scopes: list[Any] = [frames[0].f_globals, *(frame for frame in frames if not is_ours(frame))]
-    return [pair for scope in scopes for pair in variables(scope)]
+    return [(name, v) for scope in scopes for name, v in variables(scope) if type(v) is np.ndarray]
 
 
 class Values:
-    def __init__(self, listing: Listing, keep_inputs: bool, on_write: Callable[[Array], None]) -> None:
+    def __init__(self, listing: Listing, keep_inputs: bool, on_write: Callable[[NDArray[Any]], None]) -> None:
         self.watch = Watch(self.outermost, on_write)
         self.listing, self.origin = listing, id(user_frame())
-        self.copies: dict[Ref, Array] | None = {} if keep_inputs else None
+        self.copies: dict[Ref, NDArray[Any]] | None = {} if keep_inputs else None
         self.memory: list[Memory] = []
         self.arrays: dict[int, tuple[Callable[[], Any], Ref]] = {}
         self.scalars: dict[int, tuple[Any, Ref]] = {}
@@ -82,9 +80,8 @@ class Values:
         self.prelude: list[Statement] = []
 
     def new(self, like: Any, memory: Memory) -> Ref:
-        self.listing.types.append(
-            Value(np.asarray(like).dtype) if np.isscalar(like) else Value(like.dtype, like.shape)
-        )
+        typed = np.asarray(like) if np.isscalar(like) else like
+        self.listing.types.append(Value(typed.dtype, typed.shape))
         self.memory.append(memory)
         return Ref(len(self.memory) - 1)
 
@@ -92,39 +89,44 @@ class Values:
         key, arrays = id(value), self.arrays
         if type(value) is np.ndarray:
             arrays[key] = weakref.ref(value, lambda _: arrays.pop(key, None)), ref
-        elif isinstance(value, np.generic) and not isinstance(
-            value, np.bool
-        ):  # True_ and False_ are singletons
+        elif isinstance(value, np.generic) and type(value) is not np.bool:  # True_ and False_ are singletons
             self.scalars[key] = value, ref
 
     def known(self, value: Any) -> Ref | None:
         entry = self.arrays.get(id(value)) or self.scalars.get(id(value))
         return entry[1] if entry else None
 
+    def is_constant(self, ref: Ref | None) -> bool:
+        return ref is not None and self.memory[ref.number].is_constant
+
+    def sharing(self, array: NDArray[Any]) -> list[tuple[Any, Ref]]:
+        """The living arrays that have an element in common with it. Their bounds tell most apart, at once."""
+        near = [(other, ref) for other, ref in self.alive() if np.may_share_memory(other, array)]
+        return [(other, ref) for other, ref in near if np.shares_memory(other, array)]
+
     def alive(self) -> list[tuple[Any, Ref]]:
         found = [(held(), ref) for held, ref in list(self.arrays.values())]
         return [(array, ref) for array, ref in found if array is not None]
 
-    def outermost(self) -> list[Array]:
+    def outermost(self) -> list[NDArray[Any]]:
         """Living arrays that between them cover all the others."""
         return [array for array, _ in self.alive() if array.base is None or not self.known(base_of(array))]
 
-    def name_of(self, array: Array) -> str:
-        found = [(name, v) for name, v in _callers_variables(self.origin) if type(v) is np.ndarray]
+    def name_of(self, array: NDArray[Any]) -> str:
+        found = _callers_arrays(self.origin)
         names = [name for name, v in found if v is array] + [n for n, v in found if v is base_of(array)]
         names += [name for name, ref in self.listing.inputs.items() if ref == self.known(array)]
         return names[0] if names else "an array"
 
-    def add_input(self, array: Array, name: str) -> Ref:
+    def add_input(self, array: NDArray[Any], name: str) -> Ref:
         if array.dtype.kind in "OV":
             raise Unrecordable("uses an array of objects or records")
         for held, _ in self.views_given.get(id(base_of(array)), ()):
             if (part := held()) is not None and np.may_share_memory(part, array):
                 self.watch.check(part)
         self.watch.note(array)
-        ref = self.listing.inputs[as_name(name, self.listing.inputs)] = self.new(
-            array, Memory(is_constant=False)
-        )
+        ref = self.new(array, Memory(is_constant=False))
+        self.listing.inputs[as_name(name, self.listing.inputs)] = ref
         self.bind(array, ref)
         if self.copies is not None:
             if array.nbytes + sum(copy.nbytes for copy in self.copies.values()) > _MOST_BYTES_COPIED:
@@ -136,12 +138,11 @@ class Values:
         return ref
 
     def view_of(
-        self, array: Array, base: Array, base_ref: Ref, place: Place, ref: Ref | None = None
+        self, array: NDArray[Any], base: NDArray[Any], base_ref: Ref, place: Place, ref: Ref | None = None
     ) -> Statement | None:
         if (index := views.index_for(array, base)) is not None:
-            statement = Statement(
-                "getitem", Spelling.OPERATOR, (base_ref, index if len(index) > 1 else index[0]), place=place
-            )
+            args = base_ref, index if len(index) > 1 else index[0]
+            statement = Statement("getitem", Spelling.OPERATOR, args, place=place)
         elif window := views.window_for(array, base):
             statement = Statement("view", Spelling.WINDOW, (base_ref,), window, place=place)
         else:
@@ -150,49 +151,37 @@ class Values:
         self.bind(array, statement.result)
         return statement
 
-    def ref_for(self, array: Array, place: Place, emit: Callable[[Statement], None]) -> Ref:
+    def ref_for(self, array: NDArray[Any], place: Place, emit: Callable[[Statement], None]) -> Ref:
         """An array that the program did not make is an input, or a view of something that it has."""
         if ref := self.known(array):
             return ref
         owner = base_of(array)
         relatives = [(owner, ref)] if (ref := self.known(owner)) else []
         if not relatives and (owner is not array or not array.flags.owndata or id(owner) in self.views_given):
-            relatives = [
-                pair
-                for pair in self.alive()
-                if np.may_share_memory(pair[0], array) and np.shares_memory(pair[0], array)
-            ]
+            relatives = self.sharing(array)
         for base, ref in sorted(relatives, key=lambda pair: -pair[0].nbytes):
             if statement := self.view_of(array, base, ref, place):
                 emit(statement)
                 return statement.results[0]
-        named = [
-            (name, v)
-            for name, v in _callers_variables(self.origin)
-            if type(v) is np.ndarray and base_of(v) is owner
-        ]
+        named = [(name, v) for name, v in _callers_arrays(self.origin) if base_of(v) is owner]
         if relatives:
             self.merge_inputs(owner, next((name for name, v in named if v is owner), "x"), place)
             return self.ref_for(array, place, emit)
-        wholes = [
-            (name, v)
-            for name, v in named
-            if v.nbytes > array.nbytes and (views.index_for(array, v) or views.window_for(array, v))
-        ]
-        if wholes:
-            self.add_given(*max(wholes, key=lambda pair: pair[1].nbytes)[::-1])
-            return self.ref_for(array, place, emit)
-        return self.add_given(
-            array, next((name for name, v in named if v is array), self.hints.get(id(array), "x"))
-        )
+        for name, whole in sorted(named, key=lambda pair: -pair[1].nbytes):
+            is_larger = whole.nbytes > array.nbytes
+            if is_larger and (views.index_for(array, whole) or views.window_for(array, whole)):
+                self.add_given(whole, name)
+                return self.ref_for(array, place, emit)
+        hint = self.hints.get(id(array), "x")
+        return self.add_given(array, next((name for name, v in named if v is array), hint))
 
-    def add_given(self, array: Array, name: str) -> Ref:
+    def add_given(self, array: NDArray[Any], name: str) -> Ref:
         ref = self.add_input(array, name)
         if (owner := base_of(array)) is not array:
             self.views_given.setdefault(id(owner), []).append((weakref.ref(array), ref))
         return ref
 
-    def merge_inputs(self, owner: Array, name: str, place: Place) -> None:
+    def merge_inputs(self, owner: NDArray[Any], name: str, place: Place) -> None:
         """Inputs have turned out to overlap, so the array that owns them all takes their place."""
         parts = [(held(), ref) for held, ref in self.views_given.get(id(owner), [])]
         if not parts or any(part is None for part, _ in parts) or type(owner) is not np.ndarray:

@@ -17,12 +17,10 @@ from nbdispatch.program.ir import NOWHERE
 from nbdispatch.program.views import as_bits, checksum, mirrored, outermost
 from nbdispatch.runtime.device import residency
 
-Array = NDArray[Any]
-
 _MOST_CHECKSUM_ROUNDS = 4
 
 
-def came_home(array: Array) -> bool:
+def came_home(array: NDArray[Any]) -> bool:
     """Make the host's memory current. Gives whether it was stale, and so out of plain code's reach."""
     table = residency.of_thread()
     if is_stale := bool(table.is_active and (entry := table.find(array)) and entry.stale):
@@ -31,11 +29,13 @@ def came_home(array: Array) -> bool:
 
 
 class Watch:
-    def __init__(self, watched: Callable[[], list[Array]], on_write: Callable[[Array], None]) -> None:
+    def __init__(
+        self, watched: Callable[[], list[NDArray[Any]]], on_write: Callable[[NDArray[Any]], None]
+    ) -> None:
         self.watched, self.on_write = watched, on_write
-        self.checksums: list[tuple[Callable[[], Array | None], int]] | None = None
+        self.checksums: list[tuple[Callable[[], NDArray[Any] | None], int]] | None = None
         self.rounds = 0
-        self.shadows: dict[int, tuple[object, int, Array]] | None = None
+        self.shadows: dict[int, tuple[object, int, NDArray[Any]]] | None = None
         """By the id of the memory's owner: a weak reference to it, the memory's address and its copy."""
 
     def keep_shadows(self) -> None:
@@ -70,30 +70,27 @@ class Watch:
         for array in self.watched() if self.shadows else ():
             self.check(array)
 
-    def has_shadow(self, array: Array) -> bool:
+    def has_shadow(self, array: NDArray[Any]) -> bool:
         return id(outermost(array)) in (self.shadows or ())
 
-    def _shadow(self, array: Array) -> Array | None:
+    def _shadow(self, array: NDArray[Any]) -> NDArray[Any] | None:
         if (shadows := self.shadows) is None or not array.nbytes:
             return None
         key = id(owner := outermost(array))
         if key not in shadows:  # its pages take no memory until they are written
             low, high = byte_bounds(owner)
-            shadows[key] = (
-                weakref.ref(owner, lambda _: shadows.pop(key, None)),
-                low,
-                np.empty(high - low, np.uint8),
-            )
+            held = weakref.ref(owner, lambda _: shadows.pop(key, None))
+            shadows[key] = held, low, np.empty(high - low, np.uint8)
         shadow = mirrored(array, *shadows[key][1:])
         return None if shadow is None else as_bits(shadow)
 
-    def note(self, array: Array, index: Any = ...) -> None:
+    def note(self, array: NDArray[Any], index: Any = ...) -> None:
         """The program accounts for what is in `array[index]` now."""
         if (shadow := self._shadow(array)) is not None:
             came_home(array)
             shadow[index] = as_bits(array)[index]
 
-    def check(self, array: Array, index: Any = ...) -> None:
+    def check(self, array: NDArray[Any], index: Any = ...) -> None:
         if (shadow := self._shadow(array)) is None:
             return
         if came_home(array):
@@ -102,7 +99,7 @@ class Watch:
             if not np.all(shadow[index] == as_bits(array)[index]):
                 self.on_write(array)
 
-    def refreshed(self, array: Array) -> None:
+    def refreshed(self, array: NDArray[Any]) -> None:
         """Its memory has just come from a device."""
         self.note(owner := outermost(array))
         if self.checksums:
