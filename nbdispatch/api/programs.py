@@ -160,10 +160,9 @@ class Recording:
                 "see `%dispatch info` or `nbdispatch --info`"
             )
         from nbdispatch.runtime.recording.recorder import Recorder, Recorders
-        from nbdispatch.runtime.user_code import is_users
 
         scopes.publish()
-        self.recorder, self.outer = Recorder(is_users, _is_plain, self.keep_inputs), scopes.recording.get()
+        self.recorder, self.outer = Recorder(_is_plain, self.keep_inputs), scopes.recording.get()
         scopes.recording.set(Recorders(*(self.outer.members if self.outer else ()), self.recorder))
         hooks.count_recordings(1)
 
