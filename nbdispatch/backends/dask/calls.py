@@ -11,7 +11,7 @@ from nbdispatch.backends.dask.as_written import AsWritten
 from nbdispatch.backends.dask.large import is_large, is_own
 from nbdispatch.backends.dask.rehearsals import broadcast_shape, in_miniature
 from nbdispatch.backends.dask.routines import elementwise, products
-from nbdispatch.ops import loops, registry
+from nbdispatch.ops import loops
 from nbdispatch.ops.op import Kind, Op
 
 _NOT_TAKEN = "Dask does not take this op on arrays that fit in memory"
@@ -62,7 +62,7 @@ def _elementwise(call: Call, as_written: AsWritten) -> Any:
 def _outer(call: Call, as_written: AsWritten) -> Any:
     left, right = _two_arrays(call)
     _take_if(left.ndim == right.ndim == 1)
-    op = registry.find(call.op.name.rpartition(".")[0] or "multiply")
+    op = tables.ufunc_of_outer(call.op)
     formula = elementwise.fused(op, (len(left), len(right)), (left[:, None], right))
     _take_if(formula and not results.fits(formula.value))
     assert formula is not None
@@ -84,7 +84,7 @@ def _statistic(call: Call, as_written: AsWritten) -> Any:
     """Of an array in memory or a memory map, for which NumPy might make temporaries of its size."""
     args, options = call.arguments or ((), {})
     _take_if(0 < len(args) <= 2 and _is_numeric_array(args[0]) and not results.fits(args[0]))
-    _take_if(options.keys() <= {"axis", "keepdims", "ddof"})
+    _take_if(options.keys() <= tables.STATISTICS_OPTIONS)
     _take_if(np.ndim(in_miniature(as_written)) < 2 or args[0].flags.c_contiguous)  # NumPy keeps the order
     array = large.of_dask(results.chunked(formulas.leaf(args[0])))  # no copy, since all is computed now
     return large.computed(call.op.function(array, *args[1:], **options))
@@ -101,9 +101,7 @@ def _store_of_own(call: Call, as_written: AsWritten) -> Any:
 
 
 _OF_NDARRAYS: dict[str, Callable[[Call, AsWritten], Any]] = {
-    "matmul": _product,
-    "dot": _product,
-    "outer": _outer,
+    **dict.fromkeys(tables.PRODUCTS, _product),
     **dict.fromkeys(tables.STATISTICS, _statistic),
     **dict.fromkeys(tables.CREATIONS, lambda call, as_written: creation.create(call)),
 }
@@ -167,5 +165,5 @@ def run(threads: int | None, call: Call) -> Any:
             return protocols.each(lambda x: x if id(x) in given else large.settled(x), result)
         if any(map(is_own, operands)):
             return _store_of_own(call, as_written)
-        otherwise = _outer if name.endswith(".outer") else _elementwise
+        otherwise = _outer if tables.ufunc_of_outer(call.op) else _elementwise
         return _OF_NDARRAYS.get(name, otherwise)(call, as_written)

@@ -3,6 +3,8 @@
 import copy
 import os
 import pickle
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -204,6 +206,42 @@ def test_inputs_too_large_to_copy_are_read_at_once(monkeypatch):
     monkeypatch.setattr(memory, "allowance", lambda: 100)
     ours, _ = assert_agrees(LARGE + "a[:] = 0; m = d.sum()")
     assert not any("input" in name for name in ours["d"].dask.layers)
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["interp(d, t, t)", "digitize(d, t)", "polyval(t, d)", "searchsorted(t, d)", "isin(d // 0.5 / 2, t)"],
+)
+def test_a_later_write_to_a_list_does_not_change_a_result(call, no_loading):
+    memory.set_largest_result(100)
+    source = f"{LARGE}\nt = [0.0, 0.5]; r = np.{call}; t[1] = 0.1"
+    plain, ours = {"np": np, **inputs()}, on_dask(source, inputs())["r"]
+    exec(source, plain)
+    assert is_chunked(ours)
+    assert_close(ours, plain["r"], largest=100)
+
+
+def test_padding_keeps_the_sign_of_zero(no_loading):
+    assert_agrees(f"{LARGE}\nr = np.signbit(np.pad(d, 1, constant_values=-0.0))", ops=["pad"])
+
+
+def test_the_quantiles_0_and_1_of_large_integers_are_not_rounded(no_loading):
+    assert_agrees("n = (k[:, None] + k) * 2**55 + 1; r = np.quantile(n, [0, 1])", ops=["quantile"])
+
+
+@pytest.mark.parametrize(
+    "call", ["fft.fftn(d, axes=(0, 0))", "fft.fftshift(d, (1, 1))", "linalg.outer(a, b)"]
+)
+def test_rare_forms_give_numpys_answer(call):
+    assert_agrees(f"{LARGE}\nr = np.{call}")
+
+
+def test_a_pickle_is_a_large_result_in_a_new_process():
+    script = "import pickle, sys; d = pickle.load(sys.stdin.buffer); d[0] = 1; print(float((d * 2).sum()))"
+    ours, plain = assert_agrees(LARGE)
+    printed = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps(ours["d"]))
+    plain["d"][0] = 1
+    assert float(printed) == pytest.approx(2 * plain["d"].sum())
 
 
 def test_a_large_result_is_a_dask_array():

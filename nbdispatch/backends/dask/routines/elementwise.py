@@ -200,13 +200,18 @@ def _with_piece(call: AsWritten, piece: Any) -> Any:
     return call.converted(lambda operand: piece if isinstance(operand, _Piece) else operand)()
 
 
+def _copied(operand: Any) -> Any:
+    """The tasks run later, and must not see what is written meanwhile to an array or to a list."""
+    return np.array(large.computed(operand)) if is_array(operand) or np.ndim(operand) else operand
+
+
 def of_one(function: Callable[..., Any], position: int, *args: Any, **kwargs: Any) -> Any:
     """Only the argument at `position` is cut into chunks. The rest, such as a table, go whole to each."""
     require(len(args) > position and large.is_large(array := args[position]))
     args = (*args[:position], _Piece(0, False), *args[position + 1 :])
     call = AsWritten.of(function, *args, **kwargs)
     require(all(map(results.fits, filter(is_array, call.operands))))
-    call = call.converted(lambda operand: np.array(large.computed(operand)) if is_array(operand) else operand)
+    call = call.converted(_copied)
     result = _apply(AsWritten.of(partial(_with_piece, call), array))
     return large.copied(result, large.in_c_order(array))
 

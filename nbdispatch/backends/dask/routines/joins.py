@@ -64,7 +64,7 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
 
 
 def _shift(sign: int, x: Any, axes: Any = None) -> Any:
-    axes = range(x.ndim) if axes is None else normalize_axis_tuple(axes, x.ndim)
+    axes = range(x.ndim) if axes is None else normalize_axis_tuple(axes, x.ndim, allow_duplicate=True)
     return _roll(x, [sign * (x.shape[axis] // 2) for axis in axes], tuple(axes))
 
 
@@ -111,7 +111,8 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values:
     widths = np.asarray(pad_width)
     require(widths.dtype.kind == "i" and widths.shape in ((), (1,), (2,), (array.ndim, 2)))
     require(widths.min() >= 0)
-    element = np.pad(np.zeros(1, array.dtype), 1, constant_values=constant_values or 0)[0]
+    constant = 0 if constant_values is None else constant_values
+    element = np.pad(np.zeros(1, array.dtype), 1, constant_values=constant)[0]
     for axis, pair in enumerate(np.broadcast_to(widths, (array.ndim, 2)).tolist()):
         parts = _margins(array, axis, pair, mode, element)
         parts.insert(bool(pair[0]), array)

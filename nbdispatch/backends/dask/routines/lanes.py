@@ -45,8 +45,9 @@ def _transform(function: Any, a: Any, n: int | None = None, axis: int = -1, norm
 def _transform_all(last: Any, default: Any, a: Any, s: None = None, axes: Any = ..., norm: Any = None) -> Any:
     """`last` is for the last of the axes."""
     axes = default if axes is ... else axes
-    *others, final = normalize_axis_tuple(range(a.ndim) if axes is None else axes, a.ndim)
-    require(s is None)
+    axes = range(a.ndim) if axes is None else axes
+    *others, final = normalize_axis_tuple(axes, a.ndim, allow_duplicate=True)
+    require(s is None and len({*others, final}) == len(others) + 1)  # no axis twice
     other = np.fft.fft if last in (np.fft.fft, np.fft.rfft) else np.fft.ifft
     steps = [(last, final), *((other, axis) for axis in reversed(others))]
     for function, axis in reversed(steps) if last is np.fft.irfft else steps:

@@ -66,7 +66,7 @@ def _of_whole(a: Any, fractions: NDArray[Any] | None, skips_nan: bool) -> Any:
         return np.full(() if fractions is None else fractions.shape, np.nan)
     if fractions is None:
         return np.median(_ranked(a, np.arange((count - 1) // 2, count // 2 + 1)))
-    places = (count - 1) * fractions.ravel()
+    places = (count - 1) * (fractions if fractions.dtype.kind == "f" else fractions.astype(np.intp)).ravel()
     below = np.minimum(np.floor(places).astype(np.intp), count - 1)
     pairs = _ranked(a, np.stack([below, np.minimum(below + 1, count - 1)], axis=1))
     return np.reshape(list(map(np.quantile, pairs, np.clip(places - below, 0, 1))), fractions.shape)
@@ -111,7 +111,8 @@ def _quantile(
 ) -> Any:
     q = large.computed(q)
     q = q if np.isscalar(q) else np.array(q)
-    fractions = np.asarray(q) / (100 if name.endswith("percentile") else 1)
+    # Whole numbers stay whole, and so pick an element: interpolation would round a large integer.
+    fractions = np.asarray(q) / 100 if name.endswith("percentile") else np.asarray(q)
     function = partial(getattr(np, name), q=q, method=method)
     return _statistic(function, fractions, method == "linear", name.startswith("nan"), a, axis, keepdims)
 
