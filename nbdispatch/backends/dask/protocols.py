@@ -227,3 +227,6 @@ class LargeResult(large.LargeBase):
 
     def rechunk(self, *args: Any, **kwargs: Any) -> Any:
         return from_dask(large.plain(self).rechunk(*args, **kwargs), [self], self._view.in_c_order)
+
+
+LargeResult.__name__ = "Array"  # users see the name that Dask's own arrays have
