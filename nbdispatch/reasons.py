@@ -54,15 +54,13 @@ class Reason:
 class Refusal(Exception):
     """A backend leaves this work to the policy's next one, and has written nothing."""
 
-    def __init__(self, reason: Any) -> None:
+    def __init__(self, reason: Reason) -> None:
         super().__init__(reason)
-        self.reason: Reason = OTHER(reason) if isinstance(reason, str) else reason
+        self.reason = reason
 
 
 _filled: WeakValueDictionary[tuple[str, str], Reason] = WeakValueDictionary()
 CHOICE, FALLBACK, COPY, NOTE, LINE_NOTE, VERDICT, ALARM = ReasonKind
-
-OTHER = Reason(FALLBACK, "{}")
 
 # What a policy or the user chose
 RULE = Reason(CHOICE, "{}", numpy_only=True)
@@ -153,10 +151,49 @@ FAILED = Reason(FALLBACK, "{} failed with {}")
 LEARNED = Reason(FALLBACK, "learned rule: {}", "nd.rules.clear() gives the backend another try.")
 WRONG_RESULT = Reason(FALLBACK, "{} gave another type, shape or dtype than NumPy would")
 FLOAT_ERROR = Reason(FALLBACK, "the {} met a floating-point error, which NumPy reports")
+SHARED_ELEMENTS = Reason(FALLBACK, "elements of the target share memory")
+BAD_CAST = Reason(FALLBACK, "a float does not fit the integer type it is cast to")
+BAD_INDEX = Reason(FALLBACK, "an index is out of range")
+BAD_VALUES = Reason(FALLBACK, "NumPy raises an error for these values")
+NUMPY_WARNS = Reason(FALLBACK, "NumPy warns about this call")
 
-# Any device
+# The fused engine
+NOT_PLAINEST = Reason(
+    FALLBACK, "the fused engine takes this op only in its plainest form, on arrays in C order"
+)
+SCATTERED_AXES = Reason(FALLBACK, "the reduced axes are not one stretch of memory")
+HALF_REDUCTION = Reason(FALLBACK, "NumPy reduces float16 in a precision of its own")
+COMPLEX_NANS = Reason(FALLBACK, "the order of complex NaNs is NumPy's to pick")
+GAPS = Reason(FALLBACK, "NumPy's order of reduction over gaps in memory depends on its buffers")
+UNKNOWN_ORDER = Reason(FALLBACK, "this NumPy sums in an order that the engine does not know")
+LOOP_DIFFERS = Reason(FALLBACK, "this NumPy's loop for the op does not behave as the engine expects")
+PRIVATE_LOOP = Reason(FALLBACK, "this NumPy keeps the op's loop private")
+NO_CAST = Reason(FALLBACK, "the fused engine has no loop for this cast")
+TOO_LONG = Reason(FALLBACK, "the expression is too long for one kernel")
+EITHER_ZERO = Reason(FALLBACK, "the result is 0.0 or -0.0 depending on the order of comparisons")
+OVERLAP = Reason(FALLBACK, "the target overlaps an operand, which makes NumPy pick another loop")
+
+# Dask
+FITS = Reason(FALLBACK, "Dask does not take this op on arrays that fit in memory")
+USERS_DASK_ARRAY = Reason(FALLBACK, "an operand is a Dask array of your own, so the op runs as written")
+NOT_ON_DASK = Reason(FALLBACK, "the op is not on Dask's list")
+
+# Devices
 NO_GPU = Reason(FALLBACK, "there is no usable GPU", _SEE_INFO, numpy_only=True)
 NOT_ON_GPU = Reason(FALLBACK, "the op is not on the GPU's allow-list")
+EMPTY = Reason(FALLBACK, "an array is empty")
+UNALIGNED = Reason(FALLBACK, "an array is not aligned")
+NO_ARRAY = Reason(FALLBACK, "no operand is an array")
+NEGATIVE_POWER = Reason(FALLBACK, "an integer is raised to a negative power")
+NOT_FINITE = Reason(FALLBACK, "a complex function gives a result that is not finite")
+HALF_TOTAL = Reason(FALLBACK, "float16 totals depend too much on the order of their terms")
+OTHER_AXES = Reason(FALLBACK, "CuPy's result has other axes than NumPy's")
+OTHER_LAYOUT = Reason(FALLBACK, "NumPy lays this result out in a way that the GPU does not")
+VIEW = Reason(FALLBACK, "NumPy answers this with a view")
+GPU_DTYPE = Reason(FALLBACK, "the GPU has no such dtype")
+GPU_LACKS = Reason(FALLBACK, "the GPU does not take {}")
+NO_GPU_KERNEL = Reason(FALLBACK, "{} has no GPU kernel for {}")
+GPU_CONDITION = Reason(FALLBACK, "{}")  # in the words of the op's row in the allow-list
 OUT_OF_MEMORY = Reason(
     FALLBACK, "the device is out of memory", "Use float32, or smaller batches.", numpy_only=True
 )

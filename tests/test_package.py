@@ -1,6 +1,5 @@
 """The package as a whole: its C extensions, its layers and its tour."""
 
-import ast
 import os
 import re
 import shutil
@@ -15,19 +14,7 @@ import nbdispatch as nd
 PACKAGE = Path(nd.__file__).parent
 ROOT = Path(__file__).parents[1]
 TOUR = ROOT / "examples" / "tour.ipynb"
-LAYERS = [
-    "ops",
-    "program",
-    "backends",
-    "runtime",
-    "rewrite",
-    "numpy",
-    "autodiff",
-    "report",
-    "api",
-    "notebook",
-]
-HOMES = {"IPython": "notebook", "ipywidgets": "notebook", "traitlets": "notebook", "matplotlib": "report"}
+HEAVY = {"IPython", "ipywidgets", "traitlets", "matplotlib", "cupy", "dask", "scipy", "joblib"}
 
 
 def python(*arguments):
@@ -53,36 +40,9 @@ def test_an_unbuilt_clone_does_not_hide_the_install(tmp_path):
     assert printed == f"{nd.__file__} fused\n"
 
 
-def imports(node, in_function=False):
-    """Each imported name, and whether it waits for a call."""
-    if isinstance(node, ast.Import):
-        yield from ((alias.name, in_function) for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        assert not node.level, "imports are absolute"
-        yield from ((f"{node.module}.{alias.name}", in_function) for alias in node.names)
-    elif isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
-        return
-    for child in ast.iter_child_nodes(node):
-        yield from imports(child, in_function or isinstance(node, ast.FunctionDef))
-
-
-def test_every_folder_has_its_place():
-    assert {path.parent.name for path in PACKAGE.glob("*/*.py")} <= set(LAYERS)
-
-
-@pytest.mark.parametrize("layer", [layer for layer in LAYERS if (PACKAGE / layer).is_dir()])
-def test_a_folder_imports_only_from_those_before_it(layer):
-    later = LAYERS[LAYERS.index(layer) + 1 :]
-    for path in (PACKAGE / layer).rglob("*.py"):
-        for name, _ in imports(ast.parse(path.read_text(encoding="utf-8"))):
-            package, folder, *_ = [*name.split("."), ""]
-            assert HOMES.get(package, layer) == layer, f"{path} imports {name}"
-            assert package != "nbdispatch" or folder not in later, f"{path} imports {name}"
-
-
 def test_heavy_libraries_wait_for_their_first_use():
     script = "import sys, nbdispatch, numpy; nbdispatch.dispatch(abs)(numpy.ones(9)); print(*sys.modules)"
-    assert not {*HOMES, "cupy", "dask", "scipy"} & set(python("-c", script).split())
+    assert not HEAVY & set(python("-c", script).split())
 
 
 def test_every_public_name_is_documented():

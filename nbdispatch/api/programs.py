@@ -23,7 +23,6 @@ from nbdispatch.runtime.device import residency
 from nbdispatch.runtime.native import MISSING, hooks
 from nbdispatch.runtime.recording.composites import CompositeCall
 from nbdispatch.runtime.recording.replay import Replay
-from nbdispatch.runtime.user_code import is_users
 
 
 def make_hook(kind: str, place: Place, **details: Any) -> Any:
@@ -157,7 +156,7 @@ class Recording:
         from nbdispatch.runtime.recording.recorder import Recorder, Recorders
 
         scopes.publish()
-        self.recorder, self.outer = Recorder(is_users, _is_plain, self.keep_inputs), scopes.recording.get()
+        self.recorder, self.outer = Recorder(_is_plain, self.keep_inputs), scopes.recording.get()
         scopes.recording.set(Recorders(*(self.outer.members if self.outer else ()), self.recorder))
         hooks.count_recordings(1)
 

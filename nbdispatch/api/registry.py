@@ -88,7 +88,7 @@ class OpInfo:
             groups.setdefault(self.parameters(backend), []).append(backend)
         everything = tuple(self.signature.parameters)
         return [
-            f"{', '.join(backends)} ({'all' if parameters == everything else ', '.join(parameters)})"
+            f"{', '.join(backends)} ({'all' if parameters == everything else ', '.join(parameters) or 'on large results'})"
             for parameters, backends in groups.items()
         ]
 

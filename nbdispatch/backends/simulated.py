@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nbdispatch import reasons
 from nbdispatch.backends.base import Launch
 from nbdispatch.backends.cupy import checks, plans
 from nbdispatch.backends.cupy.allow_listed import AllowListed
@@ -62,9 +63,9 @@ def _call_quietly(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any
         with np.errstate(**modes):
             return op.function(*args, **kwargs)
     except FloatingPointError:
-        raise Refusal("NumPy gives a floating-point warning here") from None
+        raise Refusal(reasons.FLOAT_ERROR("op")) from None
     except (ValueError, IndexError, ZeroDivisionError) as error:
-        raise Refusal(plans.REJECTED) from error
+        raise Refusal(reasons.BAD_VALUES) from error
 
 
 class SimulatedDevice(AllowListed):
@@ -153,7 +154,7 @@ class SimulatedDevice(AllowListed):
         if not isinstance(result, np.ndarray):
             return result
         if not result.size:
-            raise Refusal(plans.EMPTY)
+            raise Refusal(reasons.EMPTY)
         dense_order(result)
         return self._adopt(result)
 

@@ -127,7 +127,7 @@ def test_an_op_agrees_with_numpy_on_each_backend_that_claims_it(name, monkeypatc
     op = nd.registry[name]
     if not op._op.kernel_parameters:  # Dask takes such an op only when an array is too large for memory
         monkeypatch.setattr(memory, "_chosen", 16)
-    for backend in set(op.backends) - NOT_HERE:
+    for backend in filter(op.parameters, set(op.backends) - NOT_HERE):
         for call in cases()[name]:
             wanted, wanted_args = run(call.op.function, call)
             got, args = run(op, call, backend=backend)
@@ -149,7 +149,7 @@ def test_an_op_agrees_with_numpy_on_each_backend_that_claims_it(name, monkeypatc
 @pytest.mark.parametrize("backend", sorted({"fused", "simulated", "dask"} - NOT_HERE))
 def test_no_op_runs_on_a_backend_that_does_not_claim_it(backend, monkeypatch):
     monkeypatch.setattr(memory, "_chosen", 16)
-    unclaimed = [name for name in cases() if backend not in nd.registry[name].backends]
+    unclaimed = [name for name in cases() if not nd.registry[name].parameters(backend)]
     for name in unclaimed:
         for call in cases()[name]:
             run(nd.registry[name], call, backend=backend)

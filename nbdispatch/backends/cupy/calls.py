@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.backends.cupy import plans
 from nbdispatch.backends.cupy.allowed import Permit
 from nbdispatch.backends.cupy.context import Context
@@ -57,9 +58,9 @@ def _conform(device: Device, context: Context, taken: set[int], outcome: Outcome
     if isinstance(outcome, ScalarOutcome):
         return outcome.type(result.get()[()] if is_array(result) else result)
     if not result.size:
-        raise Refusal(plans.EMPTY)
+        raise Refusal(reasons.EMPTY)
     if result.ndim != len(outcome.order):
-        raise Refusal("CuPy's result has other axes than NumPy's")
+        raise Refusal(reasons.OTHER_AXES)
     wanted, found = outcome.value(result.shape), Value.of(result)
     memory = result.data.mem
     # CuPy may answer with a view of an argument, of another result or of a much larger temporary.
@@ -83,7 +84,7 @@ def perform(
             return plan.outcomes.type(results[0])
         return None if plan.op.writes_first else results[0] if len(results) == 1 else tuple(results)
     if any(array.data.ptr % array.dtype.itemsize for array in arrays):
-        raise Refusal("an array is not aligned")
+        raise Refusal(reasons.UNALIGNED)
     given = _as_arrays(device, row, given)
     # By default a solver that fails returns garbage and says nothing.
     solves = name.startswith("linalg.")
@@ -97,6 +98,6 @@ def perform(
                 args, kwargs = split(row, given)
                 result = routine(name)(*args, **kwargs)
     except (ValueError, ZeroDivisionError) as error:
-        raise Refusal(plans.REJECTED) from error
+        raise Refusal(reasons.BAD_VALUES) from error
     taken = {array.data.mem.ptr for array in arrays}
     return map_results(functools.partial(_conform, device, context, taken), plan.outcomes, result)

@@ -5,16 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.backends.cupy import formulas
 from nbdispatch.backends.interpret import values_of
 from nbdispatch.ops.registry import of_ufunc
 from nbdispatch.program.ir import DType, Kernel
 from nbdispatch.program.layout import may_overlap_itself
-from nbdispatch.reasons import Refusal
-
-CAST = "a float does not fit the integer type it is cast to"
-EXPONENT = "an integer is raised to a negative power"
-NOT_FINITE = "a complex function gives a result that is not finite"
+from nbdispatch.reasons import Reason, Refusal
 
 # A launch may carry 4,096 bytes of arguments.
 _MOST_ARGUMENTS = 480
@@ -23,7 +20,7 @@ _MOST_ARGUMENTS = 480
 class Condition(NamedTuple):
     """Something that must hold of a value for the GPU's answer to be NumPy's."""
 
-    reason: str
+    reason: Reason
     number: int
     dtype: DType
 
@@ -34,13 +31,13 @@ def check_kernel(kernel: Kernel) -> None:
     if not formulas.DTYPES.issuperset(dtypes) or (
         kernel.target and kernel.target.dtype not in formulas.DTYPES
     ):
-        raise Refusal("the GPU has no such dtype")
+        raise Refusal(reasons.GPU_DTYPE)
     if kernel.target and may_overlap_itself(kernel.target):
-        raise Refusal("the target's elements share memory")
+        raise Refusal(reasons.SHARED_ELEMENTS)
     if (len(kernel.inputs) + 2) * (len(kernel.shape) + 2) > _MOST_ARGUMENTS:
-        raise Refusal("too many operands for one GPU kernel")
+        raise Refusal(reasons.TOO_LONG)
     if kernel.root.op.name == "mean" and kernel.root.dtypes[0].kind not in "fc":
-        raise Refusal("a mean is taken in an integer type")
+        raise Refusal(reasons.GPU_LACKS("a mean in an integer type"))
     for _, source, to in _casts(kernel):
         formulas.cast("", source, to)
     for instruction in kernel.instructions:
@@ -63,14 +60,16 @@ def _casts(kernel: Kernel) -> Iterator[tuple[int, DType, DType]]:
 
 def conditions(kernel: Kernel) -> list[Condition]:
     found = [
-        Condition(CAST, n, to) for n, source, to in _casts(kernel) if source.kind == "f" and to.kind in "iu"
+        Condition(reasons.BAD_CAST, n, to)
+        for n, source, to in _casts(kernel)
+        if source.kind == "f" and to.kind in "iu"
     ]
     for number, instruction in enumerate(kernel.instructions, len(kernel.inputs)):
         ufunc, dtype = instruction.ufunc, instruction.dtypes[0]
         if ufunc is np.power and dtype.kind == "i" and kernel.value(instruction.args[1]).dtype.kind != "b":
-            found.append(Condition(EXPONENT, instruction.args[1], dtype))
+            found.append(Condition(reasons.NEGATIVE_POWER, instruction.args[1], dtype))
         if ufunc and of_ufunc(ufunc).cuda_finite and dtype.kind == "c":
-            found.append(Condition(NOT_FINITE, number, dtype))
+            found.append(Condition(reasons.NOT_FINITE, number, dtype))
     return found
 
 
@@ -80,17 +79,17 @@ def is_on_host(kernel: Kernel, condition: Condition) -> bool:
 
 
 def holds(condition: Condition, value: Any) -> bool:
-    if condition.reason == EXPONENT:
+    if condition.reason is reasons.NEGATIVE_POWER:
         return bool(np.asarray(value).astype(condition.dtype, copy=False).min() >= 0)
-    if condition.reason == NOT_FINITE:
+    if condition.reason is reasons.NOT_FINITE:
         return bool(np.isfinite(value).all())
     low, past_high = formulas.integer_range(condition.dtype)
     return bool(np.trunc(float(np.min(value))) >= low and float(np.max(value)) < past_high)
 
 
-def reason_for(failed: Sequence[Condition]) -> str:
+def reason_for(failed: Sequence[Condition]) -> Reason:
     """A kernel has one flag for all its conditions, so it cannot tell which of them failed."""
-    return ", or ".join(dict.fromkeys(condition.reason for condition in failed))
+    return reasons.GPU_CONDITION(", or ".join(dict.fromkeys(condition.reason.text for condition in failed)))
 
 
 def check_values(kernel: Kernel, wanted: Sequence[Condition], inputs: Sequence[Any]) -> None:
@@ -114,4 +113,4 @@ def check_scalars(wanted: Sequence[Condition], inputs: Sequence[Any]) -> None:
 
 def check_errstate() -> None:
     if not {"ignore", "warn"}.issuperset(np.geterr().values()):
-        raise Refusal("errstate asks for floating-point errors, which a GPU does not report")
+        raise Refusal(reasons.ERRSTATE)

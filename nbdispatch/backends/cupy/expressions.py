@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from nbdispatch import reasons
 from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.op import Kind, Op, Pairs
 from nbdispatch.ops.registry import of_ufunc, registry
@@ -46,7 +47,7 @@ class Slot(Expression):
         items = index if isinstance(index, tuple) else (index,)
         view = outline[items if any(item is ... for item in items) else (*items, ...)]
         if not view.size:
-            raise Refusal("an array is empty")
+            raise Refusal(reasons.EMPTY)
         offset = self.offset + view.ctypes.data - outline.ctypes.data
         return replace(self, shape=view.shape, strides=view.strides, offset=offset)
 
@@ -94,7 +95,7 @@ def convert(scalar: Any, dtype: DType) -> Any:
         with np.errstate(all="raise"):
             return np.array(scalar, dtype)[()]
     except (ArithmeticError, TypeError, ValueError):
-        raise Refusal("a scalar does not fit the array's dtype") from None
+        raise Refusal(reasons.SCALAR_DOES_NOT_FIT) from None
 
 
 def apply(ufunc: np.ufunc, *args: Any, dtype: Any = None) -> Operation:

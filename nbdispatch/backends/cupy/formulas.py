@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.ops.op import CudaByKind, Op
 from nbdispatch.ops.registry import of_ufunc
 from nbdispatch.program.ir import DType
@@ -24,11 +25,11 @@ def working(dtype: DType) -> DType:
 
 def _look_up(op: Op, formula: CudaByKind | None, dtype: DType) -> str:
     if formula is None:
-        raise Refusal(f"{op.name} has no GPU kernel")
+        raise Refusal(reasons.NO_GPU_KERNEL(op.name, "any dtype"))
     for kinds, text in formula.items():
         if dtype.kind in kinds and (op.cuda_float16 or dtype != np.float16):
             return text
-    raise Refusal(f"{op.name} has no GPU kernel for {dtype.name}")
+    raise Refusal(reasons.NO_GPU_KERNEL(op.name, dtype.name))
 
 
 def apply(ufunc: np.ufunc, args: list[str], dtypes: tuple[DType, ...]) -> str:
@@ -50,7 +51,7 @@ def apply(ufunc: np.ufunc, args: list[str], dtypes: tuple[DType, ...]) -> str:
 def identity(ufunc: np.ufunc, dtype: DType) -> str:
     """What a reduction starts from. In a row, `{high}` stands for the largest integer."""
     if dtype == np.float16 and ufunc in (np.add, np.multiply):
-        raise Refusal("float16 totals depend too much on the order of their terms")
+        raise Refusal(reasons.HALF_TOTAL)
     op = of_ufunc(ufunc)
     text = _look_up(op, op.cuda_identity, dtype).format(high=np.iinfo(dtype).max if dtype.kind in "iu" else 0)
     return c_type(working(dtype)) + (text if dtype.kind == "c" else f"({text})")
@@ -69,7 +70,7 @@ def cast(text: str, source: DType, to: DType) -> str:
     if to.kind == "b":
         return f"nd::truth({text})"
     if source.kind == "c" and to.kind != "c":
-        raise Refusal("a cast that discards imaginary parts")
+        raise Refusal(reasons.CAST_WARNS)
     if to.kind == "c" and source.kind != "c":
         return f"nd::to_complex({cast(text, source, np.finfo(to).dtype)})"
     if to == np.float16:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.program.ir import Shape
 from nbdispatch.reasons import Refusal
 
@@ -34,7 +35,7 @@ def with_lengths(shape: Shape, index: Any) -> Iterator[tuple[Any, Shape]]:
     items = items_of(index)
     counts = [0 if item is None or item is ... else item.ndim if is_mask(item) else 1 for item in items]
     if sum(counts) > len(shape) or sum(item is ... for item in items) > 1:
-        raise Refusal("the index does not fit the array")
+        raise Refusal(reasons.BAD_INDEX)
     axis = 0
     for item, count in zip(items, counts, strict=True):
         used = len(shape) - sum(counts) if item is ... else count
@@ -48,10 +49,10 @@ def for_rehearsal(given: Given) -> Given:
     for item, lengths in with_lengths(array.shape, given["index"]):
         if isinstance(item, int | np.integer) and not isinstance(item, bool):
             if not -lengths[0] <= item < lengths[0]:
-                raise Refusal("an index is out of range")
+                raise Refusal(reasons.BAD_INDEX)
             item = 0
         elif not (is_array(item) or isinstance(item, slice) or item is None or item is ...):
-            raise Refusal("the GPU does not take this kind of index")
+            raise Refusal(reasons.GPU_LACKS("this kind of index"))
         slices += [item] if isinstance(item, slice) else [slice(None)] * len(lengths)
         rest.append(slice(None) if isinstance(item, slice) else item)
     changed = given | {"array": array[tuple(slices)], "index": tuple(rest)}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nbdispatch import reasons
 from nbdispatch.backends.cupy import checks, formulas, rehearsal
 from nbdispatch.backends.cupy.allowed import ROWS, Permit
 from nbdispatch.backends.cupy.expressions import BoundKernel, Slot, Store, lower
@@ -17,15 +18,12 @@ from nbdispatch.backends.cupy.signatures import gpu_signature
 from nbdispatch.backends.device import Device, DeviceArray
 from nbdispatch.ops.op import Op
 from nbdispatch.program.ir import Value
-from nbdispatch.reasons import Refusal
-
-EMPTY = "an array is empty"
-REJECTED = "NumPy raises an error for these values"
+from nbdispatch.reasons import Reason, Refusal
 
 _LONGEST_LIST = 1024
 _MOST_PLANS = 2048
 _NUMBERS = (bool, int, float, complex, np.bool_, np.number)
-_plans: dict[Any, "CallPlan | str"] = {}
+_plans: dict[Any, "CallPlan | Reason"] = {}
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class CallPlan:
     def check(self, library: Any, given: Given) -> None:
         for guard in self.guards:
             if not guard.test(library, given):
-                raise Refusal(guard.reason)
+                raise Refusal(reasons.GPU_CONDITION(guard.reason))
 
 
 def substitute(thing: Any, change: Callable[[Any], Any]) -> Any:
@@ -73,7 +71,7 @@ def _key(thing: Any, arrays: list[DeviceArray]) -> Any:
     if isinstance(thing, list | tuple) and len(thing) <= _LONGEST_LIST:
         return type(thing), *(_key(item, arrays) for item in thing)
     if isinstance(thing, np.ndarray) or not is_array(thing):
-        raise Refusal("an argument is neither an array, a number nor a short list")
+        raise Refusal(reasons.GPU_LACKS("what is neither an array, a number nor a short list"))
     arrays.append(thing)
     return thing.dtype, thing.shape, thing.strides
 
@@ -86,11 +84,11 @@ def _plan_for(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[C
         try:
             plan = _make_plan(op, tuple(args), dict(kwargs))
         except Refusal as refusal:
-            plan = str(refusal)
+            plan = refusal.reason
         if len(_plans) >= _MOST_PLANS:
             _plans.clear()
         _plans[key] = plan
-    if isinstance(plan, str):
+    if isinstance(plan, Reason):
         raise Refusal(plan)
     return plan, arrays
 
@@ -128,11 +126,11 @@ class _Slots:
 
     def add(self, array: Any) -> Slot:
         if array.dtype not in formulas.DTYPES:
-            raise Refusal("the GPU has no such dtype")
+            raise Refusal(reasons.GPU_DTYPE)
         if not array.shape or not array.nbytes:
-            raise Refusal(EMPTY if array.shape else "an operand is an array with no axes")
+            raise Refusal(reasons.EMPTY if array.shape else reasons.GPU_LACKS("an array with no axes"))
         if any(stride % array.dtype.itemsize for stride in array.strides):
-            raise Refusal("an array is not aligned")
+            raise Refusal(reasons.UNALIGNED)
         self.count += 1
         return Slot(array.dtype, array.shape, array.strides, self.count - 1)
 
@@ -161,9 +159,9 @@ def _by_name(op: Op, row: Permit, bound: inspect.BoundArguments) -> Given:
             given[name] = value
     for name, value in given.items():
         if name not in row.operand_names + row.options.split():
-            raise Refusal(f"the GPU does not take the {name} argument of {op.name}")
+            raise Refusal(reasons.GPU_LACKS(f"the {name} argument of {op.name}"))
         if name not in row.operand_names and _arrays_in(value):
-            raise Refusal(f"the GPU does not take an array as the {name} argument of {op.name}")
+            raise Refusal(reasons.GPU_LACKS(f"an array as the {name} argument of {op.name}"))
     return given
 
 
@@ -173,13 +171,13 @@ def _check_operands(op: Op, row: Permit, given: Given) -> None:
             continue
         for item in given[name] if isinstance(given[name], list | tuple) else [given[name]]:
             if is_array(item) and item.dtype.char not in row.dtypes:
-                raise Refusal(f"the GPU does not take {item.dtype.name} in {op.name}")
+                raise Refusal(reasons.GPU_LACKS(f"{item.dtype.name} in {op.name}"))
             if not is_array(item) and np.asarray(item).dtype not in formulas.DTYPES and name != "operands":
-                raise Refusal("an operand is neither an array nor a number")
+                raise Refusal(reasons.NOT_PLAIN)
             if isinstance(item, complex | np.complexfloating) and "D" not in row.dtypes:
-                raise Refusal(f"the GPU does not take complex numbers in {op.name}")
+                raise Refusal(reasons.GPU_LACKS(f"complex numbers in {op.name}"))
     if row.operands and not row.lengths and not _arrays_in(given):
-        raise Refusal("no operand is an array")
+        raise Refusal(reasons.NO_ARRAY)
 
 
 def _rehearse(op: Op, row: Permit, bound: inspect.BoundArguments, given: Given) -> Any:
@@ -187,7 +185,7 @@ def _rehearse(op: Op, row: Permit, bound: inspect.BoundArguments, given: Given) 
     sizes = {name: np.asarray(given[name]) for name in row.lengths.split() if name in given}
     wanted = [length for size in sizes.values() for length in size.ravel().tolist()]
     if any(type(length) is not int or length < 1 for length in wanted):
-        raise Refusal("a length is not a positive integer")
+        raise Refusal(reasons.GPU_LACKS("a length that is not a positive integer"))
     lengths = rehearsal.shrink(wanted + [length for slot in _arrays_in(given) for length in slot.shape])
     for name, size in sizes.items():
         given[name] = tuple(lengths[n] for n in size.tolist()) if size.ndim else lengths[size.item()]
@@ -201,7 +199,7 @@ def _lower(row: Permit, given: Given, outcomes: Any) -> list[BoundKernel]:
     trees = row.lower(**given) if row.lower else None
     if trees is None:
         if row.lower and not row.routine:
-            raise Refusal("no operand is an array")
+            raise Refusal(reasons.NO_ARRAY)
         return []
     if isinstance(trees, Store):
         return [lower(trees.source, trees.target.value, trees.target)]
@@ -212,7 +210,7 @@ def _lower(row: Permit, given: Given, outcomes: Any) -> list[BoundKernel]:
 def _make_plan(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallPlan:
     row, slots = ROWS.get(op.name), _Slots()
     if row is None:
-        raise Refusal(f"{op.name} is not on the GPU's allow-list")
+        raise Refusal(reasons.NOT_ON_GPU)
     args, kwargs = substitute((args, kwargs), slots.add)
     try:
         bound = gpu_signature(op).bind(*args, **kwargs)
@@ -223,12 +221,12 @@ def _make_plan(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallPla
         _check_operands(op, row, given)
         for need in row.checks:
             if isinstance(need, Need) and not need.test(given):
-                raise Refusal(need.reason)
+                raise Refusal(reasons.GPU_CONDITION(need.reason))
         outcomes = _rehearse(op, row, bound, given)
         kernels = _lower(row, given, outcomes)
     except (TypeError, ValueError, LookupError, AttributeError):
         # Nothing has checked the arguments yet, so a need can meet a tuple where it expects an array.
-        raise Refusal(f"the GPU does not take these arguments of {op.name}") from None
+        raise Refusal(reasons.GPU_LACKS(f"these arguments of {op.name}")) from None
     for lowered in kernels:
         checks.check_kernel(lowered.kernel)
     rehearsal.map_results(_check_outcome, outcomes)
@@ -241,4 +239,4 @@ def _make_plan(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallPla
 
 def _check_outcome(outcome: rehearsal.Outcome) -> None:
     if outcome.dtype not in formulas.DTYPES:
-        raise Refusal("the GPU has no such dtype")
+        raise Refusal(reasons.GPU_DTYPE)

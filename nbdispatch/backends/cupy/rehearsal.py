@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nbdispatch import reasons
 from nbdispatch.backends.cupy import geometry
 from nbdispatch.program.ir import DType, Shape, Value
 from nbdispatch.program.layout import dense, stride_order
@@ -79,7 +80,7 @@ def dense_order(array: NDArray[Any]) -> Shape:
     # A flat result may be short here only because the stand-in's values are all the same.
     is_trivial = array.ndim == 1 and array.size < 2
     if not is_trivial and dense(array.dtype, array.shape, order).strides != array.strides:
-        raise Refusal("NumPy lays this result out in a way that the GPU does not")
+        raise Refusal(reasons.OTHER_LAYOUT)
     return tuple(order)
 
 
@@ -97,17 +98,17 @@ def rehearse(call: Callable[[], Any], stand_ins: list[NDArray[Any]]) -> Any:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="error"):
             result = call()
     except Warning:
-        raise Refusal("NumPy warns about this call") from None
+        raise Refusal(reasons.NUMPY_WARNS) from None
     except Exception:
-        raise Refusal("NumPy raises an error for this call") from None
+        raise Refusal(reasons.BAD_VALUES) from None
 
     def outcome(part: Any) -> Outcome:
         if not isinstance(part, np.ndarray):
             return ScalarOutcome(np.asarray(part).dtype, type(part))
         if any(np.may_share_memory(part, array) for array in stand_ins):
-            raise Refusal("NumPy answers this with a view")
+            raise Refusal(reasons.VIEW)
         if not part.ndim:
-            raise Refusal("the result is an array with no axes")
+            raise Refusal(reasons.GPU_LACKS("a result with no axes"))
         return ArrayOutcome(part.dtype, dense_order(part), not part.flags.owndata)
 
     return map_results(outcome, result)

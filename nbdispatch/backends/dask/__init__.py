@@ -43,9 +43,9 @@ class DaskBackend(Backend):
     def describe(self) -> str:
         from dask import __version__ as version
 
-        from nbdispatch.backends.dask import schedulers
+        from nbdispatch.backends.dask import cluster, schedulers
 
-        if client := schedulers.current_client():
+        if client := cluster.current_client():
             return f"Dask {version}, the cluster at {client.scheduler.address}"
         count = schedulers.find(self.threads).threads
         return f"Dask {version}, {count} local thread{'s' * (count != 1)}"
@@ -58,7 +58,9 @@ class DaskBackend(Backend):
         return cluster.dashboard_link()
 
     def parameters(self, op: Op, names: Names) -> Names | None:
-        return super().parameters(op, names) or tables.parameters(op, names)
+        """Empty for an op that it takes only on its own large results."""
+        taken = super().parameters(op, names) or tables.parameters(op, names)
+        return taken or (() if op.name in tables.OF_LARGE_RESULTS else None)
 
     def prepare_kernel(self, kernel: Kernel) -> Launch:
         from nbdispatch.backends.dask import kernels
@@ -71,9 +73,9 @@ class DaskBackend(Backend):
         return lambda *args, **kwargs: calls.run(self.threads, call)
 
     def chunked_types(self) -> tuple[type, ...]:
-        from nbdispatch.backends.dask import large
+        from nbdispatch.backends.dask import protocols
 
-        return large.Array, np.memmap
+        return protocols.LargeResult, np.memmap
 
     def owns(self, call: Call) -> bool:
         from nbdispatch.backends.dask import calls
@@ -83,4 +85,4 @@ class DaskBackend(Backend):
     def note_on(self, result: Any) -> Reason | None:
         from nbdispatch.backends.dask import large
 
-        return reasons.LARGE_RESULT(memory.largest_result()) if isinstance(result, large.Array) else None
+        return reasons.LARGE_RESULT(memory.largest_result()) if large.is_large(result) else None

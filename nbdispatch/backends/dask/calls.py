@@ -1,11 +1,11 @@
 """The ops that a dispatched cell hands to Dask one by one."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.backends.as_written import AsWritten
 from nbdispatch.backends.base import Call
 from nbdispatch.backends.dask import (
@@ -14,26 +14,23 @@ from nbdispatch.backends.dask import (
     large,
     protocols,
     results,
-    schedulers,
     storage,
     tables,
 )
 from nbdispatch.backends.dask.large import is_large, is_own
 from nbdispatch.backends.dask.rehearsals import broadcast_shape, in_miniature
 from nbdispatch.backends.dask.routines import elementwise, products
-from nbdispatch.ops import loops, registry
+from nbdispatch.ops import loops
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.reasons import Refusal
 
-_NOT_TAKEN = "Dask does not take this op on arrays that fit in memory"
-_OWN = "an operand is a Dask array of your own, so the op runs as written"
 _TAKE_AN_NDARRAY_FIRST = ("dot", "searchsorted", "take")
 """NumPy's protocols do not bring us these when only a later operand is large."""
 
 
 def _take_if(condition: object) -> None:
     if not condition:
-        raise Refusal(_NOT_TAKEN)
+        raise Refusal(reasons.FITS)
 
 
 def _is_numeric_array(operand: Any) -> bool:
@@ -73,7 +70,7 @@ def _elementwise(call: Call, as_written: AsWritten) -> Any:
 def _outer(call: Call, as_written: AsWritten) -> Any:
     left, right = _two_arrays(call)
     _take_if(left.ndim == right.ndim == 1)
-    op = registry.find(call.op.name.rpartition(".")[0] or "multiply")
+    op = tables.ufunc_of_outer(call.op)
     formula = elementwise.fused(op, (len(left), len(right)), (left[:, None], right))
     _take_if(formula and not results.fits(formula.value))
     assert formula is not None
@@ -86,9 +83,8 @@ def _product(call: Call, as_written: AsWritten) -> Any:
     in_c_order = all(x.ndim < 3 or x.flags.c_contiguous for x in (left, right))
     _take_if(max(left.ndim, right.ndim) <= 2 or (call.op.name == "matmul" and in_c_order))
     result = products.result_of(left, right)
-    _take_if(
-        result and (max(left.size, right.size, result.size) >= call.min_size or not results.fits(result))
-    )
+    is_big = result and (max(left.size, right.size, result.size) >= call.min_size or not results.fits(result))
+    _take_if(is_big)
     return products.matmul(left, right)
 
 
@@ -96,7 +92,7 @@ def _statistic(call: Call, as_written: AsWritten) -> Any:
     """Of an array in memory or a memory map, for which NumPy might make temporaries of its size."""
     args, options = call.arguments or ((), {})
     _take_if(0 < len(args) <= 2 and _is_numeric_array(args[0]) and not results.fits(args[0]))
-    _take_if(options.keys() <= {"axis", "keepdims", "ddof"})
+    _take_if(options.keys() <= tables.STATISTICS_OPTIONS)
     _take_if(np.ndim(in_miniature(as_written)) < 2 or args[0].flags.c_contiguous)  # NumPy keeps the order
     array = large.of_dask(results.chunked(formulas.leaf(args[0])))  # no copy, since all is computed now
     return large.computed(call.op.function(array, *args[1:], **options))
@@ -105,36 +101,38 @@ def _statistic(call: Call, as_written: AsWritten) -> Any:
 def _store_of_own(call: Call, as_written: AsWritten) -> Any:
     """Into a memory map, for which NumPy would load the array whole."""
     if call.op.name != "setitem" or type(as_written.args[0]) is not np.memmap:
-        raise Refusal(_OWN)
+        raise Refusal(reasons.USERS_DASK_ARRAY)
     target, index, value = as_written.args
     if not is_own(value) or not loops.is_supported(value.dtype) or not value.nbytes > 0 or not value.ndim:
-        raise Refusal(_OWN)
+        raise Refusal(reasons.USERS_DASK_ARRAY)
     return protocols.setitem(target, index, large.of_dask(value.copy()))
 
 
 _OF_NDARRAYS: dict[str, Callable[[Call, AsWritten], Any]] = {
-    "matmul": _product,
-    "dot": _product,
-    "outer": _outer,
+    **dict.fromkeys(tables.PRODUCTS, _product),
     **dict.fromkeys(tables.STATISTICS, _statistic),
     **dict.fromkeys(tables.CREATIONS, lambda call, as_written: creation.create(call)),
 }
+
+
+def _with(as_written: AsWritten, operand: Any, replacement: Any) -> Any:
+    """Runs the call with another array in an operand's place."""
+    return as_written.converted(lambda each: replacement if each is operand else each)()
 
 
 def _shuffle(as_written: AsWritten) -> None:
     """NumPy draws the same numbers for any array of that length."""
     (array,) = filter(is_large, as_written.operands)
     if as_written.kwargs.get("axis", 0) != 0 or len(as_written.args) > 2:
-        raise Refusal(protocols.NOT_LISTED)
+        raise Refusal(reasons.NOT_ON_DASK)
     order = np.arange(len(array))
-    as_written.converted(lambda operand: order if operand is array else operand)()
+    _with(as_written, array, order)
     with storage.lock:
         array[...] = array[order]
 
 
 def _of_large(call: Call, as_written: AsWritten) -> Any:
     name, args = call.op.name, as_written.args
-    large.prepare(as_written.operands)
     if name == "random.shuffle":
         return _shuffle(as_written)
     if call.op.kind is Kind.RANDOM:
@@ -142,7 +140,7 @@ def _of_large(call: Call, as_written: AsWritten) -> Any:
             raise TypeError(
                 "a random draw cannot fill a large result. Drop `out`, and write x[...] = the draw"
             )
-        raise Refusal(protocols.NOT_LISTED)
+        raise Refusal(reasons.NOT_ON_DASK)
     if name == "getitem":
         return protocols.getitem(*args)
     if name == "setitem":
@@ -159,25 +157,19 @@ def mirror_written_to(op: Op, as_written: AsWritten) -> Any:
     return next(filter(storage.mirror_of, (*targets, *outputs)), None)
 
 
-def _write(as_written: AsWritten, target: Any, writable: Any) -> Any:
-    return as_written.converted(lambda operand: writable if operand is target else operand)()
-
-
 def run(threads: int | None, call: Call) -> Any:
     as_written, name = call.as_written, call.op.name
     if (target := mirror_written_to(call.op, as_written)) is not None:
         as_written = as_written.converted(lambda x: np.asarray(x) if is_own(x) else x)
         with storage.lock:
-            return storage.write_through(target, partial(_write, as_written, target))
+            return storage.write_through(target, lambda writable: _with(as_written, target, writable))
     operands = as_written.operands
-    with schedulers.for_op(threads):
+    with large.for_op(protocols.LargeResult, threads, operands):
         if any(map(is_large, operands)):
             result = _of_large(call, as_written)
-            return protocols.each(
-                lambda x: x if any(x is given for given in operands) else large.settled(x), result
-            )
+            given = set(map(id, operands))
+            return protocols.each(lambda x: x if id(x) in given else large.settled(x), result)
         if any(map(is_own, operands)):
             return _store_of_own(call, as_written)
-        return (_OF_NDARRAYS.get(name) or (_outer if name.endswith(".outer") else _elementwise))(
-            call, as_written
-        )
+        otherwise = _outer if tables.ufunc_of_outer(call.op) else _elementwise
+        return _OF_NDARRAYS.get(name, otherwise)(call, as_written)

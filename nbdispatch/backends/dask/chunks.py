@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.backends import interpret
 from nbdispatch.backends.base import Launch
 from nbdispatch.backends.fused import FusedBackend
@@ -50,7 +51,7 @@ def _kernel(work: ChunkWork, shape: Shape, inputs: tuple[Value, ...]) -> Kernel:
         builder.apply(registry.find(term.op), loop, builder.numbers(term.args), result=result)
     if reduction := work.reduction:
         if reduction.op is None:
-            raise Refusal("kernels do not have this reduction")
+            raise Refusal(reasons.NO_KERNEL)
         loop = Loop(reduction.ufunc, (reduction.dtype,), reduction.dtype)
         builder.reduce(registry.find(reduction.op), loop, reduction.axes, keepdims=True)
     return builder.finish()

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.backends.base import Call
-from nbdispatch.backends.dask import graphs, grids, large, results, schedulers, tables
+from nbdispatch.backends.dask import graphs, large, results, tables
 from nbdispatch.backends.dask.formulas import Formula
-from nbdispatch.backends.dask.rehearsals import UNUSUAL, is_array, require
+from nbdispatch.backends.dask.rehearsals import is_array, require
 from nbdispatch.ops.loops import is_supported
 from nbdispatch.program.ir import DType, Shape, Value
 from nbdispatch.reasons import Refusal
@@ -19,7 +20,6 @@ from nbdispatch.reasons import Refusal
 Ramp = tuple[Value, Callable[[tuple[slice, ...]], Any]]
 """A vector, and what makes a chunk of it from its slices."""
 
-_FITS = "NumPy creates an array that fits in memory"
 _NUMBERS = (int, float, np.integer, np.floating)
 
 
@@ -88,8 +88,7 @@ def _linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *, dt
 
 
 def _ramp(value: Value, make: Callable[..., Any]) -> Any:
-    grid = grids.in_c_order(value, schedulers.current().threads)
-    return large.of_dask(graphs.map_chunks(make, [], grid, value.dtype))
+    return large.of_dask(graphs.map_chunks(make, [], results.grid_in_c_order(value), value.dtype))
 
 
 def create(call: Call) -> Any:
@@ -103,8 +102,8 @@ def create(call: Call) -> Any:
             value, make = (_arange if call.op.name == "arange" else _linspace)(*args, **kwargs)
             build = partial(_ramp, value, make)
     except (TypeError, ValueError, ArithmeticError):
-        raise Refusal(UNUSUAL) from None
+        raise Refusal(reasons.FORM_NOT_TAKEN("Dask")) from None
     require(is_supported(value.dtype) and value.nbytes <= np.iinfo(np.intp).max)
     if results.fits(value):
-        raise Refusal(_FITS)
+        raise Refusal(reasons.FITS)
     return build()

@@ -5,10 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.backends.base import Launch
-from nbdispatch.backends.dask import formulas, graphs, large, results, schedulers
+from nbdispatch.backends.dask import (
+    formulas,
+    graphs,
+    large,
+    results,
+)
 from nbdispatch.backends.dask.chunks import Reduction, Term
 from nbdispatch.backends.dask.formulas import Formula
+from nbdispatch.backends.dask.protocols import LargeResult
 from nbdispatch.program.ir import Kernel
 from nbdispatch.program.layout import may_overlap_itself
 from nbdispatch.reasons import Refusal
@@ -53,7 +60,7 @@ def _result(kernel: Kernel, formula: Formula, operands: list[Any]) -> Any:
 
 def prepare(threads: int | None, kernel: Kernel) -> Launch:
     if kernel.target and may_overlap_itself(kernel.target):
-        raise Refusal("elements of the target share memory")
+        raise Refusal(reasons.SHARED_ELEMENTS)
     return partial(_launch, threads, kernel, _terms(kernel))
 
 
@@ -62,8 +69,7 @@ def _launch(threads: int | None, kernel: Kernel, terms: list[Term], *given: Any)
         operand if value.shape else np.asarray(operand, value.dtype)[()]
         for operand, value in zip(given, kernel.inputs, strict=False)
     ]
-    with schedulers.for_op(threads):
-        large.prepare(operands)
+    with large.for_op(LargeResult, threads, operands):
         formula = formulas.compose(kernel.shape, list(map(large.unwrapped, operands)), terms)
         if kernel.target:
             results.store(formula, given[-1])

@@ -7,17 +7,16 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from nbdispatch import reasons
 from nbdispatch.backends.as_written import AsWritten
 from nbdispatch.backends.dask.formulas import is_chunked
 from nbdispatch.program.ir import Shape
 from nbdispatch.reasons import Refusal
 
-UNUSUAL = "Dask does not take the op in this form"
-
 
 def require(condition: object) -> None:
     if not condition:
-        raise Refusal(UNUSUAL)
+        raise Refusal(reasons.FORM_NOT_TAKEN("Dask"))
 
 
 def is_array(operand: object) -> bool:
@@ -52,7 +51,7 @@ def in_miniature(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
 def fail(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> NoReturn:
     """Only for a call that NumPy is known to reject: one that succeeded would fill the memory."""
     _as_call(function, args, kwargs).converted(hollow)()
-    raise Refusal(UNUSUAL)
+    raise Refusal(reasons.FORM_NOT_TAKEN("Dask"))
 
 
 def broadcast_shape(*operands: Any) -> Shape | None:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nbdispatch import reasons
 from nbdispatch.backends.base import Launch, Names
 from nbdispatch.backends.flags import refuse_flags
 from nbdispatch.backends.fused.native import engine, launch_of
@@ -28,13 +29,12 @@ from nbdispatch.reasons import Refusal
 Array = NDArray[Any]
 Threads = int | None
 
-NOT_TAKEN = "the fused engine takes this op only in its plainest form, on arrays in C order"
 _BOOL = np.dtype(bool)
 
 
 def _need(condition: object) -> None:
     if not condition:
-        raise Refusal(NOT_TAKEN)
+        raise Refusal(reasons.NOT_PLAINEST)
 
 
 def _is_plain(array: Any) -> bool:
@@ -207,7 +207,7 @@ def run(op: Op, threads: Threads, /, *args: Any, **kwargs: Any) -> Any:
     try:
         return DECOMPOSITIONS[op.name](threads, *args, **kwargs)
     except TypeError:  # an argument that the decomposition lacks
-        raise Refusal(NOT_TAKEN) from None
+        raise Refusal(reasons.NOT_PLAINEST) from None
 
 
 def parameters(op: Op, names: Names) -> Names | None:

@@ -214,7 +214,7 @@ PyObject *keep_results(PyObject *module, PyObject *keep);
 PyObject *new_result(PyArray_Descr *descr, int ndim, const npy_intp *shape, const npy_intp *strides);
 
 /* launch.c */
-extern PyObject *Refusal;
+int refuse(const char *reason); /* raises Refusal with the row of `reasons.py` of that name, and gives 0 */
 int compute(Run *run, void (*body)(Run *));
 int conclude(Run *run);
 PyObject *launch(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *kwnames);

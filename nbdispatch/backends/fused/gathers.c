@@ -149,7 +149,7 @@ PyObject *by_mask(PyObject *module, PyObject *args)
     if (!(gather.stores = values != NULL))
         result = new_rows(&gather, array, PyArray_NDIM(mask), gather.starts[tasks]);
     else if (PyArray_DIM(values, 0) != gather.starts[tasks])
-        PyErr_SetString(Refusal, "the values are not one for each element that the mask picks");
+        refuse("BAD_VALUES");
     else {
         gather.picked = PyArray_BYTES(values);
         result = Py_NewRef(Py_None);
@@ -173,7 +173,7 @@ PyObject *by_integers(PyObject *module, PyObject *args)
     if (result)
         run(&gather, take_task, CEIL_DIV(gather.count, costs.GATHER_TASK), threads);
     if (gather.is_outside) {
-        PyErr_SetString(Refusal, "an index is out of range");
+        refuse("BAD_INDEX");
         Py_CLEAR(result);
     }
     return result;

@@ -3,8 +3,6 @@
 
 #define LARGEST_SPARE (1 << 20)
 
-PyObject *Refusal;
-
 static int bind_inputs(Run *run, PyObject *const *args)
 {
     const Schedule *schedule = run->schedule;
@@ -34,10 +32,10 @@ int conclude(Run *run)
         PyErr_NoMemory();
         return -1;
     case OUT_OF_RANGE:
-        PyErr_SetString(Refusal, "a float does not fit the integer type it is cast to");
+        refuse("BAD_CAST");
         return -1;
     case SIGNED_ZEROS:
-        PyErr_SetString(Refusal, "the result is 0.0 or -0.0 depending on the order of comparisons");
+        refuse("EITHER_ZERO");
         return -1;
     }
     char flags[MAX_STEPS + 1], any = 0;

@@ -4,9 +4,8 @@
 
 #include <stddef.h>
 
-#define TOO_LONG "the expression is too long for one kernel"
-
 struct Costs costs;
+static PyObject *reasons;
 
 #define NAME(name) #name,
 static const char *const step_kinds[] = {STEP_KINDS(NAME) NULL}, *const actions[] = {ACTIONS(NAME) NULL};
@@ -29,9 +28,12 @@ static int read_member(PyObject *record, const char *name, const char *format, .
     read_member(record, #name, _Generic((into)->name, int: "i", long: "l", double: "d", PyObject *: "O"), \
                 &(into)->name)
 
-static int refuse(const char *reason)
+int refuse(const char *name)
 {
-    PyErr_SetString(Refusal, reason);
+    PyObject *refusal = PyObject_CallMethod(reasons, "Refusal", "N", PyObject_GetAttrString(reasons, name));
+    if (refusal)
+        PyErr_SetObject((PyObject *)Py_TYPE(refusal), refusal);
+    Py_XDECREF(refusal);
     return 0;
 }
 
@@ -53,7 +55,7 @@ static int read_numbers(PyObject *record, const char *name, npy_intp numbers[MAX
     if (!read_member(record, name, "O!", &PyTuple_Type, &tuple))
         return 0;
     if ((*count = (int)PyTuple_GET_SIZE(tuple)) > MAX_DIMS)
-        return refuse("an array has too many axes for the fused engine");
+        return refuse("UNUSUAL_MEMORY");
     for (int i = 0; i < *count; i++)
         numbers[i] = PyLong_AsSsize_t(PyTuple_GET_ITEM(tuple, i));
     return !PyErr_Occurred();
@@ -67,7 +69,7 @@ static int read_loop(PyObject *record, void *into)
         !read_member(record, "number", "i", &index))
         return 0;
     if (index < 0 || index >= ufunc->ntypes || !ufunc->functions[index])
-        return refuse("this NumPy keeps the op's loop private");
+        return refuse("PRIVATE_LOOP");
     *(Loop *)into = (Loop){ufunc->functions[index], ufunc->data ? ufunc->data[index] : NULL};
     return 1;
 }
@@ -82,7 +84,7 @@ static int read_step(PyObject *record, BlockStep *step)
         !read_member(record, "source", "O!", &PyArrayDescr_Type, &source))
         return 0;
     if (step->nargs > MAX_ARGS)
-        return refuse(TOO_LONG);
+        return refuse("TOO_LONG");
     for (int i = 0; i < step->nargs; i++)
         step->args[i] = (int)slots[i];
     step->kind = kind;
@@ -93,7 +95,7 @@ static int read_step(PyObject *record, BlockStep *step)
     if (kind == CHECK_RANGE)
         return READ(record, step, low) && READ(record, step, high);
     if (kind == CAST && !(step->cast = find_cast(source, dtype)))
-        return refuse("the fused engine has no loop for this cast");
+        return refuse("NO_CAST");
     return 1;
 }
 
@@ -124,7 +126,7 @@ static int read_lists(Schedule *schedule, PyObject *inputs, PyObject *steps, PyO
     schedule->nmoves = (int)PyTuple_GET_SIZE(moves);
     if (schedule->ninputs >= MAX_INPUTS || schedule->nsteps > MAX_STEPS ||
         schedule->ninputs + schedule->nbuffers > MAX_SLOTS)
-        return refuse(TOO_LONG);
+        return refuse("TOO_LONG");
     if (schedule->ninputs + schedule->nspills >= MAX_INPUTS) /* the steps do the same work */
         schedule->nmoves = schedule->nspills = 0;
     schedule->inputs = PyMem_Calloc(schedule->ninputs, sizeof(Input));
@@ -225,10 +227,8 @@ PyMODINIT_FUNC PyInit__engine(void)
 {
     if (PyArray_ImportNumPyAPI() < 0 || PyUFunc_ImportUFuncAPI() < 0)
         return NULL;
-    PyObject *base = PyImport_ImportModule("nbdispatch.reasons");
-    Refusal = base ? PyObject_GetAttrString(base, "Refusal") : NULL;
-    Py_XDECREF(base);
-    PyObject *constants = Refusal ? PyImport_ImportModule("nbdispatch.costs") : NULL;
+    reasons = PyImport_ImportModule("nbdispatch.reasons");
+    PyObject *constants = reasons ? PyImport_ImportModule("nbdispatch.costs") : NULL;
 #define READ_COST(type, name) && READ(constants, &costs, name)
     PyObject *module = constants COSTS(READ_COST) ? PyModule_Create(&definition) : NULL;
     Py_XDECREF(constants);

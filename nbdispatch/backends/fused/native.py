@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from nbdispatch import reasons
 from nbdispatch.backends.base import Launch
 from nbdispatch.backends.fused.schedule import Schedule
 from nbdispatch.reasons import Refusal
@@ -19,7 +20,7 @@ else:
 
 def engine() -> Any:
     if MISSING:
-        raise Refusal("the fused engine is not built")
+        raise Refusal(reasons.MISSING("the fused engine"))
     return _engine
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nbdispatch import reasons
 from nbdispatch.backends.fused.steps import InnerLoop, find_loop
 from nbdispatch.program.ir import Kernel
 from nbdispatch.program.layout import is_contiguous
@@ -69,7 +70,7 @@ def _axes(kernel: Kernel, order: list[int]) -> int:
     axes = kernel.axes
     stretches = groupby(axis in axes for axis in order if kernel.shape[axis] > 1)
     if sum(is_reduced for is_reduced, _ in stretches) != 1:
-        raise Refusal("the reduced axes are not one stretch of memory")
+        raise Refusal(reasons.SCATTERED_AXES)
     return sum(1 << axis for axis in axes)
 
 
@@ -78,17 +79,17 @@ def schedule_reduction(kernel: Kernel, order: list[int]) -> ReductionSchedule:
     ufunc, dtype = root.ufunc, root.dtypes[0]
     assert ufunc is not None
     if source.dtype == np.float16 and dtype.kind == "f":
-        raise Refusal("NumPy reduces float16 in a precision of its own")
+        raise Refusal(reasons.HALF_REDUCTION)
     if dtype.kind == "c" and ufunc is not np.add:
-        raise Refusal("the order of complex NaNs is NumPy's to pick")
+        raise Refusal(reasons.COMPLEX_NANS)
     chunk: int | None = 0
     ordered = dtype.kind in "fc" and ufunc is np.add
     if dtype.kind in "fc" and not is_contiguous(source, order):
-        raise Refusal("NumPy's order of reduction over gaps in memory depends on its buffers")
+        raise Refusal(reasons.GAPS)
     if ordered:
         chunk = _chunk_of_plain_sums()
         if chunk is None:
-            raise Refusal("this NumPy sums in an order that the engine does not know")
+            raise Refusal(reasons.UNKNOWN_ORDER)
         if source.dtype != dtype:
             chunk = BUFFER_SIZE
     identity = b"" if ufunc.identity is None else np.array(ufunc.identity, dtype).tobytes()
@@ -112,4 +113,4 @@ def divided(total: Any, count: int) -> Any:
                 return np.true_divide(total, np.intp(count), out=total, casting="unsafe")
             return total.dtype.type(total / np.intp(count))
     except FloatingPointError:
-        raise Refusal("the reduction met a floating-point error, which NumPy reports") from None
+        raise Refusal(reasons.FLOAT_ERROR("reduction")) from None

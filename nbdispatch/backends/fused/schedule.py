@@ -7,6 +7,7 @@ kernel has length 1, the schedule also serves arrays that differ only in those.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from nbdispatch import reasons
 from nbdispatch.backends.flags import flag_reporter
 from nbdispatch.backends.fused.chains import Chain, chain_of
 from nbdispatch.backends.fused.reductions import ReductionSchedule, divided, schedule_reduction
@@ -44,7 +45,7 @@ class Schedule(NamedTuple):
 def make_schedule(kernel: Kernel, threads: int | None) -> Schedule:
     root, target = kernel.root, kernel.target
     if target and may_overlap_itself(target):
-        raise Refusal("elements of the target share memory")
+        raise Refusal(reasons.SHARED_ELEMENTS)
     order = axis_order(kernel.shape, [kernel.domain])
     reduction = schedule_reduction(kernel, order) if kernel.reduces else None
     steps, owners, buffers = lower(kernel)

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.backends.fused.chains import Chain
 from nbdispatch.backends.fused.native import launch_of
 from nbdispatch.backends.fused.schedule import make_schedule
@@ -13,7 +14,6 @@ from nbdispatch.program.builder import KernelBuilder
 from nbdispatch.program.ir import Kernel, Value
 from nbdispatch.reasons import Refusal
 
-DIFFERS = "this NumPy's loop for the op does not behave as the engine expects"
 _LENGTH = 200
 _BLOCK = 37
 """Odd, so that a loop's last elements are cut off where NumPy's own call does not cut them."""
@@ -41,4 +41,4 @@ def _agrees(op: Op, loop: Loop) -> bool:
 def check_loops(kernel: Kernel) -> None:
     for instruction in kernel.body:
         if instruction.ufunc and not _agrees(instruction.op, instruction.loop):
-            raise Refusal(DIFFERS)
+            raise Refusal(reasons.LOOP_DIFFERS)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.ops.loops import depends_on_strides
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.program.ir import DType, Instruction, Kernel
@@ -52,7 +53,7 @@ def find_loop(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> InnerLoop:
     for index, types in enumerate(ufunc.types):
         if tuple(map(np.dtype, types.replace("->", ""))) == dtypes:
             return InnerLoop(ufunc, index)
-    raise Refusal("this NumPy keeps the op's loop private")
+    raise Refusal(reasons.PRIVATE_LOOP)
 
 
 class _StepWriter:
@@ -103,7 +104,7 @@ class _StepWriter:
             limits = np.iinfo(dtype)
             low, high = float(limits.min - 1), float(limits.max + 1)
             self.append(BlockStep("CHECK_RANGE", (self.pack(value),), value, source, source, None, low, high))
-        return self.emit("CAST", (self.pack(value),), dtype)
+        return self.emit("reasons.BAD_CAST", (self.pack(value),), dtype)
 
     def apply(self, instruction: Instruction, args: tuple[int, ...]) -> int:
         dtype = instruction.result.dtype

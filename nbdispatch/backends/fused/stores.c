@@ -35,7 +35,7 @@ static int find_reach(Run *run, PyObject *const *args, PyObject **copies, int *n
             continue;
         npy_intp reach = reach_of(run, i);
         if (reach && schedule->refuses_overlap) {
-            PyErr_SetString(Refusal, "the target overlaps an operand, which makes NumPy pick another loop");
+            refuse("OVERLAP");
             return -1;
         }
         if (reach && run->size > schedule->block &&

@@ -70,7 +70,12 @@ def _attributes(op: OpInfo) -> str:
 def _details(op: OpInfo) -> str:
     everything = tuple(op.signature.parameters)
     backends = (
-        (name, "all" if op.parameters(name) == everything else ", ".join(op.parameters(name)))
+        (
+            name,
+            "all"
+            if op.parameters(name) == everything
+            else ", ".join(op.parameters(name)) or "large results only",
+        )
         for name in op.backends
     )
     return (

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.backends.as_written import AsWritten
 from nbdispatch.backends.dask import creation, events, large, tables
-from nbdispatch.backends.dask.rehearsals import UNUSUAL, is_array, require
+from nbdispatch.backends.dask.rehearsals import is_array, require
 from nbdispatch.backends.dask.routines import (
     counts,
     elementwise,
@@ -47,7 +48,7 @@ def call(routine: Routine, /, *args: Any, **kwargs: Any) -> Any:
     try:
         _signature(routine).bind(*args, **kwargs)
     except TypeError:
-        raise Refusal(UNUSUAL) from None
+        raise Refusal(reasons.FORM_NOT_TAKEN("Dask")) from None
     return routine(*args, **kwargs)
 
 
@@ -58,7 +59,7 @@ def _honour_errstate(name: str, result: Any) -> None:
     if errors and (multiplies or name in _ADDS) and getattr(result, "dtype", np.dtype(int)).kind in "fc":
         with np.errstate(all="ignore"):
             if ("under" in errors and multiplies) or not large.computed(np.isfinite(result).all()):
-                raise Refusal("np.errstate asks for errors that the chunks of this op cannot report")
+                raise Refusal(reasons.ERRSTATE)
 
 
 def _new_array(name: str, routine: Routine, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:

@@ -1,0 +1,176 @@
+"""The dispatch loop, through a backend that the package has never heard of."""
+
+import numpy as np
+import pytest
+
+import nbdispatch as nd
+from nbdispatch import reasons
+from nbdispatch.backends import catalogue
+from nbdispatch.backends.device import Device
+from nbdispatch.backends.interpret import evaluate
+from nbdispatch.ops.op import Kind
+from nbdispatch.reasons import Refusal
+from tests.devices import double, forget_devices
+from tests.notebooks import calls, ops_on, rows
+from tests.oracle import assert_same
+
+
+class ToyArray:
+    def __init__(self, data):
+        self.data = data
+        self.dtype, self.shape, self.strides, self.nbytes = data.dtype, data.shape, data.strides, data.nbytes
+
+
+def plain(value):
+    return value.data if isinstance(value, ToyArray) else value
+
+
+def held(result):
+    return ToyArray(result) if isinstance(result, np.ndarray) else result
+
+
+class Toy(Device):
+    """It fuses, and has memory of its own. It lacks `sin`, and finds out only at a launch that it lacks `cos`."""
+
+    name = "toy"
+    is_exact = is_simulated = True
+
+    def __init__(self, threads):
+        self.launched = []
+
+    def prepare_kernel(self, kernel):
+        ops = [instruction.op.name for instruction in kernel.instructions]
+        if "sin" in ops:
+            raise Refusal(reasons.OP_NOT_TAKEN("toy", "sin"))
+
+        def launch(*operands):
+            if "cos" in ops:
+                raise Refusal(reasons.OP_NOT_TAKEN("toy", "cos"))
+            self.launched.append(ops)
+            given, count = list(map(plain, operands)), len(kernel.inputs)
+            return held(evaluate(kernel, given[:count], *given[count:]))
+
+        return launch
+
+    def prepare_call(self, call):
+        if call.op.name not in ("sort", "diff", "roll"):
+            return super().prepare_call(call)
+
+        def launch(*args, **kwargs):
+            if call.op.name == "diff":
+                raise Refusal(reasons.FORM_NOT_TAKEN("toy"))
+            if call.op.name == "roll":
+                raise ZeroDivisionError("a bug")
+            return held(np.sort(*map(plain, args), **kwargs))
+
+        return launch
+
+    def parameters(self, op, names):
+        is_taken = op.name == "sort" or (op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION) and op.name != "sin")
+        return names if is_taken else None
+
+    def allocate(self, nbytes):
+        return ToyArray(np.empty(nbytes, np.uint8))
+
+    def view(self, buffer, offset, value):
+        memory = buffer.data.ravel("K").view(np.uint8)
+        return ToyArray(np.ndarray(value.shape, value.dtype, memory, offset, value.strides))
+
+    def upload(self, buffer, host):
+        buffer.data[...] = host
+
+    def download(self, buffer, host):
+        host[...] = buffer.data
+
+    def start_timer(self):
+        return lambda: lambda: 0.0
+
+    def memory(self):
+        return 1 << 30, 1 << 30
+
+
+@pytest.fixture
+def toy(monkeypatch):
+    """One row is all that the package is told."""
+    monkeypatch.setitem(catalogue.BUILT_IN, "toy", catalogue.Listing(f"{__name__}:Toy", "toy", "toy"))
+    forget_devices()
+    yield catalogue.backend("toy")
+    nd.set_policy("auto")
+    monkeypatch.undo()
+    forget_devices()
+
+
+def names():
+    return {"x": np.linspace(0, 1, 1000), "y": np.linspace(2, 3, 1000)}
+
+
+def ran():
+    return {(row["op"], row["backend"]) for row in rows() if row["op"] not in ("to_device", "to_host")}
+
+
+def test_it_fuses_and_its_data_stays_on_it(toy):
+    assert_same("for _ in range(5):\n    x[1:] = x[1:] * y[1:] + 1\nz = np.sort(-x)", names, policy="toy")
+    assert toy.launched == [["multiply", "add", "setitem"]] * 5 + [["negative"]]
+    assert ops_on("toy") >= {"sort", "multiply"} and not ops_on("numpy")
+    assert (calls(op="to_device"), calls(op="to_host")) == (2, 2)
+
+
+def test_foreign_code_finds_its_data_at_home(toy):
+    assert_same("import zlib\nz = x * 2\nprint(zlib.crc32(z))", names, policy="toy")
+    assert rows(op="to_host", backend="toy", reason=reasons.UNSEEN_CODE("line 3"))
+
+
+def test_it_is_a_policy_a_pin_and_in_the_registry(toy, arrays):
+    assert "Verified" in arrays.run("%%dispatch toy --verify --strict\ny = x * 2 + 1").summary
+    assert "toy: available" in arrays.run("%dispatch info").printed
+    assert "toy" in nd.registry["sort"].backends and "toy" not in nd.registry["sin"].backends
+    nd.pin("exp", "toy")
+    try:
+        assert_same("z = np.exp(x) + 1", names)
+    finally:
+        nd.pin("exp", None)
+    assert ran() == {("exp", "toy"), ("add", "fused")}
+
+
+@pytest.mark.parametrize(
+    ("source", "op", "reason"),
+    [
+        pytest.param("np.sin(z)", "sin", "toy does not take sin", id="a kernel, early"),
+        pytest.param("np.cos(z)", "cos", "toy does not take cos", id="a kernel, late"),
+        pytest.param("np.var(z)", "var", "toy does not take var", id="a call, early"),
+        pytest.param("np.diff(z)", "diff", "toy does not take the op in this form", id="a call, late"),
+        pytest.param("np.roll(z, 1)", "roll", "toy failed with ZeroDivisionError", id="a call that fails"),
+    ],
+)
+def test_a_refusal_reaches_the_next_backend(toy, arrays, source, op, reason):
+    assert_same(f"z = x + y\nw = {source}", names, policy="toy")
+    assert ran() == {("add", "toy"), (op, "fused")} and calls(op=op, reason=reason) == 1
+    assert [rule.op for rule in nd.rules] == ["roll"] * (op == "roll")
+    error = arrays.run(f"%%dispatch toy --strict\nz = x\n{source}", may_fail=True).error
+    assert isinstance(error, nd.FallbackError) and f"{op} cannot run on toy" in str(error)
+
+
+def test_a_site_that_a_device_refuses_is_split_to_keep_the_rest_there(toy):
+    assert_same("z = np.sin(x) * (x + y)", names, policy="toy")
+    assert ran() == {("sin", "fused"), ("add", "toy"), ("multiply", "toy")}
+
+
+def test_a_refusal_goes_down_the_whole_policy(toy):
+    class Three(nd.Policy):
+        rules = (nd.Rule("first", "fused"), nd.Rule("second", "toy"), nd.Rule("third", "cupy"))
+
+    half = "h = x.astype(np.float16)\n"  # which neither the fused engine nor the GPU sums
+    with double():
+        nd.set_policy(policy := Three())
+        assert_same(half + "a = h.sum()\nb = np.sort(x)\nc = np.argsort(x)", names, policy=policy.name)
+    assert ran() == {("astype", "fused"), ("sum", "toy"), ("sort", "toy"), ("argsort", "cupy")}
+
+
+def test_what_no_backend_takes_runs_on_numpy_with_the_last_refusal(toy):
+    assert_same("z = x + y\nw = np.cumprod(z)", names, policy="toy")
+    assert calls(op="cumprod", backend="numpy", reason="toy does not take cumprod") == 1
+
+
+def test_a_device_is_not_given_a_store_whose_target_is_a_keyword():
+    assert_same("z = x + y\nnp.copyto(dst=x, src=z)", names, policy="gpu", simulate=True)
+    assert ran() == {("add", "simulated"), ("copyto", "numpy")}
