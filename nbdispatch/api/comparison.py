@@ -12,7 +12,7 @@ import numpy as np
 
 from nbdispatch import reasons
 from nbdispatch.api.programs import Recording, make_hook
-from nbdispatch.backends.catalogue import listing
+from nbdispatch.backends import catalogue
 from nbdispatch.program.ir import NOWHERE
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.native import hooks
@@ -107,7 +107,7 @@ def _timing(recording: Recording, reference: list[Any] | None) -> tuple[Timing, 
         if key.op and key.op not in ledgers.COPIES:
             ops[key.backend] += calls
     verdict, detail = Verdict.REFERENCE if reference is None else Verdict.ALL_NUMPY, ""
-    if reference is not None and any(listing(backend).accelerates for backend in ops):
+    if reference is not None and any(catalogue.info(backend).accelerates for backend in ops):
         verdict, detail = replays.verified()
     if reference is not None and verdict in (Verdict.EQUAL, Verdict.ALL_NUMPY):
         either_zero = may_pick_either_zero(statement.op for statement in recording.program)

@@ -81,16 +81,16 @@ class OpInfo:
     def __hash__(self) -> int:
         return hash(self._op)
 
+    def _phrase(self, backend: str) -> str:
+        taken = self.parameters(backend)
+        return "all" if taken == tuple(self.signature.parameters) else ", ".join(taken) or "on large results"
+
     def _support(self) -> list[str]:
         """One phrase for the backends that support the same parameters."""
-        groups: dict[tuple[str, ...], list[str]] = {}
+        groups: dict[str, list[str]] = {}
         for backend in self.backends:
-            groups.setdefault(self.parameters(backend), []).append(backend)
-        everything = tuple(self.signature.parameters)
-        return [
-            f"{', '.join(backends)} ({'all' if parameters == everything else ', '.join(parameters) or 'on large results'})"
-            for parameters, backends in groups.items()
-        ]
+            groups.setdefault(self._phrase(backend), []).append(backend)
+        return [f"{', '.join(backends)} ({phrase})" for phrase, backends in groups.items()]
 
     def __repr__(self) -> str:
         gradient = f"gradient: {'yes' if self.differentiable else 'no'}"

@@ -102,6 +102,9 @@ class Backend:
         """The address of a page that shows its work."""
         return None
 
+    def set_in_cell(self, in_cell: bool) -> None:
+        """A cell whose policy has it starts, or ends."""
+
     def decomposed(self) -> frozenset[Op]:
         """The ops that it runs as several kernels."""
         return frozenset()

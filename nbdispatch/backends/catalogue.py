@@ -1,4 +1,4 @@
-"""The backends by name. What stands in a listing is known without importing the backend."""
+"""The backends by name. What `BUILT_IN` says of one is known without importing the backend."""
 
 from functools import cache
 from pkgutil import resolve_name
@@ -9,7 +9,7 @@ from nbdispatch.backends import plugins
 from nbdispatch.backends.base import Backend
 
 
-class Listing(NamedTuple):
+class BackendInfo(NamedTuple):
     home: str
     """Its class, as `module:name`."""
     policy: str
@@ -25,19 +25,23 @@ class Listing(NamedTuple):
 
 
 BUILT_IN = {
-    "numpy": Listing("nbdispatch.backends.base:NumpyBackend", "numpy", "NumPy", then="", accelerates=False),
-    "fused": Listing("nbdispatch.backends.fused:FusedBackend", "fused", "fused engine", then=""),
-    "cupy": Listing("nbdispatch.backends.cupy.device:CupyDevice", "gpu", "usable GPU", costs.GPU_MIN_SIZE),
-    "simulated": Listing(
+    "numpy": BackendInfo(
+        "nbdispatch.backends.base:NumpyBackend", "numpy", "NumPy", then="", accelerates=False
+    ),
+    "fused": BackendInfo("nbdispatch.backends.fused:FusedBackend", "fused", "fused engine", then=""),
+    "cupy": BackendInfo(
+        "nbdispatch.backends.cupy.device:CupyDevice", "gpu", "usable GPU", costs.GPU_MIN_SIZE
+    ),
+    "simulated": BackendInfo(
         "nbdispatch.backends.simulated:SimulatedDevice", "gpu", "simulation", simulates="cupy"
     ),
-    "dask": Listing("nbdispatch.backends.dask:DaskBackend", "dask", "Dask", costs.DASK_MIN_SIZE),
+    "dask": BackendInfo("nbdispatch.backends.dask:DaskBackend", "dask", "Dask", costs.DASK_MIN_SIZE),
 }
 ACCELERATORS = [name for name, row in BUILT_IN.items() if row.accelerates and not row.simulates]
 
 
-def listing(name: str) -> Listing:
-    return BUILT_IN.get(name) or Listing("", name, f"backend {name}")
+def info(name: str) -> BackendInfo:
+    return BUILT_IN.get(name) or BackendInfo("", name, f"backend {name}")
 
 
 def names() -> tuple[str, ...]:

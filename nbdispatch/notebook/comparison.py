@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from html import escape
 
 from nbdispatch.api.comparison import Comparison, Verdict
-from nbdispatch.backends.catalogue import listing
+from nbdispatch.backends import catalogue
 from nbdispatch.report.bars import meter
 from nbdispatch.report.style import styled
 from nbdispatch.report.tables import Html, bare_table, text_table
@@ -57,7 +57,9 @@ class ComparisonReport:
         timings = self.comparison.timings
 
         def drawn(policy: str, ran: str, time: str, *rest: str) -> tuple[str, ...]:
-            lane = next((backend for backend in timings[policy].ops if listing(backend).accelerates), "numpy")
+            lane = next(
+                (backend for backend in timings[policy].ops if catalogue.info(backend).accelerates), "numpy"
+            )
             bar = meter({lane: timings[policy].seconds}, max(each.seconds for each in timings.values()))
             name = Html(f"<b>{escape(policy)}</b>") if policy == self._fastest() else policy
             return name, ran, Html(f"{time} {bar}"), *rest

@@ -72,7 +72,7 @@ class Composite(Primitive):
 
         For "cupy" it takes and returns CuPy arrays, and for any other backend ndarrays.
         """
-        if catalogue.listing(check_backend(backend)).simulates:
+        if catalogue.info(check_backend(backend)).simulates:
             raise ValueError("the simulated device runs an op's body, and takes no implementation")
 
         def register(function: F) -> F:
@@ -173,7 +173,7 @@ class Composite(Primitive):
             if applies(site) and not backend.missing()
         )
         name = next(usable, "") if site.resident or site.size >= dispatcher.min_size else ""
-        return name in self._implementations and catalogue.listing(name).accelerates
+        return name in self._implementations and catalogue.info(name).accelerates
 
     def __get__(self, instance: object, owner: object = None) -> Any:
         return self if instance is None else functools.partial(self, instance)

@@ -13,6 +13,8 @@ from nbdispatch.reasons import Refusal
 
 DType = np.dtype[Any]
 CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
+BUFFER_SIZE = 8192
+"""NumPy's default, in elements. It sets the order of some sums."""
 
 _ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from nbdispatch import reasons
-from nbdispatch.backends.catalogue import listing
+from nbdispatch.backends import catalogue
 from nbdispatch.program.ir import Place
 from nbdispatch.report.fallbacks import fell_back, ops_of
 from nbdispatch.report.sources import Sources
@@ -78,7 +78,9 @@ def _small_arrays(sources: Sources, seconds: float) -> Iterator[str]:
 
 def _slow_fallbacks(sources: Sources, seconds: float) -> Iterator[str]:
     work = [
-        (place, row) for place, row in sources.rows if fell_back(row) and not listing(row.backend).accelerates
+        (place, row)
+        for place, row in sources.rows
+        if fell_back(row) and not catalogue.info(row.backend).accelerates
     ]
     for place, rows in _busiest(work, _seconds)[:2]:
         if _seconds(rows) >= max(_WORTH_MENDING, _LARGE_SHARE * seconds):

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
-from nbdispatch.backends.catalogue import listing
+from nbdispatch.backends import catalogue
 from nbdispatch.report.bars import Bar, amount, bars_by_op
 from nbdispatch.report.colours import chip, in_order, look_of, symbol
 from nbdispatch.report.units import duration
@@ -95,7 +95,7 @@ def _strips(spans: Sequence[Span], lanes: list[str], whole: float) -> Iterator[_
                 tick = min(left + width / 2, 1 - 2 * _THINNEST)
                 yield lane, tick, tick + 2 * _THINNEST, floor - 0.8, floor
             else:
-                share = 0.5 if listing(lane).simulates else min(1, seconds / (span.seconds or 1))
+                share = 0.5 if catalogue.info(lane).simulates else min(1, seconds / (span.seconds or 1))
                 start = min(left, 1 - _THINNEST)
                 yield lane, start, start + max(width, _THINNEST), floor - max(0.08, 0.8 * share), floor
         left += width

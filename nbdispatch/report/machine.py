@@ -20,7 +20,7 @@ def info_text(settings: Settings, every_cell: bool) -> str:
         f"every cell: {'on' if every_cell else 'off'}",
     ]
     for backend in (
-        settings.backend(name) for name in catalogue.names() if not catalogue.listing(name).simulates
+        settings.backend(name) for name in catalogue.names() if not catalogue.info(name).simulates
     ):
         why = backend.missing()
         facts = ["missing", why] if why else ["available", backend.describe()]

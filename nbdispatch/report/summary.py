@@ -7,7 +7,7 @@ from html import escape
 from urllib.parse import urlsplit, urlunsplit
 
 from nbdispatch import reasons
-from nbdispatch.backends.catalogue import listing
+from nbdispatch.backends import catalogue
 from nbdispatch.reasons import Reason
 from nbdispatch.report import tables
 from nbdispatch.report.advice import advice
@@ -114,7 +114,7 @@ class Summary:
     def _rest(self) -> tuple[str, float] | None:
         """The time that no op has. A simulated device's work takes time that means nothing."""
         seconds = self.seconds - sum(self._bar.values())
-        if seconds <= 0 or not self._rows or any(listing(row.backend).simulates for row in self._rows):
+        if seconds <= 0 or not self._rows or any(catalogue.info(row.backend).simulates for row in self._rows):
             return None
         return (
             "outside array ops" + " or not sampled" * self._is_sampled + " or recording" * self.is_recorded,
@@ -124,10 +124,10 @@ class Summary:
     @cached_property
     def _notes(self) -> list[str]:
         notes = [
-            f"Fell back to {backend if listing(backend).accelerates else listing(backend).title}: "
+            f"Fell back to {backend.replace('numpy', 'NumPy')}: "
             f"{', '.join(clipped(ops_of(rows), _MOST_OPS_NAMED))} ({reason})."
             for (backend, reason), rows in by_reason(self._fallbacks).items()
-            if reason is not reasons.NO_GPU or not listing(backend).accelerates  # a notice says so
+            if reason is not reasons.NO_GPU or not catalogue.info(backend).accelerates  # a notice says so
         ]
         sampled = "Code that could not gain went on as written, so its counts are sampled."
         return _few(notes) + [sampled] * self._is_sampled

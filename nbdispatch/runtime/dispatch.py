@@ -49,7 +49,7 @@ class Dispatcher(hooks.Dispatcher):
         ]
         usable = [choice.backend for choice in self.choices if not choice.backend.missing()]
         self.min_size = self.policy.min_size if settings.min_size is None else settings.min_size
-        self.accelerates = any(catalogue.listing(name).accelerates for name in self.policy.backends)
+        self.accelerates = any(catalogue.info(name).accelerates for name in self.policy.backends)
         self.fuses = settings.fuse
         self.adaptive = self.policy._adaptive and settings.min_size is None and not settings.verify
         self.has_device = any(isinstance(backend, Device) for backend in usable)

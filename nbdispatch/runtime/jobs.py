@@ -31,7 +31,7 @@ from nbdispatch.runtime.verify import verification
 _DECOMPOSABLE = (reasons.NO_KERNEL, reasons.CREATES, reasons.PLAIN_COPY, reasons.SMALL)
 
 
-class Context(Protocol):
+class JobContext(Protocol):
     """What a job needs of its dispatcher."""
 
     settings: Settings
@@ -47,7 +47,7 @@ class Job(ABC):
     """For running on NumPy when no backend has refused."""
     is_for_numpy = can_split = False
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: JobContext) -> None:
         self.is_verified, self.has_device = context.settings.verify, context.has_device
         self.lessons: list[LearnedRule] = []
 
@@ -110,7 +110,7 @@ class KernelJob(Job):
     default_reason = reasons.NO_RULE
 
     def __init__(
-        self, context: Context, nodes: list[sites.Node], leaves: Sequence[Any], has_target: bool
+        self, context: JobContext, nodes: list[sites.Node], leaves: Sequence[Any], has_target: bool
     ) -> None:
         super().__init__(context)
         self.nodes = nodes  # whose addresses are the plan's key
@@ -173,7 +173,9 @@ class CallJob(Job):
 
     work: Call
 
-    def __init__(self, context: Context, call: Call, spelling: hooks.OpSpelling | None, place: Place) -> None:
+    def __init__(
+        self, context: JobContext, call: Call, spelling: hooks.OpSpelling | None, place: Place
+    ) -> None:
         super().__init__(context)
         self.work, self.spelling, self.place = call, spelling, place
         self.default_reason, self.is_for_numpy = call.reason, call.reason.numpy_only
@@ -253,7 +255,7 @@ def _size_made_by(call: Call) -> int:
 class ImplementationJob(CallJob):
     """A user's op. A backend runs its own implementation of it, if it has one, or else the body runs."""
 
-    def __init__(self, context: Context, call: Call, place: Place, resident: bool) -> None:
+    def __init__(self, context: JobContext, call: Call, place: Place, resident: bool) -> None:
         super().__init__(context, call, None, place)
         self.site = replace(self.site, resident=resident)
         self.is_for_numpy = not resident and self.site.size < call.min_size

@@ -6,7 +6,7 @@ import numpy as np
 
 from nbdispatch import reasons
 from nbdispatch.backends.flags import warning
-from nbdispatch.backends.fused.reductions import BUFFER_SIZE
+from nbdispatch.ops.loops import BUFFER_SIZE
 from nbdispatch.runtime.native import hooks
 
 ERRSTATE = np._core.umath._extobj_contextvar  # type: ignore[attr-defined]

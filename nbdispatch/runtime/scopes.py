@@ -12,7 +12,6 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nbdispatch.backends.fused.native import keep_results
 from nbdispatch.runtime.native import MISSING, hooks
 from nbdispatch.runtime.policy.settings import Settings
 
@@ -113,14 +112,18 @@ def enter_cell(overrides: Overrides) -> Callable[[], None]:
     outer_cell, outer_scope = _cell, scope.get()
     _cell = {**(vars(outer_scope.settings) if outer_scope else outer_cell), **overrides}
     scope.set(None)
-    keep_results(True)
+    settings = in_force()
+    backends = list(map(settings.backend, settings.chosen.backends))
+    for backend in backends:
+        backend.set_in_cell(True)
     publish()
 
     def leave() -> None:
         global _cell
         _cell = outer_cell
         scope.set(outer_scope)
-        keep_results(False)
+        for backend in backends:
+            backend.set_in_cell(False)
         publish()
 
     return leave

@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from nbdispatch.backends.cupy import allowed, checks, guards
+from nbdispatch import reasons
+from nbdispatch.backends.cupy import allowed, guards
 from nbdispatch.ops.tables import UFUNCS
 
 PAGE = Path(__file__).parents[2] / "docs" / "gpu-coverage.md"
@@ -60,9 +61,9 @@ def functions():
 
 def refusals():
     names = defaultdict(list)
-    names[checks.CAST] += ["astype", "setitem"]
-    names[checks.EXPONENT] += ["power"]
-    names[checks.NOT_FINITE] += [name for name, facts in UFUNCS.items() if facts.cuda_finite]
+    names[reasons.BAD_CAST.text] += ["astype", "setitem"]
+    names[reasons.NEGATIVE_POWER.text] += ["power"]
+    names[reasons.NOT_FINITE.text] += [name for name, facts in UFUNCS.items() if facts.cuda_finite]
     for name, permit in allowed.ROWS.items():
         for check in permit.checks:
             if isinstance(check, guards.Guard):

@@ -30,7 +30,7 @@ def held(result):
 
 
 class Toy(Device):
-    """It fuses, and has memory of its own. It lacks `sin`, and finds out only at a launch that it lacks `cos`."""
+    """It fuses, and has its own memory. It lacks `sin`, and finds only at a launch that it lacks `cos`."""
 
     name = "toy"
     is_exact = is_simulated = True
@@ -92,7 +92,7 @@ class Toy(Device):
 @pytest.fixture
 def toy(monkeypatch):
     """One row is all that the package is told."""
-    monkeypatch.setitem(catalogue.BUILT_IN, "toy", catalogue.Listing(f"{__name__}:Toy", "toy", "toy"))
+    monkeypatch.setitem(catalogue.BUILT_IN, "toy", catalogue.BackendInfo(f"{__name__}:Toy", "toy", "toy"))
     forget_devices()
     yield catalogue.backend("toy")
     nd.set_policy("auto")
@@ -146,7 +146,7 @@ def test_a_refusal_reaches_the_next_backend(toy, arrays, source, op, reason):
     assert_same(f"z = x + y\nw = {source}", names, policy="toy")
     assert ran() == {("add", "toy"), (op, "fused")} and calls(op=op, reason=reason) == 1
     assert [rule.op for rule in nd.rules] == ["roll"] * (op == "roll")
-    error = arrays.run(f"%%dispatch toy --strict\nz = x\n{source}", may_fail=True).error
+    error = arrays.attempt(f"%%dispatch toy --strict\nz = x\n{source}").error
     assert isinstance(error, nd.FallbackError) and f"{op} cannot run on toy" in str(error)
 
 

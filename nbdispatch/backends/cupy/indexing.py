@@ -35,7 +35,7 @@ def with_lengths(shape: Shape, index: Any) -> Iterator[tuple[Any, Shape]]:
     items = items_of(index)
     counts = [0 if item is None or item is ... else item.ndim if is_mask(item) else 1 for item in items]
     if sum(counts) > len(shape) or sum(item is ... for item in items) > 1:
-        raise Refusal(reasons.BAD_INDEX)
+        raise Refusal(reasons.NUMPY_RAISES)
     axis = 0
     for item, count in zip(items, counts, strict=True):
         used = len(shape) - sum(counts) if item is ... else count

@@ -6,7 +6,7 @@ from nbdispatch.backends.base import Backend, Call, Launch, Names
 from nbdispatch.backends.fused import decompositions
 from nbdispatch.backends.fused.cpus import cpu_count
 from nbdispatch.backends.fused.lookups import with_lookup
-from nbdispatch.backends.fused.native import MISSING, launch_of
+from nbdispatch.backends.fused.native import MISSING, engine, launch_of
 from nbdispatch.backends.fused.schedule import make_schedule
 from nbdispatch.backends.fused.self_check import check_loops
 from nbdispatch.ops.op import Op
@@ -26,6 +26,11 @@ class FusedBackend(Backend):
     def describe(self) -> str:
         count = self.threads or cpu_count()
         return f"{count} thread{'s' * (count != 1)}"
+
+    def set_in_cell(self, in_cell: bool) -> None:
+        """Meanwhile up to 256 MB of dead arrays' memory is kept for new arrays."""
+        if not MISSING:
+            engine().keep_results(in_cell)
 
     def decomposed(self) -> frozenset[Op]:
         return frozenset(map(find, decompositions.DECOMPOSITIONS))

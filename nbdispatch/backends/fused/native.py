@@ -27,9 +27,3 @@ def engine() -> Any:
 def launch_of(schedule: Schedule) -> Launch:
     launch: Launch = engine().FusedLaunch(schedule)
     return launch
-
-
-def keep_results(keep: bool) -> None:
-    """While on, up to 256 MB of dead arrays' memory is kept for new arrays."""
-    if not MISSING:
-        _engine.keep_results(keep)

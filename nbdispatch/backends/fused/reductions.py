@@ -9,12 +9,10 @@ from numpy.typing import NDArray
 
 from nbdispatch import reasons
 from nbdispatch.backends.fused.steps import InnerLoop, find_loop
+from nbdispatch.ops.loops import BUFFER_SIZE
 from nbdispatch.program.ir import Kernel
 from nbdispatch.program.layout import is_contiguous
 from nbdispatch.reasons import Refusal
-
-BUFFER_SIZE = 8192
-"""NumPy's default. Ops are left to NumPy while the user has set another."""
 
 
 class ReductionSchedule(NamedTuple):

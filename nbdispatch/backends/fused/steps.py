@@ -104,7 +104,7 @@ class _StepWriter:
             limits = np.iinfo(dtype)
             low, high = float(limits.min - 1), float(limits.max + 1)
             self.append(BlockStep("CHECK_RANGE", (self.pack(value),), value, source, source, None, low, high))
-        return self.emit("reasons.BAD_CAST", (self.pack(value),), dtype)
+        return self.emit("CAST", (self.pack(value),), dtype)
 
     def apply(self, instruction: Instruction, args: tuple[int, ...]) -> int:
         dtype = instruction.result.dtype

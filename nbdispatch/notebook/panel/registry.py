@@ -68,16 +68,7 @@ def _attributes(op: OpInfo) -> str:
 
 
 def _details(op: OpInfo) -> str:
-    everything = tuple(op.signature.parameters)
-    backends = (
-        (
-            name,
-            "all"
-            if op.parameters(name) == everything
-            else ", ".join(op.parameters(name)) or "large results only",
-        )
-        for name in op.backends
-    )
+    backends = ((name, op._phrase(name)) for name in op.backends)
     return (
         f"{code(f'{op.name}{op.signature}', 'signature')}<div>{escape(_summary(op))}</div>"
         f"{bare_table(('backend', 'parameters that it takes'), backends)}{_attributes(op)}"

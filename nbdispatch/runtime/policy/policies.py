@@ -101,7 +101,7 @@ def admit(policy: Policy) -> str:
     for rule in policy.rules:
         if not isinstance(rule, Rule):
             raise TypeError(f"the rules of {policy.name} must be nd.Rule objects, not {type(rule).__name__}")
-        if real := catalogue.listing(check_backend(rule.backend)).simulates:
+        if real := catalogue.info(check_backend(rule.backend)).simulates:
             raise ValueError(f"a rule names the GPU as {real!r}, never as {rule.backend!r}")
     _users[policy.name.lower()] = policy
     return policy.name
@@ -110,10 +110,10 @@ def admit(policy: Policy) -> str:
 @cache
 def _named_for(backend: str, name: str, device: int) -> Policy:
     """That backend, and then the fused engine."""
-    listing = catalogue.listing(backend)
-    rules = [Rule(f"the policy is {listing.policy}", backend)]
-    rules += [Rule(f"{backend} left it to the CPU", listing.then)] if listing.then else []
-    return _Named(name, *rules, min_size=listing.min_size, device=device)
+    info = catalogue.info(backend)
+    rules = [Rule(f"the policy is {info.policy}", backend)]
+    rules += [Rule(f"{backend} left it to the CPU", info.then)] if info.then else []
+    return _Named(name, *rules, min_size=info.min_size, device=device)
 
 
 def _built_in(name: str) -> Policy | None:

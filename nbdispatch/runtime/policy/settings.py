@@ -51,7 +51,7 @@ class Settings:
         """Why the policy's first backend is missing, as a sentence."""
         name = self.chosen.backends[0]
         why = self.backend(name).missing()
-        return why and f"No {catalogue.listing(name).title}: {why.rstrip('.')}."
+        return why and f"No {catalogue.info(name).title}: {why.rstrip('.')}."
 
     def __post_init__(self) -> None:
         if not self.custom or self.custom.name != self.policy:
@@ -66,8 +66,8 @@ class Settings:
 
 def for_backend(backend: str, reason: Reason, outer: Settings) -> dict[str, Any]:
     """The overrides that send every op to one backend, whatever its size."""
-    listing = catalogue.listing(backend)
-    is_same = outer.policy.partition(":")[0] == listing.policy
-    simulate = bool(listing.simulates or (outer.simulate and catalogue.simulation_of(backend)))
-    policy = outer.policy if is_same else listing.policy  # which keeps the device's number
+    info = catalogue.info(backend)
+    is_same = outer.policy.partition(":")[0] == info.policy
+    simulate = bool(info.simulates or (outer.simulate and catalogue.simulation_of(backend)))
+    policy = outer.policy if is_same else info.policy  # which keeps the device's number
     return {"policy": policy, "min_size": 0, "simulate": simulate, "strict": False, "insisted": reason}

@@ -44,7 +44,7 @@ GUARDED = [
 REFUSED = [
     (the.getitem(v, 1.7), "kind of index"),
     (the.getitem(m, (5, array([0]))), "out of range"),
-    (the.getitem(v, (0, 0)), "does not fit"),
+    (the.getitem(v, (0, 0)), "NumPy rejects"),
     (the.getitem(v, array([0.0])), "raises an error"),
     (the.getitem(m, v[:4] > 0), "raises an error"),
     (the.getitem(m, (m[:, 0] > 0, array([0]))), "mask is mixed"),
@@ -67,7 +67,7 @@ REFUSED = [
     (the.add(v, v, where=v > 1), "where argument"),
     (the.add(v, m[:, 0]), "raises an error"),
     (the.add(ties.astype(np.int8), 300), "raises an error"),
-    (the.add(v, "text"), "neither an array nor a number"),
+    (the.add(v, "text"), "not a plain numeric"),
     (the.add(v, range(7)), "neither an array, a number nor a short list"),
     (the.sign(v > 1), "raises an error"),
     (the.sum(v, initial=1), "initial argument"),
@@ -217,7 +217,7 @@ def test_reduced_precision_products_are_refused(device, monkeypatch):
 def test_the_simulated_device_leaves_warnings_to_numpy(call):
     device = SimulatedDevice()
     args, kwargs = call.sent(device)
-    with pytest.raises(Refusal, match="floating-point warning"):
+    with pytest.raises(Refusal, match="floating-point error"):
         device.call(call.op, args, kwargs)
     assert_same(fetch(device, args[0]), call.args[0])
     call.assert_agrees(device)

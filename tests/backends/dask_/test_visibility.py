@@ -94,6 +94,6 @@ def test_the_largest_result_is_a_configurable(notebook):
 
 def test_dask_without_distributed_is_missing_and_says_what_to_install():
     script = "import sys; sys.modules['distributed'] = None; import nbdispatch as nd\n"
-    script += "from nbdispatch.backends import dask; print(dask.load(None).missing())"
+    script += "from nbdispatch.backends import dask; print(dask.DaskBackend().missing())"
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "distributed" in printed.partition("Install")[0] and "'dask[array,distributed]'" in printed

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import nbdispatch as nd
+from nbdispatch import reasons
 from nbdispatch.backends import fused
 from nbdispatch.backends.fused import FusedBackend, lookups, reductions, self_check, steps
 from nbdispatch.backends.fused.chains import chain_of
@@ -161,7 +162,7 @@ def test_a_loop_that_differs_from_numpys_call_is_left_to_numpy(monkeypatch):
     self_check._agrees.cache_clear()
     assert_same("r = np.sinh(a * 2)", fields)
     self_check._agrees.cache_clear()
-    assert [row["reason"] for row in rows(op="sinh")] == [self_check.DIFFERS] and "multiply" in ops_on(
+    assert [row["reason"] for row in rows(op="sinh")] == [reasons.LOOP_DIFFERS] and "multiply" in ops_on(
         "fused"
     )
 

@@ -44,7 +44,7 @@ def test_an_action_that_c_does_not_know_is_an_error():
 def test_too_many_axes_are_refused():
     most = X[:1].reshape([1] * engine().MAX_DIMS)
     assert FusedBackend().prepare(negation(most))(most) == -1
-    with pytest.raises(Refusal, match="too many axes"):
+    with pytest.raises(Refusal, match="over 16 axes"):
         FusedBackend().prepare(negation(most[None]))
 
 
