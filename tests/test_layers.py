@@ -89,9 +89,15 @@ def test_a_folder_imports_only_from_those_before_it():
     for name, tree in TREES.items():
         layer = name.split(".")[1] if "." in name else "command"
         for package, folder, *_ in (f"{imported}.".split(".") for imported in imports(tree)):
-            assert name == "nbdispatch" or HOMES.get(package, layer) == layer, f"{name} imports {package}"
             if package == "nbdispatch" and name != "nbdispatch":
                 assert order.index(folder) <= order.index(layer), f"{name} imports {folder}"
+
+
+def test_each_heavy_package_is_used_in_one_folder():
+    for name, tree in TREES.items():
+        running = [node for node in tree.body if not ast.unparse(node).startswith("if TYPE_CHECKING")]
+        homes = {HOMES.get(imported.partition(".")[0]) for node in running for imported in imports(node)}
+        assert homes <= {None, *name.split(".")[1:2]}, name
 
 
 def test_there_is_no_import_circle():

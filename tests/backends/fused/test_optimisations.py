@@ -162,7 +162,7 @@ def test_a_loop_that_differs_from_numpys_call_is_left_to_numpy(monkeypatch):
     self_check._agrees.cache_clear()
     assert_same("r = np.sinh(a * 2)", fields)
     self_check._agrees.cache_clear()
-    assert [row["reason"] for row in rows(op="sinh")] == [reasons.LOOP_DIFFERS] and "multiply" in ops_on(
+    assert [row["reason"] for row in rows(op="sinh")] == [reasons.LOOP_DIFFERS.text] and "multiply" in ops_on(
         "fused"
     )
 
