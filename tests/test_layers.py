@@ -33,8 +33,8 @@ def imports(tree):
             case ast.ImportFrom(module, names, level):
                 assert not level, "imports are absolute"
                 yield from (f"{module}.{a.name}" if f"{module}.{a.name}" in TREES else module for a in names)
-            case ast.Call(args=[ast.Constant(str(text)), *_]) if re.match(r"nbdispatch\.\w", text):
-                yield text.partition(":")[0]
+            case ast.Call(args=[ast.Constant(str(text)), *_]) if text in TREES and "." in text:
+                yield text
 
 
 def circle_in(trees):

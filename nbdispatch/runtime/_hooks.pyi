@@ -18,6 +18,7 @@ class Dispatcher:
     min_size: int
     accelerates: bool  # has a backend besides NumPy
     fuses: bool
+    verifies: bool
     adaptive: bool  # weighs its own overhead against the gain, even for arrays of `min_size`
     has_device: bool
     takes_calls: bool  # has a backend that is asked about every op that is no kernel

@@ -4,7 +4,7 @@ import itertools
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from nbdispatch import costs, reasons
@@ -36,6 +36,13 @@ class Choice(NamedTuple):
     applies: Callable[[Site], bool] = lambda site: True
 
 
+def _after(
+    job: Job, why: Reason | None, plan_rest: Callable[..., hooks.Plan], refusal: Refusal
+) -> hooks.Plan:
+    """For a launch that refuses."""
+    return plan_rest(job.reason_after(refusal) or why)
+
+
 class Dispatcher(hooks.Dispatcher):
     """For one set of settings."""
 
@@ -50,7 +57,7 @@ class Dispatcher(hooks.Dispatcher):
         usable = [choice.backend for choice in self.choices if not choice.backend.missing()]
         self.min_size = self.policy.min_size if settings.min_size is None else settings.min_size
         self.accelerates = any(catalogue.info(name).accelerates for name in self.policy.backends)
-        self.fuses = settings.fuse
+        self.fuses, self.verifies = settings.fuse, settings.verify
         self.adaptive = self.policy._adaptive and settings.min_size is None and not settings.verify
         self.has_device = any(isinstance(backend, Device) for backend in usable)
         self.takes_calls = any(backend.takes_calls for backend in usable)
@@ -96,20 +103,11 @@ class Dispatcher(hooks.Dispatcher):
                 self._fall_back(job.name, backend.name, why)
             plan.backend, plan.job, plan.splits = backend.name, job, splits and not plan.launch
             plan.shape_generic &= self.shape_generic
-            plan.fallback = partial(self._after_late_refusal, job, choices[index + 1 :], why, {})
+            plan.fallback = partial(
+                _after, job, why, cache(partial(self._first_to_take, job, choices[index + 1 :]))
+            )
             return plan
         return hooks.Plan(reason=why or job.default_reason, splits=splits, job=job)
-
-    def _after_late_refusal(
-        self,
-        job: Job,
-        rest: Sequence[Choice],
-        why: Reason | None,
-        plans: dict[Any, hooks.Plan],
-        refusal: Refusal,
-    ) -> hooks.Plan:
-        why = job.reason_after(refusal) or why
-        return plans.get(why) or plans.setdefault(why, self._first_to_take(job, rest, why))
 
     def _fall_back(self, op: str, backend: str, why: Reason) -> None:
         if self.settings.strict and why.is_fallback:

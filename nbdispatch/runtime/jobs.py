@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -24,19 +24,10 @@ from nbdispatch.runtime.device.offload import Failure, Offload
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.policy.learned_fallbacks import LearnedRule, rules
 from nbdispatch.runtime.policy.policies import Site
-from nbdispatch.runtime.policy.settings import Settings
 from nbdispatch.runtime.stats import counters
 from nbdispatch.runtime.verify import verification
 
 _DECOMPOSABLE = (reasons.NO_KERNEL, reasons.CREATES, reasons.PLAIN_COPY, reasons.SMALL)
-
-
-class JobContext(Protocol):
-    """What a job needs of its dispatcher."""
-
-    settings: Settings
-    has_device: bool
-    chunked_types: tuple[type, ...]
 
 
 class Job(ABC):
@@ -47,8 +38,8 @@ class Job(ABC):
     """For running on NumPy when no backend has refused."""
     is_for_numpy = can_split = False
 
-    def __init__(self, context: JobContext) -> None:
-        self.is_verified, self.has_device = context.settings.verify, context.has_device
+    def __init__(self, dispatcher: hooks.Dispatcher) -> None:
+        self.is_verified, self.has_device = dispatcher.verifies, dispatcher.has_device
         self.lessons: list[LearnedRule] = []
 
     @property
@@ -110,9 +101,9 @@ class KernelJob(Job):
     default_reason = reasons.NO_RULE
 
     def __init__(
-        self, context: JobContext, nodes: list[sites.Node], leaves: Sequence[Any], has_target: bool
+        self, dispatcher: hooks.Dispatcher, nodes: list[sites.Node], leaves: Sequence[Any], has_target: bool
     ) -> None:
-        super().__init__(context)
+        super().__init__(dispatcher)
         self.nodes = nodes  # whose addresses are the plan's key
         kernel = self.work = sites.make_kernel(nodes, leaves, has_target)
         self.place, self.types = kernel.root.place, set(map(type, leaves))
@@ -174,14 +165,14 @@ class CallJob(Job):
     work: Call
 
     def __init__(
-        self, context: JobContext, call: Call, spelling: hooks.OpSpelling | None, place: Place
+        self, dispatcher: hooks.Dispatcher, call: Call, spelling: hooks.OpSpelling | None, place: Place
     ) -> None:
-        super().__init__(context)
+        super().__init__(dispatcher)
         self.work, self.spelling, self.place = call, spelling, place
         self.default_reason, self.is_for_numpy = call.reason, call.reason.numpy_only
-        self.array_types: Any = (np.ndarray, *context.chunked_types)
-        self.arrays: list[Any] = [x for x in call.as_written.operands if isinstance(x, self.array_types)]
-        arrays = self.arrays
+        self.array_types: Any = (np.ndarray, *dispatcher.chunked_types)
+        arrays: list[Any] = [x for x in call.as_written.operands if isinstance(x, self.array_types)]
+        self.arrays = arrays
         call.is_chunked = not all(isinstance(array, np.ndarray) for array in arrays)
         call.suits_decomposition &= call.reason in _DECOMPOSABLE
         size = max([_size_made_by(call), *(array.size for array in arrays)])
@@ -214,7 +205,7 @@ class CallJob(Job):
 
     def on_host(self, backend: Backend, plan: hooks.Plan) -> None:
         if launch := backend.prepare(self.work):
-            if not self.work.is_chunked and not backend.owns(self.work):
+            if not self.work.is_chunked and not self.belongs_to(backend):
                 self.check_warnings()
             plan.launch = partial(self._after_copies, backend, plan.reason, launch)
 
@@ -255,8 +246,8 @@ def _size_made_by(call: Call) -> int:
 class ImplementationJob(CallJob):
     """A user's op. A backend runs its own implementation of it, if it has one, or else the body runs."""
 
-    def __init__(self, context: JobContext, call: Call, place: Place, resident: bool) -> None:
-        super().__init__(context, call, None, place)
+    def __init__(self, dispatcher: hooks.Dispatcher, call: Call, place: Place, resident: bool) -> None:
+        super().__init__(dispatcher, call, None, place)
         self.site = replace(self.site, resident=resident)
         self.is_for_numpy = not resident and self.site.size < call.min_size
 
@@ -269,10 +260,8 @@ class ImplementationJob(CallJob):
     def on_device(self, offload: Offload, reason: Reason) -> Launch | None:
         if offload.device.name not in self.work.implementations:
             return None
-        arrays, shares = (
-            list(filter(is_host_array, self.arrays)),
-            partial(self.shares, offload.device, reason),
-        )
+        arrays = list(filter(is_host_array, self.arrays))
+        shares = partial(self.shares, offload.device, reason)
         return partial(offload.run, offload.prepare(self.work), self.work.arguments, arrays, None, shares)
 
     def check_warnings(self) -> None:

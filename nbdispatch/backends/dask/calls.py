@@ -8,15 +8,7 @@ import numpy as np
 from nbdispatch import reasons
 from nbdispatch.backends.as_written import AsWritten
 from nbdispatch.backends.base import Call
-from nbdispatch.backends.dask import (
-    creation,
-    formulas,
-    large,
-    protocols,
-    results,
-    storage,
-    tables,
-)
+from nbdispatch.backends.dask import creation, formulas, large, protocols, results, storage, tables
 from nbdispatch.backends.dask.large import is_large, is_own
 from nbdispatch.backends.dask.rehearsals import broadcast_shape, in_miniature
 from nbdispatch.backends.dask.routines import elementwise, products
@@ -50,7 +42,7 @@ def _two_arrays(call: Call) -> tuple[Any, ...]:
     return operands
 
 
-def _elementwise(call: Call, as_written: AsWritten) -> Any:
+def _elementwise(call: Call) -> Any:
     """Those that no site takes: an update of a memory map, or too large a result."""
     operands, target = _operands(call), call.written
     _take_if(call.op.kind is Kind.ELEMENTWISE and len(operands) == getattr(call.op.function, "nin", -1))
@@ -60,14 +52,14 @@ def _elementwise(call: Call, as_written: AsWritten) -> Any:
     _take_if(formula and (target is None or (type(target) is np.memmap and _is_numeric_array(target))))
     assert formula is not None
     _take_if(not results.fits(formula.value) if target is None else target.shape == shape)
-    in_miniature(as_written)
+    in_miniature(call.as_written)
     if target is None:
         return large.of_formula(formula, all(map(large.in_c_order, operands)))
     results.store(formula, target)
     return target
 
 
-def _outer(call: Call, as_written: AsWritten) -> Any:
+def _outer(call: Call) -> Any:
     left, right = _two_arrays(call)
     _take_if(left.ndim == right.ndim == 1)
     op = tables.ufunc_of_outer(call.op)
@@ -77,7 +69,7 @@ def _outer(call: Call, as_written: AsWritten) -> Any:
     return large.of_formula(formula)
 
 
-def _product(call: Call, as_written: AsWritten) -> Any:
+def _product(call: Call) -> Any:
     left, right = _two_arrays(call)
     # For stacks `dot` is another op, and the layout of NumPy's `matmul` follows its operands'.
     in_c_order = all(x.ndim < 3 or x.flags.c_contiguous for x in (left, right))
@@ -88,30 +80,32 @@ def _product(call: Call, as_written: AsWritten) -> Any:
     return products.matmul(left, right)
 
 
-def _statistic(call: Call, as_written: AsWritten) -> Any:
+def _statistic(call: Call) -> Any:
     """Of an array in memory or a memory map, for which NumPy might make temporaries of its size."""
     args, options = call.arguments or ((), {})
     _take_if(0 < len(args) <= 2 and _is_numeric_array(args[0]) and not results.fits(args[0]))
     _take_if(options.keys() <= tables.STATISTICS_OPTIONS)
-    _take_if(np.ndim(in_miniature(as_written)) < 2 or args[0].flags.c_contiguous)  # NumPy keeps the order
+    _take_if(
+        np.ndim(in_miniature(call.as_written)) < 2 or args[0].flags.c_contiguous
+    )  # NumPy keeps the order
     array = large.of_dask(results.chunked(formulas.leaf(args[0])))  # no copy, since all is computed now
     return large.computed(call.op.function(array, *args[1:], **options))
 
 
-def _store_of_own(call: Call, as_written: AsWritten) -> Any:
+def _store_of_own(call: Call) -> Any:
     """Into a memory map, for which NumPy would load the array whole."""
-    if call.op.name != "setitem" or type(as_written.args[0]) is not np.memmap:
+    if call.op.name != "setitem" or type(call.as_written.args[0]) is not np.memmap:
         raise Refusal(reasons.USERS_DASK_ARRAY)
-    target, index, value = as_written.args
+    target, index, value = call.as_written.args
     if not is_own(value) or not loops.is_supported(value.dtype) or not value.nbytes > 0 or not value.ndim:
         raise Refusal(reasons.USERS_DASK_ARRAY)
     return protocols.setitem(target, index, large.of_dask(value.copy()))
 
 
-_OF_NDARRAYS: dict[str, Callable[[Call, AsWritten], Any]] = {
+_OF_NDARRAYS: dict[str, Callable[[Call], Any]] = {
     **dict.fromkeys(tables.PRODUCTS, _product),
     **dict.fromkeys(tables.STATISTICS, _statistic),
-    **dict.fromkeys(tables.CREATIONS, lambda call, as_written: creation.create(call)),
+    **dict.fromkeys(tables.CREATIONS, creation.create),
 }
 
 
@@ -131,8 +125,8 @@ def _shuffle(as_written: AsWritten) -> None:
         array[...] = array[order]
 
 
-def _of_large(call: Call, as_written: AsWritten) -> Any:
-    name, args = call.op.name, as_written.args
+def _of_large(call: Call) -> Any:
+    name, as_written = call.op.name, call.as_written
     if name == "random.shuffle":
         return _shuffle(as_written)
     if call.op.kind is Kind.RANDOM:
@@ -141,10 +135,8 @@ def _of_large(call: Call, as_written: AsWritten) -> Any:
                 "a random draw cannot fill a large result. Drop `out`, and write x[...] = the draw"
             )
         raise Refusal(reasons.NOT_ON_DASK)
-    if name == "getitem":
-        return protocols.getitem(*args)
-    if name == "setitem":
-        return protocols.setitem(*args)
+    if name in ("getitem", "setitem"):
+        return getattr(protocols, name)(*as_written.args)
     if name in _TAKE_AN_NDARRAY_FIRST and call.arguments:
         return protocols.function(call.op.function, *call.arguments[0], **call.arguments[1])
     return as_written()
@@ -166,10 +158,10 @@ def run(threads: int | None, call: Call) -> Any:
     operands = as_written.operands
     with large.for_op(protocols.LargeResult, threads, operands):
         if any(map(is_large, operands)):
-            result = _of_large(call, as_written)
+            result = _of_large(call)
             given = set(map(id, operands))
             return protocols.each(lambda x: x if id(x) in given else large.settled(x), result)
         if any(map(is_own, operands)):
-            return _store_of_own(call, as_written)
+            return _store_of_own(call)
         otherwise = _outer if tables.ufunc_of_outer(call.op) else _elementwise
-        return _OF_NDARRAYS.get(name, otherwise)(call, as_written)
+        return _OF_NDARRAYS.get(name, otherwise)(call)

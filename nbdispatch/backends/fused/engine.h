@@ -130,7 +130,8 @@ typedef struct {
     npy_intp shape[MAX_DIMS], size;
     npy_intp block, row;           /* blocks end where rows do, unless `row` is 0 */
     npy_intp task;                 /* elements handed to a thread at a time */
-    npy_intp outer, length, inner; /* for a reduction: the elements as an array whose middle axis is reduced */
+    npy_intp outer, length,
+        inner; /* for a reduction: the elements as an array whose middle axis is reduced */
     int threads, interruptible;
     atomic_int chains;   /* until a chain meets a floating-point error, which only steps can place */
     int reads_target;    /* so a block that may have to be computed again cannot go straight there */

@@ -109,7 +109,8 @@ static npy_intp rows_per_task(const Run *run)
     return CEIL_DIV(run->task, run->length);
 }
 
-/* NumPy's pairwise sum of a short row, without a call per row. `reductions.py` has checked that it still is. */
+/* NumPy's pairwise sum of a short row, without a call per row. `reductions.py` has checked that it still is.
+ */
 #define SHORT_SUM 128
 #define DEFINE_ROW_SUMS(name, T) \
     VECTORISED static void name(char *out, const char *data, npy_intp rows, npy_intp length) \
@@ -156,8 +157,8 @@ static int short_rows_task(void *context, int number, ptrdiff_t task)
             (itemsize == sizeof(float) ? float_row_sums : double_row_sums)(out, items, rows, run->length);
         else
             for (npy_intp i = 0; i < rows; i++)
-                reduce_items(run, out + i * itemsize, &reduction->identity, items + i * run->length * itemsize,
-                           run->length);
+                reduce_items(run, out + i * itemsize, &reduction->identity,
+                             items + i * run->length * itemsize, run->length);
         row += rows;
         note_flags(run, schedule->nsteps);
     }

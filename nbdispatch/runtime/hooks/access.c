@@ -114,8 +114,8 @@ HOOK(attribute_hook)
 {
     Hook *hook = (Hook *)self;
     thread.effort.hooks++;
-    if (hook->array_method != Py_None &&
-        (PyArray_CheckExact(args[0]) || Py_IS_TYPE(args[0], &DeferredType) || is_chunked_array(NULL, args[0])))
+    if (hook->array_method != Py_None && (PyArray_CheckExact(args[0]) || Py_IS_TYPE(args[0], &DeferredType) ||
+                                          is_chunked_array(NULL, args[0])))
         return PyMethod_New(hook->array_method, args[0]); /* for the call hook that follows */
     return get_attribute(hook, args[0]);
 }

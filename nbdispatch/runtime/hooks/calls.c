@@ -188,7 +188,8 @@ static PyObject *bind(Hook *hook, OpSpelling *spelling, const Arguments *argumen
     }
     PyObject *args = as_tuple(arguments->items, arguments->total);
     PyObject *bound =
-        args ? ask(shared.bind, NULL, 4, spelling, args, arguments->kwnames, dispatcher->chunked_types) : NULL;
+        args ? ask(shared.bind, NULL, 4, spelling, args, arguments->kwnames, dispatcher->chunked_types)
+             : NULL;
     Binding *binding = bound && !is_reason(bound) ? (Binding *)bound : NULL;
     if (may_keep && binding && PyTuple_GET_SIZE(binding->operands) == 1 && binding->out == Py_None) {
         kept = Py_BuildValue("OOON", binding->spelling, spelling,
@@ -215,8 +216,9 @@ static PyObject *call_op(Hook *hook, OpSpelling *spelling, PyObject *function, A
     if (bound && Py_IS_TYPE(bound, &OpSpellingType))
         result = apply(hook, (OpSpelling *)bound, arguments->items, 1, NULL, 0);
     else if (bound && !is_reason(bound))
-        result = apply(hook, binding->spelling, &ITEM(binding->operands, 0),
-                       (int)PyTuple_GET_SIZE(binding->operands), binding->out == Py_None ? NULL : binding->out, 0);
+        result =
+            apply(hook, binding->spelling, &ITEM(binding->operands, 0),
+                  (int)PyTuple_GET_SIZE(binding->operands), binding->out == Py_None ? NULL : binding->out, 0);
     else if (flush_pending() == 0 && force_all(arguments) == 0 &&
              note_callbacks(hook, function, arguments->items, arguments->total) == 0) {
         Call call = {spelling,        function, arguments->items, arguments->positional, arguments->kwnames,
@@ -300,8 +302,8 @@ static PyObject *function_behind(PyObject *callee, int *constructs)
     return function && PyFunction_Check(function) ? function : NULL;
 }
 
-static PyObject *construct(RewrittenFunction *rewritten, PyObject *type, PyObject *init, PyObject *const *args,
-                           Py_ssize_t nargs, PyObject *kwnames)
+static PyObject *construct(RewrittenFunction *rewritten, PyObject *type, PyObject *init,
+                           PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
     Arguments arguments;
     PyObject *empty = PyTuple_New(0), *instance = PyBaseObject_Type.tp_new((PyTypeObject *)type, empty, NULL),
@@ -380,7 +382,8 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
 
     int constructs = 0;
     PyObject *python = spelling ? NULL : function_behind(function, &constructs);
-    RewrittenFunction *rewritten = python && (python == function || !self) ? find_rewritten(hook, python) : NULL;
+    RewrittenFunction *rewritten =
+        python && (python == function || !self) ? find_rewritten(hook, python) : NULL;
     if (!rewritten && PyErr_Occurred())
         return NULL;
     if (rewritten && !rewritten_uses_hooks(rewritten)) {
@@ -394,7 +397,9 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
     for (Py_ssize_t i = 0; i < nargs; i++)
         deferred |= Py_IS_TYPE(args[i], &DeferredType);
     packed = python == function ? packed : NULL;
-    PyObject *first = rewritten && python != function ? callee : spelling || rewritten || packed ? self : NULL;
+    PyObject *first = rewritten && python != function   ? callee
+                      : spelling || rewritten || packed ? self
+                                                        : NULL;
     if (!spelling && !rewritten && !deferred && !packed)
         result =
             prepare_foreign_call(hook, callee, args, nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0)) < 0

@@ -48,8 +48,9 @@ Counter *find_counter(Hook *hook, Dispatcher *dispatcher, OpSpelling *spelling, 
     npy_intp key[] = {dispatcher->serial, (npy_intp)spelling, (npy_intp)reason};
     PyObject *entry = memo_get(&hook->counters, key, sizeof key);
     if (!entry) {
-        entry = Py_BuildValue("NOO", ask((PyObject *)dispatcher, names.counter, 3, hook->place, spelling, reason),
-                              spelling, reason);
+        entry =
+            Py_BuildValue("NOO", ask((PyObject *)dispatcher, names.counter, 3, hook->place, spelling, reason),
+                          spelling, reason);
         if (!entry || memo_put(&hook->counters, key, sizeof key, entry) < 0) {
             Py_XDECREF(entry);
             return NULL;

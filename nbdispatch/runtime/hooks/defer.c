@@ -71,8 +71,12 @@ static Py_NO_INLINE void examine_chunked(Candidate *op, int index)
     if (descr && PyArray_DescrCheck(descr) && PyTypeNum_ISNUMBER(descr->type_num) &&
         PyDataType_ISNOTSWAPPED(descr)) {
         PyArray_Descr *plain = PyArray_DescrFromType(descr->type_num); /* built in, so it lives on */
-        *facts = (Facts){
-            CHUNKED, 0, ndim, PyArray_MultiplyList(op->chunked_shapes[index], ndim), op->chunked_shapes[index], plain};
+        *facts = (Facts){CHUNKED,
+                         0,
+                         ndim,
+                         PyArray_MultiplyList(op->chunked_shapes[index], ndim),
+                         op->chunked_shapes[index],
+                         plain};
         Py_DECREF(plain);
     }
     Py_XDECREF(descr);
@@ -217,8 +221,8 @@ static int find_typed(Candidate *op)
     PyObject *operands = as_tuple(op->operands, op->count);
     if (!operands)
         return -1;
-    op->typed = (TypedOp *)ask((PyObject *)op->dispatcher, names.typed, 5, op->hook->place, op->spelling, operands,
-                    op->target, key[2] ? op->operands[1] : NULL);
+    op->typed = (TypedOp *)ask((PyObject *)op->dispatcher, names.typed, 5, op->hook->place, op->spelling,
+                               operands, op->target, key[2] ? op->operands[1] : NULL);
     Py_DECREF(operands);
     return op->typed ? memo_put(&op->hook->typed_ops, key, sizeof key, (PyObject *)op->typed) : -1;
 }
@@ -401,7 +405,8 @@ static PyObject *run_now(Candidate *op, PyObject *reason, int in_place)
     for (int i = 0; i < op->count; i++)
         if (force(op, i) < 0)
             return NULL;
-    Call call = {op->spelling, NULL, op->operands, op->count, NULL, op->target, op->reused, in_place, op->record};
+    Call call = {op->spelling, NULL,       op->operands, op->count, NULL,
+                 op->target,   op->reused, in_place,     op->record};
     return run_call(op->hook, op->dispatcher, &call, reason);
 }
 
@@ -421,7 +426,8 @@ static PyObject *apply_to_others(Hook *hook, Call *call, int has_foreign)
 
 /* Applies a spelling to its operands, of which any may be a Deferred. The result goes to `target`, if
  * given. `in_place` stands for an augmented assignment, whatever the first operand is. */
-PyObject *apply(Hook *hook, OpSpelling *spelling, PyObject *const *args, int count, PyObject *target, int in_place)
+PyObject *apply(Hook *hook, OpSpelling *spelling, PyObject *const *args, int count, PyObject *target,
+                int in_place)
 {
     Call call = {spelling, NULL, args, count, NULL, target, -1, in_place};
     int kinds = target ? 1 << kind_of(target) : 0, has_own = 0;
@@ -435,7 +441,8 @@ PyObject *apply(Hook *hook, OpSpelling *spelling, PyObject *const *args, int cou
 
     PyObject *result = NULL;
     Candidate op; /* large, so only what is read gets set */
-    op.hook = hook, op.spelling = spelling, op.target = target, op.typed = NULL, op.record = NULL, op.reused = -1;
+    op.hook = hook, op.spelling = spelling, op.target = target, op.typed = NULL, op.record = NULL,
+    op.reused = -1;
     if (!(op.dispatcher = dispatcher_for(spelling)))
         return NULL;
     int is_plain = !target || kind_of(target) == ARRAY;

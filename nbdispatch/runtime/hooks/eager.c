@@ -189,8 +189,8 @@ static int may_be_large(Dispatcher *dispatcher, const Call *call, npy_intp large
 {
     if (!PyTuple_GET_SIZE(dispatcher->chunked_types))
         return 0;
-    int found =
-        !call->spelling->is_fusable && !call->spelling->is_view && (double)largest * largest >= dispatcher->min_size;
+    int found = !call->spelling->is_fusable && !call->spelling->is_view &&
+                (double)largest * largest >= dispatcher->min_size;
     for (Py_ssize_t i = 0; i < argument_count(call); i++)
         found |= may_be_chunked(dispatcher, call->args[i]);
     return found || (call->target && may_be_chunked(dispatcher, call->target));
@@ -211,7 +211,8 @@ static int suits_decomposition(Dispatcher *dispatcher, const Call *call, npy_int
         for (int axis = spelling->is_outer ? 0 : PyArray_NDIM(second); axis < PyArray_NDIM(first); axis++)
             size *= (double)PyArray_DIM(first, axis);
     }
-    return size >= dispatcher->decomposition_size && PySet_Contains(dispatcher->decomposed, spelling->op) == 1;
+    return size >= dispatcher->decomposition_size &&
+           PySet_Contains(dispatcher->decomposed, spelling->op) == 1;
 }
 
 /* Without a `reason`, it is the arrays' size or else the spelling's own. */

@@ -82,8 +82,9 @@ static Dispatcher *entry_dispatcher(Bound *entry)
     Dispatcher *outer = current_dispatcher();
     if (!outer)
         return NULL;
-    Dispatcher *inner = (Dispatcher *)(outer == entry->outer ? Py_NewRef(entry->inner)
-                                                             : ask((PyObject *)entry, names.scoped, 1, outer));
+    Dispatcher *inner =
+        (Dispatcher *)(outer == entry->outer ? Py_NewRef(entry->inner)
+                                             : ask((PyObject *)entry, names.scoped, 1, outer));
     if (inner && outer != entry->outer) {
         Dispatcher *old_outer = entry->outer, *old_inner = entry->inner;
         entry->outer = (Dispatcher *)Py_NewRef(outer);
@@ -110,7 +111,8 @@ static PyObject *entry_call(Bound *entry, PyObject *args, PyObject *kwargs)
     if (!entry->callee)
         return PyErr_Format(PyExc_TypeError, "this entry has no function");
     Dispatcher *dispatcher = entry_dispatcher(entry);
-    PyObject *token = dispatcher ? PyContextVar_Set(shared.scope, (PyObject *)dispatcher) : NULL, *result = NULL;
+    PyObject *token = dispatcher ? PyContextVar_Set(shared.scope, (PyObject *)dispatcher) : NULL,
+             *result = NULL;
     if (token) {
         PyObject *hook = dispatcher->has_device || recorder() ? entry->guarded_hook : entry->hook;
         result = entry_uses_hooks(entry, dispatcher, args) ? call_through(hook, entry->callee, args, kwargs)

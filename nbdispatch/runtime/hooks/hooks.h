@@ -94,7 +94,7 @@ void record_dealloc(PyObject *record);
 typedef struct {
     PyObject_HEAD
     npy_intp min_size, serial, decomposition_size;
-    char accelerates, fuses, adaptive, has_device, takes_calls;
+    char accelerates, fuses, verifies, adaptive, has_device, takes_calls;
     PyObject *decomposed, *chunked_types;
 } Dispatcher;
 
@@ -209,7 +209,14 @@ typedef struct {
 } ThreadState;
 extern _Thread_local ThreadState thread;
 
-typedef enum { SCALAR, ARRAY, DEFERRED, ODD_ARRAY, FOREIGN, CHUNKED } OperandKind; /* `kind_of` never gives CHUNKED */
+typedef enum {
+    SCALAR,
+    ARRAY,
+    DEFERRED,
+    ODD_ARRAY,
+    FOREIGN,
+    CHUNKED
+} OperandKind; /* `kind_of` never gives CHUNKED */
 
 typedef enum { NEVER, LEFT, EITHER, LEFT_IF_INEXACT, LEFT_IF_SQUARED } Reuse;
 
@@ -327,7 +334,8 @@ int watch(Hook *hook, PyObject *method, PyObject *first, PyObject *second);
 #define IS_WATCHED (thread.residency || recordings)
 
 /* defer.c */
-PyObject *apply(Hook *hook, OpSpelling *spelling, PyObject *const *args, int count, PyObject *target, int in_place);
+PyObject *apply(Hook *hook, OpSpelling *spelling, PyObject *const *args, int count, PyObject *target,
+                int in_place);
 
 /* shortcuts.c */
 typedef struct {

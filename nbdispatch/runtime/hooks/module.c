@@ -88,7 +88,8 @@ static PyObject *install(PyObject *module, PyObject *args)
     PyObject *callbacks, *all_reasons, *all_costs, *cost = NULL;
 #define TAKE_SHARED(name) &&take(&shared.name, callbacks, #name)
 #define TAKE_REASON(name) &&take(&reasons.name, all_reasons, #name)
-#define TAKE_COST(type, name) &&take(&cost, all_costs, #name) && (costs.name = (type)PyFloat_AsDouble(cost), 1)
+#define TAKE_COST(type, name) \
+    &&take(&cost, all_costs, #name) && (costs.name = (type)PyFloat_AsDouble(cost), 1)
     int is_whole = PyArg_ParseTuple(args, "OOO", &callbacks, &all_reasons, &all_costs) SHARED(TAKE_SHARED)
         REASONS(TAKE_REASON) COSTS(TAKE_COST);
     Py_XDECREF(cost);
@@ -146,9 +147,11 @@ PyMODINIT_FUNC PyInit__hooks(void)
     if (!(names.name = PyUnicode_InternFromString(#name))) \
         return NULL;
     NAMES(INTERN)
-    PyTypeObject *types[] = {&BindingType, &BoundType, &CounterType, &DeferredType, &DispatcherType, &EntryType,
-                             &HookType, &OpSpellingType, &OutcomeType, &PhasesType, &PhaseType, &PlanType,
-                             &RewrittenFunctionType, &ShareType, &TableType, &TurnsType, &TypedOpType};
+    PyTypeObject *types[] = {
+        &BindingType, &BoundType,  &CounterType,           &DeferredType, &DispatcherType,
+        &EntryType,   &HookType,   &OpSpellingType,        &OutcomeType,  &PhasesType,
+        &PhaseType,   &PlanType,   &RewrittenFunctionType, &ShareType,    &TableType,
+        &TurnsType,   &TypedOpType};
     PyObject *module = PyArray_ImportNumPyAPI() < 0 ? NULL : PyModule_Create(&definition);
     for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0)

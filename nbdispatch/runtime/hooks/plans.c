@@ -6,8 +6,8 @@ double saving_of(const Deferred *root)
 {
     double work = (double)root->size * root->seconds;
     int gains_by_element = root->ops > 1 || root->awkward_ops || work >= costs.WORTH_A_THREAD;
-    return root->ops * costs.CALL_SECONDS - costs.LAUNCH_SECONDS + root->awkward_ops * costs.ITERATOR_SECONDS +
-           gains_by_element * work / 2;
+    return root->ops * costs.CALL_SECONDS - costs.LAUNCH_SECONDS +
+           root->awkward_ops * costs.ITERATOR_SECONDS + gains_by_element * work / 2;
 }
 
 static int is_same_view(PyObject *a, PyArrayObject *b)
@@ -49,9 +49,9 @@ static int flatten(Flat *flat, Deferred *deferred, PyObject *nodes)
         flat->words[flat->nwords++] = refs[i] < 0 ? -1 : refs[i];
     if (!nodes)
         return 0;
-    PyObject *node =
-        Py_BuildValue("{sO sN si sN}", "typed", deferred->typed, "operands", PyArray_IntTupleFromIntp(used, refs),
-                      "reused", deferred->reused, "shape", PyArray_IntTupleFromIntp(deferred->ndim, deferred->shape));
+    PyObject *node = Py_BuildValue("{sO sN si sN}", "typed", deferred->typed, "operands",
+                                   PyArray_IntTupleFromIntp(used, refs), "reused", deferred->reused, "shape",
+                                   PyArray_IntTupleFromIntp(deferred->ndim, deferred->shape));
     int status = node ? PyList_Append(nodes, node) : -1;
     Py_XDECREF(node);
     return status;
@@ -159,7 +159,8 @@ static PyObject *remembered_or_made(const Flat *flat, Deferred *root, PyObject *
 int is_resident(PyObject *const *objects, int count)
 {
     for (int i = 0; thread.residency && i < count; i++) {
-        PyObject *held = PyArray_CheckExact(objects[i]) ? ask(thread.residency, names.holds, 1, objects[i]) : Py_NewRef(Py_False);
+        PyObject *held = PyArray_CheckExact(objects[i]) ? ask(thread.residency, names.holds, 1, objects[i])
+                                                        : Py_NewRef(Py_False);
         Py_XDECREF(held); /* a bool */
         if (held != Py_False)
             return held ? 1 : -1;

@@ -113,7 +113,8 @@ static PyObject *phases_next(Phases *phases)
         return NULL;
     phase->with_hooks = !phase->tiering.as_written_until;
     if (!phase->with_hooks) {
-        double turns = costs.SECONDS_BETWEEN_CLOCKS * phase->turns_with_hooks / (now() - phase->tiering.started + 1e-9);
+        double turns =
+            costs.SECONDS_BETWEEN_CLOCKS * phase->turns_with_hooks / (now() - phase->tiering.started + 1e-9);
         phase->turns_between_clocks =
             turns < MOST_TURNS_BETWEEN_CLOCKS ? (int)turns : MOST_TURNS_BETWEEN_CLOCKS;
         if (barrier(phase->hook) < 0)
