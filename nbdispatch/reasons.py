@@ -143,7 +143,7 @@ BUFFER_SIZE = Reason(FALLBACK, "np.setbufsize has changed NumPy's order of addit
 SPECIAL_ERRSTATE = Reason(FALLBACK, "scipy.special.errstate asks for warnings or errors", numpy_only=True)
 
 # Any backend
-_SEE_INFO = "%dispatch info says why."
+_SEE_INFO = "Run %dispatch info to see why."
 MISSING = Reason(FALLBACK, "{} is missing", _SEE_INFO, numpy_only=True)
 OP_NOT_TAKEN = Reason(FALLBACK, "{} does not take {}")
 FORM_NOT_TAKEN = Reason(FALLBACK, "{} does not take the op in this form")

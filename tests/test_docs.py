@@ -2,12 +2,53 @@ import re
 import runpy
 from pathlib import Path
 
+import subprocess
+import sys
+
 import pytest
+
+from nbdispatch import reasons
+from nbdispatch.backends import catalogue
+from nbdispatch.backends.base import Backend
+from nbdispatch.backends.interpret import evaluate
+from tests.devices import forget_devices
+from tests.notebooks import ops_on
+from tests.oracle import assert_same
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def code_on(page):
+    return re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
 @pytest.mark.parametrize("page", ["module.md", "gradients.md"])
 def test_the_code_on_a_page_runs(page, tmp_path):
-    text = (Path(__file__).parents[1] / "docs" / page).read_text()
     script = tmp_path / "page.py"
-    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)))
+    script.write_text("\n".join(code_on(page)))
     assert {"attrs", "gradients"} & runpy.run_path(script).keys()
+
+
+def test_the_guide_has_the_advice_of_the_table_of_reasons():
+    guide = (DOCS / "guide.md").read_text(encoding="utf-8")
+    listed = re.findall(r"^\| (.*) \| (.*) \|$", guide.partition("| The reason says | Advice |")[2], re.MULTILINE)
+    of_ops = [row for row in reasons.TABLE.values() if row.kind in (reasons.CHOICE, reasons.FALLBACK)]
+    assert listed == [(row.text.replace("{}", "…"), row.advice) for row in of_ops if row.advice]
+
+
+def test_the_architecture_shows_what_the_rewriter_prints():
+    cell, rewritten = code_on("architecture.md")[:2]
+    assert subprocess.check_output([sys.executable, "-m", "nbdispatch.rewrite", "-"], input=cell, text=True) == rewritten
+
+
+def test_the_architectures_backend_runs(monkeypatch):
+    [source] = [code for code in code_on("architecture.md") if code.startswith("class Toy")]
+    names = {"Backend": Backend, "Refusal": reasons.Refusal, "reasons": reasons, "evaluate": evaluate}
+    exec(source, names)
+    monkeypatch.setitem(globals(), "Toy", names["Toy"])
+    monkeypatch.setitem(catalogue.BUILT_IN, "toy", catalogue.BackendInfo(f"{__name__}:Toy", "toy", "toy"))
+    try:
+        assert_same("x = np.arange(9.0)\ny = x * 2 + 1\nz = y.sum()", policy="toy")
+    finally:
+        forget_devices()
+    assert (ops_on("toy"), ops_on("fused")) == ({"multiply", "add"}, {"sum"})
