@@ -24,7 +24,7 @@ class Reason:
     text: str
     advice: str = ""
     numpy_only: bool = False
-    """Whether only NumPy may run such an op, so that no other backend is asked."""
+    """Whether an op that is no kernel for this reason goes straight to NumPy."""
     code: str = ""
     row: "Reason" = field(init=False, repr=False)
     """The table's own, where this has its blanks filled."""

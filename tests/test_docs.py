@@ -1,9 +1,8 @@
 import re
 import runpy
-from pathlib import Path
-
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -31,14 +30,19 @@ def test_the_code_on_a_page_runs(page, tmp_path):
 
 def test_the_guide_has_the_advice_of_the_table_of_reasons():
     guide = (DOCS / "guide.md").read_text(encoding="utf-8")
-    listed = re.findall(r"^\| (.*) \| (.*) \|$", guide.partition("| The reason says | Advice |")[2], re.MULTILINE)
+    listed = re.findall(
+        r"^\| (.*) \| (.*) \|$", guide.partition("| The reason says | Advice |")[2], re.MULTILINE
+    )
     of_ops = [row for row in reasons.TABLE.values() if row.kind in (reasons.CHOICE, reasons.FALLBACK)]
     assert listed == [(row.text.replace("{}", "…"), row.advice) for row in of_ops if row.advice]
 
 
 def test_the_architecture_shows_what_the_rewriter_prints():
     cell, rewritten = code_on("architecture.md")[:2]
-    assert subprocess.check_output([sys.executable, "-m", "nbdispatch.rewrite", "-"], input=cell, text=True) == rewritten
+    assert (
+        subprocess.check_output([sys.executable, "-m", "nbdispatch.rewrite", "-"], input=cell, text=True)
+        == rewritten
+    )
 
 
 def test_the_architectures_backend_runs(monkeypatch):

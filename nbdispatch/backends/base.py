@@ -27,8 +27,6 @@ class Call:
     """Why it is no kernel. A backend that has nothing to add refuses with this."""
     min_size: int = 0
     suits_decomposition: bool = False
-    is_chunked: bool = False
-    """Whether an operand is a backend's own array, and no ndarray."""
     implementations: Mapping[str, Launch] = field(default_factory=dict)
     """Of a user's op, by backend."""
 
@@ -132,11 +130,7 @@ class NumpyBackend(Backend):
     takes_calls = False
 
     def prepare(self, work: Kernel | Call) -> Launch | None:
-        if isinstance(work, Call) and work.is_chunked:  # the hooks would call ndarray's methods
-            return lambda *args, **kwargs: work.as_written()
-        return (
-            None if isinstance(work, Kernel) or work.op.kind is not Kind.COMPOSITE else super().prepare(work)
-        )
+        return work.implementations.get(self.name) if isinstance(work, Call) else None
 
     def parameters(self, op: Op, names: Names) -> Names:
         return names

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache, partial
@@ -40,7 +41,7 @@ def _after(
     job: Job, why: Reason | None, plan_rest: Callable[..., hooks.Plan], refusal: Refusal
 ) -> hooks.Plan:
     """For a launch that refuses."""
-    return plan_rest(job.reason_after(refusal) or why)
+    return plan_rest(job.note_refusal(refusal, why))
 
 
 class Dispatcher(hooks.Dispatcher):
@@ -61,7 +62,7 @@ class Dispatcher(hooks.Dispatcher):
         self.adaptive = self.policy._adaptive and settings.min_size is None and not settings.verify
         self.has_device = any(isinstance(backend, Device) for backend in usable)
         self.takes_calls = any(backend.takes_calls for backend in usable)
-        self.decomposed = frozenset(op for backend in usable for op in backend.decomposed())
+        self.decomposed = frozenset(op for choice in self.choices for op in choice.backend.decomposed())
         self.decomposition_size = costs.DECOMPOSITION_SIZE if settings.min_size is None else self.min_size
         self.chunking = [backend for backend in usable if backend.chunked_types()]
         self.chunked_types = tuple(kind for backend in self.chunking for kind in backend.chunked_types())
@@ -90,12 +91,12 @@ class Dispatcher(hooks.Dispatcher):
             if not applies(job.site):
                 continue
             if backend.missing():
-                why = job.reason_after(Refusal(backend.absence())) or why
+                why = job.note_refusal(Refusal(backend.absence()), why)
                 continue
             try:
                 plan = job.plan_on(backend, why or reason)
             except Refusal as refusal:
-                why, splits = job.reason_after(refusal) or why, job.can_split
+                why, splits = job.note_refusal(refusal, why), job.can_split
                 if splits and job.stays_on(backend):
                     break
                 continue
@@ -153,6 +154,10 @@ class Dispatcher(hooks.Dispatcher):
         outcome = self.run(job, self.plan(job))
         if outcome.reason:
             job.to_host()
+        if outcome.reason and job.has_own_arrays:  # which the hooks would give to ndarray's methods
+            counter, started = self.counter(place, spelling, outcome.reason), time.perf_counter()
+            outcome = hooks.Outcome(result=call.as_written(), backend=_NUMPY.name)
+            counter.count(sum(array.nbytes for array in job.arrays), time.perf_counter() - started)
         return outcome
 
     def counter(self, place: Place, spelling: hooks.OpSpelling, reason: Reason) -> hooks.Counter:

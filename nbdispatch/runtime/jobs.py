@@ -19,7 +19,7 @@ from nbdispatch.backends.nested import is_host_array
 from nbdispatch.program.ir import Kernel, Place
 from nbdispatch.reasons import Reason, Refusal
 from nbdispatch.runtime import sites
-from nbdispatch.runtime.device import calls, residency
+from nbdispatch.runtime.device import calls, harmless, residency
 from nbdispatch.runtime.device.offload import Failure, Offload
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.policy.learned_fallbacks import LearnedRule, rules
@@ -50,7 +50,7 @@ class Job(ABC):
         """Raises Refusal."""
         plan = hooks.Plan(reason=reason, shares=())
         if isinstance(backend, Device):
-            plan.launch = self.on_device(Offload(backend, self.site, self.place), reason)
+            plan.launch = self.on_device(backend, reason)
         else:
             self.on_host(backend, plan)
         if plan.launch and backend.chunked_types():
@@ -64,10 +64,10 @@ class Job(ABC):
         while self.lessons:
             rules._learn(self.lessons.pop())
 
-    def reason_after(self, refusal: Refusal) -> Reason | None:
-        """What the stats say of the backend that takes over, unless the refusal has nothing to add."""
+    def note_refusal(self, refusal: Refusal, why: Reason | None) -> Reason | None:
+        """Gives the reason for the backend that takes over: that of the first which is there, and refused."""
         self.lessons += [refusal.rule] if isinstance(refusal, Failure) else []
-        return refusal.reason
+        return why if why and why.row not in (reasons.MISSING, reasons.NO_GPU) else refusal.reason
 
     def stays_on(self, backend: Backend) -> bool:
         """Whether its parts are better tried there than the whole on the next backend."""
@@ -78,7 +78,7 @@ class Job(ABC):
         """Whether it is on that backend's own arrays, which no other can take."""
 
     @abstractmethod
-    def on_device(self, offload: Offload, reason: Reason) -> Launch | None: ...
+    def on_device(self, device: Device, reason: Reason) -> Launch | None: ...
 
     @abstractmethod
     def on_host(self, backend: Backend, plan: hooks.Plan) -> None: ...
@@ -122,20 +122,25 @@ class KernelJob(Job):
         """Leaving a device costs copies."""
         return isinstance(backend, Device) and backend.parameters(self.work.root.op, ()) is not None
 
-    def reason_after(self, refusal: Refusal) -> Reason:
-        super().reason_after(refusal)
+    def note_refusal(self, refusal: Refusal, why: Reason | None) -> Reason | None:
+        why = super().note_refusal(refusal, why)
         self.learn()  # a kernel's ops have been checked, so NumPy cannot fail at them
-        return refusal.reason
+        return why
 
-    def on_device(self, offload: Offload, reason: Reason) -> Launch | None:
-        launch, stores = offload.prepare(self.work), self.work.target is not None
-        shares = counters.kernel_shares(self.work, offload.device.name, reason)
+    def on_device(self, device: Device, reason: Reason) -> Launch | None:
+        offload = Offload(device, self.name, self.site.dtypes, self.place)
+        launch, shares = offload.prepare(self.work), counters.kernel_shares(self.work, device.name, reason)
+
+        def store(*operands: Any) -> None:
+            launch(*operands)
 
         def run(*operands: Any) -> Any:
             arrays = [operand for operand in operands if is_host_array(operand) and operand.ndim]
-            target = operands[-1] if stores else None
-            result = offload.run(launch, (operands, {}), arrays, target, lambda _: shares)
-            return target if stores else result
+            written = operands[-1:] if self.work.target else ()
+            result = offload.run(
+                store if written else launch, (operands, {}), arrays, written, lambda _: shares
+            )
+            return written[0] if written else result
 
         return run
 
@@ -170,10 +175,14 @@ class CallJob(Job):
         super().__init__(dispatcher)
         self.work, self.spelling, self.place = call, spelling, place
         self.default_reason, self.is_for_numpy = call.reason, call.reason.numpy_only
-        self.array_types: Any = (np.ndarray, *dispatcher.chunked_types)
-        arrays: list[Any] = [x for x in call.as_written.operands if isinstance(x, self.array_types)]
-        self.arrays = arrays
-        call.is_chunked = not all(isinstance(array, np.ndarray) for array in arrays)
+        # Only a backend that works out of core needs to find every array, however long the search.
+        given = [*call.as_written.args, *call.as_written.kwargs.values()]
+        operands = (
+            call.as_written.operands if dispatcher.chunked_types else harmless.arrays_in(given[::-1]) or given
+        )
+        self.array_types = (np.ndarray, *dispatcher.chunked_types)
+        arrays = self.arrays = [operand for operand in operands if type(operand) in self.array_types]
+        self.has_own_arrays = not all(isinstance(array, np.ndarray) for array in arrays)
         call.suits_decomposition &= call.reason in _DECOMPOSABLE
         size = max([_size_made_by(call), *(array.size for array in arrays)])
         self.site = Site(
@@ -183,29 +192,33 @@ class CallJob(Job):
     def belongs_to(self, backend: Backend) -> bool:
         return backend.owns(self.work)
 
-    def reason_after(self, refusal: Refusal) -> Reason | None:
+    def note_refusal(self, refusal: Refusal, why: Reason | None) -> Reason | None:
         """A plain copy or fill that NumPy does is no fallback, whatever a backend had against it."""
-        reason, own = super().reason_after(refusal), self.work.reason
-        return reason if reason is not own and (own.is_fallback or isinstance(refusal, Failure)) else None
+        own = self.work.reason
+        counts = refusal.reason is not own and (own.is_fallback or isinstance(refusal, Failure))
+        return super().note_refusal(refusal, why) if counts else why
 
     def shares(self, backend: Backend, reason: Reason, result: Any) -> counters.Shares:
         results = result if isinstance(result, tuple | list) else [result]
-        nbytes = sum(x.nbytes for x in (*self.arrays, *results) if isinstance(x, self.array_types))
+        nbytes = sum(x.nbytes for x in (*self.arrays, *results) if type(x) in self.array_types)
         nbytes += result.nbytes if isinstance(result, np.generic) else 0
         counter = counters.shared_counter(self.place, self.name, backend.name, reason)
         return (hooks.Share(counter=counter, nbytes=nbytes, time=1.0),)
 
-    def on_device(self, offload: Offload, reason: Reason) -> Launch | None:
+    def on_device(self, device: Device, reason: Reason) -> Launch | None:
         call, arrays = calls.for_device(self.work, self.site)
+        offload = Offload(device, self.name, [array.dtype for array in arrays], self.place)
         launch = offload.prepare(call)
         calls.check_memory(call, arrays)
         self.check_warnings()
-        shares = partial(self.shares, offload.device, reason)
-        return partial(offload.run, launch, call.arguments, arrays, call.target, shares)
+        written = [call.target] if call.op.writes_first else []
+        return partial(
+            offload.run, launch, call.arguments, arrays, written, partial(self.shares, device, reason)
+        )
 
     def on_host(self, backend: Backend, plan: hooks.Plan) -> None:
         if launch := backend.prepare(self.work):
-            if not self.work.is_chunked and not self.belongs_to(backend):
+            if not self.belongs_to(backend):
                 self.check_warnings()
             plan.launch = partial(self._after_copies, backend, plan.reason, launch)
 
@@ -236,10 +249,10 @@ def _size_made_by(call: Call) -> int:
     if op.reads_no_values or not (op.fills or op.square):
         return 0
     shape: Any = args[0] if args else call.as_written.kwargs.get("shape")
-    try:
-        size = math.prod(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
-    except TypeError:
-        return 0
+    lengths = shape if type(shape) in (tuple, list) else [shape]
+    if not all(issubclass(type(length), int | np.integer) for length in lengths):
+        return 0  # and no `__index__` of the user's has run
+    size = math.prod(map(operator.index, lengths))
     return size * size if op.square else size
 
 
@@ -257,12 +270,14 @@ class ImplementationJob(CallJob):
     def shares(self, backend: Backend, reason: Reason, result: Any) -> counters.Shares:
         return super().shares(backend, reasons.IMPLEMENTED, result)
 
-    def on_device(self, offload: Offload, reason: Reason) -> Launch | None:
-        if offload.device.name not in self.work.implementations:
+    def on_device(self, device: Device, reason: Reason) -> Launch | None:
+        """Nothing keeps the user's function from writing to its arguments."""
+        if device.name not in self.work.implementations:
             return None
-        arrays = list(filter(is_host_array, self.arrays))
-        shares = partial(self.shares, offload.device, reason)
-        return partial(offload.run, offload.prepare(self.work), self.work.arguments, arrays, None, shares)
+        arrays = [x for x in self.work.as_written.operands if is_host_array(x)]
+        offload = Offload(device, self.name, [array.dtype for array in arrays], self.place)
+        written, shares = [x for x in arrays if x.flags.writeable], partial(self.shares, device, reason)
+        return partial(offload.run, offload.prepare(self.work), self.work.arguments, arrays, written, shares)
 
     def check_warnings(self) -> None:
         """The user's function gives its own."""

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import nbdispatch as nd
+import nbdispatch.numpy as xp
 from nbdispatch import reasons
 from nbdispatch.backends import catalogue
 from nbdispatch.backends.device import Device
@@ -12,7 +13,7 @@ from nbdispatch.ops.op import Kind
 from nbdispatch.reasons import Refusal
 from tests.devices import double, forget_devices
 from tests.notebooks import calls, ops_on, rows
-from tests.oracle import assert_same
+from tests.oracle import VARIANTS, assert_same
 
 
 class ToyArray:
@@ -174,3 +175,63 @@ def test_what_no_backend_takes_runs_on_numpy_with_the_last_refusal(toy):
 def test_a_device_is_not_given_a_store_whose_target_is_a_keyword():
     assert_same("z = x + y\nnp.copyto(dst=x, src=z)", names, policy="gpu", simulate=True)
     assert ran() == {("add", "simulated"), ("copyto", "numpy")}
+
+
+def test_the_first_refusal_is_the_reason():
+    assert_same("z = np.var(x, dtype='f4')", names, policy="gpu", simulate=True)
+    assert calls(op="var", backend="numpy", reason="the GPU does not take the dtype argument of var") == 1
+
+
+@pytest.mark.parametrize("settings", VARIANTS.values(), ids=VARIANTS)
+def test_looking_at_a_call_runs_none_of_the_users_code(settings):
+    def objects():
+        seen, box = [], []
+
+        class Length:
+            def __index__(self):
+                seen.append("index")
+                return int(box[0][0])
+
+        class Shift(tuple):
+            def __iter__(self):
+                seen.append("iter")
+                return super().__iter__()
+
+        return {**names(), "seen": seen, "box": box, "length": Length(), "shift": Shift([1])}
+
+    source = "box.append(y + 1)\nz = np.zeros(length)\nw = np.roll(x, shift)\ndel shift"
+    assert "index" in str(assert_same(source, objects, **settings)["seen"])
+
+
+def test_verify_does_not_repeat_what_numpy_did_on_a_large_result(notebook, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr("nbdispatch.backends.dask.memory._chosen", 1000)
+    cell = "big = np.arange(480.0) + 1\nr = np.random.default_rng(0)\nr.choice(big, 3)\nr.random()"
+    ran = notebook.run(f"%%dispatch dask --verify --min-size 0\n{cell}")
+    assert ran.result == notebook.run(cell).result and "Mismatch" not in ran.summary
+
+
+def test_a_calls_backend_outranks_a_policy_with_a_similar_name():
+    class Careful(nd.Policy):
+        name, rules = "fused:careful", (nd.Rule("always", "numpy"),)
+
+    with nd.policy(Careful()):
+        xp.exp(np.ones(9), backend="fused")
+    assert ran() == {("exp", "fused")}
+
+
+def test_a_cupy_implementation_may_write_to_its_argument():
+    def increment(x):
+        x += 1
+        return x * 2
+
+    op, x = nd.op(increment), np.arange(9.0)
+
+    @op.implement("cupy")
+    def _(x):
+        x.set(x.get() + 1)
+        return x * 2
+
+    with double():
+        assert np.array_equal(op(x, backend="cupy"), x * 2) and x[0] == 1
+    assert calls(op="increment", backend="cupy") == 1

@@ -78,9 +78,10 @@ class DaskBackend(Backend):
         return protocols.LargeResult, np.memmap
 
     def owns(self, call: Call) -> bool:
-        from nbdispatch.backends.dask import calls
+        from nbdispatch.backends.dask import calls, large
 
-        return call.is_chunked or calls.mirror_written_to(call.op, call.as_written) is not None
+        has_large = any(map(large.is_large, call.as_written.operands))
+        return has_large or calls.mirror_written_to(call.op, call.as_written) is not None
 
     def note_on(self, result: Any) -> Reason | None:
         from nbdispatch.backends.dask import large

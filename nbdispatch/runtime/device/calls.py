@@ -25,7 +25,7 @@ def _arrays_of(call: Call) -> Arrays | None:
 
 
 def shortcut(call: Call, spelling: hooks.OpSpelling, place: Place) -> hooks.Outcome | None:
-    """Neither a view nor a single element is worth bringing an array home for."""
+    """Neither a view nor an element is worth bringing an array home for. It may narrow `call` to one."""
     is_small = spelling.is_view or call.reason is reasons.ELEMENTS
     if not is_small or not residency.of_thread().is_active or (arrays := _arrays_of(call)) is None:
         return None

@@ -10,13 +10,12 @@ from nbdispatch import reasons
 from nbdispatch.backends.base import Call, Launch
 from nbdispatch.backends.device import AsView, Device, DeviceLost
 from nbdispatch.backends.nested import replace_arrays
-from nbdispatch.program.ir import Kernel, Place
+from nbdispatch.program.ir import DType, Kernel, Place
 from nbdispatch.reasons import Refusal
 from nbdispatch.runtime.device import residency
 from nbdispatch.runtime.device.residency import Array, Residency
 from nbdispatch.runtime.errors import DataLostError
 from nbdispatch.runtime.policy.learned_fallbacks import LearnedRule, rules
-from nbdispatch.runtime.policy.policies import Site
 from nbdispatch.runtime.stats.counters import Shares
 
 _LONGEST_MESSAGE = 120
@@ -37,9 +36,9 @@ def _is_device_array(value: object) -> bool:
 class Offload:
     """One site on one device. Whatever goes wrong becomes a Refusal, unless data was lost."""
 
-    def __init__(self, device: Device, site: Site, place: Place) -> None:
+    def __init__(self, device: Device, op: str, dtypes: Sequence[DType], place: Place) -> None:
         self.device, self.place = device, place
-        self.rule_key = device.name, "+".join(site.ops), tuple(dtype.name for dtype in site.dtypes)
+        self.rule_key = device.name, op, tuple(dtype.name for dtype in dtypes)
 
     def prepare(self, work: Kernel | Call) -> Launch:
         launch: Launch = self._guarded(partial(self.device.prepare, work))
@@ -50,10 +49,10 @@ class Offload:
         launch: Launch,
         arguments: Any,
         arrays: Sequence[Array],
-        target: Array | None,
+        written: Sequence[Array],
         shares: Callable[[Any], Shares],
     ) -> Any:
-        """`arguments` are the launch's, positional and named. `arrays` are those in them, with `target`."""
+        """`arguments` are the launch's, positional and named. `arrays` are those in them, with `written`."""
         if self.device.missing():
             raise Refusal(self.device.absence())
         if rule := rules._find(self.rule_key):
@@ -63,15 +62,15 @@ class Offload:
 
         def attempt() -> Any:
             try:
-                return self._run(table, launch, arguments, arrays, target, shares)
+                return self._run(table, launch, arguments, arrays, written, shares)
             except MemoryError:
                 table.evict(self.place, reasons.NO_ROOM, keep=arrays)
-            return self._run(table, launch, arguments, arrays, target, shares)
+            return self._run(table, launch, arguments, arrays, written, shares)
 
         if not (onlooker := table.onlooker):
             return self._guarded(attempt)
         try:
-            if target is not None:  # a store goes home whole, over whatever else was written there meanwhile
+            if written:  # a store goes home whole, over whatever else was written there meanwhile
                 raise Refusal(onlooker)
             return self._guarded(attempt)
         finally:
@@ -102,26 +101,24 @@ class Offload:
         launch: Launch,
         arguments: Any,
         arrays: Sequence[Array],
-        target: Array | None,
+        written: Sequence[Array],
         shares: Callable[[Any], Shares],
     ) -> Any:
         entries = dict(zip(map(id, arrays), table.place(arrays, self.place), strict=True))
         args, kwargs = replace_arrays(
             arguments, lambda array: table.view(entries[id(array)], array), lambda value: id(value) in entries
         )
-        written, stop = entries.get(id(target)), self.device.start_timer()
+        targets, stop = [entries[id(array)] for array in written], self.device.start_timer()
         try:
             result = launch(*args, **kwargs)
-            if written:
-                table.written(written, self.place)
+            for target in targets:
+                table.written(target, self.place)
         except BaseException:
-            if written:
-                table.abandon(written)
+            for target in targets:
+                table.abandon(target)
             raise
         # From here on the op has happened, and must not be run again whatever else fails.
-        result = (
-            None if written else replace_arrays(result, partial(table.adopt, self.place), _is_device_array)
-        )
+        result = replace_arrays(result, partial(table.adopt, self.place), _is_device_array)
         try:
             seconds = stop()
         except Exception as error:

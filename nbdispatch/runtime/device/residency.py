@@ -234,6 +234,8 @@ class Residency:
     def lose(self, device: Device, error: Exception, also: Iterable[Allocation] = ()) -> None:
         """Disable the device. Raises if it held the only copy of anything."""
         device.disable(error)
+        if device is not getattr(self, "device", None):
+            return
         stale = [entry for entry in {*self.entries.values(), *also} if entry.stale]
         for entry in stale:
             if entry.owner is None or (owner := entry.owner()) is not None:

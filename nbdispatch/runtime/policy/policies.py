@@ -96,7 +96,8 @@ def check_backend(name: object) -> str:
 
 def admit(policy: Policy) -> str:
     """Check a user's policy, and let its name stand for it while it lives."""
-    if not isinstance(policy.name, str) or _built_in(policy.name.lower()):
+    namesake = isinstance(policy.name, str) and _built_in(policy.name.lower())
+    if not isinstance(policy.name, str) or (namesake and namesake.backends[0] in catalogue.BUILT_IN):
         raise ValueError(f"a policy needs a name of its own, not {policy.name!r}")
     for rule in policy.rules:
         if not isinstance(rule, Rule):

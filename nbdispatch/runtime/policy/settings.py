@@ -67,7 +67,7 @@ class Settings:
 def for_backend(backend: str, reason: Reason, outer: Settings) -> dict[str, Any]:
     """The overrides that send every op to one backend, whatever its size."""
     info = catalogue.info(backend)
-    is_same = outer.policy.partition(":")[0] == info.policy
+    is_same = not outer.custom and outer.policy.partition(":")[0] == info.policy
     simulate = bool(info.simulates or (outer.simulate and catalogue.simulation_of(backend)))
     policy = outer.policy if is_same else info.policy  # which keeps the device's number
     return {"policy": policy, "min_size": 0, "simulate": simulate, "strict": False, "insisted": reason}
