@@ -16,26 +16,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import FunctionType
 
 from nbdispatch.rewrite.expressions import N, changed, is_constant, operation, placed
+from nbdispatch.rewrite.sources import Definition
 from nbdispatch.rewrite.statements import Statements
 from nbdispatch.runtime.recording.reach import names_read
 
 _KEYS_PER_BUILD = 32
 """Python hashes the keys of a longer display as it goes."""
-_NO_CODE_RUNS = (ast.Pass, ast.Break, ast.Continue, ast.Global, ast.Nonlocal)
-_REWRITTEN = (
-    *(
-        ast.Assign,
-        ast.AugAssign,
-        ast.AnnAssign,
-        ast.Delete,
-        ast.Expr,
-        ast.Return,
-        ast.Raise,
-        ast.Assert,
-        ast.If,
-    ),
-    *(ast.For, ast.AsyncFor, ast.While, ast.With, ast.AsyncWith, ast.Try, ast.TryStar, ast.Match),
-)
+_NO_CODE_RUNS = (ast.Pass, ast.Break, ast.Continue, ast.Global, ast.Nonlocal, ast.AnnAssign)
+"""Where these are left as written. `statement` guards an annotation that calls anything."""
 
 
 def _is_simple(node: ast.AST | None) -> bool:
@@ -48,7 +36,10 @@ def _is_text_or_constant(node: ast.expr) -> bool:
     return isinstance(node, ast.JoinedStr) or is_constant(node)
 
 
-def _defines_quietly(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> bool:
+def _is_quiet(node: ast.AST) -> bool:
+    """Whether a statement or a lambda that runs as written needs no barrier."""
+    if not isinstance(node, Definition):
+        return isinstance(node, _NO_CODE_RUNS)
     annotations = [arg.annotation for arg in ast.walk(node.args) if isinstance(arg, ast.arg)]
     evaluated = [*node.args.defaults, *node.args.kw_defaults, *annotations, getattr(node, "returns", None)]
     return not getattr(node, "decorator_list", None) and all(map(_is_simple, evaluated))
@@ -94,26 +85,20 @@ class Guarded(Statements):
     def then_barrier(
         self, body: list[ast.stmt], where: ast.AST, if_it_raises: bool = False
     ) -> list[ast.stmt]:
-        hook = self.linked("guard", where, guard="barrier", may_defer=if_it_raises)
+        hook = self.hook("guard", where, guard="barrier", may_defer=if_it_raises).func
         return [placed(ast.With([ast.withitem(hook)], body), where)]
 
     def as_written(self, node: ast.expr) -> ast.expr:
         return placed(ast.BoolOp(ast.Or(), [self.before_unseen(node), node]), node)
 
-    def element(self, node: ast.expr, guard: str) -> ast.expr:
-        return self.guard(guard, node)
-
     def iterated(self, iterable: ast.expr, target: ast.expr) -> ast.expr:
         return self.hook("iterate", iterable, [self.expr(iterable)], guard=self.unpacking(target))
 
     def unpacking(self, target: ast.expr) -> str:
-        if isinstance(target, ast.Name):
-            return ""
-        is_flat = isinstance(target, ast.Tuple | ast.List) and all(
-            isinstance(getattr(item, "value", item) if isinstance(item, ast.Starred) else item, ast.Name)
-            for item in target.elts
-        )
-        return "before_test" if is_flat else "barrier"
+        if not isinstance(target, ast.Tuple | ast.List):
+            return "" if isinstance(target, ast.Name) else "barrier"
+        items = (item.value if isinstance(item, ast.Starred) else item for item in target.elts)
+        return "before_test" if all(isinstance(item, ast.Name) for item in items) else "barrier"
 
     def test(self, node: ast.expr) -> ast.expr:
         """Guards go on the leaves, so that Python still asks each for its truth once."""
@@ -176,7 +161,7 @@ class Guarded(Statements):
                 )
             case ast.Yield(value) | ast.YieldFrom(value) | ast.Await(value):
                 return changed(node, value=self.guard("barrier", value or placed(ast.Constant(None), node)))
-            case ast.Lambda() if not _defines_quietly(node):
+            case ast.Lambda() if not _is_quiet(node):
                 return self.as_written(node)
             case ast.Attribute(value, name, ast.Store() | ast.Del()):
                 return changed(
@@ -196,11 +181,13 @@ class Guarded(Statements):
                 return changed(node, context_expr=self.guard("barrier", manager))
         return super().parts(node)
 
-    def before(self, node: ast.stmt) -> list[ast.stmt]:
-        is_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-        if isinstance(node, _NO_CODE_RUNS + _REWRITTEN) or (is_function and _defines_quietly(node)):  # type: ignore[arg-type]
-            return []
-        return [self.barrier(node)]
+    def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        block = []
+        for node, rewritten in zip(statements, super().block(statements), strict=True):
+            if rewritten is node and not _is_quiet(node):
+                block.append(self.barrier(node))
+            block.append(rewritten)
+        return block
 
     def statement(self, node: ast.stmt) -> ast.stmt:
         match node:
@@ -238,8 +225,3 @@ class Guarded(Statements):
                 ]
                 return self.blocks(changed(node, handlers=kinds))
         return super().statement(node)
-
-    def function_body(self, statements: list[ast.stmt], suspends: bool) -> list[ast.stmt]:
-        """A generator or a coroutine ends by returning to whoever resumed it."""
-        body = self.block(statements)
-        return self.then_barrier(body, statements[-1]) if suspends else body

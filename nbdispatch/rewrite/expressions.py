@@ -20,6 +20,8 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 OPS = {operator.node: name for name, operator in OPERATORS.items()}
 _LITERALS = (ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.JoinedStr)
+_LEAVES = (ast.Name, ast.Constant, ast.Load)
+_WATCHED = (ast.Attribute, ast.Subscript, ast.Slice, ast.Tuple, ast.List, ast.Call, ast.keyword)
 _SEES_LOCALS = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint"})
 _ELEMENTS = {
     ast.ListComp: {"elt": ""},
@@ -27,6 +29,7 @@ _ELEMENTS = {
     ast.DictComp: {"key": "before_use", "value": ""},
     ast.GeneratorExp: {"elt": "barrier"},
 }
+"""The guards for what a comprehension yields, hashes or merely keeps."""
 _WITH_HOOKS, _PHASE = "@with_hooks", "@phase"
 
 
@@ -36,7 +39,7 @@ def changed(node: N, **fields: Any) -> N:
     return copy
 
 
-def _position(node: ast.AST) -> dict[str, Any]:
+def _position(node: ast.AST) -> Position:
     get = vars(node).get
     return {name: get(name) for name in ast.expr._attributes}
 
@@ -106,33 +109,19 @@ def _runs_as_written(call: ast.Call) -> bool:
     return _is_mistaken(call) or _counts_references(call)
 
 
-def is_watched(node: ast.AST | None) -> bool:
+def _runs_no_code(node: ast.AST) -> bool:
+    return type(node) in _LEAVES or (type(node) in (ast.Slice, ast.Tuple) and _is_fixed_index(node))
+
+
+def is_watched(node: ast.AST) -> bool:
     """Whether any other code that the expression runs is run by a hook, which first computes what waits."""
-    if (
-        node is None
-        or type(node) in (ast.Name, ast.Constant)
-        or (type(node) in (ast.Slice, ast.Tuple) and _is_fixed_index(node))
-    ):
+    if _runs_no_code(node):
         return True
     if found := operation(node):
         return all(map(is_watched, found[1]))
-    match node:
-        case ast.Call() if _runs_as_written(node) or unpacks(node):
-            return False
-        case (
-            ast.Attribute()
-            | ast.Subscript()
-            | ast.Slice()
-            | ast.Tuple()
-            | ast.List()
-            | ast.Call()
-            | ast.keyword()
-        ):
-            children = [
-                child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr_context)
-            ]
-            return all(map(is_watched, children))
-    return False
+    if isinstance(node, ast.Call) and (_runs_as_written(node) or unpacks(node)):
+        return False
+    return isinstance(node, _WATCHED) and all(map(is_watched, ast.iter_child_nodes(node)))
 
 
 def mentions_locals(node: ast.AST) -> bool:
@@ -151,19 +140,14 @@ class Expressions:
         """Whether the site that is being rewritten does."""
 
     def hook(self, kind: str, where: ast.AST, args: Sequence[ast.expr] = (), **details: Any) -> ast.Call:
-        args = [arg if "lineno" in vars(arg) else placed(arg, where) for arg in args]
-        position = _position(where)
-        return ast.Call(self._linked_at(kind, position, details), args, [], **position)
-
-    def linked(self, kind: str, where: ast.AST, **details: Any) -> ast.expr:
-        """An expression for a new hook."""
-        return self._linked_at(kind, _position(where), details)
-
-    def _linked_at(self, kind: str, position: Position, details: dict[str, Any]) -> ast.expr:
+        """A call of a new hook."""
         self.hooks += 1
-        line = position["lineno"] or 0
-        spec = HookSpec(kind, line, guarded=self.guarded, spans_lines=self.spans_lines, **details)
-        return self.link(spec, position)
+        at = _position(where)
+        spec = HookSpec(
+            kind, at["lineno"] or 0, guarded=self.guarded, spans_lines=self.spans_lines, **details
+        )
+        args = [arg if "lineno" in vars(arg) else placed(arg, where) for arg in args]
+        return ast.Call(self.link(spec, at), args, [], **at)
 
     @contextmanager
     def spanning(self) -> Iterator[None]:
@@ -185,8 +169,8 @@ class Expressions:
         """The guard for a value that is assigned to `target`."""
         return ""
 
-    def element(self, node: ast.expr, guard: str) -> ast.expr:
-        """What a comprehension yields, hashes or merely keeps."""
+    def guard(self, name: str, node: ast.expr) -> ast.expr:
+        """An expression whose value the guard of that name, if any, must see."""
         return self.expr(node)
 
     def after_keys(self, keys: Sequence[ast.expr | None], node: ast.expr) -> ast.expr:
@@ -210,9 +194,7 @@ class Expressions:
         return results
 
     def expr(self, node: ast.expr, may_defer: bool = False) -> ast.expr:
-        if type(node) in (ast.Name, ast.Constant, ast.Lambda) or is_constant(node):
-            return node
-        if type(node) in (ast.Slice, ast.Tuple) and _is_fixed_index(node):
+        if _runs_no_code(node) or type(node) is ast.Lambda or is_constant(node):
             return node
         if not self.spans_lines and node.lineno != node.end_lineno:
             with self.spanning():
@@ -223,7 +205,8 @@ class Expressions:
             case ast.Call():
                 return self.call(node, may_defer)
             case ast.Attribute(value, name, ast.Load()):
-                return self.hook("attribute", _name_of(node), [self.expr(value)], name=self.mangled(name))
+                where = _from_name_of(node, node)
+                return self.hook("attribute", where, [self.expr(value)], name=self.mangled(name))
             case ast.Subscript(value, index, ast.Load()):
                 return self.hook("item", node, [self.expr(value), self.expr(index)])
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
@@ -253,8 +236,8 @@ class Expressions:
         if isinstance(node.func, ast.Attribute):
             name, later = node.func.attr, [*node.args, *node.keywords]
             owner = self.expr(node.func.value, is_fusable_method(name) and all(map(is_watched, later)))
-            callee: ast.expr = self.hook("method", _name_of(node.func), [owner], name=self.mangled(name))
-            where = _from_name_of(node.func, node)
+            named, where = _from_name_of(node.func, node.func), _from_name_of(node.func, node)
+            callee: ast.expr = self.hook("method", named, [owner], name=self.mangled(name))
         else:
             callee = self.expr(node.func)
         items = [callee, *self.operands(node.args, node.keywords), *(keyword.value for keyword in keywords)]
@@ -280,7 +263,7 @@ class Expressions:
             return changed(original, iter=iterable, ifs=[either(test, self.test) for test in original.ifs])
 
         def element(name: str, original: ast.expr) -> ast.expr:
-            rewritten = self.element(original, _ELEMENTS[type(node)][name])
+            rewritten = self.guard(_ELEMENTS[type(node)][name], original)
             return self.after_keys([vars(node)["key"]], rewritten) if name == "value" else rewritten
 
         results = {
@@ -320,7 +303,3 @@ def _from_name_of(attribute: ast.Attribute, node: ast.expr) -> ast.expr:
         return node
     start = max(0, attribute.end_col_offset - len(attribute.attr.encode()))
     return changed(node, lineno=attribute.end_lineno, col_offset=start)
-
-
-def _name_of(attribute: ast.Attribute) -> ast.expr:
-    return _from_name_of(attribute, attribute)

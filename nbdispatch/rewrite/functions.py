@@ -111,15 +111,14 @@ def _rewritten(
     constants = Constants(live.co_filename, make_hook)
     has_guards = guarded or may_record(_names(live), _scope_of(function))
     rewriter = (Guarded if has_guards else Statements)(constants.link, source.class_name)
-    check_size([ast.Expr(node.body)] if isinstance(node, ast.Lambda) else node.body)
+    statements: list[ast.stmt] = [ast.Expr(node.body)] if isinstance(node, ast.Lambda) else node.body
+    check_size(statements)
     suspends = bool(live.co_flags & _SUSPENDS)
     if isinstance(node, ast.Lambda) and suspends:
         return None
-    body = (
-        rewriter.expr(node.body)
-        if isinstance(node, ast.Lambda)
-        else rewriter.function_body(node.body, suspends)
-    )
+    body: Any = rewriter.expr(node.body) if isinstance(node, ast.Lambda) else rewriter.block(node.body)
+    if suspends and isinstance(rewriter, Guarded):  # it ends by returning to whoever resumed it
+        body = rewriter.then_barrier(body, statements[-1])
     if not rewriter.hooks and not guarded:  # a call that runs as written needs a barrier
         return None
     code = _compile(changed(node, body=body), source.class_name, frozenset(), live)

@@ -5,6 +5,7 @@ The bodies of nested functions and classes stay as written. A function is rewrit
 
 import ast
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from nbdispatch.rewrite.expressions import OPS, Expressions, N, changed, placed
@@ -12,12 +13,16 @@ from nbdispatch.rewrite.expressions import OPS, Expressions, N, changed, placed
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _RESIZE_WANTS_ONE_REFERENCE = sys.version_info >= (3, 14)
 """Then NumPy refuses to resize an array that a hook holds too."""
-_BLOCKS = ("body", "orelse", "finalbody")
+_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
 
 def _nothing() -> ast.expr:
     """A loop target that binds no name."""
     return ast.Tuple([], ast.Store())
+
+
+def _with_blocks(node: N, change: Callable[[list[Any]], list[Any]]) -> N:
+    return changed(node, **{name: change(getattr(node, name)) for name in _BLOCKS if hasattr(node, name)})
 
 
 def _without_declarations(block: list[Any]) -> list[Any]:
@@ -26,10 +31,7 @@ def _without_declarations(block: list[Any]) -> list[Any]:
     def stripped(node: Any) -> Any:
         if isinstance(node, ast.Global | ast.Nonlocal):
             return placed(ast.Pass(), node)
-        if isinstance(node, _DEFINITIONS):
-            return node
-        nested = [name for name in (*_BLOCKS, "handlers", "cases") if hasattr(node, name)]
-        return changed(node, **{name: _without_declarations(getattr(node, name)) for name in nested})
+        return node if isinstance(node, _DEFINITIONS) else _with_blocks(node, _without_declarations)
 
     return list(map(stripped, block))
 
@@ -42,17 +44,10 @@ def _leaves_loop(block: list[ast.stmt]) -> bool:
 
 class Statements(Expressions):
     def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
-        return [
-            new for statement in statements for new in (*self.before(statement), self.statement(statement))
-        ]
-
-    def before(self, node: ast.stmt) -> list[ast.stmt]:
-        return []
-
-    def function_body(self, statements: list[ast.stmt], suspends: bool) -> list[ast.stmt]:
-        return self.block(statements)
+        return list(map(self.statement, statements))
 
     def statement(self, node: ast.stmt) -> ast.stmt:
+        """The node itself where it runs as written. The clauses of `try` and `match` come here too."""
         is_store = isinstance(node, ast.Assign | ast.AugAssign)
         if is_store and not self.spans_lines and node.lineno != node.end_lineno:
             with self.spanning():
@@ -80,18 +75,14 @@ class Statements(Expressions):
                 return changed(node, test=self.test(test), msg=message and self.expr(message))
             case ast.If(test):
                 return self.blocks(changed(node, test=self.test(test)))
+            case ast.ExceptHandler() | ast.match_case():
+                return self.blocks(node)
             case ast.With() | ast.AsyncWith() | ast.AsyncFor() | ast.Try() | ast.TryStar() | ast.Match():
                 return self.blocks(self.parts(node))
         return node
 
     def blocks(self, node: N) -> N:
-        fields: dict[str, Any] = {
-            name: self.block(getattr(node, name)) for name in _BLOCKS if hasattr(node, name)
-        }
-        for name in ("handlers", "cases"):
-            if hasattr(node, name):
-                fields[name] = [self.blocks(clause) for clause in getattr(node, name)]
-        return changed(node, **fields)
+        return _with_blocks(node, self.block)
 
     def update(self, node: ast.AugAssign) -> ast.stmt:
         op, target = OPS[type(node.op)], node.target
@@ -107,7 +98,7 @@ class Statements(Expressions):
 
     def store(self, kind: str, where: ast.AST, pair: list[ast.expr], **details: Any) -> ast.expr:
         """The target `hook[first, second]`."""
-        hook = self.linked(kind, where, **details)
+        hook = self.hook(kind, where, **details).func
         return placed(ast.Subscript(hook, ast.Tuple(pair, ast.Load()), ast.Store()), where)
 
     def loop(self, node: ast.For | ast.While) -> ast.stmt:
