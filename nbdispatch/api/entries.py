@@ -6,7 +6,8 @@ import types
 from collections.abc import Callable, Generator
 from typing import Any
 
-from nbdispatch.rewrite import functions, reloads
+from nbdispatch.rewrite import reloads
+from nbdispatch.rewrite.functions import replaced
 from nbdispatch.rewrite.hooks import make_hook
 from nbdispatch.rewrite.links import HookSpec
 from nbdispatch.runtime import scopes
@@ -101,7 +102,7 @@ def _steps(wrapper: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 def wrap(function: Callable[..., Any], overrides: scopes.Overrides) -> Callable[..., Any]:
     if type(function) is types.FunctionType and function.__code__.co_filename == __file__:
         # `%autoreload` has compiled it under the file name of the wrapper that it replaces.
-        function.__code__ = functions.refiled(function.__code__, function.__globals__["__file__"])
+        function.__code__ = replaced(function.__code__, co_filename=function.__globals__["__file__"])
     entry = Dispatched(function, overrides)
     if inspect.iscoroutinefunction(function):
 

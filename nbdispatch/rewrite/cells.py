@@ -11,7 +11,7 @@ from nbdispatch.rewrite.barriers import Guarded, may_record
 from nbdispatch.rewrite.expressions import changed, placed
 from nbdispatch.rewrite.hooks import make_hook
 from nbdispatch.rewrite.limits import TOO_DEEP, CannotRewrite, check_size
-from nbdispatch.rewrite.links import HookSpec, Position, table
+from nbdispatch.rewrite.links import TABLE_NAME, HookSpec, Position, table
 from nbdispatch.rewrite.statements import Statements
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.device import residency
@@ -36,11 +36,10 @@ class _Cell(Guarded):
                 return [self.barrier(node), node] if is_last else [node]
         if is_last and isinstance(node, ast.Expr):
             # It must stay an expression to be shown, so its value waits in the table for a moment.
-            slot = ast.Subscript(table.entries_node(), ast.Constant(table.KEPT), ast.Store())
+            entries = ast.Attribute(ast.Name(TABLE_NAME, ast.Load()), "entries", ast.Load())
+            slot = ast.Subscript(entries, ast.Constant("kept"), ast.Store())
             keep = placed(ast.Assign([slot], self.guard("barrier", node.value)), node)
-            take = ast.Call(
-                ast.Attribute(table.entries_node(), "pop", ast.Load()), [ast.Constant(table.KEPT)], []
-            )
+            take = ast.Call(ast.Attribute(entries, "pop", ast.Load()), [slot.slice], [])
             return [*self.then_barrier([keep], node, if_it_raises=True), placed(ast.Expr(take), node)]
         return self.then_barrier(self.block([node]), node, if_it_raises=not is_last)
 
@@ -73,26 +72,21 @@ def rewrite_cell(
     def link(spec: HookSpec, at: Position) -> ast.expr:
         return table.link(spec._replace(line=line_of(spec.line)), at)
 
-    rewriter = (
-        _Cell(link)
-        if scopes.has_device()
-        or scopes.recording.get()
-        or may_record(_names(statements), vars(sys.modules["__main__"]))
-        else Statements(link)
-    )
+    is_guarded = scopes.has_device() or scopes.recording.get()
+    is_guarded = is_guarded or may_record(_names(statements), vars(sys.modules["__main__"]))
+    rewriter = (_Cell if is_guarded else Statements)(link)
     if isinstance(rewriter, _Cell) and statements:
         rewriter.shows_all = interactivity in ("all", "last")
-        statements = statements + (
-            _shown_name(statements[-1]) if interactivity == "last_expr_or_assign" else []
-        )
+        if interactivity == "last_expr_or_assign":
+            statements = statements + _shown_name(statements[-1])
     result: list[ast.stmt] = []
     for node in statements:
         try:
             check_size([node])
-            is_last = node is statements[-1]
-            result += (
-                rewriter.top_level(node, is_last) if isinstance(rewriter, _Cell) else rewriter.block([node])
-            )
+            if isinstance(rewriter, _Cell):
+                result += rewriter.top_level(node, is_last=node is statements[-1])
+            else:
+                result.append(rewriter.statement(node))
         except (CannotRewrite, RecursionError) as error:
             why = error if isinstance(error, CannotRewrite) else TOO_DEEP
             note(Place("", line_of(node.lineno)), reasons.LINE_AS_WRITTEN(why))

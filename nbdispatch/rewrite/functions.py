@@ -6,13 +6,13 @@ import ast
 import contextlib
 import inspect
 import itertools
-import linecache
 import os
 import textwrap
 import threading
 import warnings
 from collections import ChainMap
 from collections.abc import Callable, Mapping
+from functools import partial
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -41,9 +41,8 @@ def _bare(node: sources.Definition) -> sources.Definition:
     args = changed(args, defaults=[], kw_defaults=[None] * len(args.kwonlyargs), **lists, **single)
     if isinstance(node, ast.Lambda):
         return changed(node, args=args)
-    decorators = [
-        placed(ast.Name("@", ast.Load()), first) for first in node.decorator_list[:1]
-    ]  # sets the first line
+    # The first decorator sets the code's first line.
+    decorators = [placed(ast.Name("@", ast.Load()), first) for first in node.decorator_list[:1]]
     return changed(node, args=args, returns=None, decorator_list=decorators, type_params=[])
 
 
@@ -79,6 +78,12 @@ def _template(source: str) -> Any:
 def _names(code: CodeType) -> set[str]:
     nested = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
     return {*code.co_names, *code.co_varnames, *code.co_freevars, *code.co_cellvars}.union(*nested)
+
+
+def replaced(code: CodeType, **fields: Any) -> CodeType:
+    """`code.replace`, also for the code that is nested in it."""
+    constants = (replaced(each, **fields) if isinstance(each, CodeType) else each for each in code.co_consts)
+    return code.replace(co_consts=tuple(constants), **fields)
 
 
 def _renamed(code: CodeType, old: str, new: str) -> CodeType:
@@ -137,33 +142,26 @@ def _matches(
     )
 
 
-def _unplaced(code: CodeType) -> CodeType:
-    constants = (_unplaced(value) if isinstance(value, CodeType) else value for value in code.co_consts)
-    return code.replace(co_firstlineno=1, co_linetable=b"", co_consts=tuple(constants))
-
-
 def _matches_once_reloaded(source: sources.Source, live: CodeType) -> bool:
     """`%autoreload` compiles an edited function from its unparsed text, and leaves the others alone."""
     text = ast.unparse(source.node)
     if isinstance(source.node, ast.Lambda):
         unparsed = _template(text).value
+    elif source.class_name:
+        unparsed = _template("class _:\n" + textwrap.indent(text, "    ")).body[0]
     else:
-        unparsed = (
-            _template("class _:\n" + textwrap.indent(text, "    ")).body[0]
-            if source.class_name
-            else _template(text)
-        )
-    return any(_matches(source._replace(node=node), live, _unplaced) for node in (source.node, unparsed))
+        unparsed = _template(text)
+    unplaced = partial(replaced, co_firstlineno=1, co_linetable=b"")
+    return any(_matches(source._replace(node=node), live, unplaced) for node in (source.node, unparsed))
 
 
 def _renew_lock() -> None:
+    """Neither the compiler's depth count nor `catch_warnings` is safe between threads."""
     global _compiling
     _compiling = threading.RLock()
 
 
-_compiling = (
-    threading.RLock()
-)  # neither the compiler's depth count nor `catch_warnings` is safe between threads
+_compiling = threading.RLock()
 os.register_at_fork(after_in_child=_renew_lock)
 
 
@@ -171,31 +169,24 @@ def rewritten_code(function: FunctionType, guarded: bool, make_hook: MakeHook) -
     """None for a function in which nothing could be dispatched."""
     live = function.__code__
     with _compiling:
-        text = "".join(linecache.getlines(live.co_filename, function.__globals__))
+        text = sources.text_of(function)
         key = (live, live.co_qualname, text, guarded)  # a cell that is run again defines equal code
         if not text or key not in _recent:
             _recent[key] = _from_source(function, guarded, make_hook)
         code = _recent[key]
         if len(_recent) > _MOST_RECENT:
             del _recent[next(iter(_recent))]
-    return code and refiled(code, live.co_filename)
-
-
-def refiled(code: CodeType, file: str) -> CodeType:
-    constants = (refiled(value, file) if isinstance(value, CodeType) else value for value in code.co_consts)
-    return code.replace(co_filename=file, co_consts=tuple(constants))
+    return code and replaced(code, co_filename=live.co_filename)
 
 
 def _from_source(function: FunctionType, guarded: bool, make_hook: MakeHook) -> CodeType | None:
-    live, names = function.__code__, function.__globals__
+    live = function.__code__
     matching = itertools.chain(
-        (source for source in sources.candidates(live, names) if _matches(source, live)),
-        (source for source in sources.namesakes(live, names) if _matches_once_reloaded(source, live)),
+        (source for source in sources.candidates(function) if _matches(source, live)),
+        (source for source in sources.namesakes(function) if _matches_once_reloaded(source, live)),
     )
     if source := next(matching, None):
         code = _rewritten(source, function, guarded, make_hook)
         return code and code.replace(co_flags=live.co_flags)
-    found = any(sources.candidates(live, names))
-    raise CannotRewrite(
-        "its source differs from the code that runs" if found else "its source is not available"
-    )
+    why = "differs from the code that runs" if any(sources.candidates(function)) else "is not available"
+    raise CannotRewrite(f"its source {why}")

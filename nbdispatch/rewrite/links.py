@@ -73,8 +73,6 @@ class BuiltinsTable:
     So the table can be emptied after each cell, and a generator that outlives its cell still works.
     """
 
-    KEPT = "kept"
-
     def __init__(self) -> None:
         self.entries: dict[str, Any] = {}
         self.serials = itertools.count()
@@ -85,9 +83,6 @@ class BuiltinsTable:
         return ast.Subscript(
             ast.Name(TABLE_NAME, ast.Load(), **at), ast.Constant(key, **at), ast.Load(), **at
         )
-
-    def entries_node(self) -> ast.expr:
-        return ast.Attribute(ast.Name(TABLE_NAME, ast.Load()), "entries", ast.Load())
 
     def install(self, make_hook: MakeHook) -> None:
         vars(builtins)[TABLE_NAME] = hooks.Table(

@@ -6,7 +6,7 @@ import warnings
 from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
-from types import CodeType
+from types import FunctionType
 from typing import NamedTuple
 
 from nbdispatch.rewrite.limits import CannotRewrite
@@ -72,22 +72,27 @@ def remember(statements: list[ast.stmt]) -> None:
         _unfiled.appendleft(index)
 
 
-def candidates(code: CodeType, module_globals: dict[str, object]) -> Iterator[Source]:
-    """Definitions that may be the source of `code`: only compiling them can tell."""
-    key, file = (code.co_name, code.co_firstlineno), code.co_filename
-    if file.startswith(TIMED):
+def text_of(function: FunctionType) -> str:
+    """Of its whole file or cell."""
+    return "".join(linecache.getlines(function.__code__.co_filename, function.__globals__))
+
+
+def candidates(function: FunctionType) -> Iterator[Source]:
+    """Definitions that may be its source: only compiling them can tell."""
+    code = function.__code__
+    key = code.co_name, code.co_firstlineno
+    if code.co_filename.startswith(TIMED):
         for index in list(_unfiled):
             yield from index.get(key, ())
         return
-    yield from _index_text("".join(linecache.getlines(file, module_globals))).get(key, ())
-    linecache.checkcache(file)  # a module that was edited and reloaded
-    yield from _index_text("".join(linecache.getlines(file, module_globals))).get(key, ())
+    yield from _index_text(text_of(function)).get(key, ())
+    linecache.checkcache(code.co_filename)  # a module that was edited and reloaded
+    yield from _index_text(text_of(function)).get(key, ())
 
 
-def namesakes(code: CodeType, module_globals: dict[str, object]) -> Iterator[Source]:
-    """The definitions of that name on any line. `%autoreload` leaves code with line numbers of its own."""
-    for (name, _), found in _index_text(
-        "".join(linecache.getlines(code.co_filename, module_globals))
-    ).items():
+def namesakes(function: FunctionType) -> Iterator[Source]:
+    """The definitions of its name on any line. `%autoreload` leaves code with line numbers of its own."""
+    code = function.__code__
+    for (name, _), found in _index_text(text_of(function)).items():
         if name == code.co_name and any(line for *_, line in code.co_lines()):
             yield from found
