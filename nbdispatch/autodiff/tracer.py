@@ -132,11 +132,8 @@ class Tracer(Operators):
     def copy(self, order: str = "C") -> Any:
         return named("copy")(self, order)
 
-    def __copy__(self) -> Any:
-        return self.copy()
-
     def __deepcopy__(self, memo: object) -> Any:
-        return self.copy()
+        return self.__copy__()
 
     def flatten(self, order: str = "C") -> Any:
         return named("ravel")(self, order).copy()

@@ -11,8 +11,8 @@ from nbdispatch.numpy._calls import Args, Invocation, Kwargs, Primitive, Stored
 from nbdispatch.numpy._function import named
 from nbdispatch.numpy._operators import SETITEM, Method, Operators
 from nbdispatch.ops.guesses import did_you_mean
-from nbdispatch.ops.registry import by_callee, registry
-from nbdispatch.ops.tables import OPERATORS, words
+from nbdispatch.ops.registry import by_callee
+from nbdispatch.ops.tables import words
 from nbdispatch.runtime.scopes import recording
 
 _DLPACK_CPU = (1, 0)
@@ -102,9 +102,6 @@ class Array(Stored, Operators):
     def __repr__(self) -> str:
         return "A" + repr(np.asarray(self._current()))[1:]
 
-    def __copy__(self) -> Any:
-        return named("copy")(self)
-
     def __deepcopy__(self, memo: object) -> Any:
         return Array._wrap(self._read().__deepcopy__(memo)) if self.dtype.hasobject else self.__copy__()
 
@@ -134,16 +131,6 @@ def _method(unbound: Method) -> Method:
     return method
 
 
-def _in_place(op: str) -> Method:
-    apply = Primitive(registry[op], _hooks.for_operator(op, in_place=True), writes=True)._apply
-
-    def in_place(self: Array, other: Any) -> Any:
-        __tracebackhide__ = True
-        return apply((self, other))
-
-    return in_place
-
-
 def _reading(function: Method) -> Method:
     return lambda self, /, *args, **kwargs: function(np.asarray(self._read()), *args, **kwargs)
 
@@ -155,6 +142,3 @@ for _name, _unbound in vars(np.ndarray).items():
         setattr(Array, _name, _method(_unbound))
 for _convert in (float, int, complex, operator.index):
     setattr(Array, f"__{_convert.__name__}__", _reading(_convert))
-for _op, _operator in OPERATORS.items():
-    if _operator.in_place:
-        setattr(Array, _operator.method("i"), _in_place(_op))

@@ -71,6 +71,9 @@ class Primitive:
     def __init__(self, op: Op, run: Run, writes: bool = False) -> None:
         self._op, self._run, self._writes = op, run, writes
 
+    def __repr__(self) -> str:
+        return repr(self._op)
+
     def _apply(self, args: Args, kwargs: Kwargs | None = None) -> Any:
         """The common case is spelled out here, since it sets the cost of a call on small arrays."""
         __tracebackhide__ = True
@@ -161,6 +164,7 @@ class Invocation:
         return [(array._storage, array._value) for array in self.arrays if type(array._value) is _ndarray]
 
     def expose(self) -> None:
+        """From now on others can see the operands' memory, so it stays on the host."""
         self.is_exposed = True
         for storage, _ in self.held():
             storage.is_private = False
@@ -170,8 +174,9 @@ class Invocation:
         if self.interceptor is not None:
             return self.interceptor._intercept(self.primitive, *self.given)
         if self.is_exposed:
+            self.expose()
             for held in self.held():
-                _storage.export(*held)
+                _storage.bring_home(*held)
         try:
             _storage.lend(self.held())
             result = (
@@ -193,7 +198,8 @@ class Invocation:
             for array in self.arrays:
                 if array._value is result:
                     return array
-            if any(result is out for out in _as_tuple(self.given[1].get("out"))):
+            out = self.given[1].get("out")
+            if result is out or (type(out) is tuple and any(result is each for each in out)):
                 return result
             return Stored.kind._wrap(result, self.storage_of(result))
         if isinstance(result, list | tuple):
@@ -221,7 +227,3 @@ class Invocation:
 def _is_device_result(array: np.ndarray[Any, Any]) -> bool:
     entry = _table().find(array) if _table().is_active else None
     return entry is not None and entry.stale
-
-
-def _as_tuple(value: Any) -> Args:
-    return value if type(value) is tuple else (value,)

@@ -51,12 +51,10 @@ def _checked_function(function: F, taker: str) -> F:
 @_hooks.own
 class Composite(Primitive):
     __qualname__: str
+    _vjp: Run | None
 
     def __init__(self, function: Run, name: str, fuse: bool) -> None:
-        functools.update_wrapper(self, function)
-        self._op, self._fuse = Op(name, function, Kind.COMPOSITE), fuse
-        self._implementations: dict[str, Run] = {}
-        self._vjp: Run | None = None
+        self.__setstate__((function, name, fuse, {}, None))
         if (earlier := registry.registry.get(name)) in pins.by_op:  # a cell that is run again keeps its pin
             pins.by_op[self._op] = pins.by_op.pop(earlier)
         registry.add(self._op)
@@ -184,14 +182,11 @@ class Composite(Primitive):
         state = self._op.function, self._op.name, self._fuse, self._implementations, self._vjp
         return object.__new__, (Composite,), state
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
+    def __setstate__(self, state: tuple[Run, str, bool, dict[str, Run], Any]) -> None:
         """A copy leaves the registry to the op that this process has defined, if any."""
         function, name, self._fuse, self._implementations, self._vjp = state
         functools.update_wrapper(self, function)
         self._op = Op(name, function, Kind.COMPOSITE)
-
-    def __repr__(self) -> str:
-        return f"<op {self._op.name}>"
 
 
 def _dispatcher() -> Any:

@@ -16,13 +16,11 @@ from nbdispatch.ops.op import Op
 from nbdispatch.ops.signatures import signature_of
 from nbdispatch.runtime import scopes
 
-_INDEXING = {"getitem": _hooks.for_getitem, "setitem": _hooks.for_setitem}
-
 
 @_hooks.own
 class Function(Primitive):
     def __init__(self, op: Op, callee: Run, module: ModuleType | None = None, name: str = "") -> None:
-        super().__init__(op, _INDEXING.get(op.name, lambda: _hooks.for_call(callee))(), op.name == "setitem")
+        super().__init__(op, _hooks.for_call(callee), writes=op.name == "setitem")
         self._module = module
         self.__wrapped__, self.__doc__ = callee, callee.__doc__
         self.__name__ = self.__qualname__ = name or callee.__name__
@@ -46,9 +44,6 @@ class Function(Primitive):
         if self._module is None:
             return named, (self._op.name,)
         return attrgetter(self.__name__), (self._module,)
-
-    def __repr__(self) -> str:
-        return f"<op {self._op.name}>"
 
 
 @_hooks.own

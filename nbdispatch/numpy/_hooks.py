@@ -38,24 +38,18 @@ def _hook(kind: str, op: str = "") -> Run:
 
 
 def for_call(callee: Run) -> Run:
-    return callee if MISSING else MethodType(_hook("call"), callee)
+    if MISSING:
+        return callee
+    if callee is operator.setitem:
+        store = _hook("store_item")
+        return lambda array, index, value: store(value, array, index)
+    return _hook("item") if callee is operator.getitem else MethodType(_hook("call"), callee)
 
 
-def for_operator(op: str, in_place: bool = False) -> Run:
+def for_operator(op: str, in_place: bool) -> Run:
     if MISSING:
         return OPERATORS[op].applied(in_place)
     return _hook("in_place" if in_place else "operator", op)
-
-
-def for_getitem() -> Run:
-    return operator.getitem if MISSING else _hook("item")
-
-
-def for_setitem() -> Run:
-    if MISSING:
-        return operator.setitem
-    store = _hook("store_item")
-    return lambda array, index, value: store(value, array, index)
 
 
 def for_body(function: Run) -> Run | None:

@@ -60,9 +60,7 @@ class Module(ModuleType):
         except AttributeError as error:
             return self._other(name, error)
         op = registry.op_of(own) if callable(own) else None
-        if (
-            op is None and self._wrapped.__name__ == "numpy.random"
-        ):  # whose methods hide what they are bound to
+        if op is None and self._wrapped.__name__ == "numpy.random":  # its methods hide what they are bound to
             op = registry.registry.get(f"random.{name}")
         if op is None:
             return self._injected.get(name, own)

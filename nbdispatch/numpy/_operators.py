@@ -10,7 +10,6 @@ import numpy as np
 from nbdispatch.numpy import _hooks
 from nbdispatch.numpy._calls import Args, Handle, Kwargs, Primitive
 from nbdispatch.numpy._function import function_for, named
-from nbdispatch.ops.op import Operator
 from nbdispatch.ops.registry import registry
 from nbdispatch.ops.tables import OPERATORS, QUERIES
 from nbdispatch.runtime.scopes import recording
@@ -64,6 +63,9 @@ class Operators(Handle):
     def __rdivmod__(self, other: Any) -> Any:
         return named("divmod")(other, self)
 
+    def __copy__(self) -> Any:
+        return named("copy")(self)
+
     @property
     def shape(self) -> tuple[int, ...]:
         shape: tuple[int, ...] = self._value.shape
@@ -98,8 +100,8 @@ class Operators(Handle):
     imag = property(lambda self: named("imag")(self))
 
 
-def _operator_methods(op: str, spelled: Operator) -> Iterator[tuple[str, Method]]:
-    apply = Primitive(registry[op], _hooks.for_operator(op))._apply
+def _operator_method(op: str, prefix: str) -> Method:
+    apply = Primitive(registry[op], _hooks.for_operator(op, prefix == "i"), writes=prefix == "i")._apply
 
     def unary(self: Handle) -> Any:
         __tracebackhide__ = True
@@ -113,11 +115,9 @@ def _operator_methods(op: str, spelled: Operator) -> Iterator[tuple[str, Method]
         __tracebackhide__ = True
         return apply((other, self))
 
-    yield spelled.method(), unary if spelled.is_unary else forward
-    if spelled.in_place:
-        yield spelled.method("r"), reflected
+    return reflected if prefix == "r" else unary if OPERATORS[op].is_unary else forward
 
 
 for _op, _operator in OPERATORS.items():
-    for _name, _method in _operator_methods(_op, _operator):
-        setattr(Operators, _name, _method)
+    for _prefix in ("", "r", "i") if _operator.in_place else ("",):
+        setattr(Operators, _operator.method(_prefix), _operator_method(_op, _prefix))

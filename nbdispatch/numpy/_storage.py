@@ -88,9 +88,3 @@ def bring_home(storage: ArrayStorage, array: NDArray[Any]) -> None:
             take_back([(storage, array)])
         if was_stale and (recorder := recording.get()) is not None:
             recorder.refreshed(None, array)
-
-
-def export(storage: ArrayStorage, array: NDArray[Any]) -> None:
-    """From now on others can see the memory, so it stays on the host."""
-    storage.is_private = False
-    bring_home(storage, array)
