@@ -1,7 +1,7 @@
 """Gradient rules for elementwise ops that are no ufuncs. A ufunc's rule is in its row of `ops/ufuncs.py`."""
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -26,13 +26,6 @@ def _outer(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     return ufunc(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)
 
 
-def _polyval(p: Any, x: Any) -> Any:
-    total = np.zeros_like(x)
-    for coefficient in p:
-        total = total * x + coefficient
-    return total
-
-
 RULES: GradientRules = {
     "sinc": lambda g, y, x: g * (np.cos(math.pi * x) - y) / nonzero(x),
     "real": lambda g, y, val: g,
@@ -50,5 +43,5 @@ DECOMPOSED: Decompositions = {
     "clip": _clip,
     "divmod": lambda a, b: (a // b, a % b),
     "select": _select,
-    "polyval": _polyval,
+    "polyval": lambda p, x: reduce(lambda total, coefficient: total * x + coefficient, p, np.zeros_like(x)),
 }

@@ -1,7 +1,8 @@
 """Gradient rules for ops that move, repeat or drop elements."""
 
 import math
-from functools import partial
+from functools import partial, reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -76,10 +77,8 @@ def _moved(
     sources = named(name)(*numbered, **bound.kwargs)
     if isinstance(y, list | tuple):
         sources, g = next((source, part) for source, part in zip(sources, g, strict=True) if part is not None)
-    operand: Any = args
-    for position in path:
-        operand = operand[position]
-    return scattered(g, (sources,), (np.size(operand) + 1,))[1:].reshape(np.shape(operand))
+    shape = np.shape(reduce(getitem, path, args))
+    return scattered(g, (sources,), (math.prod(shape) + 1,))[1:].reshape(shape)
 
 
 def _moving(names: str, data: range | tuple[int, ...] = (0,)) -> GradientRules:
@@ -111,14 +110,6 @@ def _as_array(a: Any, dtype: Any = None, *, copy: bool | None = None) -> Any:
     if isinstance(a, list | tuple):
         a = named("stack")([named("asarray")(item) for item in a])
     return a.astype(a.dtype if dtype is None else dtype) if copy or dtype is not None else a
-
-
-def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
-    return named("array")(np.broadcast_to(fill_value, shape), dtype)
-
-
-def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
-    return updated(np.zeros_like(a, dtype), fill_value, ...)
 
 
 def _sorted(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
@@ -159,8 +150,8 @@ RULES: GradientRules = {
 DECOMPOSED: Decompositions = {
     "asarray asanyarray": _as_array,
     "array": partial(_as_array, copy=True),
-    "full": _full,
-    "full_like": _full_like,
+    "full": lambda shape, fill_value, dtype=None: named("array")(np.broadcast_to(fill_value, shape), dtype),
+    "full_like": lambda a, fill_value, dtype=None: updated(np.zeros_like(a, dtype), fill_value, ...),
     "sort": _sorted,
     "linspace": _linspace,
 }

@@ -30,10 +30,6 @@ def _count(a: Any, axis: Any) -> int:
     return math.prod(shape[n] for n in _axes(a, axis))
 
 
-def _sum(g: Any, y: Any, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return kept(g, a, axis)
-
-
 def _mean(g: Any, y: Any, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     return kept(g, a, axis) / max(_count(a, axis), 1)
 
@@ -135,7 +131,7 @@ def _reducing(function: Any) -> Any:
 
 
 RULES: GradientRules = {
-    "sum": _sum,
+    "sum": lambda g, y, a, axis=None, dtype=None, *, keepdims=False: kept(g, a, axis),
     "mean": _mean,
     "max min nanmax nanmin": _extreme,
     "var": _var,
