@@ -14,11 +14,10 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from nbdispatch._version import __version__ as __version__
-    from nbdispatch.api.decorator import dispatch
     from nbdispatch.api.gradients import check_grad, grad, value_and_grad
     from nbdispatch.api.programs import Program, record, trace
     from nbdispatch.api.registry import registry
-    from nbdispatch.api.settings import get_policy, pin, policy, set_policy
+    from nbdispatch.api.settings import dispatch, get_policy, pin, policy, set_policy
     from nbdispatch.api.stats import reset_stats, stats
     from nbdispatch.backends.plugins import Backend
     from nbdispatch.notebook.panel import panel
@@ -60,11 +59,10 @@ __all__ = [
 
 _NAMES = {
     "_version": ["__version__"],
-    "api.decorator": ["dispatch"],
     "api.gradients": ["check_grad", "grad", "value_and_grad"],
     "api.programs": ["Program", "record", "trace"],
     "api.registry": ["registry"],
-    "api.settings": ["get_policy", "pin", "policy", "set_policy"],
+    "api.settings": ["dispatch", "get_policy", "pin", "policy", "set_policy"],
     "api.stats": ["reset_stats", "stats"],
     "backends.plugins": ["Backend"],
     "notebook.panel": ["panel"],
