@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -39,12 +40,14 @@ def _parameters(op: ops.Op, backend: str) -> tuple[str, ...] | None:
     return None if taken is None else tuple(name for name in names if name in taken)
 
 
+@dataclass(unsafe_hash=True, repr=False)
 class OpInfo:
     """What is known about an op. Calling it dispatches it, as the dispatch module would."""
 
-    def __init__(self, op: ops.Op) -> None:
-        self._op = op
-        self.name, self.__doc__ = op.name, _public(op).__doc__
+    _op: ops.Op
+
+    def __post_init__(self) -> None:
+        self.name, self.__doc__ = self._op.name, _public(self._op).__doc__
 
     @property
     def signature(self) -> inspect.Signature:
@@ -74,12 +77,6 @@ class OpInfo:
         if self._op.kind is Kind.RANDOM:
             return make_function(self._op, _public(self._op))(*args, **kwargs)
         return (_composite.by_name.get(self.name) or named(self.name))(*args, **kwargs)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, OpInfo) and other._op is self._op
-
-    def __hash__(self) -> int:
-        return hash(self._op)
 
     def _phrase(self, backend: str) -> str:
         taken = self.parameters(backend)
