@@ -11,17 +11,20 @@ from typing import Any
 import numpy as np
 
 from nbdispatch import reasons
-from nbdispatch.api.programs import Recording, make_hook
+from nbdispatch.api.programs import Recording
 from nbdispatch.backends import catalogue
 from nbdispatch.program.ir import NOWHERE
 from nbdispatch.runtime import scopes
-from nbdispatch.runtime.native import hooks
+from nbdispatch.runtime.native import MISSING, hooks
 from nbdispatch.runtime.policy.settings import Settings
 from nbdispatch.runtime.recording.composites import with_implementations
 from nbdispatch.runtime.recording.replay import Replay
 from nbdispatch.runtime.stats import ledgers
 from nbdispatch.runtime.stats.counters import uncounted
 from nbdispatch.runtime.verify.agreement import difference, may_pick_either_zero
+
+if not MISSING:
+    from nbdispatch.rewrite.hooks import hook_at
 
 _ZEROED = {"empty": "zeros", "empty_like": "zeros_like"}
 """What is left unfilled in an empty array would differ from one replay to the next."""
@@ -74,7 +77,7 @@ class _Replays:
         statements = [
             replace(each, op=_ZEROED[each.op]) if each.op in _ZEROED else each for each in statements
         ]
-        self.replay = Replay(replace(listing, statements=statements), make_hook, calls)
+        self.replay = Replay(replace(listing, statements=statements), hook_at, calls)
 
     def run(self) -> tuple[float, list[Any], Counter[ledgers.Key]]:
         """Its time, the results that are alive at the end with the inputs, and what it counted."""

@@ -6,10 +6,10 @@ import types
 from collections.abc import Callable, Generator
 from typing import Any
 
+from nbdispatch.program.ir import NOWHERE, Place
 from nbdispatch.rewrite import reloads
 from nbdispatch.rewrite.functions import replaced
-from nbdispatch.rewrite.hooks import make_hook
-from nbdispatch.rewrite.links import HookSpec
+from nbdispatch.rewrite.hooks import hook_at
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.dispatch import Dispatcher
 from nbdispatch.runtime.native import hooks
@@ -26,8 +26,8 @@ class Dispatched(hooks.Entry):
         scopes.publish()
         functools.update_wrapper(self, function)
         code = getattr(function, "__code__", None)
-        file, line = (code.co_filename, code.co_firstlineno) if code else ("", 0)
-        self._retarget(function, *(make_hook(HookSpec("call", line, guarded=g), file) for g in (False, True)))
+        place = Place(code.co_filename, code.co_firstlineno) if code else NOWHERE
+        self._retarget(function, hook_at("call", place, guarded=False), hook_at("call", place))
         self._overrides = overrides
         reloads.follow(Dispatched, Dispatched._replace)
 

@@ -15,7 +15,7 @@ import numpy as np
 from nbdispatch.backends.flags import user_frame
 from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.program import export, storage
-from nbdispatch.program.ir import Kernel, Place
+from nbdispatch.program.ir import Kernel
 from nbdispatch.program.listing import Listing, Ref, Statement
 from nbdispatch.program.text import type_text
 from nbdispatch.runtime import scopes
@@ -24,11 +24,10 @@ from nbdispatch.runtime.native import MISSING, hooks
 from nbdispatch.runtime.recording.composites import CompositeCall
 from nbdispatch.runtime.recording.replay import Replay
 
-
-def make_hook(kind: str, place: Place, **details: Any) -> Any:
-    from nbdispatch.rewrite import hooks, links
-
-    return hooks.make_hook(links.HookSpec(kind, place.line, guarded=True, **details), place.file)
+if not MISSING:
+    from nbdispatch.api.entries import Dispatched
+    from nbdispatch.rewrite.hooks import guarded_finder, hook_at
+    from nbdispatch.rewrite.links import TABLE_NAME
 
 
 class Program:
@@ -75,7 +74,7 @@ class Program:
 
     @cached_property
     def _replay(self) -> Replay:
-        return Replay(self._listing, None if MISSING else make_hook)
+        return Replay(self._listing, None if MISSING else hook_at)
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[Ref, Any]:
         from nbdispatch.numpy._array import Array
@@ -133,8 +132,6 @@ class Program:
 
 
 def _is_plain(code: CodeType) -> bool:
-    from nbdispatch.rewrite.links import TABLE_NAME
-
     return TABLE_NAME not in code.co_names and hooks.Hook not in map(type, code.co_consts)
 
 
@@ -209,9 +206,6 @@ def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
 
 
 def _can_be_rewritten(function: Callable[..., Any]) -> bool:
-    from nbdispatch.api.entries import Dispatched
-    from nbdispatch.rewrite.hooks import guarded_finder
-
     function = getattr(function, "__func__", function)
     function = vars(function)["__wrapped__"] if isinstance(function, Dispatched) else function
     return isinstance(function, FunctionType) and guarded_finder(function).code is not None
@@ -226,7 +220,6 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program
         raise TypeError(f"nd.trace takes a function and its arguments, not a {type(function).__name__}")
     recording = Recording()
     recording.start()
-    from nbdispatch.api.entries import Dispatched
     from nbdispatch.numpy._array import Array
     from nbdispatch.runtime.recording.values import Unrecordable, unwrapped
 

@@ -15,8 +15,8 @@ from nbdispatch.runtime.policy.policies import check_backend
 from nbdispatch.runtime.policy.settings import Settings, for_backend
 
 if not MISSING:
-    from nbdispatch.rewrite import functions, limits, links
-    from nbdispatch.rewrite.hooks import make_hook
+    from nbdispatch.rewrite import functions, limits
+    from nbdispatch.rewrite.hooks import hook_at, make_hook
     from nbdispatch.runtime import spellings
 
     scopes.publish()
@@ -33,23 +33,19 @@ def own(kind: T) -> T:
     return kind
 
 
-def _hook(kind: str, op: str = "") -> Run:
-    return make_hook(links.HookSpec(kind, 0, op, guarded=True), "")
-
-
 def for_call(callee: Run) -> Run:
     if MISSING:
         return callee
     if callee is operator.setitem:
-        store = _hook("store_item")
+        store = hook_at("store_item")
         return lambda array, index, value: store(value, array, index)
-    return _hook("item") if callee is operator.getitem else MethodType(_hook("call"), callee)
+    return hook_at("item") if callee is operator.getitem else MethodType(hook_at("call"), callee)
 
 
 def for_operator(op: str, in_place: bool) -> Run:
     if MISSING:
         return OPERATORS[op].applied(in_place)
-    return _hook("in_place" if in_place else "operator", op)
+    return hook_at("in_place" if in_place else "operator", op=op)
 
 
 def for_body(function: Run) -> Run | None:

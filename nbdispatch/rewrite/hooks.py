@@ -9,7 +9,7 @@ from typing import Any
 
 from nbdispatch import reasons
 from nbdispatch.ops.tables import OPERATORS, words
-from nbdispatch.program.ir import Place
+from nbdispatch.program.ir import NOWHERE, Place
 from nbdispatch.rewrite.functions import rewritten_code
 from nbdispatch.rewrite.limits import TOO_DEEP, CannotRewrite
 from nbdispatch.rewrite.links import HookSpec
@@ -41,6 +41,11 @@ def make_hook(spec: HookSpec, file: str) -> hooks.Hook:
         finder=guarded_finder if spec.guarded else _finder,
         guarded_finder=guarded_finder,  # for while a recording is open
     )
+
+
+def hook_at(kind: str, place: Place = NOWHERE, guarded: bool = True, **details: Any) -> hooks.Hook:
+    """For our own code to call."""
+    return make_hook(HookSpec(kind, place.line, guarded=guarded, **details), place.file)
 
 
 class Finder:
