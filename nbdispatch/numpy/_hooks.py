@@ -54,7 +54,7 @@ def for_body(function: Run) -> Run | None:
         return None
     try:
         code = functions.rewritten_code(function, True, make_hook)
-    except (limits.CannotRewrite, RecursionError, SyntaxError):
+    except limits.CannotRewrite:
         return None
     if code is None:
         return None

@@ -19,7 +19,7 @@ from typing import Any
 from nbdispatch.rewrite import sources
 from nbdispatch.rewrite.barriers import Guarded, may_record
 from nbdispatch.rewrite.expressions import changed, placed
-from nbdispatch.rewrite.limits import CannotRewrite, check_size
+from nbdispatch.rewrite.limits import TOO_DEEP, CannotRewrite, check_size
 from nbdispatch.rewrite.links import Constants, MakeHook
 from nbdispatch.rewrite.statements import Statements
 
@@ -166,13 +166,16 @@ os.register_at_fork(after_in_child=_renew_lock)
 
 
 def rewritten_code(function: FunctionType, guarded: bool, make_hook: MakeHook) -> CodeType | None:
-    """None for a function in which nothing could be dispatched."""
+    """None for a function in which nothing could be dispatched. Raises CannotRewrite."""
     live = function.__code__
     with _compiling:
         text = sources.text_of(function)
         key = (live, live.co_qualname, text, guarded)  # a cell that is run again defines equal code
         if not text or key not in _recent:
-            _recent[key] = _from_source(function, guarded, make_hook)
+            try:
+                _recent[key] = _from_source(function, guarded, make_hook)
+            except (RecursionError, SyntaxError, SystemError):
+                raise CannotRewrite(TOO_DEEP) from None
         code = _recent[key]
         if len(_recent) > _MOST_RECENT:
             del _recent[next(iter(_recent))]

@@ -11,7 +11,7 @@ from nbdispatch import reasons
 from nbdispatch.ops.tables import OPERATORS, words
 from nbdispatch.program.ir import NOWHERE, Place
 from nbdispatch.rewrite.functions import rewritten_code
-from nbdispatch.rewrite.limits import TOO_DEEP, CannotRewrite
+from nbdispatch.rewrite.limits import CannotRewrite
 from nbdispatch.rewrite.links import HookSpec
 from nbdispatch.runtime import spellings
 from nbdispatch.runtime.native import hooks
@@ -68,11 +68,9 @@ class Finder:
         live = function.__code__
         try:
             code = rewritten_code(function, self.guarded, make_hook) if is_users(function) else None
-        except (CannotRewrite, RecursionError, SyntaxError, SystemError) as error:
-            why = error if isinstance(error, CannotRewrite) else TOO_DEEP
-            note = note_counter(
-                Place(live.co_filename, live.co_firstlineno), reasons.CODE_AS_WRITTEN(live.co_qualname, why)
-            )
+        except CannotRewrite as why:
+            place = Place(live.co_filename, live.co_firstlineno)
+            note = note_counter(place, reasons.CODE_AS_WRITTEN(live.co_qualname, why))
             return hooks.RewrittenFunction(original=live, note=note)
         return hooks.RewrittenFunction(original=live, code=code)
 

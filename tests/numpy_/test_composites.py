@@ -1,6 +1,7 @@
 import functools
 import inspect
 import pickle
+from unittest.mock import Mock
 
 import cloudpickle
 import numpy as np
@@ -88,6 +89,14 @@ def test_a_function_without_source_runs_as_primitives():
     for function in eval("lambda x: np.exp(x) + 1"), functools.partial(smooth, width=1):
         assert_same(nd.op(function, name="hidden")(X, backend="fused"), function(X))
         assert backends_of("exp") == {"fused"}
+
+
+@pytest.mark.parametrize("error", [RecursionError, SyntaxError, SystemError])
+def test_so_does_one_that_the_compiler_fails_at(monkeypatch, error):
+    compiler = Mock(side_effect=error)
+    monkeypatch.setattr("nbdispatch.rewrite.functions._compile", compiler)
+    assert_same(nd.op(lambda x: np.exp(x) + 2, name="deep")(X, backend="fused"), np.exp(X) + 2)
+    assert compiler.called and backends_of("exp") == {"fused"}
 
 
 def test_operands_and_results_stay_on_the_device_but_the_users_arrays_do_not():
