@@ -28,7 +28,7 @@ _NAMED_RESULTS = {  # of `eigh`, `svd` and the like
 _DICT_VIEWS = {type({}.keys()), type({}.values()), type({}.items())}
 CONTAINERS = frozenset({list, tuple, dict, set, frozenset, collections.deque, *_DICT_VIEWS, *_NAMED_RESULTS})
 _NUMPY_SCALARS = {kind for kind in np.sctypeDict.values() if kind not in (np.void, np.object_)}
-_INERT = frozenset({bool, int, float, complex, str, bytes, range, type(None), type(...), *_NUMPY_SCALARS})
+ATOMS = frozenset({bool, int, float, complex, str, bytes, range, type(None), type(...), *_NUMPY_SCALARS})
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 _ITERABLES: list[Any] = [
     [],
@@ -84,10 +84,10 @@ def arrays_in(values: Iterable[Any]) -> Arrays | None:
         value = stack.pop()
         kind = type(value)
         if (
-            kind in _INERT
+            kind in ATOMS
             or kind in _GENERATORS
             or isinstance(value, np.dtype)
-            or (kind is type and value in _INERT)
+            or (kind is type and value in ATOMS)
         ):
             continue
         if kind is np.ndarray and not value.dtype.hasobject:
@@ -123,7 +123,7 @@ def _prints_through_user(bar: object) -> bool:
 def read_by_iterating(iterable: Any) -> Arrays | None:
     """The same for taking an item from an iterable or an iterator."""
     kind = type(iterable)
-    if kind in _ITERATORS or kind in CONTAINERS or kind in _INERT:
+    if kind in _ITERATORS or kind in CONTAINERS or kind in ATOMS:
         return []
     if kind is np.ndarray:
         return [iterable] if iterable.ndim < 2 else []  # rows are views
@@ -175,7 +175,7 @@ def keeps_arguments(callee: Any, args: tuple[Any, ...]) -> bool:
     ):
         return callee.__name__ != "pop" or all(type(arg) is int for arg in args)
     if callee is isinstance and len(args) == 2:
-        is_plain = type(args[0]) in CONTAINERS or type(args[0]) in _INERT or type(args[0]) is np.ndarray
+        is_plain = type(args[0]) in CONTAINERS or type(args[0]) in ATOMS or type(args[0]) is np.ndarray
         return is_plain and all(
             type(kind) is type for kind in (args[1] if type(args[1]) is tuple else args[1:])
         )
@@ -209,7 +209,7 @@ def read_by_call(callee: Any, args: tuple[Any, ...]) -> Arrays | None:
     if type(owner) is dict and callee.__name__ == "get":
         return arrays_in(args[:1])
     if isinstance(owner, np.generic):  # its methods take an `out`
-        return [] if type(owner) in _INERT and arrays_in(args) == [] else None
+        return [] if type(owner) in ATOMS and arrays_in(args) == [] else None
     if type(owner) in (str, int, float) and type(callee) is types.BuiltinFunctionType:
         return arrays_in(args)
     if type(owner) is random.Random and hasattr(random.Random, callee.__name__):
