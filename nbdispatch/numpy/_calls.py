@@ -10,6 +10,7 @@ from nbdispatch.numpy._hooks import Run
 from nbdispatch.numpy._storage import PUBLIC, ArrayStorage, Held
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.runtime.device import residency
+from nbdispatch.runtime.device.harmless import ATOMS
 from nbdispatch.runtime.device.residency import owner_of
 from nbdispatch.runtime.relay import relay
 from nbdispatch.runtime.scopes import recording
@@ -19,11 +20,7 @@ Kwargs = dict[str, Any]
 
 DEEPEST = 64
 """Lists nested more deeply than an array can be are left to NumPy."""
-INERT = frozenset(
-    {bool, int, float, complex, str, bytes, range, type(None), type(...), type(vars(np)["_NoValue"])}
-    | {kind for kind in np.sctypeDict.values() if kind not in (np.void, np.object_)}
-    | {type(np.dtype(code)) for code in np.typecodes["All"]}
-)
+INERT = ATOMS | {type(vars(np)["_NoValue"]), *(type(np.dtype(code)) for code in np.typecodes["All"])}
 """Types that hold no array and run none of the user's code."""
 _PLAIN = INERT | {np.ndarray}
 _ndarray, _new, _table = np.ndarray, object.__new__, residency.of_thread
