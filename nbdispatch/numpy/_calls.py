@@ -10,6 +10,7 @@ from nbdispatch.numpy._hooks import Run
 from nbdispatch.numpy._storage import PUBLIC, ArrayStorage, Held
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.runtime.device import residency
+from nbdispatch.runtime.device.harmless import ATOMS
 from nbdispatch.runtime.device.residency import owner_of
 from nbdispatch.runtime.relay import relay
 from nbdispatch.runtime.scopes import recording
@@ -19,11 +20,7 @@ Kwargs = dict[str, Any]
 
 DEEPEST = 64
 """Lists nested more deeply than an array can be are left to NumPy."""
-INERT = frozenset(
-    {bool, int, float, complex, str, bytes, range, type(None), type(...), type(vars(np)["_NoValue"])}
-    | {kind for kind in np.sctypeDict.values() if kind not in (np.void, np.object_)}
-    | {type(np.dtype(code)) for code in np.typecodes["All"]}
-)
+INERT = ATOMS | {type(vars(np)["_NoValue"]), *(type(np.dtype(code)) for code in np.typecodes["All"])}
 """Types that hold no array and run none of the user's code."""
 _PLAIN = INERT | {np.ndarray}
 _ndarray, _new, _table = np.ndarray, object.__new__, residency.of_thread
@@ -70,6 +67,9 @@ class Primitive:
 
     def __init__(self, op: Op, run: Run, writes: bool = False) -> None:
         self._op, self._run, self._writes = op, run, writes
+
+    def __repr__(self) -> str:
+        return repr(self._op)
 
     def _apply(self, args: Args, kwargs: Kwargs | None = None) -> Any:
         """The common case is spelled out here, since it sets the cost of a call on small arrays."""
@@ -161,6 +161,7 @@ class Invocation:
         return [(array._storage, array._value) for array in self.arrays if type(array._value) is _ndarray]
 
     def expose(self) -> None:
+        """From now on others can see the operands' memory, so it stays on the host."""
         self.is_exposed = True
         for storage, _ in self.held():
             storage.is_private = False
@@ -170,8 +171,9 @@ class Invocation:
         if self.interceptor is not None:
             return self.interceptor._intercept(self.primitive, *self.given)
         if self.is_exposed:
+            self.expose()
             for held in self.held():
-                _storage.export(*held)
+                _storage.bring_home(*held)
         try:
             _storage.lend(self.held())
             result = (
@@ -193,7 +195,8 @@ class Invocation:
             for array in self.arrays:
                 if array._value is result:
                     return array
-            if any(result is out for out in _as_tuple(self.given[1].get("out"))):
+            out = self.given[1].get("out")
+            if result is out or (type(out) is tuple and any(result is each for each in out)):
                 return result
             return Stored.kind._wrap(result, self.storage_of(result))
         if isinstance(result, list | tuple):
@@ -221,7 +224,3 @@ class Invocation:
 def _is_device_result(array: np.ndarray[Any, Any]) -> bool:
     entry = _table().find(array) if _table().is_active else None
     return entry is not None and entry.stale
-
-
-def _as_tuple(value: Any) -> Args:
-    return value if type(value) is tuple else (value,)

@@ -15,8 +15,8 @@ from nbdispatch.runtime.policy.policies import check_backend
 from nbdispatch.runtime.policy.settings import Settings, for_backend
 
 if not MISSING:
-    from nbdispatch.rewrite import functions, limits, links
-    from nbdispatch.rewrite.hooks import make_hook
+    from nbdispatch.rewrite import functions, limits
+    from nbdispatch.rewrite.hooks import hook_at, make_hook
     from nbdispatch.runtime import spellings
 
     scopes.publish()
@@ -33,29 +33,19 @@ def own(kind: T) -> T:
     return kind
 
 
-def _hook(kind: str, op: str = "") -> Run:
-    return make_hook(links.HookSpec(kind, 0, op, guarded=True), "")
-
-
 def for_call(callee: Run) -> Run:
-    return callee if MISSING else MethodType(_hook("call"), callee)
+    if MISSING:
+        return callee
+    if callee is operator.setitem:
+        store = hook_at("store_item")
+        return lambda array, index, value: store(value, array, index)
+    return hook_at("item") if callee is operator.getitem else MethodType(hook_at("call"), callee)
 
 
-def for_operator(op: str, in_place: bool = False) -> Run:
+def for_operator(op: str, in_place: bool) -> Run:
     if MISSING:
         return OPERATORS[op].applied(in_place)
-    return _hook("in_place" if in_place else "operator", op)
-
-
-def for_getitem() -> Run:
-    return operator.getitem if MISSING else _hook("item")
-
-
-def for_setitem() -> Run:
-    if MISSING:
-        return operator.setitem
-    store = _hook("store_item")
-    return lambda array, index, value: store(value, array, index)
+    return hook_at("in_place" if in_place else "operator", op=op)
 
 
 def for_body(function: Run) -> Run | None:
@@ -64,7 +54,7 @@ def for_body(function: Run) -> Run | None:
         return None
     try:
         code = functions.rewritten_code(function, True, make_hook)
-    except (limits.CannotRewrite, RecursionError, SyntaxError):
+    except limits.CannotRewrite:
         return None
     if code is None:
         return None
