@@ -9,7 +9,7 @@ from typing import Any, TypeVar, overload
 from nbdispatch import reasons
 from nbdispatch.backends import catalogue
 from nbdispatch.backends.as_written import AsWritten
-from nbdispatch.backends.base import Call
+from nbdispatch.backends.base import Call, NumpyBackend
 from nbdispatch.backends.flags import user_frame
 from nbdispatch.backends.nested import is_host_array, replace_arrays
 from nbdispatch.numpy import _hooks
@@ -115,6 +115,8 @@ class Composite(Primitive):
         call = Invocation(self, args, kwargs or {})
         if call.interceptor is not None:
             return call.result()
+        if MISSING and (on_numpy := self._implementations.get(NumpyBackend.name)):
+            return call.result(on_numpy)
         if MISSING or not self._implementations:
             return self._run_body(call)
         job = self._job(call, place)
