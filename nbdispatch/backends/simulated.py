@@ -1,5 +1,6 @@
 """A device in host memory. It takes and refuses what a GPU does, and computes with NumPy."""
 
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,48 +11,31 @@ from nbdispatch import reasons
 from nbdispatch.backends.base import Launch
 from nbdispatch.backends.cupy import checks, plans
 from nbdispatch.backends.cupy.allow_listed import AllowListed
+from nbdispatch.backends.cupy.indexing import is_array
 from nbdispatch.backends.cupy.rehearsal import dense_order, map_results
 from nbdispatch.backends.device import POISON
 from nbdispatch.backends.fused import FusedBackend
+from nbdispatch.backends.nested import replace_arrays
 from nbdispatch.ops.op import Op
 from nbdispatch.program.ir import Kernel, Value
 from nbdispatch.reasons import Refusal
 
 
-class _Block:
-    """One allocation, counted against its device for as long as any view of it lives."""
-
-    __slots__ = ("bytes", "device")
-
-    def __init__(self, device: "SimulatedDevice", memory: NDArray[np.uint8]) -> None:
-        self.device, self.bytes = device, memory
-        device.used += memory.nbytes
-
-    def __del__(self) -> None:
-        self.device.used -= self.bytes.nbytes
-
-
 class SimulatedArray:
     """Not an ndarray, so that code which forgets to download fails as it would on a GPU."""
 
-    __slots__ = ("_block", "_offset", "_plain", "dtype", "nbytes", "shape", "strides")
-
-    def __init__(self, block: _Block, offset: int, value: Value) -> None:
-        self._block, self._offset = block, offset
-        self._plain: NDArray[Any] = np.ndarray(value.shape, value.dtype, block.bytes, offset, value.strides)
-        self.dtype, self.shape, self.strides, self.nbytes = (
-            value.dtype,
-            value.shape,
-            value.strides,
-            value.nbytes,
-        )
+    def __init__(self, memory: NDArray[np.uint8], offset: int, value: Value) -> None:
+        self._memory, self._offset = memory, offset
+        self._plain: NDArray[Any] = np.ndarray(value.shape, value.dtype, memory, offset, value.strides)
+        self.dtype, self.shape, self.strides = value.dtype, value.shape, value.strides
+        self.nbytes = value.nbytes
 
     def __array__(self, *args: Any, **kwargs: Any) -> NDArray[Any]:
         raise TypeError("an array on the simulated device has to be downloaded first")
 
 
 def _plain(thing: Any) -> Any:
-    return plans.substitute(thing, lambda array: array._plain)
+    return replace_arrays(thing, lambda array: array._plain, is_array)
 
 
 def _call_quietly(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -82,29 +66,29 @@ class SimulatedDevice(AllowListed):
         if self.used + nbytes > self.capacity:
             raise MemoryError("the simulated device is out of memory")
 
+    def _count(self, nbytes: int) -> None:
+        self.used += nbytes
+
     def _adopt(self, array: NDArray[Any]) -> SimulatedArray:
-        """Take over a dense array that nothing else refers to."""
+        """Take over a dense array that nothing else refers to. It counts while any view of it lives."""
         self._make_room(array.nbytes)
-        block = _Block(self, array.ravel("K").view(np.uint8))
-        return SimulatedArray(block, 0, Value(array.dtype, array.shape, array.strides))
+        memory = array.ravel("K").view(np.uint8)
+        self._count(memory.nbytes)
+        weakref.finalize(memory, self._count, -memory.nbytes)
+        return SimulatedArray(memory, 0, Value.of(array))
 
     def allocate(self, nbytes: int) -> SimulatedArray:
         self._make_room(nbytes)
         return self._adopt(np.full(nbytes, POISON, np.uint8))
 
     def view(self, buffer: SimulatedArray, offset: int, value: Value) -> SimulatedArray:
-        return SimulatedArray(buffer._block, buffer._offset + offset, value)
-
-    def _bytes(self, buffer: SimulatedArray, host: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        if host.nbytes > buffer.nbytes:
-            raise ValueError("the copy is larger than its device buffer")
-        return buffer._block.bytes[buffer._offset : buffer._offset + host.nbytes]
+        return SimulatedArray(buffer._memory, buffer._offset + offset, value)
 
     def upload(self, buffer: SimulatedArray, host: NDArray[np.uint8]) -> None:
-        self._bytes(buffer, host)[:] = host
+        self._bytes(buffer, host)._plain[:] = host
 
     def download(self, buffer: SimulatedArray, host: NDArray[np.uint8]) -> None:
-        host[:] = self._bytes(buffer, host)
+        host[:] = self._bytes(buffer, host)._plain
 
     def compute(self, kernel: Kernel) -> Launch:
         return FusedBackend(self.threads).prepare_kernel(kernel)
@@ -127,22 +111,20 @@ class SimulatedDevice(AllowListed):
 
         return launch
 
-    def perform(
-        self, op: Op, plan: plans.CallPlan, arrays: list[SimulatedArray], args: Any, kwargs: Any
-    ) -> Any:
+    def perform(self, plan: plans.CallPlan, arrays: list[SimulatedArray]) -> Any:
+        def filled(thing: Any) -> Any:
+            return _plain(self.fill_slots(thing, arrays))
+
         with np.errstate(all="ignore"):
-            plan.check(np, _plain(plans.fill_slots(self, plan.given, arrays)))
+            plan.check(np, filled(plan.given))
         for kernel, slots in plan.kernels:
             if conditions := checks.conditions(kernel):
-                inputs = plans.fill_slots(self, slots[: len(kernel.inputs)], arrays)
-                checks.check_values(kernel, conditions, _plain(inputs))
-        args, kwargs = _plain((list(args), dict(kwargs)))
+                checks.check_values(kernel, conditions, filled(slots[: len(kernel.inputs)]))
+        op, (args, kwargs) = plan.op, filled(plan.arguments)
         if not op.writes_first:
             return map_results(self._keep, _call_quietly(op, args, kwargs))
         # NumPy reports an overflow only after it has stored, and a refusal must leave the array as it was.
-        target = (
-            _plain(plans.fill_slots(self, plan.kernels[0].operands[-1], arrays)) if plan.kernels else args[0]
-        )
+        target = filled(plan.kernels[0].operands[-1]) if plan.kernels else args[0]
         before = target.copy("K")
         try:
             return _call_quietly(op, args, kwargs)

@@ -1,17 +1,23 @@
-"""What the GPU and its simulation share: which work they take."""
+"""What the GPU and its simulation share: which work they take, and how a call gets its arrays."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from nbdispatch import reasons
 from nbdispatch.backends.base import Call, Launch, Names
-from nbdispatch.backends.cupy import plans, rehearsal
+from nbdispatch.backends.cupy import checks, plans
 from nbdispatch.backends.cupy.allowed import ROWS
+from nbdispatch.backends.cupy.expressions import Slot
+from nbdispatch.backends.cupy.indexing import is_array
+from nbdispatch.backends.cupy.rehearsal import Outcome, map_results
 from nbdispatch.backends.device import AsView, Device, DeviceArray
-from nbdispatch.backends.nested import rebuilt
+from nbdispatch.backends.nested import replace_arrays
 from nbdispatch.ops.op import Op
-from nbdispatch.program.ir import Kernel
+from nbdispatch.program.ir import Kernel, Value
 from nbdispatch.reasons import Refusal
 
 
@@ -21,8 +27,8 @@ class AllowListed(Device):
         """A launch of our own code for the kernel."""
 
     @abstractmethod
-    def perform(self, op: Op, plan: plans.CallPlan, arrays: list[DeviceArray], args: Any, kwargs: Any) -> Any:
-        """A call that has been admitted."""
+    def perform(self, plan: plans.CallPlan, arrays: list[DeviceArray]) -> Any:
+        """A call that has been admitted, with the array for each of its slots."""
 
     def parameters(self, op: Op, names: Names) -> Names | None:
         if (row := ROWS.get(op.name)) is None:
@@ -43,11 +49,31 @@ class AllowListed(Device):
         return lambda *args, **kwargs: self.call(call.op, args, kwargs)
 
     def call(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        plan, arrays = plans.admit(self, op, args, kwargs)
-        return _marked(self.perform(op, plan, arrays, args, kwargs), plan.outcomes)
+        checks.check_errstate()
+        plan, arrays = plans.plan_for(op, args, kwargs)
+        arrays += map(self.to_device, plan.constants)
+        return map_results(_in_numpys_form, plan.outcomes, self.perform(plan, arrays))
+
+    def fill_slots(self, thing: Any, arrays: list[DeviceArray]) -> Any:
+        def fill(slot: Slot) -> DeviceArray:
+            array = arrays[slot.number]
+            is_whole = (array.dtype, array.shape, array.strides) == (slot.dtype, slot.shape, slot.strides)
+            return array if is_whole and not slot.offset else self.view(array, slot.offset, slot.value)
+
+        return replace_arrays(thing, fill, is_array)
+
+    def to_device(self, host: NDArray[Any]) -> DeviceArray:
+        buffer = self.allocate(host.nbytes)
+        self.upload(buffer, host.reshape(-1).view(np.uint8))
+        return self.view(buffer, 0, Value.of(host))
+
+    def _bytes(self, buffer: DeviceArray, host: NDArray[np.uint8]) -> DeviceArray:
+        if host.nbytes > buffer.nbytes:
+            raise ValueError("the copy is larger than its device buffer")
+        return self.view(buffer, 0, Value(host.dtype, host.shape, (1,)))
 
 
-def _marked(result: Any, outcome: Any) -> Any:
-    if isinstance(result, tuple | list):
-        return rebuilt(result, map(_marked, result, outcome))
-    return AsView(result) if isinstance(outcome, rehearsal.ArrayOutcome) and outcome.is_view else result
+def _in_numpys_form(outcome: Outcome, result: Any) -> Any:
+    if not outcome.order:
+        return outcome.type(result)
+    return AsView(result) if outcome.is_view else result

@@ -1,6 +1,5 @@
 """Carry out a call's plan on a GPU, and give the results NumPy's form."""
 
-import contextlib
 import functools
 import importlib
 import operator
@@ -10,13 +9,14 @@ import numpy as np
 
 from nbdispatch import reasons
 from nbdispatch.backends.cupy import plans
+from nbdispatch.backends.cupy.allow_listed import AllowListed
 from nbdispatch.backends.cupy.allowed import Permit
-from nbdispatch.backends.cupy.context import Context
 from nbdispatch.backends.cupy.expressions import convert
-from nbdispatch.backends.cupy.indexing import Given, is_array
+from nbdispatch.backends.cupy.indexing import Given, dtype_of, is_array
 from nbdispatch.backends.cupy.launch import copy_kernel
-from nbdispatch.backends.cupy.rehearsal import Outcome, ScalarOutcome, map_results
-from nbdispatch.backends.device import Device, DeviceArray
+from nbdispatch.backends.cupy.rehearsal import Outcome, map_results
+from nbdispatch.backends.device import DeviceArray
+from nbdispatch.backends.nested import replace_arrays
 from nbdispatch.program.ir import Value
 from nbdispatch.reasons import Refusal
 
@@ -34,29 +34,28 @@ def split(row: Permit, given: Given) -> tuple[list[Any], Given]:
     return [given[name] for name in positional], {k: v for k, v in given.items() if k not in positional}
 
 
-def _as_arrays(device: Device, row: Permit, given: Given) -> Given:
+def _is_numeric(thing: Any) -> bool:
+    return not isinstance(thing, dict | list | tuple | str)
+
+
+def _as_arrays(device: AllowListed, row: Permit, given: Given) -> Given:
     """CuPy takes scalar operands in few places, and promotes mixed ones by the rules of C."""
-    names = [name for name in row.operand_names if name in given and name != "index"]
-    groups = {name: given[name] if isinstance(given[name], list | tuple) else [given[name]] for name in names}
-    items = [item for group in groups.values() for item in group if not isinstance(item, str)]
-    common = row.common and row.common(
-        *(item.dtype if is_array(item) else np.asarray(item).dtype for item in items)
-    )
+    operands = {name: given[name] for name in row.operand_names if name in given and name != "index"}
+    items: list[Any] = []
+    replace_arrays(operands, items.append, _is_numeric)
+    common = row.common and row.common(*map(dtype_of, items))
 
     def change(item: Any) -> Any:
         if is_array(item):
             return item if common is None else item.astype(common, copy=False)
-        if isinstance(item, str):
-            return item
-        return plans.to_device(device, np.asarray(item if common is None else convert(item, common)))
+        return device.to_device(np.asarray(item if common is None else convert(item, common)))
 
-    changed = {name: [change(item) for item in group] for name, group in groups.items()}
-    return given | {name: new if groups[name] is given[name] else new[0] for name, new in changed.items()}
+    return given | dict(replace_arrays(operands, change, _is_numeric))
 
 
-def _conform(device: Device, context: Context, taken: set[int], outcome: Outcome, result: Any) -> Any:
-    if isinstance(outcome, ScalarOutcome):
-        return outcome.type(result.get()[()] if is_array(result) else result)
+def _conform(device: AllowListed, taken: set[int], outcome: Outcome, result: Any) -> Any:
+    if not outcome.order:
+        return result.get()[()] if is_array(result) else result
     if not result.size:
         raise Refusal(reasons.EMPTY)
     if result.ndim != len(outcome.order):
@@ -65,39 +64,31 @@ def _conform(device: Device, context: Context, taken: set[int], outcome: Outcome
     memory = result.data.mem
     # CuPy may answer with a view of an argument, of another result or of a much larger temporary.
     if found != wanted or memory.ptr in taken or memory.size > 2 * wanted.nbytes + 512:
-        return device.prepare_kernel(copy_kernel(found, wanted))(result, context.empty(wanted))
+        return device.generate(copy_kernel(found, wanted))(result)
     taken.add(memory.ptr)
     return result
 
 
-def perform(
-    device: Device, context: Context, name: str, plan: plans.CallPlan, arrays: list[DeviceArray]
-) -> Any:
-    row, given = plan.row, plans.fill_slots(device, plan.given, arrays)
-    plan.check(context.cupy, given)
+def perform(device: AllowListed, plan: plans.CallPlan, arrays: list[DeviceArray]) -> Any:
+    cupy, row, given = importlib.import_module("cupy"), plan.row, device.fill_slots(plan.given, arrays)
+    plan.check(cupy, given)
     if plan.kernels:
         results = [
-            device.prepare_kernel(kernel)(*plans.fill_slots(device, slots, arrays))
-            for kernel, slots in plan.kernels
+            device.generate(kernel)(*device.fill_slots(slots, arrays)) for kernel, slots in plan.kernels
         ]
-        if isinstance(plan.outcomes, ScalarOutcome):
-            return plan.outcomes.type(results[0])
-        return None if plan.op.writes_first else results[0] if len(results) == 1 else tuple(results)
+        return results[0] if len(results) == 1 else results
     if any(array.data.ptr % array.dtype.itemsize for array in arrays):
         raise Refusal(reasons.UNALIGNED)
     given = _as_arrays(device, row, given)
-    # By default a solver that fails returns garbage and says nothing.
-    solves = name.startswith("linalg.")
     try:
-        with (
-            importlib.import_module("cupyx").errstate(linalg="raise") if solves else contextlib.nullcontext()
-        ):
+        # By default a solver that fails returns garbage and says nothing.
+        with importlib.import_module("cupyx").errstate(linalg="raise"):
             if row.routine:
-                result = row.routine(context.cupy, **given)
+                result = row.routine(cupy, **given)
             else:
                 args, kwargs = split(row, given)
-                result = routine(name)(*args, **kwargs)
+                result = routine(plan.op.name)(*args, **kwargs)
     except (ValueError, ZeroDivisionError) as error:
         raise Refusal(reasons.BAD_VALUES) from error
     taken = {array.data.mem.ptr for array in arrays}
-    return map_results(functools.partial(_conform, device, context, taken), plan.outcomes, result)
+    return map_results(functools.partial(_conform, device, taken), plan.outcomes, result)

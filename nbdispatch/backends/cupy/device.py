@@ -13,7 +13,6 @@ from nbdispatch.backends.cupy.allow_listed import AllowListed
 from nbdispatch.backends.cupy.launch import GpuLaunch
 from nbdispatch.backends.device import DeviceArray
 from nbdispatch.backends.nested import replace_arrays
-from nbdispatch.ops.op import Op
 from nbdispatch.ops.registry import registry
 from nbdispatch.program.ir import Kernel, Value
 
@@ -23,7 +22,6 @@ class CupyDevice(AllowListed):
     options = ("index",)
 
     def __init__(self, index: int = 0) -> None:
-        self.index = index
         self._context = context.Context(index)
         self._launches = functools.lru_cache(maxsize=512)(functools.partial(GpuLaunch, self._context))
 
@@ -38,7 +36,7 @@ class CupyDevice(AllowListed):
         if self.missing():
             return "no usable GPU"
         cupy = self._context.cupy
-        properties = self._context.run(cupy.cuda.runtime.getDeviceProperties, self.index)
+        properties = self._context.run(cupy.cuda.runtime.getDeviceProperties, self._context.index)
         gigabytes = properties["totalGlobalMem"] / 2**30
         return f"{properties['name'].decode()}, {gigabytes:.0f} GiB, CuPy {cupy.__version__}"
 
@@ -47,11 +45,6 @@ class CupyDevice(AllowListed):
 
     def view(self, buffer: DeviceArray, offset: int, value: Value) -> DeviceArray:
         return self._context.array_at(buffer.data + offset, value)
-
-    def _bytes(self, buffer: DeviceArray, host: NDArray[np.uint8]) -> DeviceArray:
-        if host.nbytes > buffer.nbytes:
-            raise ValueError("the copy is larger than its device buffer")
-        return self.view(buffer, 0, Value(host.dtype, host.shape, (1,)))
 
     def upload(self, buffer: DeviceArray, host: NDArray[np.uint8]) -> None:
         self._context.run(self._bytes(buffer, host).set, host)
@@ -64,8 +57,8 @@ class CupyDevice(AllowListed):
     def generate(self, kernel: Kernel) -> GpuLaunch:
         return self._launches(kernel)
 
-    def perform(self, op: Op, plan: plans.CallPlan, arrays: list[DeviceArray], args: Any, kwargs: Any) -> Any:
-        return self._context.run(calls.perform, self, self._context, op.name, plan, arrays)
+    def perform(self, plan: plans.CallPlan, arrays: list[DeviceArray]) -> Any:
+        return self._context.run(calls.perform, self, plan, arrays)
 
     def prepare_implementation(self, function: Launch) -> Launch:
         def own_copy(array: DeviceArray) -> Any:  # since the user's function may keep its result

@@ -13,7 +13,7 @@ import numpy as np
 
 from nbdispatch.backends.cupy import indexing
 from nbdispatch.backends.cupy.expressions import Slot, convert
-from nbdispatch.backends.cupy.indexing import Given, is_array
+from nbdispatch.backends.cupy.indexing import Given, arrays_in, is_array
 from nbdispatch.program.layout import may_overlap_itself, stride_order
 
 
@@ -26,10 +26,6 @@ class Need(NamedTuple):
 class Guard(NamedTuple):
     reason: str
     test: Callable[[Any, Given], Any]
-
-
-def _arrays(given: Given) -> list[Any]:
-    return [thing for thing in given.values() if is_array(thing)]
 
 
 def arrays(names: str) -> Need:
@@ -66,7 +62,9 @@ def same_shape(first: str, second: str) -> Need:
 
 
 def _laid_alike(given: Given) -> bool:
-    return len({tuple(stride_order(a.value)) for a in _arrays(given) if sum(n > 1 for n in a.shape) > 1}) < 2
+    return (
+        len({tuple(stride_order(a.value)) for a in arrays_in(given) if sum(n > 1 for n in a.shape) > 1}) < 2
+    )
 
 
 def _stackable(given: Given) -> bool:
@@ -99,7 +97,7 @@ def _plain_transform(given: Given) -> bool:
 def _safe_store(given: Given) -> bool:
     value, dtype = given["value"], given["array"].dtype
     is_unsafe = is_array(value) and value.dtype.kind == "f" and dtype.kind in "iu"
-    return not (is_unsafe and indexing.arrays_in(given["index"]))
+    return not (is_unsafe and arrays_in(given["index"]))
 
 
 def _plain_scatter(given: Given) -> bool:
@@ -122,8 +120,7 @@ def _axis_length(given: Given, name: str, default: int | None = None) -> int:
 
 
 def _promotes_exactly(given: Given) -> bool:
-    dtypes = [thing.dtype if is_array(thing) else np.asarray(thing).dtype for thing in given.values()]
-    integers = [dtype for dtype in dtypes if dtype.kind in "iu"]
+    integers = [dtype for dtype in map(indexing.dtype_of, given.values()) if dtype.kind in "iu"]
     return not integers or np.result_type(*integers).kind != "f"
 
 
@@ -158,7 +155,7 @@ FULL_CONDITION = Need(
 
 
 def _floats(given: Given) -> list[Any]:
-    return [array for array in _arrays(given) if array.dtype.kind in "fc"]
+    return [array for array in arrays_in(given) if array.dtype.kind in "fc"]
 
 
 def _enough_numbers(library: Any, given: Given) -> bool:

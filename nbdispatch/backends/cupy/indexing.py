@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbdispatch import reasons
+from nbdispatch.backends.nested import replace_arrays
 from nbdispatch.program.ir import Shape
 from nbdispatch.reasons import Refusal
 
@@ -18,6 +19,10 @@ def is_array(thing: Any) -> bool:
     return hasattr(thing, "strides") and not isinstance(thing, np.generic | type)
 
 
+def dtype_of(thing: Any) -> Any:
+    return (thing if is_array(thing) else np.asarray(thing)).dtype
+
+
 def is_mask(item: Any) -> bool:
     return is_array(item) and item.dtype.kind == "b"
 
@@ -26,8 +31,10 @@ def items_of(index: Any) -> tuple[Any, ...]:
     return index if isinstance(index, tuple) else (index,)
 
 
-def arrays_in(index: Any) -> list[Any]:
-    return [item for item in items_of(index) if is_array(item)]
+def arrays_in(thing: Any) -> list[Any]:
+    found: list[Any] = []
+    replace_arrays(thing, found.append, is_array)
+    return found
 
 
 def with_lengths(shape: Shape, index: Any) -> Iterator[tuple[Any, Shape]]:

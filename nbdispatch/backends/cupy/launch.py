@@ -19,10 +19,10 @@ from nbdispatch.program.layout import broadcast_strides, dense, stride_order
 from nbdispatch.reasons import Refusal
 
 
-def copy_kernel(value: Value, target: Value) -> Kernel:
-    """Casts, broadcasts and stores one array, which may have no axes."""
+def copy_kernel(value: Value, result: Value, target: Value | None = None) -> Kernel:
+    """Casts and broadcasts one array, which may have no axes."""
     builder = KernelBuilder([value if value.shape else Value(value.dtype, (1,), (0,))])
-    builder.apply(registry["setitem"], Loop(None, (target.dtype,), target.dtype), [0], result=target)
+    builder.apply(registry["astype"], Loop(None, (result.dtype,), result.dtype), [0], result=result)
     return builder.finish(target)
 
 
@@ -137,7 +137,7 @@ class GpuLaunch:
     @functools.cached_property
     def _store(self) -> Callable[..., Any]:
         assert self._kernel.target
-        return GpuLaunch(self._context, copy_kernel(self._fresh, self._kernel.target))
+        return GpuLaunch(self._context, copy_kernel(self._fresh, self._kernel.target, self._kernel.target))
 
     @functools.cached_property
     def _reductions(self) -> list[codegen.CudaFunction]:

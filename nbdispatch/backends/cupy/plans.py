@@ -1,7 +1,7 @@
 """All that is decided about a call before its values are read. The GPU and its simulation share it."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +13,11 @@ from nbdispatch.backends.cupy import checks, formulas, rehearsal
 from nbdispatch.backends.cupy.allowed import ROWS, Permit
 from nbdispatch.backends.cupy.expressions import BoundKernel, Slot, Store, lower
 from nbdispatch.backends.cupy.guards import Guard, Need
-from nbdispatch.backends.cupy.indexing import Given, is_array
+from nbdispatch.backends.cupy.indexing import Given, arrays_in, is_array
 from nbdispatch.backends.cupy.signatures import gpu_signature
-from nbdispatch.backends.device import Device, DeviceArray
+from nbdispatch.backends.device import DeviceArray
+from nbdispatch.backends.nested import rebuilt, replace_arrays
 from nbdispatch.ops.op import Op
-from nbdispatch.program.ir import Value
 from nbdispatch.reasons import Reason, Refusal
 
 _LONGEST_LIST = 1024
@@ -30,8 +30,10 @@ _plans: dict[Any, "CallPlan | Reason"] = {}
 class CallPlan:
     op: Op
     row: Permit
+    arguments: tuple[Any, Any]
+    """Positional and named, with slots for arrays."""
     given: Given
-    """The arguments that are not at their defaults, by name, with slots for arrays."""
+    """Those that are not at their defaults, by name."""
     constants: list[NDArray[Any]]
     """Lists of numbers among the operands. Their slots come after those of the call's arrays."""
     outcomes: Any
@@ -43,21 +45,6 @@ class CallPlan:
         for guard in self.guards:
             if not guard.test(library, given):
                 raise Refusal(reasons.GPU_CONDITION(guard.reason))
-
-
-def substitute(thing: Any, change: Callable[[Any], Any]) -> Any:
-    """`thing` with each array or slot in it changed."""
-    if isinstance(thing, dict):
-        return {name: substitute(item, change) for name, item in thing.items()}
-    if isinstance(thing, list | tuple):
-        return (list if isinstance(thing, list) else tuple)(substitute(item, change) for item in thing)
-    return change(thing) if is_array(thing) else thing
-
-
-def _arrays_in(thing: Any) -> list[Any]:
-    found: list[Any] = []
-    substitute(thing, found.append)
-    return found
 
 
 def _key(thing: Any, arrays: list[DeviceArray]) -> Any:
@@ -76,7 +63,8 @@ def _key(thing: Any, arrays: list[DeviceArray]) -> Any:
     return thing.dtype, thing.shape, thing.strides
 
 
-def _plan_for(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[CallPlan, list[DeviceArray]]:
+def plan_for(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[CallPlan, list[DeviceArray]]:
+    """Also returns the call's arrays, in the order of their slots."""
     arrays: list[DeviceArray] = []
     key = op, _key(tuple(args), arrays), _key(tuple(kwargs.items()), arrays)
     plan = _plans.get(key)
@@ -91,30 +79,6 @@ def _plan_for(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[C
     if isinstance(plan, Reason):
         raise Refusal(plan)
     return plan, arrays
-
-
-def admit(
-    device: Device, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> tuple[CallPlan, list[DeviceArray]]:
-    """A call's plan, and the array on `device` for each of its slots."""
-    checks.check_errstate()
-    plan, arrays = _plan_for(op, args, kwargs)
-    return plan, arrays + [to_device(device, constant) for constant in plan.constants]
-
-
-def to_device(device: Device, host: NDArray[Any]) -> DeviceArray:
-    buffer = device.allocate(host.nbytes)
-    device.upload(buffer, host.reshape(-1).view(np.uint8))
-    return device.view(buffer, 0, Value.of(host))
-
-
-def fill_slots(device: Device, thing: Any, arrays: list[DeviceArray]) -> Any:
-    def fill(slot: Slot) -> DeviceArray:
-        array = arrays[slot.number]
-        is_whole = (array.dtype, array.shape, array.strides) == (slot.dtype, slot.shape, slot.strides)
-        return array if is_whole and not slot.offset else device.view(array, slot.offset, slot.value)
-
-    return substitute(thing, fill)
 
 
 class _Slots:
@@ -137,8 +101,8 @@ class _Slots:
     def operand(self, thing: Any, *, is_index: bool = False) -> Any:
         if not isinstance(thing, list | tuple):
             return thing
-        if _arrays_in(thing) or (is_index and isinstance(thing, tuple)):
-            return type(thing)(self.operand(item) for item in thing)
+        if arrays_in(thing) or (is_index and isinstance(thing, tuple)):
+            return rebuilt(thing, map(self.operand, thing))
         self.constants.append(np.array(thing))
         return self.add(self.constants[-1])
 
@@ -160,7 +124,7 @@ def _by_name(op: Op, row: Permit, bound: inspect.BoundArguments) -> Given:
     for name, value in given.items():
         if name not in row.operand_names + row.options.split():
             raise Refusal(reasons.GPU_LACKS(f"the {name} argument of {op.name}"))
-        if name not in row.operand_names and _arrays_in(value):
+        if name not in row.operand_names and arrays_in(value):
             raise Refusal(reasons.GPU_LACKS(f"an array as the {name} argument of {op.name}"))
     return given
 
@@ -176,7 +140,7 @@ def _check_operands(op: Op, row: Permit, given: Given) -> None:
                 raise Refusal(reasons.NOT_PLAIN)
             if isinstance(item, complex | np.complexfloating) and "D" not in row.dtypes:
                 raise Refusal(reasons.GPU_LACKS(f"complex numbers in {op.name}"))
-    if row.operands and not row.lengths and not _arrays_in(given):
+    if row.operands and not row.lengths and not arrays_in(given):
         raise Refusal(reasons.NO_ARRAY)
 
 
@@ -186,13 +150,13 @@ def _rehearse(op: Op, row: Permit, bound: inspect.BoundArguments, given: Given) 
     wanted = [length for size in sizes.values() for length in size.ravel().tolist()]
     if any(type(length) is not int or length < 1 for length in wanted):
         raise Refusal(reasons.GPU_LACKS("a length that is not a positive integer"))
-    lengths = rehearsal.shrink(wanted + [length for slot in _arrays_in(given) for length in slot.shape])
+    lengths = rehearsal.shrink(wanted + [length for slot in arrays_in(given) for length in slot.shape])
     for name, size in sizes.items():
         given[name] = tuple(lengths[n] for n in size.tolist()) if size.ndim else lengths[size.item()]
     invertible = op.name.startswith("linalg.")
-    small = substitute(given, lambda slot: rehearsal.stand_in(slot.value, lengths, invertible=invertible))
+    small = replace_arrays(given, lambda slot: rehearsal.stand_in(slot.value, lengths, invertible), is_array)
     bound.arguments.update({name: value for name, value in small.items() if name in bound.arguments})
-    return rehearsal.rehearse(lambda: op.function(*bound.args, **bound.kwargs), _arrays_in(small))
+    return rehearsal.rehearse(lambda: op.function(*bound.args, **bound.kwargs), arrays_in(small))
 
 
 def _lower(row: Permit, given: Given, outcomes: Any) -> list[BoundKernel]:
@@ -211,7 +175,7 @@ def _make_plan(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallPla
     row, slots = ROWS.get(op.name), _Slots()
     if row is None:
         raise Refusal(reasons.NOT_ON_GPU)
-    args, kwargs = substitute((args, kwargs), slots.add)
+    args, kwargs = replace_arrays((args, kwargs), slots.add, is_array)
     try:
         bound = gpu_signature(op).bind(*args, **kwargs)
         given = _by_name(op, row, bound)
@@ -229,14 +193,8 @@ def _make_plan(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallPla
         raise Refusal(reasons.GPU_LACKS(f"these arguments of {op.name}")) from None
     for lowered in kernels:
         checks.check_kernel(lowered.kernel)
-    rehearsal.map_results(_check_outcome, outcomes)
     # A generated store copes with overlap, and has no index arrays to check.
     guards = (
         [] if kernels and op.writes_first else [check for check in row.checks if isinstance(check, Guard)]
     )
-    return CallPlan(op, row, given, slots.constants, outcomes, kernels, guards)
-
-
-def _check_outcome(outcome: rehearsal.Outcome) -> None:
-    if outcome.dtype not in formulas.DTYPES:
-        raise Refusal(reasons.GPU_DTYPE)
+    return CallPlan(op, row, (args, kwargs), given, slots.constants, outcomes, kernels, guards)

@@ -52,8 +52,7 @@ def _kernel_problem(context: Context) -> str | None:
     def cast_a_range() -> list[float]:
         # CuPy's own kernels need CUDA's headers and the generated ones do not, so one of each runs.
         numbers = context.cupy.arange(4, dtype=np.int32)
-        result = GpuLaunch(context, copy_kernel(source, target))(numbers, context.empty(target))
-        return list(result.get())
+        return list(GpuLaunch(context, copy_kernel(source, target))(numbers).get())
 
     try:
         with np.errstate(all="ignore"):

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nbdispatch import reasons
-from nbdispatch.backends.cupy import geometry
+from nbdispatch.backends.cupy import formulas, geometry
+from nbdispatch.backends.nested import rebuilt
 from nbdispatch.program.ir import DType, Shape, Value
 from nbdispatch.program.layout import dense, stride_order
 from nbdispatch.reasons import Refusal
@@ -23,26 +24,18 @@ _KEPT = 3
 
 
 @dataclass(frozen=True)
-class ArrayOutcome:
+class Outcome:
+    """One array or scalar of a result."""
+
+    type: type
     dtype: DType
-    order: Shape
-    is_view: bool
+    order: Shape = ()
+    """Of an array's axes. A scalar has none."""
+    is_view: bool = False
     """Of a temporary of NumPy's own, as the result of `roll` can be."""
 
     def value(self, shape: Shape) -> Value:
         return dense(self.dtype, shape, self.order)
-
-
-@dataclass(frozen=True)
-class ScalarOutcome:
-    dtype: DType
-    type: type
-
-    def value(self, shape: Shape) -> Value:
-        return Value(self.dtype)
-
-
-Outcome = ArrayOutcome | ScalarOutcome
 
 
 def shrink(lengths: Iterable[int]) -> dict[int, int]:
@@ -51,7 +44,7 @@ def shrink(lengths: Iterable[int]) -> dict[int, int]:
     return {length: length for length in distinct} | {length: n for n, length in enumerate(long, _KEPT + 1)}
 
 
-def stand_in(value: Value, lengths: dict[int, int], *, invertible: bool) -> NDArray[Any]:
+def stand_in(value: Value, lengths: dict[int, int], invertible: bool) -> NDArray[Any]:
     shape, strides = tuple(lengths[length] for length in value.shape), [0] * len(value.shape)
     # Where the axes so far end, in the array and in its stand-in.
     end = small_end = item = value.dtype.itemsize
@@ -88,8 +81,7 @@ def map_results(change: Callable[..., Any], result: Any, *alike: Any) -> Any:
     """Change each array or scalar of a result, which may be a tuple, a named tuple or a list of them."""
     if not isinstance(result, tuple | list):
         return None if result is None else change(result, *alike)
-    changed = (change(*parts) for parts in zip(result, *alike, strict=True))
-    return getattr(result, "_make", type(result))(changed)
+    return rebuilt(result, [change(*parts) for parts in zip(result, *alike, strict=True)])
 
 
 def rehearse(call: Callable[[], Any], stand_ins: list[NDArray[Any]]) -> Any:
@@ -103,12 +95,14 @@ def rehearse(call: Callable[[], Any], stand_ins: list[NDArray[Any]]) -> Any:
         raise Refusal(reasons.BAD_VALUES) from None
 
     def outcome(part: Any) -> Outcome:
+        if (dtype := np.asarray(part).dtype) not in formulas.DTYPES:
+            raise Refusal(reasons.GPU_DTYPE)
         if not isinstance(part, np.ndarray):
-            return ScalarOutcome(np.asarray(part).dtype, type(part))
+            return Outcome(type(part), dtype)
         if any(np.may_share_memory(part, array) for array in stand_ins):
             raise Refusal(reasons.VIEW)
         if not part.ndim:
             raise Refusal(reasons.GPU_LACKS("a result with no axes"))
-        return ArrayOutcome(part.dtype, dense_order(part), not part.flags.owndata)
+        return Outcome(type(part), dtype, dense_order(part), not part.flags.owndata)
 
     return map_results(outcome, result)

@@ -190,7 +190,7 @@ def build_kernels(device, calls):
     """Have the double build every generated kernel at once."""
     if on_double(device) and not _built:
         simulated = InterpretingDevice()
-        made = [plans.admit(simulated, call.op, *call.sent(simulated))[0] for call in calls]
+        made = [plans.plan_for(call.op, *call.sent(simulated))[0] for call in calls]
         _built.extend(CupyDevice().prepare(kernel).source for plan in made for kernel, _ in plan.kernels)
         kernels.precompile(_built)
 
@@ -258,7 +258,7 @@ def test_the_rehearsal_foresees_numpys_layout(seed):
             if call.name == "kron" and a.size > 500:
                 continue
             try:
-                plan, _ = plans.admit(device, call.op, *call.sent(device))
+                plan, _ = plans.plan_for(call.op, *call.sent(device))
             except Refusal:
                 continue
             expected, _ = call.on_numpy()
