@@ -95,13 +95,13 @@ class SimulatedDevice(AllowListed):
 
     def generate(self, kernel: Kernel) -> Launch:
         checks.check_kernel(kernel)
-        conditions, compute = checks.conditions(kernel), self.compute(kernel)
+        has_conditions, compute = any(checks.conditions(kernel)), self.compute(kernel)
 
         def launch(*operands: Any) -> Any:
             plain = [getattr(operand, "_plain", operand) for operand in operands]
             checks.check_errstate()
-            if conditions:
-                checks.check_values(kernel, conditions, plain[: len(kernel.inputs)])
+            if has_conditions:
+                checks.check_values(kernel, plain)
             if kernel.target:
                 compute(*plain)
                 return operands[-1]
@@ -118,8 +118,7 @@ class SimulatedDevice(AllowListed):
         with np.errstate(all="ignore"):
             plan.check(np, filled(plan.given))
         for kernel, slots in plan.kernels:
-            if conditions := checks.conditions(kernel):
-                checks.check_values(kernel, conditions, filled(slots[: len(kernel.inputs)]))
+            checks.check_values(kernel, filled(slots))
         op, (args, kwargs) = plan.op, filled(plan.arguments)
         if not op.writes_first:
             return map_results(self._keep, _call_quietly(op, args, kwargs))

@@ -1,5 +1,6 @@
 """Which kernels a GPU takes, and for which values. The simulated device asks the same questions."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -26,39 +27,36 @@ class Condition(NamedTuple):
 
 
 def check_kernel(kernel: Kernel) -> None:
-    values = [*kernel.inputs, *(instruction.result for instruction in kernel.instructions), kernel.domain]
-    dtypes = [value.dtype for value in values] + [d for i in kernel.instructions for d in i.dtypes]
-    if not formulas.DTYPES.issuperset(dtypes) or (
-        kernel.target and kernel.target.dtype not in formulas.DTYPES
-    ):
+    root, casts = kernel.root, list(_casts(kernel))
+    dtypes = [root.result.dtype, *(dtype for _, source, to in casts for dtype in (source, to))]
+    if not formulas.DTYPES.issuperset(dtypes):
         raise Refusal(reasons.GPU_DTYPE)
     if kernel.target and may_overlap_itself(kernel.target):
         raise Refusal(reasons.SHARED_ELEMENTS)
     if (len(kernel.inputs) + 2) * (len(kernel.shape) + 2) > _MOST_ARGUMENTS:
         raise Refusal(reasons.TOO_LONG)
-    if kernel.root.op.name == "mean" and kernel.root.dtypes[0].kind not in "fc":
+    if root.op.name == "mean" and root.dtypes[0].kind not in "fc":
         raise Refusal(reasons.GPU_LACKS("a mean in an integer type"))
-    for _, source, to in _casts(kernel):
+    for _, source, to in casts:
         formulas.cast("", source, to)
-    for instruction in kernel.instructions:
-        if instruction.ufunc and instruction is kernel.root and kernel.reduces:
-            formulas.identity(instruction.ufunc, instruction.dtypes[0])
-            formulas.identity(instruction.ufunc, instruction.result.dtype)
-        elif instruction.ufunc:
+    for instruction in kernel.body:
+        if instruction.ufunc:
             formulas.apply(instruction.ufunc, [""] * len(instruction.args), instruction.dtypes)
+    if kernel.reduces and root.ufunc:
+        formulas.identity(root.ufunc, root.dtypes[0])
+        formulas.identity(root.ufunc, root.result.dtype)
 
 
 def _casts(kernel: Kernel) -> Iterator[tuple[int, DType, DType]]:
     for instruction in kernel.instructions:
         for number, dtype in zip(instruction.args, instruction.dtypes, strict=False):
             yield number, kernel.value(number).dtype, dtype
-        if instruction.ufunc is None:
-            yield instruction.args[-1], instruction.dtypes[-1], instruction.result.dtype
     if kernel.target:
         yield len(kernel.inputs) + len(kernel.instructions) - 1, kernel.root.result.dtype, kernel.target.dtype
 
 
-def conditions(kernel: Kernel) -> list[Condition]:
+def conditions(kernel: Kernel) -> tuple[list[Condition], list[Condition]]:
+    """Those about scalar inputs, which the host tests without waiting, and those that a launch tests."""
     found = [
         Condition(reasons.BAD_CAST, n, to)
         for n, source, to in _casts(kernel)
@@ -70,12 +68,8 @@ def conditions(kernel: Kernel) -> list[Condition]:
             found.append(Condition(reasons.NEGATIVE_POWER, instruction.args[1], dtype))
         if ufunc and of_ufunc(ufunc).cuda_finite and dtype.kind == "c":
             found.append(Condition(reasons.NOT_FINITE, number, dtype))
-    return found
-
-
-def is_on_host(kernel: Kernel, condition: Condition) -> bool:
-    """Whether the condition is about a scalar input, so that no launch has to be waited for."""
-    return condition.number < len(kernel.inputs) and not kernel.inputs[condition.number].shape
+    scalars = {number for number, value in enumerate(kernel.inputs) if not value.shape}
+    return [c for c in found if c.number in scalars], [c for c in found if c.number not in scalars]
 
 
 def holds(condition: Condition, value: Any) -> bool:
@@ -92,15 +86,14 @@ def reason_for(failed: Sequence[Condition]) -> Reason:
     return reasons.GPU_CONDITION(", or ".join(dict.fromkeys(condition.reason.text for condition in failed)))
 
 
-def check_values(kernel: Kernel, wanted: Sequence[Condition], inputs: Sequence[Any]) -> None:
+def check_values(kernel: Kernel, operands: Sequence[Any]) -> None:
     """Test on host arrays what a launch tests as it runs."""
-    on_device = [condition for condition in wanted if not is_on_host(kernel, condition)]
-    check_scalars([condition for condition in wanted if condition not in on_device], inputs)
-    if not on_device:
-        return
-    last = max(condition.number for condition in on_device)
+    on_host, on_device = conditions(kernel)
+    check_scalars(on_host, operands)
+    last = max((condition.number for condition in on_device), default=-1)
+    values = values_of(kernel, operands[: len(kernel.inputs)])
     with np.errstate(all="ignore"):
-        for number, value in zip(range(last + 1), values_of(kernel, inputs), strict=False):
+        for number, value in enumerate(itertools.islice(values, last + 1)):
             if not all(holds(condition, value) for condition in on_device if condition.number == number):
                 raise Refusal(reason_for(on_device))
 

@@ -5,19 +5,17 @@ one item. Lengths and other strides are arguments, so a new size reuses the comp
 """
 
 import functools
-import math
 from collections.abc import Sequence
 from importlib import resources
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbdispatch.backends.cupy import formulas, geometry
+from nbdispatch.backends.cupy import checks, formulas, geometry
 from nbdispatch.backends.cupy.formulas import c_type, cast, working
-from nbdispatch.backends.cupy.geometry import Axis
-from nbdispatch.costs import GPU_BLOCK
+from nbdispatch.costs import GPU_BLOCK, GPU_MOST_BLOCKS
 from nbdispatch.program.ir import DType, Instruction, Kernel, Value
-from nbdispatch.program.layout import axis_order, stride_order
+from nbdispatch.program.layout import stride_order
 
 ENTRY = "nbdispatch_kernel"
 OPTIONS = ("--fmad=false",)
@@ -79,21 +77,21 @@ def prelude() -> str:
 class _CudaWriter:
     """Collects a function's parameters while its statements are written."""
 
-    def __init__(self, kernel: Kernel, out: Value, *, checked: bool) -> None:
-        self.kernel, self.checked = kernel, checked
+    def __init__(self, kernel: Kernel, out: Value) -> None:
+        self.kernel, self.checked = kernel, bool(checks.conditions(kernel)[1])
         arrays = {f"x{number}": value for number, value in enumerate(kernel.inputs) if value.shape}
         self.names, self.operands = [*arrays, "out"], [*arrays.values(), out]
         self.bits = 32 if geometry.is_narrow(kernel.shape, self.operands) else 64
         self.addresses = {name: name for name in self.names}
-        self.constants: dict[str, Any] = {}
+        self.constants = {"size": out.size}
 
     def constant(self, name: str, value: int) -> str:
-        self.constants[name] = np.int32(value) if self.bits == 32 else np.int64(value)
+        self.constants[name] = value
         return name
 
-    def walk(self, index: str, axes: Sequence[Axis]) -> list[str]:
+    def walk(self, index: str, order: Sequence[int]) -> list[str]:
         """Split a flat index into one for each axis, and add those to the operands' addresses."""
-        lines, rest = [], index
+        lines, rest, axes = [], index, geometry.coalesce(self.kernel.shape, order, self.operands)
         for number, axis in reversed(list(enumerate(axes))):
             position = f"{index}{number}"
             if number:
@@ -130,7 +128,7 @@ class _CudaWriter:
         dtypes, result = instruction.dtypes, instruction.result.dtype
         args = [self.value(number, dtype) for number, dtype in zip(instruction.args, dtypes, strict=True)]
         if instruction.ufunc is None:
-            return cast("({} ? {} : {})".format(*args) if len(args) == 3 else args[0], dtypes[-1], result)
+            return "({} ? {} : {})".format(*args) if len(args) == 3 else args[0]
         args = [cast(arg, dtype, working(dtype)) for arg, dtype in zip(args, dtypes, strict=True)]
         text = formulas.apply(instruction.ufunc, args, dtypes)
         return cast(f"{c_type(working(result))}({text})", working(result), result)
@@ -149,14 +147,14 @@ class _CudaWriter:
             body=body,
             report="\n  if (bad) *failed = 1;" if self.checked else "",
         )
-        return CudaFunction(text, tuple(self.constants.values()), grid)
+        integer = np.int32 if self.bits == 32 else np.int64
+        return CudaFunction(text, tuple(map(integer, self.constants.values())), grid)
 
 
-def map_code(kernel: Kernel, out: Value, *, checked: bool) -> CudaFunction:
+def map_code(kernel: Kernel, out: Value) -> CudaFunction:
     """An elementwise kernel that stores in an array laid out as `out`."""
-    writer = _CudaWriter(kernel, out, checked=checked)
-    writer.constant("size", out.size)
-    lines = writer.walk("i", geometry.coalesce(out.shape, stride_order(out), writer.operands))
+    writer = _CudaWriter(kernel, out)
+    lines = writer.walk("i", stride_order(out))
     body = _MAP.format(
         block=GPU_BLOCK,
         element="\n    ".join(lines + writer.compute(kernel.instructions)),
@@ -164,42 +162,19 @@ def map_code(kernel: Kernel, out: Value, *, checked: bool) -> CudaFunction:
         address=writer.addresses["out"],
         result=writer.value(len(kernel.inputs) + len(kernel.instructions) - 1, out.dtype),
     )
-    return writer.finish(body, (geometry.map_blocks(out.size),))
+    return writer.finish(body, (min(geometry.blocks_for(out.size), GPU_MOST_BLOCKS),))
 
 
-def _read_order(kernel: Kernel) -> list[int]:
-    order = axis_order(kernel.shape, [value for value in kernel.inputs if value.shape])
-    return [axis for axis in order if kernel.shape[axis] > 1]
-
-
-def term_count(kernel: Kernel) -> int:
-    return math.prod(kernel.shape[axis] for axis in kernel.axes)
-
-
-def team_for(kernel: Kernel, *, may_split: bool) -> geometry.Team:
-    along_rows = all(axis in kernel.axes for axis in _read_order(kernel)[-1:])
-    return geometry.choose_team(
-        kernel.root.result.size, term_count(kernel), along_rows=along_rows, may_split=may_split
-    )
-
-
-def reduction_code(
-    kernel: Kernel, out: Value, team: geometry.Team, *, divisor: int | None, checked: bool
-) -> CudaFunction:
+def reduction_code(kernel: Kernel, out: Value, team: geometry.Team, divisor: int | None) -> CudaFunction:
     """A reduction with its producer. `out` keeps the reduced axes, and each split stores one such array."""
-    root, axes, order = kernel.root, kernel.axes, _read_order(kernel)
+    root, axes, order = kernel.root, kernel.axes, geometry.read_order(kernel)
     assert root.ufunc
     ufunc, dtype = root.ufunc, working(root.dtypes[0])
-    writer = _CudaWriter(kernel, out, checked=checked)
-    sizes = {"size": out.size, "terms": term_count(kernel), "lanes": team.lanes, "gap": team.gap}
-    for label, number in (sizes | {"split_stride": out.nbytes}).items():
-        writer.constant(label, number)
-    outer = writer.walk(
-        "i", geometry.coalesce(kernel.shape, [a for a in order if a not in axes], writer.operands)
-    )
-    inner = writer.walk(
-        "j", geometry.coalesce(kernel.shape, [a for a in order if a in axes], writer.operands)
-    )
+    writer = _CudaWriter(kernel, out)
+    terms = kernel.domain.size // out.size
+    writer.constants.update(terms=terms, lanes=team.lanes, gap=team.gap, split_stride=out.nbytes)
+    outer = writer.walk("i", [axis for axis in order if axis not in axes])
+    inner = writer.walk("j", [axis for axis in order if axis in axes])
     divide = ""
     if divisor is not None:
         wide, count = np.promote_types(dtype, np.float64), writer.constant("divisor", divisor)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from nbdispatch import costs
-from nbdispatch.program.ir import Shape, Value
-from nbdispatch.program.layout import broadcast_strides
+from nbdispatch.program.ir import Kernel, Shape, Value
+from nbdispatch.program.layout import axis_order, broadcast_strides
 
 _WARP = 32
 # Leaves room for the last step of a loop to pass its end.
@@ -59,18 +59,21 @@ def blocks_for(threads: int) -> int:
     return -(-threads // costs.GPU_BLOCK)
 
 
-def map_blocks(size: int) -> int:
-    return min(blocks_for(size), costs.GPU_MOST_BLOCKS)
+def read_order(kernel: Kernel) -> list[int]:
+    order = axis_order(kernel.shape, [value for value in kernel.inputs if value.shape])
+    return [axis for axis in order if kernel.shape[axis] > 1]
 
 
 def _power_of_two(at_least: int) -> int:
     return 1 << max(at_least - 1, 0).bit_length()
 
 
-def choose_team(results: int, terms: int, *, along_rows: bool, may_split: bool) -> Team:
+def choose_team(kernel: Kernel, *, may_split: bool) -> Team:
     """Enough threads to fill a GPU, placed so that neighbouring threads read neighbouring memory."""
+    results = kernel.root.result.size
+    terms = kernel.domain.size // results
     to_fill = _power_of_two(min(costs.GPU_ENOUGH_THREADS // results, terms))
-    if along_rows:
+    if all(axis in kernel.axes for axis in read_order(kernel)[-1:]):  # along rows
         lanes, gap = min(max(to_fill, _power_of_two(terms // costs.GPU_TERMS_PER_THREAD)), costs.GPU_BLOCK), 1
     else:
         lanes = min(to_fill, costs.GPU_BLOCK // min(_power_of_two(results), _WARP))

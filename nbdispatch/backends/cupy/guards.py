@@ -62,9 +62,8 @@ def same_shape(first: str, second: str) -> Need:
 
 
 def _laid_alike(given: Given) -> bool:
-    return (
-        len({tuple(stride_order(a.value)) for a in arrays_in(given) if sum(n > 1 for n in a.shape) > 1}) < 2
-    )
+    orders = {tuple(stride_order(a.value)) for a in arrays_in(given) if sum(n > 1 for n in a.shape) > 1}
+    return len(orders) < 2
 
 
 def _stackable(given: Given) -> bool:

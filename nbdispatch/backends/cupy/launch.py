@@ -1,7 +1,7 @@
 """A kernel's launches on a GPU: its own, and those that finish a reduction or store through a temporary."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -38,15 +38,30 @@ def _with_kept_axes(kernel: Kernel) -> Value:
     return Value(result.dtype, tuple(shape), tuple(strides))
 
 
+def _reductions(kernel: Kernel) -> list[codegen.CudaFunction]:
+    """The reduction, and if it is split, a second that joins its partial results."""
+    root, out, team = kernel.root, _with_kept_axes(kernel), geometry.choose_team(kernel, may_split=True)
+    divisor = kernel.domain.size // out.size if root.op.name == "mean" else None
+    if team.splits == 1:
+        return [codegen.reduction_code(kernel, out, team, divisor)]
+    # Each split lies as the result does, so the second launch can treat both as flat.
+    dtype = working(root.dtypes[0])
+    builder = KernelBuilder([dense(dtype, (team.splits, out.size), (0, 1))])
+    builder.reduce(root.op, Loop(root.ufunc, (dtype,), out.dtype), [0], keepdims=True)
+    join = builder.finish()
+    return [
+        codegen.reduction_code(kernel, dense(dtype, out.shape, stride_order(out)), team, divisor=None),
+        codegen.reduction_code(join, join.root.result, geometry.choose_team(join, may_split=False), divisor),
+    ]
+
+
 class GpuLaunch:
     """Call it as a `Launch`. `source` is the CUDA text of the first launch that it makes."""
 
     def __init__(self, context: Context, kernel: Kernel) -> None:
         checks.check_kernel(kernel)
         self._context, self._kernel = context, kernel
-        conditions = checks.conditions(kernel)
-        self._on_host = [condition for condition in conditions if checks.is_on_host(kernel, condition)]
-        self._on_device = [condition for condition in conditions if condition not in self._on_host]
+        self._on_host, self._on_device = checks.conditions(kernel)
         self._scalars = [(n, value.dtype.type) for n, value in enumerate(kernel.inputs) if not value.shape]
         target = kernel.target
         self._fresh = kernel.root.result
@@ -56,14 +71,7 @@ class GpuLaunch:
 
     @property
     def source(self) -> str:
-        code = (
-            self._reductions[0]
-            if self._kernel.reduces
-            else self._to_target
-            if self._direct
-            else self._to_fresh
-        )
-        return codegen.prelude() + code.body
+        return codegen.prelude() + (self._to_target if self._direct else self._to_fresh[0]).body
 
     def __call__(self, *operands: Any) -> Any:
         checks.check_errstate()
@@ -80,10 +88,14 @@ class GpuLaunch:
             return target
         result = self._context.empty(self._fresh)
         flag = [self._context.cupy.zeros(1, np.int32)] if self._on_device else []
-        if self._kernel.reduces:
-            self._reduce(inputs, result, flag)
+        first, *joins = self._to_fresh
+        if joins:
+            itemsize = working(self._kernel.root.dtypes[0]).itemsize
+            partials = self._context.cupy.empty(first.grid[1] * self._fresh.size * itemsize, np.uint8)
+            self._start(first, *inputs, partials, *flag)
+            self._start(joins[0], partials, result)
         else:
-            self._start(self._to_fresh, *inputs, result, *flag)
+            self._start(first, *inputs, result, *flag)
         if flag and flag[0].get()[0]:
             raise Refusal(checks.reason_for(self._on_device))
         if target is not None:
@@ -93,67 +105,35 @@ class GpuLaunch:
     def _start(self, code: codegen.CudaFunction, *operands: Any) -> None:
         self._context.compiled(code.body)(code.grid, (GPU_BLOCK,), operands + code.constants)
 
-    def _reduce(self, inputs: list[Any], result: DeviceArray, flag: list[DeviceArray]) -> None:
-        if len(self._reductions) == 1:
-            self._start(self._reductions[0], *inputs, result, *flag)
-            return
-        first, second = self._reductions
-        itemsize = working(self._kernel.root.dtypes[0]).itemsize
-        partials = self._context.cupy.empty(first.grid[1] * self._fresh.size * itemsize, np.uint8)
-        self._start(first, *inputs, partials, *flag)
-        self._start(second, partials, result)
-
     def _overlaps(self, inputs: Sequence[Any], target: Any) -> bool:
         """Whether one thread might store where another has yet to read."""
-        address = target.data.ptr
-        for number, low, high, in_step in self._hazards:
-            distance = inputs[number].data.ptr - address
-            if low < distance < high and not (in_step and distance == 0):
-                return True
-        return False
+        return any(
+            self._context.cupy.may_share_memory(inputs[number], target)
+            and not (in_step and inputs[number].data.ptr == target.data.ptr)
+            for number, in_step in self._in_step.items()
+        )
 
     @functools.cached_property
-    def _hazards(self) -> list[tuple[int, int, int, bool]]:
-        """For each array: between which distances it meets the target, and whether it is walked alike."""
+    def _in_step(self) -> dict[int, bool]:
+        """For each array among the inputs, whether it is walked as the target is."""
         target = self._kernel.domain
-        start, end = geometry.extent(target)
-        hazards = []
-        for number, value in enumerate(self._kernel.inputs):
-            if value.shape:
-                own_start, own_end = geometry.extent(value)
-                alike = broadcast_strides(value, target.shape) == broadcast_strides(target, target.shape)
-                in_step = alike and value.dtype.itemsize == target.dtype.itemsize
-                hazards.append((number, start - own_end, end - own_start, in_step))
-        return hazards
+
+        def walk(value: Value) -> tuple[int, ...]:
+            return value.dtype.itemsize, *broadcast_strides(value, target.shape)
+
+        return {n: walk(value) == walk(target) for n, value in enumerate(self._kernel.inputs) if value.shape}
 
     @functools.cached_property
     def _to_target(self) -> codegen.CudaFunction:
-        return codegen.map_code(self._kernel, self._kernel.domain, checked=False)
+        return codegen.map_code(self._kernel, self._kernel.domain)
 
     @functools.cached_property
-    def _to_fresh(self) -> codegen.CudaFunction:
-        return codegen.map_code(self._kernel, self._fresh, checked=bool(self._on_device))
+    def _to_fresh(self) -> list[codegen.CudaFunction]:
+        kernel = self._kernel
+        return _reductions(kernel) if kernel.reduces else [codegen.map_code(kernel, self._fresh)]
 
     @functools.cached_property
-    def _store(self) -> Callable[..., Any]:
-        assert self._kernel.target
-        return GpuLaunch(self._context, copy_kernel(self._fresh, self._kernel.target, self._kernel.target))
-
-    @functools.cached_property
-    def _reductions(self) -> list[codegen.CudaFunction]:
-        kernel, root, checked = self._kernel, self._kernel.root, bool(self._on_device)
-        out, team = _with_kept_axes(kernel), codegen.team_for(kernel, may_split=True)
-        divisor = codegen.term_count(kernel) if root.op.name == "mean" else None
-        if team.splits == 1:
-            return [codegen.reduction_code(kernel, out, team, divisor=divisor, checked=checked)]
-        # Each split lies as the result does, so the second launch can treat both as flat.
-        dtype = working(root.dtypes[0])
-        partial = dense(dtype, out.shape, stride_order(out))
-        builder = KernelBuilder([dense(dtype, (team.splits, out.size), (0, 1))])
-        builder.reduce(root.op, Loop(root.ufunc, (dtype,), out.dtype), [0], keepdims=True)
-        join = builder.finish()
-        joiners = codegen.team_for(join, may_split=False)
-        return [
-            codegen.reduction_code(kernel, partial, team, divisor=None, checked=checked),
-            codegen.reduction_code(join, join.root.result, joiners, divisor=divisor, checked=False),
-        ]
+    def _store(self) -> "GpuLaunch":
+        target = self._kernel.target
+        assert target
+        return GpuLaunch(self._context, copy_kernel(self._fresh, target, target))
