@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nbdispatch import reasons
 from nbdispatch.backends.cupy import allowed, guards
-from nbdispatch.ops.tables import UFUNCS
+from nbdispatch.ops.tables import UFUNCS, by_name
 
 PAGE = Path(__file__).parents[2] / "docs" / "gpu-coverage.md"
 GROUPS = {
@@ -55,7 +55,7 @@ def ufuncs():
 
 
 def functions():
-    rows = [(group, *by_route(permits)) for group, permits in GROUPS.items()]
+    rows = [(group, *by_route(by_name(permits))) for group, permits in GROUPS.items()]
     return table(("Functions", "Generated kernel", "CuPy's function"), *rows)
 
 

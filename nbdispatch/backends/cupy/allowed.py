@@ -1,15 +1,18 @@
-"""The allow-list for `call`: each op with the arguments it takes, its guards and how it runs."""
+"""The allow-list for `call`: each op with the arguments it takes, its guards and how it runs.
+
+A key may name several ops.
+"""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from nbdispatch.backends.cupy import guards, indexing, lowerings, routines
+from nbdispatch.backends.cupy import guards, lowerings, routines
 from nbdispatch.backends.cupy.expressions import Store, reduced
 from nbdispatch.backends.cupy.guards import Guard, Need, arrays, axes, one_of, scalars
-from nbdispatch.backends.cupy.indexing import Given
 from nbdispatch.ops import tables
 from nbdispatch.ops.registry import registry
 from nbdispatch.ops.signatures import ufunc_operands
@@ -41,8 +44,8 @@ class Permit:
     """From the operands' dtypes, the one to which they are all cast for CuPy."""
     lengths: str = ""
     """The options that are lengths of axes, which shrink with the arrays in a rehearsal."""
-    rehearse: Callable[[Given], Given] | None = None
-    """Changes the arguments for the rehearsal."""
+    signature: Callable[..., None] | None = None
+    """Has the op's parameters, where NumPy gives none before 2.4, or Python calls them a, b and c."""
 
     @property
     def operand_names(self) -> list[str]:
@@ -61,12 +64,16 @@ def _first(*dtypes: DType) -> DType:
     return dtypes[0]
 
 
-def _each(names: str, row: Permit, prefix: str = "") -> dict[str, Permit]:
-    return {prefix + name: row for name in names.split()}
-
-
 def _reductions(names: str, row: Permit) -> dict[str, Permit]:
-    return {name: replace(row, lower=lowerings.reduction(name)) for name in names.split()}
+    return {name: replace(row, lower=partial(lowerings.reduction, name)) for name in names.split()}
+
+
+_OUTER_METHOD = Permit("A B", checks=(arrays("A B"),), signature=lambda A, B, /, **rest: None)
+_REDUCE_METHOD = Permit(
+    "array",
+    "axis dtype keepdims",
+    signature=lambda array, /, axis=0, dtype=None, out=None, keepdims=False, **rest: None,
+)
 
 
 def _ufunc_rows() -> Iterator[tuple[str, Permit]]:
@@ -76,14 +83,11 @@ def _ufunc_rows() -> Iterator[tuple[str, Permit]]:
         if facts.in_cupy:
             yield name, Permit(operands, dtypes=REAL, checks=(guards.FINITE,), common=_double)
         if facts.cuda:
-            yield name, Permit(operands, "dtype" if op else "", lower=lowerings.elementwise(name))
+            yield name, Permit(operands, "dtype" if op else "", lower=partial(lowerings.elementwise, name))
         if facts.cuda and op and op.arity == 2:
-            yield f"{name}.outer", Permit("A B", checks=(arrays("A B"),), lower=lowerings.outer(op.function))
+            yield f"{name}.outer", replace(_OUTER_METHOD, lower=partial(lowerings.outer, op.function))
         if facts.cuda_identity and op:
-            yield (
-                f"{name}.reduce",
-                Permit("array", "axis dtype keepdims", lower=lowerings.reduce(op.function)),
-            )
+            yield f"{name}.reduce", replace(_REDUCE_METHOD, lower=partial(lowerings.reduce, op.function))
 
 
 UFUNCS = {
@@ -133,18 +137,18 @@ ELEMENTWISE = {
     ),
 }
 
-_NEW = Permit("", "shape dtype order", lengths="shape", lower=lowerings.filled(0))
-_LIKE = Permit("a", "dtype order", checks=(arrays("a"),), lower=lowerings.filled(0))
+_NEW = Permit("", "shape dtype order", lengths="shape", lower=lowerings.filled)
+_LIKE = Permit("a", "dtype order", checks=(arrays("a"),), lower=lowerings.filled)
 CREATION = {
-    **_each("zeros empty", _NEW),
-    "ones": replace(_NEW, lower=lowerings.filled(1)),
+    "zeros empty": _NEW,
+    "ones": replace(_NEW, lower=partial(lowerings.filled, fill_value=1)),
     "full": replace(_NEW, operands="fill_value"),
     "zeros_like": _LIKE,
-    "ones_like": replace(_LIKE, lower=lowerings.filled(1)),
+    "ones_like": replace(_LIKE, lower=partial(lowerings.filled, fill_value=1)),
     "full_like": replace(_LIKE, operands="a fill_value"),
     "empty_like": replace(_LIKE, operands="prototype", checks=(arrays("prototype"),)),
     "identity": Permit("", "n dtype", lengths="n"),
-    **_each("eye tri", Permit("", "N M k dtype", lengths="N M")),
+    "eye tri": Permit("", "N M k dtype", lengths="N M"),
     "meshgrid": Permit(
         "xi",
         "indexing sparse",
@@ -153,7 +157,7 @@ CREATION = {
     ),
     "copy": Permit("a", "order", lower=lowerings.copy),
     "astype": Permit("x", "dtype copy", lower=lowerings.copy),
-    **_each("ascontiguousarray asfortranarray", Permit("a", "dtype", lower=lowerings.copy)),
+    "ascontiguousarray asfortranarray": Permit("a", "dtype", lower=lowerings.copy),
     "array": Permit(
         "object",
         "dtype order",
@@ -163,7 +167,7 @@ CREATION = {
     ),
 }
 
-_FIRST_AXIS = Permit("array", "axis", NUMBER)
+_FIRST_AXIS = Permit("array", "axis", NUMBER, signature=lambda array, /, axis=0, dtype=None, out=None: None)
 _SPREAD = Permit("a", "axis ddof keepdims", NUMBER, (one_of("ddof", 0, 1, 2),), common=_inexact)
 _QUANTILE = Permit("a", "q axis", ORDERED, (guards.FINITE,), common=_inexact)
 _SCAN = Permit("a", "axis", NOT_HALF)
@@ -179,16 +183,16 @@ REDUCTIONS = {
     "count_nonzero": Permit("a", "axis keepdims", lower=lowerings.count_nonzero),
     "trace": Permit("a", "offset dtype", checks=(axes("a", 2),), lower=lowerings.trace),
     "ptp": Permit("a", "axis keepdims", ORDERED),
-    **_each("var std", _SPREAD),
-    **_each("nanvar nanstd", replace(_SPREAD, dtypes=ORDERED, checks=(*_SPREAD.checks, *_ONLY_NUMBERS))),
+    "var std": _SPREAD,
+    "nanvar nanstd": replace(_SPREAD, dtypes=ORDERED, checks=(*_SPREAD.checks, *_ONLY_NUMBERS)),
     "nanmean": Permit("a", "axis keepdims", ORDERED, (guards.ENOUGH_NUMBERS,), common=_inexact),
-    **_each("argmin argmax", Permit("a", "axis keepdims", REAL, (guards.NO_NAN,))),
-    **_each("nanargmin nanargmax", Permit("a", "axis keepdims", ORDERED, _ONLY_NUMBERS)),
+    "argmin argmax": Permit("a", "axis keepdims", REAL, (guards.NO_NAN,)),
+    "nanargmin nanargmax": Permit("a", "axis keepdims", ORDERED, _ONLY_NUMBERS),
     "median": Permit("a", "axis keepdims", ORDERED, (guards.NO_NAN,), common=_inexact),
     # NumPy has another method for long axes, which lays a result with several axes out differently.
     "nanmedian": Permit("a", "axis", ORDERED, (axes("a", 1, 2), *_ONLY_NUMBERS), common=_inexact),
-    "quantile": replace(_QUANTILE, routine=routines.quantile(1)),
-    "percentile": replace(_QUANTILE, routine=routines.quantile(100)),
+    "quantile": replace(_QUANTILE, routine=partial(routines.quantile, whole=1)),
+    "percentile": replace(_QUANTILE, routine=partial(routines.quantile, whole=100)),
     "average": Permit("a weights=", "axis keepdims", NOT_HALF, (scalars("axis"), guards.LAID_ALIKE)),
     "trapezoid": Permit("y x=", "dx axis", FLOAT + "FD", (scalars("dx"), guards.LAID_ALIKE)),
     "cov": Permit("m y=", "rowvar bias ddof", NOT_HALF, (_OBSERVED, guards.FULL_PRECISION)),
@@ -197,9 +201,9 @@ REDUCTIONS = {
     "histogram": Permit(
         "a", "bins range", ORDERED, (_COUNTED_BINS, guards.FINITE), routine=routines.histogram
     ),
-    **_each("cumsum cumprod", _SCAN),
-    **_each("nancumsum nancumprod", replace(_SCAN, dtypes=ORDERED)),
-    **_each("cumulative_sum cumulative_prod", Permit("x", "axis include_initial", NOT_HALF)),
+    "cumsum cumprod": _SCAN,
+    "nancumsum nancumprod": replace(_SCAN, dtypes=ORDERED),
+    "cumulative_sum cumulative_prod": Permit("x", "axis include_initial", NOT_HALF),
     "add.accumulate": replace(_FIRST_AXIS, routine=lambda cupy, array, axis=0: cupy.cumsum(array, axis)),
     "multiply.accumulate": replace(
         _FIRST_AXIS, routine=lambda cupy, array, axis=0: cupy.cumprod(array, axis)
@@ -240,19 +244,23 @@ SORTING = {
         common=_double,
     ),
     "isin": replace(_SEARCH, operands="element test_elements", options="invert"),
-    **_each("intersect1d union1d setdiff1d setxor1d", replace(_SEARCH, operands="ar1 ar2")),
+    "intersect1d union1d setdiff1d setxor1d": replace(_SEARCH, operands="ar1 ar2"),
     "unique": replace(_UNIQUE, operands="ar", options="return_index return_inverse return_counts"),
     "unique_counts": replace(_UNIQUE, routine=routines.unique(return_counts=True)),
     "unique_inverse": replace(_UNIQUE, routine=routines.unique(return_inverse=True)),
     "unique_all": replace(
         _UNIQUE, routine=routines.unique(return_index=True, return_inverse=True, return_counts=True)
     ),
-    **_each("nonzero flatnonzero argwhere", Permit("a")),
+    "nonzero flatnonzero argwhere": Permit("a"),
 }
 
+_JOIN = Permit("arrays", "axis", checks=(guards.sequence("arrays"),))
 SHAPES = {
-    **_each("concatenate stack", Permit("arrays", "axis", checks=(guards.sequence("arrays"),))),
-    **_each("vstack hstack dstack column_stack", Permit("tup", checks=(guards.sequence("tup"),))),
+    "stack": _JOIN,
+    "concatenate": replace(
+        _JOIN, signature=lambda arrays, /, axis=0, out=None, *, dtype=None, casting="same_kind": None
+    ),
+    "vstack hstack dstack column_stack": Permit("tup", checks=(guards.sequence("tup"),)),
     "append": Permit("arr values", "axis"),
     "flatten": Permit("self", routine=lambda cupy, self: self.flatten()),
     "ravel": Permit("a", routine=lambda cupy, a: a.flatten()),
@@ -265,8 +273,8 @@ SHAPES = {
         checks=(one_of("mode", "constant", "edge", "reflect", "symmetric", "wrap"), guards.PLAIN_PADDING),
         routine=routines.pad,
     ),
-    **_each("tril triu", Permit("m", "k", checks=(axes("m", 2, 3, 4),))),
-    **_each("diag diagflat", Permit("v", "k")),
+    "tril triu": Permit("m", "k", checks=(axes("m", 2, 3, 4),)),
+    "diag diagflat": Permit("v", "k"),
 }
 
 _SCATTER = (guards.MASK_ALONE, guards.DISTINCT_TARGET, guards.IN_RANGE, guards.APART)
@@ -275,7 +283,7 @@ INDEXING = {
         "array index",
         checks=(guards.MASK_ALONE, guards.IN_RANGE),
         routine=lambda cupy, array, index: array[index],
-        rehearse=indexing.for_rehearsal,
+        signature=lambda array, index, /: None,
     ),
     "take": Permit("a indices", "axis", checks=(guards.INTEGER_INDICES, guards.indices_within("a", None))),
     "take_along_axis": Permit(
@@ -292,15 +300,15 @@ INDEXING = {
         lower=lowerings.setitem,
         routine=routines.setitem,
         common=_first,
-        rehearse=indexing.for_rehearsal,
+        signature=lambda array, index, value, /: None,
     ),
     "add.at": Permit(
         "array index value",
         dtypes="iIlLfd",
         checks=(guards.PLAIN_SCATTER, *_SCATTER),
-        routine=routines.add_at,
+        routine=lambda cupy, array, index, value: cupy.add.at(array, index, value),
         common=_first,
-        rehearse=indexing.for_rehearsal,
+        signature=lambda array, index, value, /: None,
     ),
     "fill": Permit("self value", checks=(scalars("value"),), lower=lambda self, value: Store(self, value)),
     "copyto": Permit("dst src where", "casting", lower=lowerings.copyto),
@@ -312,13 +320,13 @@ INDEXING = {
 
 _PRODUCT = Permit("a b", dtypes=NUMBER, checks=(guards.FULL_PRECISION,), common=np.result_type)
 _MATMUL = replace(_PRODUCT, operands="x1 x2", routine=lambda cupy, x1, x2: cupy.matmul(x1, x2))
-_OUTER = lowerings.outer(np.multiply)
+_OUTER = partial(lowerings.outer, np.multiply)
 # NumPy solves in double precision whatever it is given.
 _SOLVER = Permit("a", dtypes=NUMBER, checks=(guards.FINITE,), common=_double)
 _RANKED = replace(_SOLVER, dtypes=INTEGER + "dD")
 LINEAR_ALGEBRA = {
-    **_each("dot vdot inner", _PRODUCT),
-    **_each("matmul linalg.matmul", _MATMUL),
+    "dot vdot inner": _PRODUCT,
+    "matmul linalg.matmul": _MATMUL,
     "tensordot": replace(_PRODUCT, options="axes"),
     "linalg.tensordot": replace(
         _PRODUCT,
@@ -344,9 +352,9 @@ LINEAR_ALGEBRA = {
     ),
     "outer": Permit("a b", checks=(axes("a b", 1),), lower=_OUTER),
     "linalg.outer": Permit("x1 x2", checks=(axes("x1 x2", 1),), lower=_OUTER),
-    **_each("vecdot linalg.vecdot", Permit("x1 x2", dtypes=NUMBER, lower=lowerings.vecdot)),
+    "vecdot linalg.vecdot": Permit("x1 x2", dtypes=NUMBER, lower=lowerings.vecdot),
     "linalg.norm": Permit("x", "ord axis keepdims", NUMBER, (guards.PLAIN_NORM,)),
-    **_each("inv det slogdet cholesky", _SOLVER, "linalg."),
+    "linalg.inv linalg.det linalg.slogdet linalg.cholesky": _SOLVER,
     "linalg.eigvalsh": replace(_SOLVER, options="UPLO"),
     "linalg.solve": replace(_SOLVER, operands="a b", checks=(guards.SOLVABLE, guards.FINITE)),
     "linalg.svd": replace(
@@ -378,12 +386,15 @@ LINEAR_ALGEBRA = {
 _FFT = Permit("a", "n axis norm", NOT_HALF, common=_inexact)
 _FFTN = replace(_FFT, options="s axes norm", checks=(guards.PLAIN_TRANSFORM,))
 FOURIER = {
-    **_each("fft ifft rfft ihfft", _FFT, "fft."),
-    **_each("fft2 ifft2 rfft2 fftn ifftn rfftn", _FFTN, "fft."),
-    **{f"fft.{name}": replace(_FFT, routine=routines.real_inverse(name)) for name in ("irfft", "hfft")},
-    "fft.irfft2": replace(_FFTN, routine=routines.irfft2),
+    "fft.fft fft.ifft fft.rfft fft.ihfft": _FFT,
+    "fft.fft2 fft.ifft2 fft.rfft2 fft.fftn fft.ifftn fft.rfftn": _FFTN,
+    "fft.irfft": replace(_FFT, routine=partial(routines.real_inverse, "irfft")),
+    "fft.hfft": replace(_FFT, routine=partial(routines.real_inverse, "hfft")),
+    "fft.irfft2": replace(_FFTN, routine=partial(routines.irfftn, axes=(-2, -1))),
     "fft.irfftn": replace(_FFTN, routine=routines.irfftn),
-    **_each("fftshift ifftshift", Permit("x", "axes"), "fft."),
+    "fft.fftshift fft.ifftshift": Permit("x", "axes"),
 }
 
-ROWS = UFUNCS | ELEMENTWISE | CREATION | REDUCTIONS | SORTING | SHAPES | INDEXING | LINEAR_ALGEBRA | FOURIER
+ROWS = tables.by_name(
+    UFUNCS | ELEMENTWISE | CREATION | REDUCTIONS | SORTING | SHAPES | INDEXING | LINEAR_ALGEBRA | FOURIER
+)

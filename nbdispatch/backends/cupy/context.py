@@ -65,18 +65,15 @@ class Context:
         except (Refusal, MemoryError, DeviceLost):
             raise
         except Exception as error:
-            status = self._status(error)
+            # Other libraries have a `status` too, with other meanings.
+            is_cuda = type(error).__name__ in ("CUDARuntimeError", "CUDADriverError")
+            status = getattr(error, "status", None) if is_cuda else None
             if status in _STICKY or not self._still_works():
                 self.lost = f"the GPU failed ({error}); restart the kernel to use it again"
                 raise DeviceLost(self.lost) from error
             if status == _OUT_OF_MEMORY:
                 raise MemoryError(str(error)) from error
             raise
-
-    def _status(self, error: Exception) -> int | None:
-        """Other libraries have a `status` too, with other meanings."""
-        is_cuda = type(error).__name__ in ("CUDARuntimeError", "CUDADriverError")
-        return getattr(error, "status", None) if is_cuda else None
 
     def _still_works(self) -> bool:
         """cuBLAS and the like report a dead context as an error of their own."""

@@ -31,37 +31,26 @@ from nbdispatch.ops.registry import registry
 Lowering = Callable[..., Any]
 
 
-def elementwise(name: str) -> Lowering:
+def elementwise(name: str, dtype: Any = None, **operands: Any) -> Expression:
     """By name, since SciPy's ufuncs are registered when they are first met, which is before any call."""
-
-    def call(dtype: Any = None, **operands: Any) -> Expression:
-        ufunc: Any = registry[name].function
-        return apply(ufunc, *operands.values(), dtype=dtype)
-
-    return call
+    ufunc: Any = registry[name].function
+    return apply(ufunc, *operands.values(), dtype=dtype)
 
 
-def outer(ufunc: Any) -> Lowering:
-    def spread(**operands: Slot) -> Any:
-        left, right = operands.values()
-        return ufunc(left[(..., *[None] * right.ndim)], right)
-
-    return spread
+def outer(ufunc: Any, **operands: Slot) -> Any:
+    left, right = operands.values()
+    return ufunc(left[(..., *[None] * right.ndim)], right)
 
 
-def reduce(ufunc: Any) -> Lowering:
-    return lambda array, axis=0, keepdims=False, dtype=None: reduced(ufunc, array, axis, keepdims)
+def reduce(ufunc: Any, array: Slot, axis: Any = 0, keepdims: Any = False, dtype: Any = None) -> Expression:
+    return reduced(ufunc, array, axis, keepdims)
 
 
-def reduction(name: str) -> Lowering:
+def reduction(name: str, a: Slot, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Expression:
     op = registry[name]
     ufunc: Any = op.reduces_with
-
-    def total(a: Slot, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Expression:
-        terms = where(a != a, ufunc.identity, a, a.dtype) if name in ("nansum", "nanprod") else a
-        return reduced(ufunc, terms, axis, keepdims, op if name == "mean" else None)
-
-    return total
+    terms = where(a != a, ufunc.identity, a, a.dtype) if name in ("nansum", "nanprod") else a
+    return reduced(ufunc, terms, axis, keepdims, op if name == "mean" else None)
 
 
 def count_nonzero(a: Slot, axis: Any = None, keepdims: Any = False) -> Expression:
@@ -73,12 +62,9 @@ def copy(**given: Any) -> Slot | None:
     return source if isinstance(source, Slot) else None
 
 
-def filled(default: int) -> Lowering:
-    def create(fill_value: Any = default, **given: Any) -> Any:
-        lengths = given["shape"] if "shape" in given else next(iter(given.values())).shape
-        return Spread(fill_value, tuple(map(int, np.atleast_1d(lengths))))
-
-    return create
+def filled(fill_value: Any = 0, **given: Any) -> Spread:
+    lengths = given["shape"] if "shape" in given else next(iter(given.values())).shape
+    return Spread(fill_value, tuple(map(int, np.atleast_1d(lengths))))
 
 
 def choice(condition: Any, x: Any = None, y: Any = None) -> Expression | None:

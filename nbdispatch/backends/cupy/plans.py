@@ -13,11 +13,11 @@ from nbdispatch.backends.cupy import checks, formulas, rehearsal
 from nbdispatch.backends.cupy.allowed import ROWS, Permit
 from nbdispatch.backends.cupy.expressions import BoundKernel, Slot, Store, lower
 from nbdispatch.backends.cupy.guards import Guard, Need
-from nbdispatch.backends.cupy.indexing import Given, arrays_in, is_array
-from nbdispatch.backends.cupy.signatures import gpu_signature
+from nbdispatch.backends.cupy.indexing import Given, arrays_in, for_rehearsal, is_array
 from nbdispatch.backends.device import DeviceArray
 from nbdispatch.backends.nested import rebuilt, replace_arrays
 from nbdispatch.ops.op import Op
+from nbdispatch.ops.signatures import signature_of
 from nbdispatch.reasons import Reason, Refusal
 
 _LONGEST_LIST = 1024
@@ -145,7 +145,7 @@ def _check_operands(op: Op, row: Permit, given: Given) -> None:
 
 
 def _rehearse(op: Op, row: Permit, bound: inspect.BoundArguments, given: Given) -> Any:
-    given = row.rehearse(given) if row.rehearse else dict(given)
+    given = for_rehearsal(given) if "index" in given else dict(given)
     sizes = {name: np.asarray(given[name]) for name in row.lengths.split() if name in given}
     wanted = [length for size in sizes.values() for length in size.ravel().tolist()]
     if any(type(length) is not int or length < 1 for length in wanted):
@@ -172,12 +172,10 @@ def _lower(row: Permit, given: Given, outcomes: Any) -> list[BoundKernel]:
 
 
 def _make_plan(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallPlan:
-    row, slots = ROWS.get(op.name), _Slots()
-    if row is None:
-        raise Refusal(reasons.NOT_ON_GPU)
+    row, slots = ROWS[op.name], _Slots()
     args, kwargs = replace_arrays((args, kwargs), slots.add, is_array)
     try:
-        bound = gpu_signature(op).bind(*args, **kwargs)
+        bound = signature_of(row.signature or op.function).bind(*args, **kwargs)
         given = _by_name(op, row, bound)
         for name in row.operand_names:
             if name in given:

@@ -1,8 +1,5 @@
 """Whether a GPU can be used, and if not, what the user can do about it."""
 
-import importlib.util
-import sys
-
 import numpy as np
 
 from nbdispatch.backends.cupy.context import Context
@@ -12,12 +9,6 @@ from nbdispatch.program.ir import Value
 _INSTALL = 'pip install "cupy-cuda13x[ctk]" (or "cupy-cuda12x[ctk]" with a CUDA 12 driver)'
 _OLDEST_CUPY = 14
 _INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100
-
-
-def _has_cupy() -> bool:
-    if "cupy" in sys.modules:
-        return sys.modules["cupy"] is not None
-    return importlib.util.find_spec("cupy") is not None
 
 
 def _first_line(error: BaseException) -> str:
@@ -69,11 +60,11 @@ def _kernel_problem(context: Context) -> str | None:
 
 
 def problem(context: Context) -> str | None:
-    if not _has_cupy():
-        return f"CuPy is not installed; run {_INSTALL}"
     try:
         version = context.cupy.__version__
     except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
+            return f"CuPy is not installed; run {_INSTALL}"
         return f"CuPy could not be imported ({_first_line(error)}); run {_INSTALL}"
     if int(version.split(".")[0]) < _OLDEST_CUPY:
         return f"CuPy {version} is older than {_OLDEST_CUPY}; uninstall it and run {_INSTALL}"

@@ -8,7 +8,7 @@ import numpy as np
 Routine = Callable[..., Any]
 
 
-def _zero_imaginary_ends(cupy: Any, a: Any, n: int | None, axis: int) -> Any:
+def real_inverse(name: str, cupy: Any, a: Any, n: int | None = None, axis: int = -1, norm: Any = None) -> Any:
     """NumPy ignores the imaginary parts at frequency zero and at Nyquist. cuFFT requires zeros there."""
     a = a.astype(np.promote_types(a.dtype, np.complex64))
     parts = cupy.moveaxis(a.imag, axis, 0)
@@ -16,25 +16,14 @@ def _zero_imaginary_ends(cupy: Any, a: Any, n: int | None, axis: int) -> Any:
     parts[0] = 0
     if length % 2 == 0 and length // 2 < len(parts):
         parts[length // 2] = 0
-    return a
-
-
-def real_inverse(name: str) -> Routine:
-    def transform(cupy: Any, a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Any:
-        return getattr(cupy.fft, name)(_zero_imaginary_ends(cupy, a, n, axis), n, axis, norm)
-
-    return transform
+    return getattr(cupy.fft, name)(a, n, axis, norm)
 
 
 def irfftn(cupy: Any, a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Any:
     *leading, last = range(a.ndim) if axes is None else axes
     if leading:
         a = cupy.fft.ifftn(a, s and tuple(s[:-1]), tuple(leading), norm)
-    return real_inverse("irfft")(cupy, a, s and s[-1], last, norm)
-
-
-def irfft2(cupy: Any, a: Any, axes: Any = (-2, -1), **rest: Any) -> Any:
-    return irfftn(cupy, a, axes=axes, **rest)
+    return real_inverse("irfft", cupy, a, s and s[-1], last, norm)
 
 
 def histogram(cupy: Any, a: Any, bins: Any = 10, range: Any = None) -> tuple[Any, Any]:
@@ -48,11 +37,8 @@ def histogram(cupy: Any, a: Any, bins: Any = 10, range: Any = None) -> tuple[Any
     return cupy.bincount(positions, minlength=len(edges))[1 : len(edges)], cupy.asarray(edges)
 
 
-def quantile(whole: int) -> Routine:
-    def find(cupy: Any, a: Any, q: Any, axis: Any = None) -> Any:
-        return cupy.quantile(a, cupy.asarray(np.asarray(q, np.float64) / whole), axis=axis)
-
-    return find
+def quantile(cupy: Any, a: Any, q: Any, whole: int, axis: Any = None) -> Any:
+    return cupy.quantile(a, cupy.asarray(np.asarray(q, np.float64) / whole), axis=axis)
 
 
 def interp(cupy: Any, x: Any, xp: Any, fp: Any, **ends: Any) -> Any:
@@ -77,7 +63,3 @@ def gradient(cupy: Any, f: Any, varargs: tuple[float, ...] = (), **rest: Any) ->
 
 def setitem(cupy: Any, array: Any, index: Any, value: Any) -> None:
     array[index] = value
-
-
-def add_at(cupy: Any, array: Any, index: Any, value: Any) -> None:
-    cupy.add.at(array, index, value)

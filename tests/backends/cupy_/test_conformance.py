@@ -7,9 +7,9 @@ import sys
 import numpy as np
 import pytest
 
-from nbdispatch.backends.cupy import calls, signatures
+from nbdispatch.backends.cupy import calls
 from nbdispatch.backends.cupy.allowed import ROWS
-from nbdispatch.ops.registry import registry
+from nbdispatch.ops.signatures import signature_of
 from tests.backends.cupy_.calls import Call
 from tests.backends.doubles import installed, memory, modules, routines, runtime
 
@@ -28,7 +28,7 @@ def test_cupy_takes_what_a_row_passes(cupy, name):
     if isinstance(routine, cupy.ufunc):
         assert not kwargs and any(types.startswith("d" * len(args) + "->") for types in routine.types)
         return
-    theirs, ours = inspect.signature(routine), signatures.gpu_signature(Call(name).op)
+    theirs, ours = inspect.signature(routine), signature_of(ROWS[name].signature or Call(name).op.function)
     theirs.bind(*args, **kwargs)
     # An argument left at NumPy's default is not passed, so CuPy's default has to mean the same.
     alike = {
@@ -44,17 +44,17 @@ def test_cupy_takes_what_a_row_passes(cupy, name):
 
 @pytest.mark.parametrize("name", [name for name in ROWS if Call(name).exists])
 def test_rows_use_numpys_names(name):
-    parameters = signatures.gpu_signature(Call(name).op).parameters
+    parameters = signature_of(ROWS[name].signature or Call(name).op.function).parameters
     unknown = set(ROWS[name].operand_names + ROWS[name].options.split()) - set(parameters)
     assert not unknown or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 
 @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.4.0", reason="this NumPy lacks the signatures")
-@pytest.mark.parametrize("name", sorted(set(signatures.WRITTEN_OUT) - {"getitem", "setitem"}))
+@pytest.mark.parametrize("name", ["concatenate", "add.accumulate", "add.outer"])
 def test_written_out_signatures_are_numpys(name):
-    theirs = inspect.signature(registry[name].function).parameters
-    ours = inspect.signature(signatures.WRITTEN_OUT[name]).parameters
-    assert [(p.name, p.default) for p in ours.values()] == [
+    theirs = inspect.signature(Call(name).op.function).parameters
+    ours = inspect.signature(ROWS[name].signature).parameters
+    assert [(p.name, p.default) for p in ours.values() if p.kind is not p.VAR_KEYWORD] == [
         (p, theirs[p].default) for p in theirs if p in ours
     ]
 

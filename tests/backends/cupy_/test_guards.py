@@ -5,6 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from nbdispatch import reasons
+from nbdispatch.backends import base
+from nbdispatch.backends.as_written import AsWritten
 from nbdispatch.backends.cupy import calls, plans
 from nbdispatch.backends.cupy.allowed import ROWS
 from nbdispatch.backends.cupy.device import CupyDevice
@@ -103,7 +106,6 @@ REFUSED = [
     (the.linalg.eigvalsh(singular * nan), "NaN"),
     (the.linalg.svd(m), "not unique"),
     (the.linalg.norm(m, 2), "order of norm"),
-    (the.convolve(v, v), "allow-list"),
 ]
 
 tiny, thousandths = np.float32([3e-20, 1e-40]), np.arange(1000, dtype=np.float32) / 1000
@@ -188,6 +190,12 @@ def test_ops_with_no_safe_form_are_not_taken(device):
     random = [op for op in registry.values() if op.kind is Kind.RANDOM]
     ops = [*(registry[name] for name in unsafe.split()), the.add.reduceat().op, *random]
     assert random and all(device.parameters(op, ()) is None for op in ops)
+
+
+def test_an_op_off_the_list_is_refused_before_it_is_launched(device):
+    call = base.Call(registry["convolve"], AsWritten.of(np.convolve, v, v), ((v, v), {}), reasons.NO_ARRAY)
+    with pytest.raises(Refusal, match="allow-list"):
+        device.prepare(call)
 
 
 def test_one_element_comes_back_as_a_scalar(device):
