@@ -1,5 +1,6 @@
 """An op's arguments that are not arrays: typed, immutable and hashable."""
 
+import contextlib
 import inspect
 import operator
 import reprlib
@@ -44,15 +45,13 @@ def _key(value: Any) -> Any:
 class Attrs(Mapping[str, Any]):
     """The arguments of an op that are not arrays. Read them as attributes or as a mapping."""
 
-    __slots__ = ("_given", "_op", "_values")
+    __slots__ = ("_op", "_values")
     _op: str
-    _given: dict[str, Any]
-    """Those that the call named, without the defaults."""
     _values: dict[str, Any]
 
-    def __init__(self, op: str, given: dict[str, Any], defaults: Mapping[str, Any] | None = None) -> None:
-        for name, value in (("_op", op), ("_given", given), ("_values", {**(defaults or {}), **given})):
-            object.__setattr__(self, name, value)
+    def __init__(self, op: str, values: dict[str, Any]) -> None:
+        object.__setattr__(self, "_op", op)
+        object.__setattr__(self, "_values", values)
 
     def _unknown(self, name: str) -> str:
         return f"{self._op or 'it'} has no attribute {name!r}{did_you_mean(name, self._values)}"
@@ -94,7 +93,7 @@ class Attrs(Mapping[str, Any]):
         return [*self._values, "get", "get_int", "get_int_tuple", "get_str", "items", "keys", "values"]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Attrs, (self._op, self._given, self._values)
+        return Attrs, (self._op, self._values)
 
     def __repr__(self) -> str:
         return f"Attrs({', '.join(f'{name}={value!r}' for name, value in self._values.items())})"
@@ -162,7 +161,7 @@ def _typed(op: Op, schema: Schema, given: Mapping[str, Any]) -> Attrs:
         raise TypeError(f"{op.name} has no attribute {name[:40]!r}{did_you_mean(name, schema)}")
     checked = {name: _checked(op, name, schema[name], value) for name, value in given.items()}
     defaults = {name: field.default for name, field in schema.items() if field.default is not _REQUIRED}
-    return Attrs(op.name, checked, defaults)
+    return Attrs(op.name, defaults | checked)
 
 
 def make_attrs(op: str, /, **given: Any) -> Attrs:
@@ -183,17 +182,6 @@ def make_attrs(op: str, /, **given: Any) -> Attrs:
     return attrs
 
 
-@lru_cache(maxsize=2048)
-def _positional_names(op: Op) -> tuple[str, ...]:
-    parameters = signature_of(op.function).parameters.values()
-    return tuple(p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD))
-
-
-@lru_cache(maxsize=2048)
-def _defaults(op: Op) -> Attrs:
-    return _typed(op, schema_of(op) or {}, {})
-
-
 def _tolerated(value: Any) -> Any:
     try:
         hash(_key(frozen := _frozen(value)))
@@ -209,19 +197,15 @@ def attrs_of(
 
     An argument beyond the named parameters is called `arg3`, by its position.
     """
-    names = _positional_names(op)
+    parameters = signature_of(op.function).parameters.values()
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     named = {names[n] if n < len(names) else f"arg{n}": value for n, value in enumerate(args)} | dict(kwargs)
     given = {
         name: _tolerated(value)
         for name, value in named.items()
         if not (is_operand(value) or value is _NO_VALUE or (name == "out" and value is None))
     }
-    if not given:
-        return _defaults(op)
-    schema = schema_of(op)
-    if schema is not None and given.keys() <= schema.keys():
-        try:
+    if (schema := schema_of(op)) is not None and given.keys() <= schema.keys():
+        with contextlib.suppress(TypeError, ValueError):
             return _typed(op, schema, given)
-        except (TypeError, ValueError):
-            pass
     return Attrs(op.name, given)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbdispatch.ops.tables import words
+from nbdispatch.ops.tables import by_name, words
 
 MOST_AXES = 64
 
@@ -86,25 +86,21 @@ _BY_NAMES = {
     "kind method device bitorder": TEXT,
     "axes mode ord n s subscripts pad_width shift kth indices_or_sections": ANY,
 }
-BY_NAME = {name: field for names, field in _BY_NAMES.items() for name in names.split()}
+BY_NAME = by_name(_BY_NAMES)
 
-
-def _each(ops: str, name: str, field: Field) -> dict[tuple[str, str], Field]:
-    return {(op, name): field for op in ops.split()}
-
-
-BY_OP = {
-    **_each("sort argsort partition argpartition", "order", ANY),
-    **_each("polyfit", "deg", _integer(0)),
-    **_each("polyint", "k", ANY),
-    **_each("transpose", "axes", _one_or_many(_AXIS)),
-    **_each("diff", "n", _integer(0)),
-    **_each("linalg.matrix_power", "n", _integer()),
-    **_each("fft.fft fft.ifft fft.rfft fft.irfft fft.hfft fft.ihfft", "n", _integer(1)),
-    **_each("take put choose", "mode", _choice("raise wrap clip")),
-    **_each("convolve correlate", "mode", _choice("full valid same")),
-    **_each("argmax argmin argsort sort cumsum cumprod concatenate stack take repeat diff", "axis", _AXIS),
+_BY_OPS = {
+    ("sort argsort partition argpartition", "order"): ANY,
+    ("polyfit", "deg"): _integer(0),
+    ("polyint", "k"): ANY,
+    ("transpose", "axes"): _one_or_many(_AXIS),
+    ("diff", "n"): _integer(0),
+    ("linalg.matrix_power", "n"): _integer(),
+    ("fft.fft fft.ifft fft.rfft fft.irfft fft.hfft fft.ihfft", "n"): _integer(1),
+    ("take put choose", "mode"): _choice("raise wrap clip"),
+    ("convolve correlate", "mode"): _choice("full valid same"),
+    ("argmax argmin argsort sort cumsum cumprod concatenate stack take repeat diff", "axis"): _AXIS,
 }
+BY_OP = {(op, name): field for (ops, name), field in _BY_OPS.items() for op in ops.split()}
 """Where one op's parameter differs from others of its name."""
 
 OPERANDS = words("""
