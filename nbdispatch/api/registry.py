@@ -13,6 +13,7 @@ from nbdispatch.numpy._function import make_function, named
 from nbdispatch.ops import op as ops
 from nbdispatch.ops import registry as table
 from nbdispatch.ops.attrs import Schema, schema_of
+from nbdispatch.ops.attrs import make_attrs as make_attrs  # from here, so that the ops of `ext` are known
 from nbdispatch.ops.op import Kind
 from nbdispatch.ops.signatures import signature_of
 from nbdispatch.runtime.policy.policies import check_backend

@@ -1,6 +1,8 @@
 """An op's typed attributes."""
 
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -20,6 +22,11 @@ def test_attributes_have_real_defaults_and_read_three_ways():
     assert {attrs: 1}[nd.make_attrs("sum", dtype=np.float32, axis=(0, 1), keepdims=False)] == 1
     assert nd.make_attrs("sum") != nd.make_attrs("sum", dtype=float)
     assert pickle.loads(pickle.dumps(attrs)) == attrs and isinstance(attrs, nd.Attrs)
+
+
+def test_a_composite_op_is_known_before_the_dispatch_module_is_imported():
+    code = "import nbdispatch as nd; assert nd.make_attrs('ext.layer_norm').eps == 1e-5"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_every_ops_defaults_pass_its_own_checks():
