@@ -34,10 +34,6 @@ class SimulatedArray:
         raise TypeError("an array on the simulated device has to be downloaded first")
 
 
-def _plain(thing: Any) -> Any:
-    return replace_arrays(thing, lambda array: array._plain, is_array)
-
-
 def _call_quietly(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Refuse where NumPy would warn, so that its own run of the op warns at the user's line."""
     modes: dict[str, Any] = {
@@ -113,7 +109,7 @@ class SimulatedDevice(AllowListed):
 
     def perform(self, plan: plans.CallPlan, arrays: list[SimulatedArray]) -> Any:
         def filled(thing: Any) -> Any:
-            return _plain(self.fill_slots(thing, arrays))
+            return replace_arrays(self.fill_slots(thing, arrays), lambda array: array._plain, is_array)
 
         with np.errstate(all="ignore"):
             plan.check(np, filled(plan.given))

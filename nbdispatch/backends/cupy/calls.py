@@ -1,4 +1,4 @@
-"""Carry out a call's plan on a GPU, and give the results NumPy's form."""
+"""Carry out a call's plan on a GPU, and give the results NumPy's layout."""
 
 import functools
 import importlib
@@ -34,7 +34,7 @@ def split(row: Permit, given: Given) -> tuple[list[Any], Given]:
     return [given[name] for name in positional], {k: v for k, v in given.items() if k not in positional}
 
 
-def _is_numeric(thing: Any) -> bool:
+def _is_operand(thing: Any) -> bool:
     return not isinstance(thing, dict | list | tuple | str)
 
 
@@ -42,7 +42,7 @@ def _as_arrays(device: AllowListed, row: Permit, given: Given) -> Given:
     """CuPy takes scalar operands in few places, and promotes mixed ones by the rules of C."""
     operands = {name: given[name] for name in row.operand_names if name in given and name != "index"}
     items: list[Any] = []
-    replace_arrays(operands, items.append, _is_numeric)
+    replace_arrays(operands, items.append, _is_operand)
     common = row.common and row.common(*map(dtype_of, items))
 
     def change(item: Any) -> Any:
@@ -50,7 +50,7 @@ def _as_arrays(device: AllowListed, row: Permit, given: Given) -> Given:
             return item if common is None else item.astype(common, copy=False)
         return device.to_device(np.asarray(item if common is None else convert(item, common)))
 
-    return given | dict(replace_arrays(operands, change, _is_numeric))
+    return given | dict(replace_arrays(operands, change, _is_operand))
 
 
 def _conform(device: AllowListed, taken: set[int], outcome: Outcome, result: Any) -> Any:

@@ -60,7 +60,7 @@ def _key(thing: Any, arrays: list[DeviceArray]) -> Any:
     if isinstance(thing, np.ndarray) or not is_array(thing):
         raise Refusal(reasons.GPU_LACKS("what is neither an array, a number nor a short list"))
     arrays.append(thing)
-    return thing.dtype, thing.shape, thing.strides
+    return thing.dtype, thing.dtype.char, thing.shape, thing.strides  # long and long long compare equal
 
 
 def plan_for(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[CallPlan, list[DeviceArray]]:

@@ -205,6 +205,11 @@ def test_one_element_comes_back_as_a_scalar(device):
     assert type(element) is np.float64 and element == 1
 
 
+def test_equal_dtypes_keep_their_own_scalar_types(device):
+    for dtype in "lq":
+        the.max(np.arange(5, dtype=dtype)).assert_agrees(device)
+
+
 def test_host_arrays_are_never_computed_on(device):
     with pytest.raises(Refusal):
         device.call(registry["sum"], (v,), {})
