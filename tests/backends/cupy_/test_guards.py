@@ -5,6 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from nbdispatch import reasons
+from nbdispatch.backends import base
+from nbdispatch.backends.as_written import AsWritten
 from nbdispatch.backends.cupy import calls, plans
 from nbdispatch.backends.cupy.allowed import ROWS
 from nbdispatch.backends.cupy.device import CupyDevice
@@ -103,7 +106,6 @@ REFUSED = [
     (the.linalg.eigvalsh(singular * nan), "NaN"),
     (the.linalg.svd(m), "not unique"),
     (the.linalg.norm(m, 2), "order of norm"),
-    (the.convolve(v, v), "allow-list"),
 ]
 
 tiny, thousandths = np.float32([3e-20, 1e-40]), np.arange(1000, dtype=np.float32) / 1000
@@ -190,11 +192,22 @@ def test_ops_with_no_safe_form_are_not_taken(device):
     assert random and all(device.parameters(op, ()) is None for op in ops)
 
 
+def test_an_op_off_the_list_is_refused_before_it_is_launched(device):
+    call = base.Call(registry["convolve"], AsWritten.of(np.convolve, v, v), ((v, v), {}), reasons.NO_ARRAY)
+    with pytest.raises(Refusal, match="allow-list"):
+        device.prepare(call)
+
+
 def test_one_element_comes_back_as_a_scalar(device):
     args, _ = the.getitem(v, 0).sent(device)
     element = device.call(registry["getitem"], args, {})
     device.call(registry["fill"], (args[0], 9), {})
     assert type(element) is np.float64 and element == 1
+
+
+def test_equal_dtypes_keep_their_own_scalar_types(device):
+    for dtype in "lq":
+        the.max(np.arange(5, dtype=dtype)).assert_agrees(device)
 
 
 def test_host_arrays_are_never_computed_on(device):
