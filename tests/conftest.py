@@ -7,11 +7,11 @@ from hypothesis import HealthCheck, settings
 import nbdispatch as nd
 from nbdispatch.backends import catalogue
 from nbdispatch.program.builder import KernelBuilder
-from nbdispatch.program.verify import InvalidKernel, verify
 from nbdispatch.runtime import user_code
 from tests.backends import doubles
 from tests.devices import double
 from tests.notebooks import Notebook
+from tests.program.verifier import InvalidKernel, verify
 
 # A shell ignores Ctrl-C for a job in the background, and the tests of interrupts would then never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,4 +1,4 @@
-"""Typed instructions, and the kernel that they form. `builder.py` makes one, and `verify.py` checks it."""
+"""Typed instructions, and the kernel that they form. `builder.py` makes one."""
 
 import math
 from dataclasses import dataclass
@@ -77,7 +77,7 @@ class Kernel:
     kernel's, laid out as NumPy would lay it out. With a `target` it is cast and stored there instead.
 
     Array inputs broadcast to `shape`. A scalar input is passed as a Python or NumPy scalar that fits
-    its dtype. No array is empty, and all are aligned and in native byte order.
+    its dtype. No array is empty, and all are aligned and in native byte order. The tests check all this.
     """
 
     inputs: tuple[Value, ...]

@@ -10,7 +10,7 @@ from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.registry import registry
 from nbdispatch.program.builder import KernelBuilder
 from nbdispatch.program.ir import Value
-from nbdispatch.program.verify import InvalidKernel, verify
+from tests.program.verifier import InvalidKernel, verify
 
 F8, F4, U1 = map(np.dtype, ("f8", "f4", "u1"))
 PLATE, ROW = Value(F8, (3, 4), (32, 8)), Value(F8, (4,), (8,))
