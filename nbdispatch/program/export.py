@@ -9,7 +9,7 @@ import numpy as np
 from nbdispatch.ops.tables import OPERATORS
 from nbdispatch.program.ir import Value
 from nbdispatch.program.listing import Listing, Ref, Spelling, Statement, inlined, last_uses
-from nbdispatch.program.text import index_text, type_text
+from nbdispatch.program.text import call_text, index_text, literal_text, type_text
 
 _MODULES = {
     "numpy": ("np", "import numpy as np", "from scipy import special"),
@@ -41,31 +41,17 @@ class _PythonWriter:
         if isinstance(value, bool | int | float | complex):
             return _Compound(text) if (text := _number(value)).startswith("-") else text
         if isinstance(value, np.dtype):
-            return (
-                f"np.{value.type.__name__}"
-                if value.isbuiltin == 1 and value.kind in "biufc"
-                else f"np.dtype({value.str!r})"
-            )
+            has_name = value.isbuiltin == 1 and value.kind in "biufc"
+            return self.text(value.type) if has_name else f"np.dtype({value.str!r})"
         if isinstance(value, type):
             return value.__name__ if value.__module__ == "builtins" else f"np.{value.__name__}"
         if isinstance(value, slice):
             return f"slice{self.text((value.start, value.stop, value.step))}"
-        if isinstance(value, dict):
-            return (
-                "{" + ", ".join(f"{self.text(key)}: {self.text(item)}" for key, item in value.items()) + "}"
-            )
-        if isinstance(value, list | tuple):
-            items = ", ".join(map(self.text, value))
-            return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
-        return "..." if value is ... else repr(value)
+        return literal_text(value, self.text)
 
     def operand(self, value: Any) -> str:
         text = self.text(value)
         return f"({text})" if isinstance(text, _Compound) else text
-
-    def call(self, function: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
-        keywords = (f"{name}={self.text(value)}" for name, value in kwargs.items())
-        return f"{function}({', '.join([*map(self.text, args), *keywords])})"
 
     def code(self, statement: Statement) -> str:
         op, args = statement.op, statement.args
@@ -79,22 +65,20 @@ class _PythonWriter:
             case Spelling.ATTRIBUTE:
                 return f"{self.operand(args[0])}.{op}"
             case Spelling.METHOD:
-                return self.call(f"{self.operand(args[0])}.{op}", args[1:], statement.kwargs)
+                return call_text(f"{self.operand(args[0])}.{op}", args[1:], statement.kwargs, self.text)
             case Spelling.FUNCTION:
-                return self.call(
-                    op if op.startswith("special.") else f"{self.module}.{op}", args, statement.kwargs
-                )
+                function = op if op.startswith("special.") else f"{self.module}.{op}"
+                return call_text(function, args, statement.kwargs, self.text)
         if op in ("getitem", "setitem"):
             item = f"{self.operand(args[0])}[{index_text(args[1], self.text)}]"
             return item if op == "getitem" else f"{item} = {self.text(args[2])}"
         symbol = OPERATORS[op].symbol
         if statement.spelling is Spelling.IN_PLACE:
             return f"{self.text(args[0])} {symbol}= {self.text(args[1])}"
-        if len(args) == 1:
-            return (
-                self.call(symbol, args, {}) if symbol == "abs" else _Compound(symbol + self.operand(args[0]))
-            )
-        return _Compound(f"{self.operand(args[0])} {symbol} {self.operand(args[1])}")
+        if symbol == "abs":
+            return f"abs({self.text(args[0])})"
+        operands = list(map(self.operand, args))
+        return _Compound(symbol + operands[0] if len(args) == 1 else f" {symbol} ".join(operands))
 
     def window(self, base: str, base_strides: Any, dtype: Any, shape: Any, offset: Any, strides: Any) -> str:
         shape, dtype, offset, strides = map(self.text, (shape, dtype, offset, strides))
@@ -119,14 +103,10 @@ def _body(listing: Listing, writer: _PythonWriter) -> list[str]:
     }
     inline = inlined(listing) - updated
     needed_until = last_uses(listing)
-    for number in reversed(
-        range(len(listing.statements))
-    ):  # an inlined statement's operands are read where it is written
-        statement = listing.statements[number]
+    for statement in reversed(listing.statements):  # an inlined one's operands are read where it is written
         if statement.result in inline:
-            needed_until |= {
-                ref: max(needed_until[ref], needed_until[statement.results[0]]) for ref in statement.operands
-            }
+            for ref in statement.operands:
+                needed_until[ref] = max(needed_until[ref], needed_until[statement.results[0]])
     dying: dict[int, list[str]] = defaultdict(list)
     lines, free, count = [], list[str](), 0
     for number, statement in enumerate(listing.statements):
@@ -142,9 +122,8 @@ def _body(listing: Listing, writer: _PythonWriter) -> list[str]:
         for ref in statement.results:
             writer.texts[ref] = free.pop() if free else f"t{(count := count + 1)}"
             dying[max(needed_until[ref], number + 1)].append(writer.texts[ref])
-        targets = ", ".join(map(writer.text, statement.results)) + "," * (
-            isinstance(statement.result, tuple) and len(statement.result) == 1
-        )
+        is_one_tuple = isinstance(statement.result, tuple) and len(statement.result) == 1
+        targets = ", ".join(map(writer.text, statement.results)) + "," * is_one_tuple
         lines.append(f"{targets} = {code}" if targets else code)
     return [*lines, f"return {writer.text(listing.returns)}"]
 

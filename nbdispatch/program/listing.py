@@ -4,7 +4,7 @@ import keyword
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -74,7 +74,7 @@ class Statement:
 
     @property
     def operands(self) -> list[Ref]:
-        return list(refs_in((self.args, self.kwargs)))
+        return refs_in((self.args, self.kwargs))
 
     @property
     def results(self) -> tuple[Ref, ...]:
@@ -100,16 +100,6 @@ def is_recordable(op: Op) -> bool:
     return op.kind not in (Kind.RANDOM, Kind.COMPOSITE) and op.recordable
 
 
-def refs_in(tree: Any) -> Iterator[Ref]:
-    if isinstance(tree, Ref):
-        yield tree
-    elif isinstance(tree, slice):
-        yield from refs_in((tree.start, tree.stop, tree.step))
-    elif isinstance(tree, list | tuple | dict):
-        for item in tree.values() if isinstance(tree, dict) else tree:
-            yield from refs_in(item)
-
-
 def substitute(tree: Any, value_of: Callable[[Ref], Any]) -> Any:
     if isinstance(tree, Ref):
         return value_of(tree)
@@ -117,9 +107,15 @@ def substitute(tree: Any, value_of: Callable[[Ref], Any]) -> Any:
         return slice(*substitute((tree.start, tree.stop, tree.step), value_of))
     if isinstance(tree, dict):
         return {key: substitute(item, value_of) for key, item in tree.items()}
-    return (
-        type(tree)([substitute(item, value_of) for item in tree]) if isinstance(tree, list | tuple) else tree
-    )
+    if isinstance(tree, list | tuple):
+        return type(tree)([substitute(item, value_of) for item in tree])
+    return tree
+
+
+def refs_in(tree: Any) -> list[Ref]:
+    found: list[Ref] = []
+    substitute(tree, found.append)
+    return found
 
 
 def as_name(text: str, taken: Container[str] = ()) -> str:
@@ -135,9 +131,8 @@ def as_name(text: str, taken: Container[str] = ()) -> str:
 
 def inlined(listing: Listing) -> set[Ref]:
     """Results that can be written inside the one expression that uses them, as they were in the source."""
-    uses = Counter(ref for statement in listing.statements for ref in statement.operands) + Counter(
-        refs_in(listing.returns)
-    )
+    uses = Counter(ref for statement in listing.statements for ref in statement.operands)
+    uses.update(refs_in(listing.returns))
     found: set[Ref] = set()
     waiting: dict[Ref, tuple[Place, int]] = {}
     for statement in listing.statements:

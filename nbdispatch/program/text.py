@@ -1,7 +1,8 @@
 """A program as lines of text, with repeats collapsed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,34 +44,38 @@ def index_text(index: Any, text: Callable[[Any], str]) -> str:
     return ", ".join(map(item, index)) + "," * (len(index) == 1)
 
 
-def _argument(value: Any, names: dict[Ref, str]) -> str:
-    def text(item: Any) -> str:
-        return _argument(item, names)
-
-    if isinstance(value, Ref):
-        return names[value]
-    if isinstance(value, slice) or (
-        isinstance(value, tuple) and any(isinstance(item, slice) for item in value)
-    ):
-        return f"[{index_text(value, text)}]"
+def literal_text(value: Any, text: Callable[[Any], str]) -> str:
+    """As in Python's source. `text` spells the items of a container."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key!r}: {text(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         items = ", ".join(map(text, value))
         return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
-    if isinstance(value, type | np.dtype):
-        return np.dtype(value).name
     return "..." if value is ... else repr(value)
 
 
+def call_text(function: str, args: Iterable[Any], kwargs: dict[str, Any], text: Callable[[Any], str]) -> str:
+    keywords = (f"{name}={text(value)}" for name, value in kwargs.items())
+    return f"{function}({', '.join([*map(text, args), *keywords])})"
+
+
+def _argument(names: dict[Ref, str], value: Any) -> str:
+    if isinstance(value, Ref):
+        return names[value]
+    if isinstance(value, type | np.dtype):
+        return np.dtype(value).name
+    text = partial(_argument, names)
+    is_index = any(isinstance(item, slice) for item in (value if isinstance(value, tuple) else [value]))
+    return f"[{index_text(value, text)}]" if is_index else literal_text(value, text)
+
+
 def statement_text(statement: Statement, listing: Listing, names: dict[Ref, str]) -> str:
-    arguments = [_argument(arg, names) for arg in statement.args]
+    args, text = statement.args, partial(_argument, names)
     if statement.spelling is Spelling.CHECK:
-        return f"check {statement.op}({arguments[0]}) == {arguments[1]}"
-    arguments += [f"{name}={_argument(value, names)}" for name, value in statement.kwargs.items()]
-    arguments += [f"out={arguments[0]}"] * (statement.spelling is Spelling.IN_PLACE)
+        return f"check {statement.op}({text(args[0])}) == {text(args[1])}"
+    kwargs = {"out": args[0]} if statement.spelling is Spelling.IN_PLACE else statement.kwargs
     results = ", ".join(f"{type_text(listing.types[ref.number])} {names[ref]}" for ref in statement.results)
-    return f"{results}{' = ' * bool(results)}{statement.op}({', '.join(arguments)})"
+    return f"{results}{' = ' * bool(results)}{call_text(statement.op, args, kwargs, text)}"
 
 
 def inputs_text(listing: Listing) -> str:
@@ -78,8 +83,7 @@ def inputs_text(listing: Listing) -> str:
 
 
 def returns_text(listing: Listing, names: dict[Ref, str]) -> str:
-    returned = any(refs_in(listing.returns))
-    return f"return {_argument(listing.returns, names)}" if returned else ""
+    return f"return {_argument(names, listing.returns)}" if refs_in(listing.returns) else ""
 
 
 def stretches(listing: Listing) -> Iterator[Stretch]:
