@@ -25,6 +25,7 @@ from nbdispatch.program.listing import (
     as_name,
     is_recordable,
     refs_in,
+    substitute,
 )
 
 FORMAT = "nbdispatch program"
@@ -105,23 +106,14 @@ def _decoded(value: Any, levels: int = MOST_LEVELS + 4) -> Any:
 
 def _statement_record(statement: Statement) -> dict[str, Any]:
     record = {"op": statement.op, "as": statement.spelling, "args": _encoded(list(statement.args))}
-    record |= (
-        {"kwargs": {name: _encoded(value) for name, value in statement.kwargs.items()}}
-        if statement.kwargs
-        else {}
-    )
-    result = (
-        statement.result.number
-        if isinstance(statement.result, Ref)
-        else statement.result and [ref.number for ref in statement.result]
-    )
-    seconds = statement.seconds and round(statement.seconds, 9)
+    if statement.kwargs:
+        record["kwargs"] = {name: _encoded(value) for name, value in statement.kwargs.items()}
     return record | {
-        "result": result,
+        "result": substitute(statement.result, lambda ref: ref.number),
         "line": statement.place.line,
         "backend": statement.backend,
         "kernel": statement.kernel,
-        "seconds": seconds,
+        "seconds": statement.seconds and round(statement.seconds, 9),
     }
 
 
@@ -152,69 +144,54 @@ def _field(record: Any, name: str, *kinds: type | None) -> Any:
     return record[name]
 
 
-def _is_allowed(statement: Statement) -> bool:
-    op, count = statement.op, len(statement.args)
-    starts_with_value = bool(statement.args) and isinstance(statement.args[0], Ref)
-    if statement.kwargs and statement.spelling not in (Spelling.FUNCTION, Spelling.METHOD, Spelling.WINDOW):
-        return False
-    match statement.spelling:
-        case Spelling.CHECK:
-            return (
-                op in ("value", "truth", "shape")
-                and count == 2
-                and starts_with_value
-                and statement.result is None
-            )
-        case Spelling.WINDOW:
-            return (
-                op == "view" and count == 1 and starts_with_value and statement.kwargs.keys() == _WINDOW_KEYS
-            )
-        case Spelling.ATTRIBUTE:
-            return op in ATTRIBUTES and count == 1 and starts_with_value
-        case Spelling.IN_PLACE:
-            return (
-                bool(op in OPERATORS and OPERATORS[op].in_place)
-                and count == 2
-                and starts_with_value
-                and statement.result is None
-            )
-        case Spelling.OPERATOR if op in ("getitem", "setitem"):
-            return starts_with_value and (count, statement.result is None) == (
-                (2, False) if op == "getitem" else (3, True)
-            )
-        case Spelling.OPERATOR:
-            return op in OPERATORS and count == find(op).arity
-    if op.startswith("special."):
+def _is_recordable(name: str) -> bool:
+    if name.startswith("special."):
         import_module("scipy.special")
-    found = find(op)
-    is_spelled_so = (
-        starts_with_value and op in vars(np.ndarray)
-        if statement.spelling is Spelling.METHOD
-        else op not in ("getitem", "setitem")
-    )
-    return found.name == op and is_recordable(found) and is_spelled_so
+    return find(name).name == name and is_recordable(find(name))
+
+
+def _is_allowed(statement: Statement) -> bool:
+    op = statement.op
+    match statement.spelling, statement.args, statement.result:
+        case Spelling.FUNCTION, _, _:
+            return _is_recordable(op) and op not in ("getitem", "setitem")
+        case Spelling.METHOD, [Ref(), *_], _:
+            return _is_recordable(op) and op in vars(np.ndarray)
+        case Spelling.WINDOW, [Ref()], _:
+            return op == "view" and statement.kwargs.keys() == _WINDOW_KEYS
+        case _ if statement.kwargs:
+            return False
+        case Spelling.CHECK, [Ref(), _], None:
+            return op in ("value", "truth", "shape")
+        case Spelling.ATTRIBUTE, [Ref()], _:
+            return op in ATTRIBUTES
+        case Spelling.IN_PLACE, [Ref(), _], None:
+            return op in OPERATORS and OPERATORS[op].in_place is not None
+        case Spelling.OPERATOR, args, _ if op in OPERATORS:
+            return len(args) == find(op).arity
+        case Spelling.OPERATOR, [Ref(), _], Ref() | tuple():
+            return op == "getitem"
+        case Spelling.OPERATOR, [Ref(), _, _], None:
+            return op == "setitem"
+    return False
 
 
 def _read_statement(record: Any) -> Statement:
     result = _field(record, "result", int, list, None)
+    kwargs = _field(record, "kwargs", dict) if "kwargs" in record else {}
+    if not all(name.isascii() and name.isidentifier() and not keyword.iskeyword(name) for name in kwargs):
+        raise ValueError("a keyword is not a name")
     statement = Statement(
         _field(record, "op", str),
         Spelling(_field(record, "as", str)),
         tuple(_decoded(_field(record, "args", list))),
-        {
-            name: _decoded(value)
-            for name, value in (_field(record, "kwargs", dict) if "kwargs" in record else {}).items()
-        },
+        {name: _decoded(value) for name, value in kwargs.items()},
         Ref(result) if isinstance(result, int) else None if result is None else tuple(map(Ref, result)),
         Place("", _field(record, "line", int)),
         _field(record, "backend", str),
         _field(record, "kernel", int, None),
         _field(record, "seconds", float, int, None),
     )
-    if not all(
-        name.isascii() and name.isidentifier() and not keyword.iskeyword(name) for name in statement.kwargs
-    ):
-        raise ValueError("a keyword is not a name")
     if statement.seconds is not None and not 0 <= statement.seconds < math.inf:
         raise ValueError("its time is not a number of seconds")
     if not _is_allowed(statement):
