@@ -7,15 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nbdispatch.ops.op import Kind
-from nbdispatch.program.ir import Instruction, Kernel, Value
-
-
-def _empty(value: Value) -> NDArray[Any]:
-    return np.ndarray(value.shape, value.dtype, strides=value.strides)
+from nbdispatch.program.ir import Instruction, Kernel
 
 
 def _run(instruction: Instruction, args: list[NDArray[Any]]) -> NDArray[Any]:
-    out, ufunc = _empty(instruction.result), instruction.ufunc
+    result, ufunc = instruction.result, instruction.ufunc
+    out = np.ndarray(result.shape, result.dtype, strides=result.strides)
     if ufunc and instruction.op.kind is Kind.REDUCTION:
         # NumPy casts a reduction's operand in blocks, which sets the order of the sum.
         is_mean, dtype = instruction.op.name == "mean", instruction.dtypes[0]

@@ -28,44 +28,41 @@ def index_for(view: NDArray[Any], base: NDArray[Any]) -> tuple[Any, ...] | None:
     if view.dtype != base.dtype or min(base.strides, default=0) <= 0 or not view.ndim:
         return None
     rest, starts = address(view) - address(base), [0] * base.ndim
-    for axis in stride_order(Value(base.dtype, base.shape, base.strides)):
+    for axis in stride_order(Value.of(base)):
         starts[axis], rest = divmod(rest, base.strides[axis]) if base.shape[axis] > 1 else (0, rest)
+    if not all(0 <= start < whole for start, whole in zip(starts, base.shape, strict=True)):
+        return None
     index: list[Any] = []
     wanted = list(zip(view.shape, view.strides, strict=True))
     for axis, (start, whole, stride) in enumerate(zip(starts, base.shape, base.strides, strict=True)):
         length, step = (wanted[0][0], wanted[0][1] / stride) if wanted else (0, 0)
-        fits = step == int(step) and step and 0 <= start + (length - 1) * step < whole if wanted else False
-        if fits or (wanted and len(wanted) == base.ndim - axis):
+        fits = step and step == int(step) and 0 <= start + (length - 1) * step < whole
+        if fits or len(wanted) == base.ndim - axis:
             index.append(_slice(start, length, int(step) or 1, whole))
             del wanted[0]
         else:
             index.append(start)
-    if not all(0 <= start < whole for start, whole in zip(starts, base.shape, strict=True)):
-        return None
     made = base[(*index, ...)]
-    return (
-        tuple(index)
-        if (address(made), made.shape, made.strides) == (address(view), view.shape, view.strides)
-        else None
-    )
+    return tuple(index) if address(made) == address(view) and Value.of(made) == Value.of(view) else None
 
 
 def window_for(view: NDArray[Any], base: NDArray[Any]) -> dict[str, Any] | None:
     """The arguments of `window` that give `view`, where it lies inside a base without gaps."""
-    whole = Value(base.dtype, base.shape, base.strides)
-    if not is_contiguous(whole, stride_order(whole)) or view.dtype.hasobject:
+    whole = Value.of(base)
+    if not is_contiguous(whole, stride_order(whole)):
         return None
     found: dict[str, Any] = {
+        "base_strides": base.strides,
         "dtype": view.dtype,
         "shape": view.shape,
         "offset": address(view) - address(base),
         "strides": view.strides,
     }
     try:
-        window(base, base_strides=base.strides, **found)
+        window(base, **found)
     except (ValueError, TypeError):
         return None
-    return {"base_strides": base.strides, **found}
+    return found
 
 
 def window(
