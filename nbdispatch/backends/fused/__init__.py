@@ -7,7 +7,7 @@ from nbdispatch.backends.fused import decompositions
 from nbdispatch.backends.fused.cpus import cpu_count
 from nbdispatch.backends.fused.lookups import with_lookup
 from nbdispatch.backends.fused.native import MISSING, engine, launch_of
-from nbdispatch.backends.fused.schedule import make_schedule
+from nbdispatch.backends.fused.schedule import Schedule
 from nbdispatch.backends.fused.self_check import check_loops
 from nbdispatch.ops.op import Op
 from nbdispatch.ops.registry import find
@@ -45,4 +45,4 @@ class FusedBackend(Backend):
 
     def prepare_kernel(self, kernel: Kernel) -> Launch:
         check_loops(kernel)
-        return with_lookup(kernel, self.threads, launch_of(make_schedule(kernel, self.threads)))
+        return with_lookup(kernel, self.threads, launch_of(Schedule(kernel, self.threads)))

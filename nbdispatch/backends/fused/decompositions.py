@@ -17,7 +17,7 @@ from nbdispatch.backends.base import Launch, Names
 from nbdispatch.backends.flags import refuse_flags
 from nbdispatch.backends.fused.native import engine, launch_of
 from nbdispatch.backends.fused.reductions import divided
-from nbdispatch.backends.fused.schedule import make_schedule
+from nbdispatch.backends.fused.schedule import Schedule
 from nbdispatch.ops.loops import Loop, is_supported, scalar_limits
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.ops.registry import registry
@@ -78,7 +78,7 @@ def _prepare(
         else:
             ufunc = op.function if isinstance(op.function, np.ufunc) else None
             args = [builder.apply(op, Loop(ufunc, dtypes, dtype), args, result=whole)]
-    return launch_of(make_schedule(builder.finish(target), threads)._replace(report_flags=refuse_flags))
+    return launch_of(Schedule(builder.finish(target), threads), report_flags=refuse_flags)
 
 
 def _run(

@@ -7,7 +7,7 @@ import numpy as np
 from nbdispatch.backends.base import Launch
 from nbdispatch.backends.flags import refuse_flags
 from nbdispatch.backends.fused.native import launch_of
-from nbdispatch.backends.fused.schedule import make_schedule
+from nbdispatch.backends.fused.schedule import Schedule
 from nbdispatch.backends.fused.steps import LOOK_UP
 from nbdispatch.costs import ELEMENTS_PER_ENTRY, LOOKUP_SECONDS
 from nbdispatch.ops.loops import Loop
@@ -50,8 +50,8 @@ def with_lookup(kernel: Kernel, threads: int | None, direct: Launch) -> Launch:
     every_value = np.arange(entries, dtype=f"u{source.dtype.itemsize}").view(source.dtype)
     table = dense((kernel.target or kernel.body[-1].result).dtype, (entries,), [0])
     tabulation = _tabulation(kernel, Value.of(every_value), table)
-    tabulate = launch_of(make_schedule(tabulation, threads)._replace(report_flags=refuse_flags))
-    launch = launch_of(make_schedule(_lookup(kernel, source, table), threads))
+    tabulate = launch_of(Schedule(tabulation, threads), report_flags=refuse_flags)
+    launch = launch_of(Schedule(_lookup(kernel, source, table), threads))
     count = len(kernel.inputs)
 
     def run(*operands: Any) -> Any:

@@ -1,5 +1,7 @@
 """The engine's C extension, which may not have been built."""
 
+from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
 from nbdispatch import reasons
@@ -8,7 +10,7 @@ from nbdispatch.backends.fused.schedule import Schedule
 from nbdispatch.reasons import Refusal
 
 try:
-    import nbdispatch.backends.fused._engine as _engine
+    _engine = import_module("nbdispatch.backends.fused._engine")
 except ImportError as error:
     MISSING: str | None = (
         f"its C extension did not load ({error}). Install a C compiler and Python's headers, "
@@ -24,6 +26,7 @@ def engine() -> Any:
     return _engine
 
 
-def launch_of(schedule: Schedule) -> Launch:
-    launch: Launch = engine().FusedLaunch(schedule)
+def launch_of(schedule: Schedule, **changes: Any) -> Launch:
+    """C borrows the members, so it gets a copy that nothing else can change."""
+    launch: Launch = engine().FusedLaunch(SimpleNamespace(**vars(schedule) | changes))
     return launch

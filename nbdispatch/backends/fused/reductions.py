@@ -2,29 +2,17 @@
 
 from functools import cache
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nbdispatch import reasons
-from nbdispatch.backends.fused.steps import InnerLoop, find_loop
+from nbdispatch.backends.fused.steps import find_loop
 from nbdispatch.ops.loops import BUFFER_SIZE
-from nbdispatch.program.ir import Kernel
+from nbdispatch.program.ir import Kernel, Shape
 from nbdispatch.program.layout import is_contiguous
 from nbdispatch.reasons import Refusal
-
-
-class ReductionSchedule(NamedTuple):
-    loop: InnerLoop
-    axes: int
-    """A bit for each."""
-    chunk: int
-    half_multiple: int
-    identity: bytes
-    neutral: bytes
-    watch_zeros: bool
-    sums_floats: bool
 
 
 def _in_halves(values: NDArray[Any]) -> Any:
@@ -64,43 +52,33 @@ def _has_eight_lanes() -> bool:
     return True
 
 
-def _axes(kernel: Kernel, order: list[int]) -> int:
-    axes = kernel.axes
-    stretches = groupby(axis in axes for axis in order if kernel.shape[axis] > 1)
-    if sum(is_reduced for is_reduced, _ in stretches) != 1:
-        raise Refusal(reasons.SCATTERED_AXES)
-    return sum(1 << axis for axis in axes)
+class ReductionSchedule:
+    """`module.c` reads the members by name, and `engine.h` explains them."""
 
-
-def schedule_reduction(kernel: Kernel, order: list[int]) -> ReductionSchedule:
-    root, source = kernel.root, kernel.domain
-    ufunc, dtype = root.ufunc, root.dtypes[0]
-    assert ufunc is not None
-    if source.dtype == np.float16 and dtype.kind == "f":
-        raise Refusal(reasons.HALF_REDUCTION)
-    if dtype.kind == "c" and ufunc is not np.add:
-        raise Refusal(reasons.COMPLEX_NANS)
-    chunk: int | None = 0
-    ordered = dtype.kind in "fc" and ufunc is np.add
-    if dtype.kind in "fc" and not is_contiguous(source, order):
-        raise Refusal(reasons.GAPS)
-    if ordered:
-        chunk = _chunk_of_plain_sums()
-        if chunk is None:
+    def __init__(self, kernel: Kernel, order: Shape) -> None:
+        source, axes = kernel.domain, kernel.axes
+        ufunc, dtype = kernel.root.ufunc, kernel.root.dtypes[0]
+        assert ufunc is not None
+        if source.dtype == np.float16 and dtype.kind == "f":
+            raise Refusal(reasons.HALF_REDUCTION)
+        if dtype.kind == "c" and ufunc is not np.add:
+            raise Refusal(reasons.COMPLEX_NANS)
+        if dtype.kind in "fc" and not is_contiguous(source, order):
+            raise Refusal(reasons.GAPS)
+        ordered = dtype.kind in "fc" and ufunc is np.add
+        if (chunk := _chunk_of_plain_sums() if ordered else 0) is None:
             raise Refusal(reasons.UNKNOWN_ORDER)
-        if source.dtype != dtype:
-            chunk = BUFFER_SIZE
-    identity = b"" if ufunc.identity is None else np.array(ufunc.identity, dtype).tobytes()
-    return ReductionSchedule(
-        find_loop(ufunc, (dtype,) * 3),
-        _axes(kernel, order),
-        chunk=chunk or 0,
-        half_multiple=4 if dtype.kind == "c" else 8,
-        identity=identity,
-        neutral=(-np.zeros((), dtype)).tobytes() if ordered else identity,
-        watch_zeros=dtype.kind == "f" and not ordered,
-        sums_floats=dtype.kind == "f" and ordered and _has_eight_lanes(),
-    )
+        self.loop = find_loop(ufunc, (dtype,) * 3)
+        stretches = groupby(axis in axes for axis in order if source.shape[axis] > 1)
+        if sum(is_reduced for is_reduced, _ in stretches) != 1:
+            raise Refusal(reasons.SCATTERED_AXES)
+        self.axes = sum(1 << axis for axis in axes)
+        self.chunk = BUFFER_SIZE if ordered and source.dtype != dtype else chunk
+        self.half_multiple = 4 if dtype.kind == "c" else 8
+        self.identity = b"" if ufunc.identity is None else np.array(ufunc.identity, dtype).tobytes()
+        self.neutral = (-np.zeros((), dtype)).tobytes() if ordered else self.identity
+        self.watch_zeros = dtype.kind == "f" and not ordered
+        self.sums_floats = dtype.kind == "f" and ordered and _has_eight_lanes()
 
 
 def divided(total: Any, count: int) -> Any:

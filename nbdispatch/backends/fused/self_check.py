@@ -7,7 +7,7 @@ import numpy as np
 from nbdispatch import reasons
 from nbdispatch.backends.fused.chains import Chain
 from nbdispatch.backends.fused.native import launch_of
-from nbdispatch.backends.fused.schedule import make_schedule
+from nbdispatch.backends.fused.schedule import Schedule
 from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.op import Op
 from nbdispatch.program.builder import KernelBuilder
@@ -30,9 +30,10 @@ def _agrees(op: Op, loop: Loop) -> bool:
         for n, d in enumerate(loop.dtypes)
     ]
     builder = KernelBuilder(map(Value.of, samples))
-    builder.apply(op, loop, range(len(samples)), shape=(_LENGTH,))
-    schedule = make_schedule(builder.finish(), 1)._replace(block=_BLOCK, report_flags=lambda flags: None)
-    launches = [launch_of(schedule._replace(chain=chain)) for chain in {schedule.chain, Chain()}]
+    builder.apply(op, loop, range(len(samples)))
+    schedule = Schedule(builder.finish(), 1)
+    schedule.block, schedule.report_flags = _BLOCK, lambda flags: None
+    launches = [launch_of(schedule, chain=chain) for chain in {schedule.chain, Chain()}]
     with np.errstate(all="ignore"):
         expected = loop.ufunc(*samples)
         return all(np.array_equal(launch(*samples), expected, equal_nan=True) for launch in launches)

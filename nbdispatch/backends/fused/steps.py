@@ -33,18 +33,12 @@ class BlockStep:
     dtype: DType
     source: DType
     """The dtype of the first argument."""
+    owners: list[int]
+    """The instructions that its floating-point flags belong to."""
     loop: InnerLoop | None = None
     low: float = 0
     high: float = 0
     """For CHECK_RANGE: what the floats must lie between."""
-
-
-class BlockProgram(NamedTuple):
-    steps: tuple[BlockStep, ...]
-    owners: tuple[list[int], ...]
-    """For each step, the instructions that its floating-point flags belong to."""
-    buffers: int
-    """Slots below this number have a buffer. Scalar input `i` has the slot `buffers + i`."""
 
 
 @cache
@@ -62,27 +56,27 @@ class _StepWriter:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.steps: list[BlockStep] = []
-        self.owners: list[list[int]] = []
         self.owner = 0
         self.dtypes = [value.dtype for value in kernel.inputs]
-        self.made: dict[tuple[Any, ...], int] = {}  # the number of the step that does each thing
+        self.made: dict[tuple[Any, ...], BlockStep] = {}
         self.packed: set[int] = set()
 
     def emit(self, kind: str, args: tuple[int, ...], dtype: DType, loop: InnerLoop | None = None) -> int:
         """What the kernel repeats is computed once, and warns for each of its instructions."""
-        number = self.made.setdefault((kind, args, dtype.char, loop), len(self.steps))
-        if number < len(self.steps):
-            self.owners[number].append(self.owner)
-            return self.steps[number].out
+        if step := self.made.get(work := (kind, args, dtype.char, loop)):
+            step.owners.append(self.owner)
+            return step.out
+        out = len(self.dtypes)
+        self.made[work] = BlockStep(kind, args, out, dtype, self.dtypes[args[0]], [self.owner], loop)
+        self.steps.append(self.made[work])
         self.dtypes.append(dtype)
-        self.append(BlockStep(kind, args, len(self.dtypes) - 1, dtype, self.dtypes[args[0]], loop))
         if kind != "LOAD":
-            self.packed.add(len(self.dtypes) - 1)
-        return len(self.dtypes) - 1
+            self.packed.add(out)
+        return out
 
-    def append(self, step: BlockStep) -> None:
-        self.steps.append(step)
-        self.owners.append([self.owner])
+    def emit_in_place(self, kind: str, value: int, low: float = 0, high: float = 0) -> None:
+        dtype = self.dtypes[value]
+        self.steps.append(BlockStep(kind, (value,), value, dtype, dtype, [self.owner], None, low, high))
 
     def load(self, number: int) -> int:
         is_array = self.kernel.inputs[number].shape
@@ -91,7 +85,7 @@ class _StepWriter:
     def pack(self, value: int) -> int:
         if value not in self.packed:
             self.packed.add(value)
-            self.append(BlockStep("PACK", (value,), value, self.dtypes[value], self.dtypes[value]))
+            self.emit_in_place("PACK", value)
         return value
 
     def cast(self, value: int, dtype: DType) -> int:
@@ -102,8 +96,7 @@ class _StepWriter:
             if source.itemsize == 2:
                 return self.cast(self.cast(value, np.dtype(np.float32)), dtype)
             limits = np.iinfo(dtype)
-            low, high = float(limits.min - 1), float(limits.max + 1)
-            self.append(BlockStep("CHECK_RANGE", (self.pack(value),), value, source, source, None, low, high))
+            self.emit_in_place("CHECK_RANGE", self.pack(value), float(limits.min - 1), float(limits.max + 1))
         return self.emit("CAST", (self.pack(value),), dtype)
 
     def apply(self, instruction: Instruction, args: tuple[int, ...]) -> int:
@@ -130,7 +123,8 @@ def _works_in_place(step: BlockStep, source: DType) -> bool:
     return step.loop is not None and source == step.dtype and not depends_on_strides(step.loop.ufunc, source)
 
 
-def lower(kernel: Kernel) -> BlockProgram:
+def lower(kernel: Kernel) -> tuple[tuple[BlockStep, ...], int]:
+    """The steps, and how many slots have a buffer. Scalar input `i` has the slot `buffers + i`."""
     writer = _StepWriter(kernel)
     writer.build()
     inputs = len(kernel.inputs)
@@ -156,4 +150,4 @@ def lower(kernel: Kernel) -> BlockProgram:
         step.out = slots[step.out]
         if step.kind != "LOAD":
             step.args = tuple(slots.get(arg, buffers + arg) for arg in step.args)
-    return BlockProgram(tuple(writer.steps), tuple(writer.owners), buffers)
+    return tuple(writer.steps), buffers

@@ -32,8 +32,8 @@ def pictures():
 @pytest.fixture
 def tables(monkeypatch):
     """The number of kernels that were planned with a table."""
-    made, plan = [], lookups.make_schedule
-    monkeypatch.setattr(lookups, "make_schedule", lambda *args: made.append(None) or plan(*args))
+    made, plan = [], lookups.Schedule
+    monkeypatch.setattr(lookups, "Schedule", lambda *args: made.append(None) or plan(*args))
     return lambda: len(made) // 2
 
 

@@ -8,7 +8,7 @@ import pytest
 from nbdispatch.backends.fused import FusedBackend
 from nbdispatch.backends.fused.chains import Chain, Move
 from nbdispatch.backends.fused.native import engine, launch_of
-from nbdispatch.backends.fused.schedule import make_schedule
+from nbdispatch.backends.fused.schedule import Schedule
 from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.registry import registry
 from nbdispatch.program.builder import KernelBuilder
@@ -29,7 +29,7 @@ def negation(array):
 
 
 def test_members_are_read_by_name():
-    members = make_schedule(negation(X), 1)._asdict()
+    members = vars(Schedule(negation(X), 1))
     assert np.array_equal(launch_of(SimpleNamespace(**members))(X), -X)
     for name in members:
         with pytest.raises(AttributeError, match=name):
@@ -38,7 +38,7 @@ def test_members_are_read_by_name():
 
 def test_an_action_that_c_does_not_know_is_an_error():
     with pytest.raises(ValueError, match="no action called CUBE"):
-        launch_of(make_schedule(negation(X), 1)._replace(chain=Chain((Move("CUBE", 0),))))
+        launch_of(Schedule(negation(X), 1), chain=Chain((Move("CUBE", 0),)))
 
 
 def test_too_many_axes_are_refused():
@@ -53,6 +53,6 @@ def test_a_chain_with_too_many_spills_runs_as_steps():
     total, *terms = [apply(builder, np.square, number) for number in range(60)]
     for term in terms:
         total = apply(builder, np.add, total, term)
-    schedule = make_schedule(builder.finish(), 1)
+    schedule = Schedule(builder.finish(), 1)
     assert schedule.chain.spills > 50
     assert np.array_equal(launch_of(schedule)(*inputs), sum(map(np.square, inputs)))
