@@ -11,7 +11,7 @@ from nbdispatch.reasons import Refusal
 def fused_steps(kernel: Kernel) -> str:
     """The engine compiles nothing: it takes these steps on one block of elements after another."""
     try:
-        steps, _, buffers = lower(kernel)
+        steps, buffers = lower(kernel)
     except Refusal as refusal:
         return f"The fused engine does not take this kernel: {refusal}."
 
