@@ -53,7 +53,7 @@ VIEW_WORTH_ITS_OWNER = 1 / 4
 ELEMENTS_FETCHED_SINGLY = 16
 """After so many, the whole array comes home."""
 
-# The fused engine. Its C reads those that `backends/fused/costs.h` names, once, when it is imported.
+# The fused engine. Its C reads those that `backends/fused/engine.h` names, once, when it is imported.
 
 BLOCK_BYTES = 8192
 """Of each buffer, so that the few in use at a time share the first-level cache."""

@@ -1,7 +1,26 @@
-/* For both C extensions, after NumPy's headers. */
+/* For both C extensions. The one file of each that imports NumPy's API defines IS_MODULE first. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#define PY_ARRAY_UNIQUE_SYMBOL nbdispatch_arrays
+#define PY_UFUNC_UNIQUE_SYMBOL nbdispatch_ufuncs
+#ifndef IS_MODULE
+#define NO_IMPORT
+#endif
 #include <fenv.h>
+#include <numpy/arrayobject.h>
+#include <time.h>
 
+#define MAX_DIMS 16
+#define DECLARE_COST(type, name) type name;
 #define FLOAT_ERRORS (FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID)
+
+/* Monotonic seconds. Inlined, it would lengthen the paths that seldom ask for them. */
+__attribute__((noinline, unused)) static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
 
 /* The library's function costs as much as a short loop. */
 static inline int raised_flags(void)

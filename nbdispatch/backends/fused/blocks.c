@@ -200,13 +200,13 @@ void note_flags(Run *run, int step)
 void poll_signals(void *context)
 {
     Run *run = context;
-    if (!run->interruptible || !run->saved || run->outcome != RUNNING || pool_clock() < run->next_poll)
+    if (!run->interruptible || !run->saved || run->outcome != RUNNING || now() < run->next_poll)
         return;
     PyEval_RestoreThread(run->saved);
     if (PyErr_CheckSignals() < 0)
         run->outcome = INTERRUPTED;
     run->saved = PyEval_SaveThread();
-    run->next_poll = pool_clock() + POLL_SECONDS;
+    run->next_poll = now() + POLL_SECONDS;
     feclearexcept(FLOAT_ERRORS);
 }
 

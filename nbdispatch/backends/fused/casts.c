@@ -1,9 +1,6 @@
 /* Casts between contiguous buffers. NumPy's are not ufuncs, and their loops are private. */
 #include "engine.h"
 
-#include <fenv.h>
-#include <math.h>
-
 static inline double from_half(npy_uint16 half)
 {
     npy_uint64 exponent = half >> 10 & 31, fraction = half & 1023;
@@ -65,10 +62,6 @@ static inline npy_uint16 to_half(double value)
 #define WRITE_REAL(real, imaginary) to[i] = real
 #define WRITE_HALF(real, imaginary) to[i] = to_half(real)
 #define WRITE_COMPLEX(real, imaginary) to[2 * i] = real, to[2 * i + 1] = imaginary
-#define PARTS_BOOL 1
-#define PARTS_REAL 1
-#define PARTS_HALF 1
-#define PARTS_COMPLEX 2
 #define APPLY(write, ...) write(__VA_ARGS__)
 
 #define DEFINE_CAST(name, kind, T, style, source, S, source_style) \
@@ -99,7 +92,7 @@ DEFINE_CASTS_FROM(f8, double, REAL)
 DEFINE_CASTS_FROM(c8, float, COMPLEX)
 DEFINE_CASTS_FROM(c16, double, COMPLEX)
 
-#define LIST_TYPE(name, kind, T, style, unused) {kind, PARTS_##style * sizeof(T), from_##name},
+#define LIST_TYPE(name, kind, T, style, unused) {kind, (kind == 'c' ? 2 : 1) * sizeof(T), from_##name},
 static const struct {
     char kind;
     npy_intp itemsize;

@@ -5,27 +5,30 @@
 #ifndef NBDISPATCH_ENGINE_H
 #define NBDISPATCH_ENGINE_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-#define PY_ARRAY_UNIQUE_SYMBOL nbdispatch_engine_arrays
-#define PY_UFUNC_UNIQUE_SYMBOL nbdispatch_engine_ufuncs
-#ifndef ENGINE_MODULE
-#define NO_IMPORT_ARRAY
-#define NO_IMPORT_UFUNC
-#endif
-#include <numpy/arrayobject.h>
+#include "../../native.h"
+
 #include <numpy/ufuncobject.h>
 #include <stdatomic.h>
+#include <stddef.h>
+#include <sys/param.h> /* MIN and MAX */
 
-#include "../../native.h"
-#include "costs.h"
-#include "pool.h"
+/* The constants of `nbdispatch/costs.py` that C reads. They are explained there. */
+#define COSTS(X) \
+    X(long, LONG_ROW) X(double, GAP_SECONDS_PER_BYTE) X(long, SMALLEST_WITHOUT_GIL) \
+    X(double, SECONDS_PER_THREAD) X(double, SPIN_SECONDS) X(double, SECONDS_BETWEEN_CPU_COUNTS) \
+    X(long, TASKS_PER_THREAD) X(long, LONGEST_TASK) X(long, GATHER_TASK) \
+    X(long, NARROWEST_BAND) X(long, NARROWEST_LIGHT_BAND) X(double, HEAVY_SECONDS) \
+    X(long, TIMES_LARGER_TO_COPY) X(long, TIMES_REACH) X(long, SHORTEST_STAGED_TASK) \
+    X(long, SMALLEST_KEPT) X(long, MOST_ZEROED)
+extern struct Costs {
+    COSTS(DECLARE_COST)
+} costs;
 
-#define MAX_DIMS 16
 #define MAX_ARGS 4
 #define MAX_INPUTS 100
 #define MAX_SLOTS 256
 #define MAX_STEPS 768
+#define MAX_THREADS 256
 #define MAX_ITEMSIZE 16
 #define LINE_BYTES 64
 #define STRIP_BYTES 256
@@ -38,8 +41,6 @@
 #define VECTORISED
 #endif
 
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 #define ROUND_UP(a, b) (CEIL_DIV(a, b) * (b))
 
@@ -183,6 +184,19 @@ static inline char *next_row(const Walk *walk, char *at, npy_intp *index)
     }
     return at + walk->strides[axis];
 }
+
+/* pool.c */
+typedef struct {
+    /* Worker 0 is the calling thread. Returns nonzero to leave the remaining tasks undone. */
+    int (*task)(void *context, int worker, ptrdiff_t index);
+    /* Called now and then on the calling thread, while it waits for the others. May be NULL. */
+    void (*waiting)(void *context);
+    void *context;
+    ptrdiff_t tasks;
+} Job;
+
+int pool_cpus(void);
+void pool_run(const Job *job, int threads);
 
 /* geometry.c */
 int measure(Run *run, PyObject *const *args);

@@ -99,13 +99,9 @@ static int take_task(void *context, int number, ptrdiff_t task)
     return 0;
 }
 
-static void keep_waiting(void *context)
-{
-}
-
 static void run(Gather *gather, int (*task)(void *, int, ptrdiff_t), npy_intp tasks, int threads)
 {
-    Job job = {task, keep_waiting, gather, tasks};
+    Job job = {task, NULL, gather, tasks};
     PyThreadState *saved = PyEval_SaveThread();
     pool_run(&job, threads);
     PyEval_RestoreThread(saved);

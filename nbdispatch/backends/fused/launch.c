@@ -67,7 +67,7 @@ int compute(Run *run, void (*body)(Run *))
     }
     run->scratch = scratch.memory + (64 - (size_t)scratch.memory % 64);
     if (run->size >= costs.SMALLEST_WITHOUT_GIL) {
-        run->next_poll = pool_clock() + POLL_SECONDS;
+        run->next_poll = now() + POLL_SECONDS;
         run->saved = PyEval_SaveThread();
     }
     body(run);

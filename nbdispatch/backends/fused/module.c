@@ -1,8 +1,6 @@
 /* The Python module. It reads a schedule from `schedule.py`, whose numbers it trusts. */
-#define ENGINE_MODULE
+#define IS_MODULE
 #include "engine.h"
-
-#include <stddef.h>
 
 struct Costs costs;
 static PyObject *reasons;

@@ -1,13 +1,9 @@
-#define _GNU_SOURCE
-#include "pool.h"
-#include "costs.h"
+/* A pool of threads that share out numbered tasks. Nothing here touches Python. */
+#include "engine.h"
 
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdatomic.h>
-#include <stdint.h>
-#include <time.h>
 #include <unistd.h>
 
 #define PAUSES 16
@@ -38,13 +34,7 @@ static struct {
 #endif
 } pool = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER, ATOMIC_FLAG_INIT};
 
-double pool_clock(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
+/* How many CPUs the calling thread may be placed on, whatever its quota. */
 int pool_cpus(void)
 {
     long count = 0;
@@ -67,7 +57,7 @@ static int keep_spinning(double since)
     for (int i = 0; i < PAUSES; i++) /* which leaves the core to its other hardware thread */
         __builtin_ia32_pause();
 #endif
-    return pool_clock() - since < costs.SPIN_SECONDS;
+    return now() - since < costs.SPIN_SECONDS;
 }
 
 static void take_tasks(int worker)
@@ -96,7 +86,7 @@ static void *work(void *number)
             pthread_mutex_unlock(&pool.lock);
         }
         /* Having come too late is no reason to sleep; being left out by the thread setting is. */
-        double since = pool_clock();
+        double since = now();
         while ((joined || pool.open_to == 0) && pool.generation == seen && keep_spinning(since)) {
         }
         pthread_mutex_lock(&pool.lock);
@@ -119,7 +109,7 @@ static void forget_workers(void)
     atomic_flag_clear(&pool.busy);
 }
 
-static void watch_forks(void)
+__attribute__((constructor)) static void watch_forks(void)
 {
     pthread_atfork(NULL, NULL, forget_workers);
 }
@@ -156,7 +146,7 @@ static void place_workers(int caller_sleeps)
 
 static void wait_for_workers(const Job *job)
 {
-    double since = pool_clock();
+    double since = now();
     while (pool.inside && keep_spinning(since)) {
     }
     if (pool.inside) { /* a worker may be waiting for a CPU, and the caller's is about to be free */
@@ -172,17 +162,16 @@ static void wait_for_workers(const Job *job)
         if (pool.inside)
             pthread_cond_timedwait(&pool.left, &pool.lock, &until);
         pthread_mutex_unlock(&pool.lock);
-        job->waiting(job->context);
+        if (job->waiting)
+            job->waiting(job->context);
     }
 }
 
+/* Returns when every task has ended. A pool that is busy leaves all tasks to the caller. */
 void pool_run(const Job *job, int threads)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (threads > job->tasks)
         threads = (int)job->tasks;
-    if (threads > 1)
-        pthread_once(&once, watch_forks);
     if (threads <= 1 || atomic_flag_test_and_set(&pool.busy)) {
         for (ptrdiff_t index = 0; index < job->tasks; index++)
             if (job->task(job->context, 0, index))

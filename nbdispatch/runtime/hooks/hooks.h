@@ -6,19 +6,11 @@
 #ifndef NBDISPATCH_HOOKS_H
 #define NBDISPATCH_HOOKS_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-#include <structmember.h>
-#define PY_ARRAY_UNIQUE_SYMBOL nbdispatch_hooks_arrays
-#ifndef HOOKS_MODULE
-#define NO_IMPORT_ARRAY
-#endif
-#include <numpy/arrayobject.h>
-#include <numpy/arrayscalars.h>
-
 #include "../../native.h"
 
-#define MAX_DIMS 16
+#include <numpy/arrayscalars.h>
+#include <structmember.h>
+
 #define MAX_OPERANDS 3
 #define MAX_KERNEL_OPS 40
 
@@ -55,7 +47,6 @@
     X(holds) X(keywords) X(note_callback) X(note_operator) X(numpy) X(out) X(pinned) X(plan_kernel) X(ran) \
     X(read) X(run_call) X(scoped) X(shape) X(took) X(typed)
 #define DECLARE(name) PyObject *name;
-#define DECLARE_COST(type, name) type name;
 extern struct Shared {
     SHARED(DECLARE)
 } shared;
@@ -261,7 +252,6 @@ static inline int is_writable(PyObject *array)
 }
 
 /* support.c */
-double now(void);
 PyObject *memo_search(Memo *memo, const void *key, size_t size);
 /* A new reference, or NULL with no error set. */
 static inline PyObject *memo_get(Memo *memo, const void *key, size_t size)

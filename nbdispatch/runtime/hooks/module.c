@@ -1,5 +1,5 @@
 /* The Python module, and the Hook type. */
-#define HOOKS_MODULE
+#define IS_MODULE
 #include "hooks.h"
 
 #define KIND(name) {#name, name##_hook}

@@ -5,8 +5,6 @@
 
 #include <float.h>
 #include <math.h>
-#define NO_IMPORT_UFUNC
-#define PY_UFUNC_UNIQUE_SYMBOL nbdispatch_hooks_ufuncs
 #include <numpy/ufuncobject.h>
 
 #define LARGEST_PRODUCT 8192 /* it runs with the GIL held */

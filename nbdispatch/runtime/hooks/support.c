@@ -2,7 +2,6 @@
 #include "hooks.h"
 
 #include <stdarg.h>
-#include <time.h>
 
 #define MEMO_ENTRIES 64
 
@@ -11,13 +10,6 @@ struct Reasons reasons;
 struct Costs costs;
 struct Names names;
 _Thread_local ThreadState thread;
-
-double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 static void remember(Memo *memo, PyObject *key, PyObject *value)
 {
