@@ -1,7 +1,8 @@
 /* The fused engine: a kernel's steps, run over one cache-sized block at a time.
  *
  * A kernel's elements are numbered in memory order, and a block is a range of those numbers.
- * `schedule.py` plans all that does not depend on the arrays' lengths, and `geometry.c` the rest. */
+ * `schedule.py` plans all that does not depend on the arrays' lengths, and `geometry.c` the rest.
+ * Unless it says otherwise, a function that may raise returns 0 or NULL with the exception set. */
 #ifndef NBDISPATCH_ENGINE_H
 #define NBDISPATCH_ENGINE_H
 
@@ -228,7 +229,7 @@ PyObject *keep_results(PyObject *module, PyObject *keep);
 PyObject *new_result(PyArray_Descr *descr, int ndim, const npy_intp *shape, const npy_intp *strides);
 
 /* launch.c */
-int refuse(const char *reason); /* raises Refusal with the row of `reasons.py` of that name, and gives 0 */
+int refuse(const char *reason); /* raises Refusal with the row of `reasons.py` of that name */
 int compute(Run *run, void (*body)(Run *));
 int conclude(Run *run);
 PyObject *launch(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *kwnames);

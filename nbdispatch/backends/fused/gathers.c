@@ -131,7 +131,7 @@ PyObject *by_mask(PyObject *module, PyObject *args)
     int threads;
     if (!PyArg_ParseTuple(args, "iO!O!|O!", &threads, &PyArray_Type, &array, &PyArray_Type, &mask,
                           &PyArray_Type, &values) ||
-        (threads = threads_for(threads, PyArray_NBYTES(array) * costs.GAP_SECONDS_PER_BYTE)) < 0)
+        !(threads = threads_for(threads, PyArray_NBYTES(array) * costs.GAP_SECONDS_PER_BYTE)))
         return NULL;
     Gather gather = gather_of(array, mask, PyArray_NDIM(mask));
     npy_intp tasks = CEIL_DIV(gather.count, ROWS_PER_TASK), words = CEIL_DIV(gather.count, 64);
@@ -162,7 +162,7 @@ PyObject *by_integers(PyObject *module, PyObject *args)
     PyArrayObject *array, *index;
     int threads;
     if (!PyArg_ParseTuple(args, "iO!O!", &threads, &PyArray_Type, &array, &PyArray_Type, &index) ||
-        (threads = threads_for(threads, PyArray_SIZE(index) * LINE_BYTES * costs.GAP_SECONDS_PER_BYTE)) < 0)
+        !(threads = threads_for(threads, PyArray_SIZE(index) * LINE_BYTES * costs.GAP_SECONDS_PER_BYTE)))
         return NULL;
     Gather gather = gather_of(array, index, 1);
     PyObject *result = new_rows(&gather, array, 1, gather.count);

@@ -21,7 +21,7 @@ int measure(Run *run, PyObject *const *args)
     }
     if (!fits) {
         PyErr_SetString(PyExc_TypeError, "the operands do not fit this kernel");
-        return -1;
+        return 0;
     }
     run->outer = run->length = run->inner = 1;
     for (int i = 0; i < schedule->ndim; i++) {
@@ -33,7 +33,7 @@ int measure(Run *run, PyObject *const *args)
                                         : &run->outer) *= run->shape[axis];
     }
     run->size = run->outer * run->length * run->inner;
-    return 0;
+    return 1;
 }
 
 /* Merges axes wherever one stride serves both. */
@@ -113,7 +113,7 @@ npy_intp whole_blocks(const Run *run, npy_intp count)
     return ROUND_UP(MAX(count, run->block), run->row && run->row <= run->block ? run->row : run->block);
 }
 
-/* For work that would take one thread so many seconds. -1 with an exception set.
+/* For work that would take one thread so many seconds.
  * Affinity may change at any time, and is cheap to read. A quota is not, so short sessions go without. */
 int threads_for(int setting, double seconds)
 {
@@ -127,7 +127,7 @@ int threads_for(int setting, double seconds)
         PyObject *count = module ? PyObject_CallMethod(module, "cpu_count", NULL) : NULL;
         Py_XDECREF(module);
         if (!count)
-            return -1;
+            return 0;
         cpus = PyLong_AsLong(count);
         Py_DECREF(count);
     }
@@ -148,11 +148,11 @@ int divide_work(Run *run)
     run->task = run->size;
     if (useful >= 2) {
         int allowed = threads_for(schedule->threads, (double)run->size * seconds);
-        if (allowed < 0)
-            return -1;
+        if (!allowed)
+            return 0;
         run->threads = (int)MIN(useful, allowed);
         npy_intp task = run->size / (costs.TASKS_PER_THREAD * run->threads);
         run->task = whole_blocks(run, MIN(costs.LONGEST_TASK, task));
     }
-    return 0;
+    return 1;
 }

@@ -16,9 +16,9 @@ static int bind_inputs(Run *run, PyObject *const *args)
         else if (input->descr->type_num == NPY_DOUBLE && PyFloat_Check(args[i]))
             memcpy(run->scalars[i].bytes, &((PyFloatObject *)args[i])->ob_fval, sizeof(double));
         else if (PyArray_Pack(input->descr, run->scalars[i].bytes, args[i]) < 0)
-            return -1;
+            return 0;
     }
-    return 0;
+    return 1;
 }
 
 /* Raises for a launch that was stopped, and hands any floating-point flags to Python. */
@@ -26,30 +26,28 @@ int conclude(Run *run)
 {
     const Schedule *schedule = run->schedule;
     switch (run->outcome) {
-    case INTERRUPTED:
-        return -1;
     case NO_MEMORY:
         PyErr_NoMemory();
-        return -1;
+        return 0;
+    case INTERRUPTED:
+        return 0;
     case OUT_OF_RANGE:
-        refuse("BAD_CAST");
-        return -1;
+        return refuse("BAD_CAST");
     case SIGNED_ZEROS:
-        refuse("EITHER_ZERO");
-        return -1;
+        return refuse("EITHER_ZERO");
     }
     char flags[MAX_STEPS + 1], any = 0;
     for (int i = 0; i <= schedule->nsteps; i++)
         any |= flags[i] = (char)atomic_load_explicit(&run->flags[i], memory_order_relaxed);
     if (!any)
-        return 0;
+        return 1;
     PyObject *reported =
         PyObject_CallFunction(schedule->report_flags, "y#", flags, (Py_ssize_t)schedule->nsteps + 1);
     Py_XDECREF(reported);
-    return reported ? 0 : -1;
+    return reported != NULL;
 }
 
-/* Runs `body` with scratch memory and, unless it is short, without the GIL. */
+/* Runs `body` with scratch memory and, unless it is short, without the GIL. 0 if it was stopped. */
 int compute(Run *run, void (*body)(Run *))
 {
     static struct Scratch {
@@ -84,7 +82,7 @@ static PyObject *produce(Run *run)
 {
     const Schedule *schedule = run->schedule;
     PyObject *result = result_for(run);
-    if (!result || divide_work(run) < 0) {
+    if (!result || !divide_work(run)) {
         Py_XDECREF(result);
         return NULL;
     }
@@ -94,7 +92,7 @@ static PyObject *produce(Run *run)
         if (result && schedule->finish != Py_None) /* may refuse, so before any warning */
             Py_SETREF(result, PyObject_CallFunction(schedule->finish, "On", result, run->length));
     }
-    if (result && conclude(run) < 0)
+    if (result && !conclude(run))
         Py_CLEAR(result);
     return result;
 }
@@ -112,9 +110,9 @@ PyObject *launch(PyObject *self, PyObject *const *args, size_t nargsf, PyObject 
     atomic_init(&run.outcome, RUNNING);
     for (int i = 0; i <= schedule->nsteps; i++)
         atomic_init(&run.flags[i], 0);
-    if (measure(&run, args) < 0 || bind_inputs(&run, args) < 0)
+    if (!measure(&run, args) || !bind_inputs(&run, args))
         return NULL;
     if (!schedule->stores)
         return produce(&run);
-    return store(&run, args) < 0 ? NULL : Py_NewRef(args[schedule->ninputs]);
+    return store(&run, args) ? Py_NewRef(args[schedule->ninputs]) : NULL;
 }

@@ -8,8 +8,7 @@ static PyObject *reasons;
 #define NAME(name) #name,
 static const char *const step_kinds[] = {STEP_KINDS(NAME) NULL}, *const actions[] = {ACTIONS(NAME) NULL};
 
-/* Converts a member as PyArg_ParseTuple converts an argument. What it borrows lives as long as the record.
- * This and the other readers return 0 with an exception set. */
+/* Converts a member as PyArg_ParseTuple would. What it borrows lives as long as the record. */
 static int read_member(PyObject *record, const char *name, const char *format, ...)
 {
     PyObject *member = Py_BuildValue("(N)", PyObject_GetAttrString(record, name));
@@ -54,9 +53,7 @@ static int read_numbers(PyObject *record, const char *name, npy_intp numbers[MAX
         return 0;
     if ((*count = (int)PyTuple_GET_SIZE(tuple)) > MAX_DIMS)
         return refuse("UNUSUAL_MEMORY");
-    for (int i = 0; i < *count; i++)
-        numbers[i] = PyLong_AsSsize_t(PyTuple_GET_ITEM(tuple, i));
-    return !PyErr_Occurred();
+    return PyArray_IntpFromSequence(tuple, numbers, MAX_DIMS) >= 0;
 }
 
 static int read_loop(PyObject *record, void *into)

@@ -96,8 +96,7 @@ PyObject *keep_results(PyObject *module, PyObject *keep)
     while (!is_keeping && nkept)
         free_oldest();
     PyObject *before = PyDataMem_GetHandler();
-    if (before ==
-        (is_keeping ? PyDataMem_DefaultHandler : capsule)) /* one of the user's own is left in charge */
+    if (before == (is_keeping ? PyDataMem_DefaultHandler : capsule)) /* the user's own stays in charge */
         Py_SETREF(before, PyDataMem_SetHandler(is_keeping ? capsule : PyDataMem_DefaultHandler));
     Py_XDECREF(before);
     return before ? Py_NewRef(Py_None) : NULL;

@@ -34,14 +34,12 @@ static int find_reach(Run *run, PyObject *const *args, PyObject **copies, int *n
         if (extent.high <= target.low || target.high <= extent.low)
             continue;
         npy_intp reach = reach_of(run, i);
-        if (reach && schedule->refuses_overlap) {
-            refuse("OVERLAP");
-            return -1;
-        }
+        if (reach && schedule->refuses_overlap)
+            return refuse("OVERLAP");
         if (reach && run->size > schedule->block &&
             PyArray_SIZE(input) <= run->size / costs.TIMES_LARGER_TO_COPY) {
             if (!(input = (PyArrayObject *)PyArray_NewCopy(input, NPY_KEEPORDER)))
-                return -1;
+                return 0;
             copies[(*ncopies)++] = (PyObject *)input;
             run->bases[i] = PyArray_BYTES(input);
             walk_over(run, &run->walks[i], input);
@@ -50,12 +48,7 @@ static int find_reach(Run *run, PyObject *const *args, PyObject **copies, int *n
         run->reach = MAX(run->reach, reach);
         run->reads_target = 1;
     }
-    return 0;
-}
-
-static Walk flat(const Run *run)
-{
-    return (Walk){1, run->output.itemsize, {NPY_MAX_INTP}, {run->output.itemsize}};
+    return 1;
 }
 
 /* `staged` holds each task's two ends, which its neighbours read, and then a whole task for each thread.
@@ -74,10 +67,10 @@ static int staging_task(void *context, int number, ptrdiff_t task)
     char *ends = ends_of(run, task);
     char *results =
         has_middle ? ends_of(run, CEIL_DIV(run->size, run->task)) + number * run->task * itemsize : ends;
-    Walk walk = flat(run);
+    Walk flat = {1, itemsize, {NPY_MAX_INTP}, {itemsize}};
     Worker worker;
     worker_start(&worker, run, number);
-    if (fill(&worker, &walk, results, start, start, start + count))
+    if (fill(&worker, &flat, results, start, start, start + count))
         return 1;
     if (has_middle) {
         transfer(&run->output, run->out, start + reach, count - 2 * reach, results + reach * itemsize, 1);
@@ -128,8 +121,7 @@ static int stage(Run *run)
         task = whole_blocks(run, MAX(costs.SHORTEST_STAGED_TASK, costs.TIMES_REACH * run->reach));
         items = CEIL_DIV(run->size, task) * 2 * run->reach + run->threads * task;
     }
-    if (2 * items >
-        run->size) { /* then all results wait, and the launch can be stopped until they are whole */
+    if (2 * items > run->size) { /* all results wait, and the launch can be stopped until they are whole */
         items = run->size;
         run->reach = 0;
         run->interruptible = 1;
@@ -138,12 +130,12 @@ static int stage(Run *run)
         run->task = task;
     PyObject *staged = new_result(run->schedule->descr, 1, &items, NULL);
     if (!staged)
-        return -1;
+        return 0;
     run->staged = PyArray_BYTES((PyArrayObject *)staged);
     run->reads_target = 0;
     compute(run, run_staged);
     Py_DECREF(staged);
-    return 0;
+    return 1;
 }
 
 int store(Run *run, PyObject *const *args)
@@ -154,8 +146,8 @@ int store(Run *run, PyObject *const *args)
     int ncopies = 0;
     run->out = PyArray_BYTES(target);
     walk_over(run, &run->output, target);
-    int status = find_reach(run, args, copies, &ncopies);
-    if (status == 0 && (status = divide_work(run)) == 0) {
+    int has_run = find_reach(run, args, copies, &ncopies) && divide_work(run);
+    if (has_run) {
         /* A plain copy's block may be the operand itself. */
         int is_copy = schedule->steps[schedule->nsteps - 1].kind == PACK;
         if (!run->reach && !schedule->may_stop)
@@ -163,9 +155,9 @@ int store(Run *run, PyObject *const *args)
         else if (run->size <= run->block && !is_copy)
             compute(run, run_one_block);
         else
-            status = stage(run);
+            has_run = stage(run);
     }
     while (ncopies)
         Py_DECREF(copies[--ncopies]);
-    return status < 0 ? -1 : conclude(run);
+    return has_run && conclude(run);
 }
