@@ -83,7 +83,7 @@ def _decoded(value: Any, levels: int = MOST_LEVELS + 4) -> Any:
     match tag, content:
         case "value", int(number):
             return Ref(number)
-        case "scalar", [name, bool() | int() | float() | complex() as number] if _dtype(name).kind in "biufc":
+        case "scalar", [name, int() | float() | complex() as number] if _dtype(name).kind in "biufc":
             return _dtype(name).type(number)
         case "float", "nan" | "inf" | "-inf":
             return float(content)

@@ -1,5 +1,7 @@
 """A program as lines of text, with repeats collapsed."""
 
+import math
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -97,25 +99,24 @@ def stretches(listing: Listing) -> Iterator[Stretch]:
         )
         for statement in statements
     ]
-    later: dict[int, list[int]] = defaultdict(list)
-    for position in reversed(range(len(marks))):
-        later[marks[position]].append(position)
+    positions: dict[int, list[int]] = defaultdict(list)
+    for position, mark in enumerate(marks):
+        positions[mark].append(position)
     start = plain_from = 0
     while start < len(marks):
-        positions = later[marks[start]]
-        while positions and positions[-1] <= start:
-            positions.pop()
-        periods = (position - start for position in positions[: -_PERIODS_TRIED - 1 : -1])
-        found = [(_repeats(marks, start, period), period) for period in periods if period <= _LONGEST_PERIOD]
-        loops = [(times * period, -period, times) for times, period in found if times >= _FEWEST_REPEATS]
+        alike = positions[marks[start]]
+        later = bisect_right(alike, start)
+        periods = (position - start for position in alike[later : later + _PERIODS_TRIED])
+        found = ((_repeats(marks, start, period), period) for period in periods if period <= _LONGEST_PERIOD)
+        loops = [(times, period) for times, period in found if times >= _FEWEST_REPEATS]
         if not loops:
             start += 1
             continue
-        length, period, times = max(loops)
+        times, period = max(loops, key=math.prod)
         if plain_from < start:
             yield Stretch(statements[plain_from:start], 1)
-        yield Stretch(statements[start : start - period], times)
-        start = plain_from = start + length
+        yield Stretch(statements[start : start + period], times)
+        start = plain_from = start + times * period
     if plain_from < len(statements):
         yield Stretch(statements[plain_from:], 1)
 
