@@ -41,7 +41,7 @@ class FusedBackend(Backend):
     def prepare_call(self, call: Call) -> Launch:
         if not call.suits_decomposition or call.arguments is None:
             raise Refusal(call.reason)
-        return partial(decompositions.run, call.op, self.threads)
+        return partial(decompositions.run, call.op, self.threads or 0)
 
     def prepare_kernel(self, kernel: Kernel) -> Launch:
         check_loops(kernel)

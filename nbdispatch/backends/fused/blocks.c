@@ -114,15 +114,14 @@ VECTORISED static void select_items(char *out, char **args, const npy_intp *stri
 static void look_up(char *out, const char *indices, npy_intp stride, const char *table, npy_intp count,
                     const BlockStep *step)
 {
+#define GATHER_BY(Index, T) \
+    for (npy_intp i = 0; i < count; i++) \
+        memcpy(out + i * sizeof(T), table + *(const Index *)(indices + i * stride) * sizeof(T), sizeof(T))
 #define GATHER(T) \
     if (step->index_size == 1) \
-        for (npy_intp i = 0; i < count; i++) \
-            memcpy(out + i * sizeof(T), table + *(const npy_uint8 *)(indices + i * stride) * sizeof(T), \
-                   sizeof(T)); \
+        GATHER_BY(npy_uint8, T); \
     else \
-        for (npy_intp i = 0; i < count; i++) \
-        memcpy(out + i * sizeof(T), table + *(const npy_uint16 *)(indices + i * stride) * sizeof(T), \
-               sizeof(T))
+        GATHER_BY(npy_uint16, T)
     FOR_ITEMSIZE(step->itemsize, GATHER)
 }
 

@@ -20,16 +20,13 @@ from nbdispatch.backends.fused.reductions import divided
 from nbdispatch.backends.fused.schedule import Schedule
 from nbdispatch.ops.loops import Loop, is_supported, scalar_limits
 from nbdispatch.ops.op import Kind, Op
-from nbdispatch.ops.registry import registry
+from nbdispatch.ops.registry import find
 from nbdispatch.program import layout
 from nbdispatch.program.builder import KernelBuilder
 from nbdispatch.program.ir import Shape, Value
 from nbdispatch.reasons import Refusal
 
 Array = NDArray[Any]
-Threads = int | None
-
-_BOOL = np.dtype(bool)
 
 
 def _need(condition: object) -> None:
@@ -59,7 +56,7 @@ def _axes(array: Array, axis: Any) -> tuple[int, ...]:
 
 @lru_cache(maxsize=256)
 def _prepare(
-    threads: Threads,
+    threads: int,
     ops: str,
     inputs: tuple[Value, ...],
     target: Value | None,
@@ -71,7 +68,7 @@ def _prepare(
     builder, dtype, args = KernelBuilder(inputs), inputs[-1].dtype, list(range(len(inputs)))
     shape = np.broadcast_shapes(*(value.shape for value in inputs))
     whole = layout.dense(dtype, shape, range(len(shape)))
-    for op in (registry[name] for name in ops.split()):
+    for op in map(find, ops.split()):
         dtypes = tuple(builder.values[arg].dtype for arg in args)
         if op.kind is Kind.REDUCTION:
             builder.reduce(op, Loop(np.add, dtypes, dtype), axes, keepdims)
@@ -82,14 +79,14 @@ def _prepare(
 
 
 def _run(
-    threads: Threads, ops: str, *inputs: Any, into: Any = None, axes: Shape = (), keepdims: bool = False
+    threads: int, ops: str, *inputs: Any, into: Any = None, axes: Shape = (), keepdims: bool = False
 ) -> Any:
     types, target = tuple(map(Value.of, inputs)), None if into is None else Value.of(into)
     launch = _prepare(threads, ops, types, target, axes, keepdims, inputs[-1].dtype.char)
     return launch(*inputs) if into is None else launch(*inputs, into)
 
 
-def var(threads: Threads, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+def var(threads: int, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
     _need(_is_dense(a, "fd") and type(ddof) is int and type(keepdims) is bool)
     axes = _axes(a, axis)
     count = a.size if axis is None else a.shape[axes[0]]
@@ -98,13 +95,13 @@ def var(threads: Threads, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: 
     return divided(_run(threads, "subtract square sum", a, mean, axes=axes, keepdims=keepdims), count - ddof)
 
 
-def std(threads: Threads, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+def std(threads: int, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
     return np.sqrt(var(threads, a, axis, ddof=ddof, keepdims=keepdims))
 
 
-def norm(threads: Threads, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+def norm(threads: int, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     """Without an axis NumPy uses BLAS."""
-    _need(_is_dense(x, "fd") and ord is None and axis is not None and type(keepdims) is bool and not keepdims)
+    _need(_is_dense(x, "fd") and ord is None and axis is not None and keepdims is False)
     return np.sqrt(_run(threads, "square sum", x, axes=_axes(x, axis)))
 
 
@@ -112,31 +109,31 @@ def _along(axis: int, part: slice) -> tuple[slice, ...]:
     return (*[slice(None)] * axis, part)
 
 
-def diff(threads: Threads, a: Any, n: Any = 1, axis: Any = -1) -> Any:
-    _need(_is_dense(a) and a.dtype != _BOOL and type(n) is int and n == 1 and axis is not None)
+def diff(threads: int, a: Any, n: Any = 1, axis: Any = -1) -> Any:
+    _need(_is_dense(a) and a.dtype != bool and type(n) is int and n == 1 and axis is not None)
     [axis] = _axes(a, axis)
     _need(min(a.shape) > 1 and a.shape[axis] > 2)
     return _run(threads, "subtract", a[_along(axis, slice(1, None))], a[_along(axis, slice(-1))])
 
 
-def _outer(op: str, threads: Threads, a: Any, b: Any) -> Any:
+def _outer(op: str, threads: int, a: Any, b: Any) -> Any:
     """A ufunc's `outer`, of two vectors."""
     _need(_is_plain(a) and _is_plain(b) and a.ndim == b.ndim == 1 and a.size > 1 and b.size > 1)
     _need(a.dtype.char == b.dtype.char and a.dtype.char in "ilfd")
     return _run(threads, op, a[:, None], b)
 
 
-def outer(threads: Threads, a: Any, b: Any) -> Any:
+def outer(threads: int, a: Any, b: Any) -> Any:
     _need(_is_dense(a, "fd") and _is_dense(b))
     return _outer("multiply", threads, a.ravel(), b.ravel())
 
 
-def copy(threads: Threads, a: Any, order: Any = "K") -> Any:
+def copy(threads: int, a: Any, order: Any = "K") -> Any:
     _need(_is_plain(a) and type(order) is str and (order == "C" or (order == "K" and a.flags.c_contiguous)))
     return _run(threads, "astype", a)
 
 
-def roll(threads: Threads, a: Any, shift: Any, axis: Any = None) -> Any:
+def roll(threads: int, a: Any, shift: Any, axis: Any = None) -> Any:
     _need(_is_dense(a) and type(shift) is int)
     if axis is None:
         return roll(threads, a.ravel(), shift, 0).reshape(a.shape)
@@ -162,22 +159,22 @@ def _is_mask(index: Any, array: Array) -> bool:
     return _is_dense(index, "?") and index.shape == array.shape[: index.ndim]
 
 
-def getitem(threads: Threads, array: Any, index: Any) -> Any:
+def getitem(threads: int, array: Any, index: Any) -> Any:
     _need(_is_dense(array) and min(array.shape) > 1)
     if _is_mask(index, array):
-        return engine().by_mask(threads or 0, array, index)
+        return engine().by_mask(threads, array, index)
     return take(threads, array, index, 0)
 
 
-def take(threads: Threads, a: Any, indices: Any, axis: Any = None) -> Any:
+def take(threads: int, a: Any, indices: Any, axis: Any = None) -> Any:
     _need(
         _is_dense(a) and _is_dense(indices, np.dtype(np.intp).char) and indices.ndim == 1 and indices.size > 1
     )
     _need(axis is None or _axes(a, axis) == (0,))
-    return engine().by_integers(threads or 0, a.ravel() if axis is None else a, indices)
+    return engine().by_integers(threads, a.ravel() if axis is None else a, indices)
 
 
-def setitem(threads: Threads, array: Any, index: Any, value: Any) -> None:
+def setitem(threads: int, array: Any, index: Any, value: Any) -> None:
     _need(_is_plain(array) and array.flags.writeable)
     has_values = _is_plain(value) and value.dtype == array.dtype and not np.may_share_memory(array, value)
     if index is ...:
@@ -187,7 +184,7 @@ def setitem(threads: Threads, array: Any, index: Any, value: Any) -> None:
     _need(_is_dense(array) and _is_mask(index, array) and not np.may_share_memory(array, index))
     if has_values:
         _need(_is_dense(value) and value.shape[1:] == array.shape[index.ndim :])
-        engine().by_mask(threads or 0, array, index, value)
+        engine().by_mask(threads, array, index, value)
     else:
         _need(index.shape == array.shape)
         _run(threads, "where", index, _as_item(value, array), array, into=array)
@@ -195,15 +192,12 @@ def setitem(threads: Threads, array: Any, index: Any, value: Any) -> None:
 
 DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "linalg.norm": norm,
-    **{
-        decomposition.__name__: decomposition
-        for decomposition in (var, std, diff, outer, copy, roll, getitem, take, setitem)
-    },
+    **{each.__name__: each for each in (var, std, diff, outer, copy, roll, getitem, take, setitem)},
     **{f"{op}.outer": partial(_outer, op) for op in ("add", "subtract", "multiply")},
 }
 
 
-def run(op: Op, threads: Threads, /, *args: Any, **kwargs: Any) -> Any:
+def run(op: Op, threads: int, /, *args: Any, **kwargs: Any) -> Any:
     try:
         return DECOMPOSITIONS[op.name](threads, *args, **kwargs)
     except TypeError:  # an argument that the decomposition lacks
