@@ -100,13 +100,9 @@ static int take_task(void *context, int number, ptrdiff_t task)
     return 0;
 }
 
-static void keep_waiting(void *context)
-{
-}
-
 static void run(Gather *gather, int (*task)(void *, int, ptrdiff_t), npy_intp tasks, int threads)
 {
-    Job job = {task, keep_waiting, gather, tasks};
+    Job job = {task, NULL, gather, tasks};
     PyThreadState *saved = PyEval_SaveThread();
     pool_run(&job, threads);
     PyEval_RestoreThread(saved);
@@ -136,7 +132,7 @@ PyObject *by_mask(PyObject *module, PyObject *args)
     int threads;
     if (!PyArg_ParseTuple(args, "iO!O!|O!", &threads, &PyArray_Type, &array, &PyArray_Type, &mask,
                           &PyArray_Type, &values) ||
-        (threads = threads_for(threads, PyArray_NBYTES(array) * costs.GAP_SECONDS_PER_BYTE)) < 0)
+        !(threads = threads_for(threads, PyArray_NBYTES(array) * costs.GAP_SECONDS_PER_BYTE)))
         return NULL;
     Gather gather = gather_of(array, mask, PyArray_NDIM(mask));
     npy_intp tasks = CEIL_DIV(gather.count, ROWS_PER_TASK), words = CEIL_DIV(gather.count, 64);
@@ -167,7 +163,7 @@ PyObject *by_integers(PyObject *module, PyObject *args)
     PyArrayObject *array, *index;
     int threads;
     if (!PyArg_ParseTuple(args, "iO!O!", &threads, &PyArray_Type, &array, &PyArray_Type, &index) ||
-        (threads = threads_for(threads, PyArray_SIZE(index) * LINE_BYTES * costs.GAP_SECONDS_PER_BYTE)) < 0)
+        !(threads = threads_for(threads, PyArray_SIZE(index) * LINE_BYTES * costs.GAP_SECONDS_PER_BYTE)))
         return NULL;
     Gather gather = gather_of(array, index, 1);
     PyObject *result = new_rows(&gather, array, 1, gather.count);
