@@ -23,8 +23,8 @@ from nbdispatch.runtime.policy.names import NAMES
 
 if TYPE_CHECKING:
     from nbdispatch.backends.dask.events import Progress
-    from nbdispatch.report.summary import Summary
     from nbdispatch.runtime.policy.settings import Settings
+    from nbdispatch.runtime.stats.ledgers import Ledger
 
 _USAGE = """nbdispatch [options] script.py [args]
        nbdispatch [options] -m module [args]
@@ -105,7 +105,7 @@ class _ScriptRun:
         # Absolute, since the script may change folder.
         self.report = None if options.report is None else Path(options.report).expanduser().absolute()
         self.script: scripts.Script | None = None
-        self.summary: Summary | None = None
+        self.ledger: Ledger | None = None
         self.has_started = False
         self.started = time.perf_counter()
         atexit.register(self.end)
@@ -115,22 +115,21 @@ class _ScriptRun:
             return
         self.has_started, before = True, time.perf_counter()
         from nbdispatch.backends.dask import events, memory
-        from nbdispatch.report.summary import Summary
+        from nbdispatch.report.summary import first_notices
         from nbdispatch.runtime import scopes
-        from nbdispatch.runtime.native import MISSING
+        from nbdispatch.runtime.errors import FallbackError
         from nbdispatch.runtime.stats import ledgers
 
         options, settings = self.options, _settings(self.options)
-        if (shortfall := settings.shortfall()) and settings.strict:
-            _parser.exit(1, f"nbdispatch: {shortfall}\n")
+        try:
+            self.notices = first_notices(settings, "script")
+        except FallbackError as error:
+            _parser.exit(1, f"nbdispatch: {error}\n")
         scopes.change_current(options.overrides)
         memory.set_largest_result(options.largest_result)
         if not options.quiet and sys.__stderr__ and sys.__stderr__.isatty():
             events.progress_observers.append(_show_progress)
-        notices = [f"{shortfall} The script ran on the CPU."] if shortfall else []
-        if MISSING:
-            notices = [f"Nothing was dispatched: {MISSING}."]
-        self.summary = Summary(settings.policy, 0.0, ledgers.open_ledger(), notices)
+        self.policy, self.ledger = settings.policy, ledgers.open_ledger()
         self.started += time.perf_counter() - before
 
     def execute(self, script: scripts.Script) -> None:
@@ -142,18 +141,22 @@ class _ScriptRun:
             raise
         finally:
             self.start()  # the script may have ended in its set-up
-            if self.summary:
-                self.summary.notices += _last_notices(failure, self.summary.policy)
+            if self.ledger:
+                self.notices += _last_notices(failure, self.policy)
 
     def end(self) -> None:
-        if not (self.script and self.summary) or os.getpid() != self.process:  # the script may have forked
+        if not (self.script and self.ledger) or os.getpid() != self.process:  # the script may have forked
             return
+        from nbdispatch.report.summary import Summary, is_alarming
         from nbdispatch.runtime.stats import ledgers
 
-        ledgers.close_ledger(self.summary.ledger)
+        ledgers.close_ledger(self.ledger)
         seconds, lines = time.perf_counter() - self.started, (self.script.source or "").split("\n")
-        summary = replace(self.summary, seconds=seconds, source=lines)
-        if summary.is_alarming or not self.options.quiet:
+        is_shown = is_alarming(self.ledger) or not self.options.quiet
+        if not (is_shown or self.report):
+            return
+        summary = Summary(self.policy, seconds, self.ledger, self.notices, lines)
+        if is_shown:
             with suppress(OSError, ValueError, AttributeError):
                 sys.stdout.flush()
             _tell(repr(summary))

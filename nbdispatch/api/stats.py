@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from nbdispatch.report.style import styled
+from nbdispatch.report.tables import stats_html, stats_table
 from nbdispatch.runtime.stats import ledgers
 
 if TYPE_CHECKING:
@@ -27,14 +29,10 @@ class Stats:
         return figure
 
     def __repr__(self) -> str:
-        from nbdispatch.report.tables import stats_text
-
-        return stats_text(self._rows)
+        return repr(stats_table(self._rows))
 
     def _repr_html_(self) -> str:
-        from nbdispatch.report.tables import stats_html
-
-        return stats_html(self._rows)
+        return styled(stats_html(self._rows, most=100))
 
 
 def stats() -> Stats:

@@ -8,7 +8,7 @@ from nbdispatch.backends.dask import DaskBackend
 from nbdispatch.backends.dask.events import Progress
 from nbdispatch.report.bars import meter
 from nbdispatch.report.colours import chip
-from nbdispatch.report.style import link, styled
+from nbdispatch.report.style import dashboard_link, styled
 
 
 def progress_html(progress: Progress) -> str:
@@ -31,7 +31,7 @@ class ProgressLine:
         data: dict[str, Any] = {"text/plain": text}
         if not progress.ended:
             data["text/html"] = styled(
-                f"{progress_html(progress)} {link('dashboard', DaskBackend().dashboard())}"
+                f"{progress_html(progress)} {dashboard_link(DaskBackend().dashboard())}"
             )
         if self._handle:
             self._handle.update(data, raw=True)

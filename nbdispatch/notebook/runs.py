@@ -11,10 +11,9 @@ from nbdispatch.backends.dask import events
 from nbdispatch.notebook import options, snippets
 from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.progress import ProgressLine
-from nbdispatch.report.summary import Summary
+from nbdispatch.report.summary import Summary, first_notices, is_alarming
 from nbdispatch.report.units import shortened
 from nbdispatch.runtime import scopes
-from nbdispatch.runtime.errors import FallbackError
 from nbdispatch.runtime.native import MISSING
 from nbdispatch.runtime.policy.names import NAMES
 from nbdispatch.runtime.stats import ledgers
@@ -26,12 +25,7 @@ if TYPE_CHECKING:
 class CellRun:
     def __init__(self, shell: Any, chosen: Options, cell: str, depth: int, has_header: bool) -> None:
         self.settings = options.applied(chosen, scopes.in_force())
-        shortfall = self.settings.shortfall()
-        if shortfall and self.settings.strict:
-            raise FallbackError(shortfall)
-        self.notices = [f"{shortfall} The cell ran on the CPU."] if shortfall else []
-        if MISSING:
-            self.notices = [f"Nothing was dispatched: {MISSING}."]
+        self.notices = first_notices(self.settings, "cell")
         self.shell, self.chosen, self.depth, self.has_header = shell, chosen, depth, has_header
         self.source = snippets.lines_of(cell)
         self.is_compiled = False
@@ -81,19 +75,20 @@ class CellRun:
             activity.cell_ends(policy)
         self.notices += dask.hints(type(error) if error else None, policy)
         backends = {key.backend for key in self.ledger.rows if key.op}
+        is_wanted = self.has_header or backends
+        if is_alarming(self.ledger) or (is_wanted and not self.chosen.quiet):
+            self._show(seconds, backends)
+        if is_wanted and self.recording and self.chosen.compare and not error:
+            self._compare(self.recording)
+
+    def _show(self, seconds: float, backends: set[str]) -> None:
         dashboard = next(filter(None, (self.settings.backend(name).dashboard() for name in backends)), None)
-        title = policy + " (simulated)" * self.settings.simulate
+        title = self.settings.policy + " (simulated)" * self.settings.simulate
         history = self.shell.history_manager.input_hist_parsed + self.shell.history_manager.input_hist_raw
         summary = Summary(
             title, seconds, self.ledger, self.notices, self.source, dashboard, bool(self.recording), history
         )
-        if summary.is_alarming or (not self.chosen.quiet and (self.has_header or backends)):
-            self._show(summary)
-        if self.recording and self.chosen.compare and not error and (self.has_header or backends):
-            self._compare(self.recording)
-
-    def _show(self, summary: Summary) -> None:
-        """As `display(summary)`, without the time that IPython takes to ask each of its formatters."""
+        # As `display(summary)`, without the time that IPython takes to ask each of its formatters.
         forms = {"text/plain": summary.__repr__, "text/html": summary._repr_html_}
         active = self.shell.display_formatter.active_types
         display({kind: form() for kind, form in forms.items() if kind in active}, raw=True)

@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from nbdispatch.report.colours import in_order, look_of
+from nbdispatch.report.rows import grouped, total
 from nbdispatch.report.units import duration, volume
 from nbdispatch.runtime.stats.ledgers import Row, lane_of
 
@@ -38,11 +39,8 @@ def bar_of(rows: Iterable[Row], measure: str = "time") -> Bar:
 
 def bars_by_op(rows: Iterable[Row], measure: str) -> dict[str, Bar]:
     """The longest first. The last stands for all that do not fit."""
-    by_op = defaultdict(list)
-    for row in rows:
-        by_op[row.op].append(row)
-    field = MEASURES[measure].field
-    ops = sorted(by_op, key=lambda op: -sum(getattr(row, field) for row in by_op[op]))
+    by_op = grouped(rows, attrgetter("op"))
+    ops = sorted(by_op, key=lambda op: -total(by_op[op], MEASURES[measure].field))
     if len(ops) > MOST_BARS:
         rest = ops[MOST_BARS - 1 :]
         ops[MOST_BARS - 1 :] = [f"{len(rest)} others"]
@@ -52,8 +50,8 @@ def bars_by_op(rows: Iterable[Row], measure: str) -> dict[str, Bar]:
 
 def amount(bar: Bar, measure: str = "time") -> str:
     """Neither the simulated device nor a single element's read or write is timed."""
-    total = sum(bar.values())
-    return UNTIMED if measure == "time" and not total else MEASURES[measure].text(total)
+    whole = sum(bar.values())
+    return UNTIMED if measure == "time" and not whole else MEASURES[measure].text(whole)
 
 
 def meter(bar: Mapping[str, float], whole: float) -> str:

@@ -1,8 +1,9 @@
 """One look per backend: a colour from Okabe and Ito's palette for colour-blind readers, and a shape."""
 
 from functools import cache
-from html import escape
 from typing import NamedTuple
+
+from nbdispatch.report.style import label
 
 
 class Look(NamedTuple):
@@ -40,4 +41,4 @@ def symbol(backend: str) -> str:
 @cache
 def chip(backend: str) -> str:
     """The backend's name after its symbol."""
-    return f"{symbol(backend)}&nbsp;{escape(backend)}"
+    return f"{symbol(backend)}&nbsp;{label(backend)}"

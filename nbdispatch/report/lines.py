@@ -1,33 +1,27 @@
 """The user's source, with time, backend and reason beside each line."""
 
-from collections import defaultdict
 from html import escape
 from itertools import groupby
 from operator import attrgetter
 
 from nbdispatch.program.ir import Place
-from nbdispatch.report.bars import amount, bar_of, meter
+from nbdispatch.report.bars import bar_of
 from nbdispatch.report.colours import chip
-from nbdispatch.report.fallbacks import ops_of
+from nbdispatch.report.rows import grouped, ops_of, total
 from nbdispatch.report.sources import Sources
 from nbdispatch.report.style import LONGEST_TEXT, label
-from nbdispatch.report.units import clipped, counted, shortened
-from nbdispatch.runtime.stats.ledgers import COPIES, Row, lane_of
+from nbdispatch.report.tables import framed, timed
+from nbdispatch.report.units import counted, shortened
+from nbdispatch.runtime.stats.ledgers import Row, lane_of
 
 _WHOLE_CELL = 30
 """A cell of up to this many lines is shown whole."""
 _MOST_REASONS = 3
-_HEAD = (
-    '<thead><tr><th class="n">line</th><th>source</th><th class="n">time</th>'
-    "<th>backend</th><th>ops and reason</th></tr></thead>"
-)
+_HEADS = ("line", "source", "time", "backend", "ops and reason")
 
 
 def costliest(sources: Sources) -> list[Place]:
-    costs = dict.fromkeys(sources.work, (0.0, 0))
-    for place, row in sources.rows:
-        seconds, nbytes = costs[place]
-        costs[place] = seconds + row.seconds, nbytes + row.bytes
+    costs = {place: (total(rows, "seconds"), total(rows, "bytes")) for place, rows in sources.work.items()}
     return sorted(costs, key=costs.__getitem__, reverse=True)
 
 
@@ -40,22 +34,17 @@ def _code(text: str) -> str:
 
 
 def _explanations(rows: list[Row]) -> list[str]:
-    groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
-    sampled = set()
-    for row in sorted(rows, key=attrgetter("seconds", "bytes"), reverse=True):
-        key = lane_of(row), row.reason.text
-        groups[key].append(row)
-        if row.sampled:
-            sampled.add(key)
+    rows = sorted(rows, key=attrgetter("seconds", "bytes"), reverse=True)
+    groups = grouped(rows, lambda row: (lane_of(row), row.reason.text))
     cells, lanes = [], set()
     for index, ((lane, reason), group) in enumerate(groups.items()):
         # Past the first few reasons, only a further backend is worth a row.
         if index < _MOST_REASONS or lane not in lanes:
             lanes.add(lane)
-            ops = ", ".join(clipped(ops_of(group), 5))
-            if group[0].op in COPIES:
-                ops += f" × {sum(row.calls for row in group):,}"  # noqa: RUF001
-            reason += " (sampled)" * ((lane, reason) in sampled)
+            ops = ops_of(group, 5)
+            if lane == "copies":
+                ops += f" × {total(group, 'calls'):,}"  # noqa: RUF001
+            reason += " (sampled)" * any(map(attrgetter("sampled"), group))
             cells.append(
                 f'<td class="w">{chip(lane)}</td>'
                 f'<td class="why">{label(ops)}: <span class="dim">{label(reason)}</span></td>'
@@ -71,8 +60,7 @@ def _line(sources: Sources, place: Place, seconds: float) -> str:
     start = f'<td class="n dim"{span}>{place.line or ""}</td><td class="code"{span}>{source}</td>'
     if not rows:
         return f"<tr>{start}{first}</tr>"
-    bar = bar_of(rows)
-    time = f'<td class="n"{span}>{amount(bar)} {meter(bar, seconds)}</td>'
+    time = f'<td class="n"{span}>{timed(bar_of(rows), seconds).html}</td>'
     return "".join(map('<tr class="work">{}</tr>'.format, (start + time + first, *others)))
 
 
@@ -85,8 +73,8 @@ def lines_table(sources: Sources, seconds: float, rest: tuple[str, float] | None
     ranked = costliest(sources)
     working = set(ranked[:most])
     shown = working.union(*[sources.headers(place)[-3:] for place in working])
-    if sources.length("") <= min(most, _WHOLE_CELL):
-        shown |= {Place("", line + 1) for line in range(sources.length(""))}
+    if (length := len(sources.lines[""])) <= min(most, _WHOLE_CELL):
+        shown |= {Place("", line + 1) for line in range(length)}
     shown |= {Place(file, line + 1) for file, line in shown if line and (file, line + 2) in shown}
     shown = {place for place in shown if place in sources.work or place.file not in sources.private}
     body = []
@@ -103,9 +91,7 @@ def lines_table(sources: Sources, seconds: float, rest: tuple[str, float] | None
             previous = place.line
     if hidden := [place for place in ranked if place not in shown]:
         bar = bar_of(row for place in hidden for row in sources.work[place])
-        body.append(
-            _remark(f"<i>{counted(len(hidden), 'more line')}</i>", f"{amount(bar)} {meter(bar, seconds)}")
-        )
+        body.append(_remark(f"<i>{counted(len(hidden), 'more line')}</i>", timed(bar, seconds).html))
     if rest:
-        body.append(_remark(f"<i>{rest[0]}</i>", f"{amount({'': rest[1]})} {meter({'': rest[1]}, seconds)}"))
-    return f'<div class="scroll"><table>{_HEAD}<tbody>{"".join(body)}</tbody></table></div>'
+        body.append(_remark(f"<i>{rest[0]}</i>", timed({"": rest[1]}, seconds).html))
+    return framed(_HEADS, "".join(body))

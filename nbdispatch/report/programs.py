@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nbdispatch.program import text
 from nbdispatch.program.listing import Listing, Spelling, Statement
-from nbdispatch.report.tables import html_table
+from nbdispatch.report.tables import Table
 from nbdispatch.report.units import counted, duration
 
 _MOST_LINES = 400
@@ -81,6 +81,6 @@ def program_html(listing: Listing) -> str:
         line._replace(code=line.code.replace("  ", "\N{NO-BREAK SPACE}" * 4, 1)) for line in _lines(listing)
     ]
     notes = "".join(f"<div>{escape(note)}</div>" for note in _notes(listing))
-    table = html_table(_HEADS, rows, numeric=(2, 3, 4))
+    table = Table(_HEADS, rows)._repr_html_()
     style = "font-family:var(--jp-code-font-family,monospace)"
     return f'<div style="{style}"><b>{escape(_heading(listing))}</b>{table}</div>{notes}'

@@ -17,24 +17,38 @@ _MADE_BY_IPYTHON = re.compile(r"u'%%dispatch |.*get_ipython\(\)")
 _FILE_OF_A_CELL = re.compile(r"<|.*(ipykernel_\d+|ipython-input-)")
 
 
+def _is_same(lines: Sequence[str], cell: Sequence[str]) -> bool:
+    return len(lines) == len(cell) and all(
+        theirs.strip() == ours.strip() or _MADE_BY_IPYTHON.match(theirs)
+        for theirs, ours in zip(lines, cell, strict=True)
+    )
+
+
 class Sources:
     """Source that is not in `history`, the notebook's cells, is private: a summary is saved and passed on."""
 
     def __init__(self, ledger: Ledger, cell: Sequence[str], history: Sequence[str]) -> None:
-        self._cell, self._history = cell, history
-        self._files: dict[str, Sequence[str]] = {}
+        self._history = history
+        self.lines: dict[str, Sequence[str]] = {}
+        """Of each file, as they may be shown."""
         self._written: dict[str, str] = {}
         """With the strings, which parsing needs."""
         self.private: set[str] = set()
         self._add("", cell)
+        for file in {key.place.file for key in ledger.rows if key.place} - {""}:
+            lines = "".join(linecache.getlines(file)).rstrip().split("\n")
+            if not _is_same(lines, cell):  # a function that this cell defines has a file of its own
+                self._add(file, lines)
         self.work: dict[Place, list[Row]] = defaultdict(list)
         self.notes: list[tuple[Place, Reason]] = []
-        homes = {place: self._at_home(place or NOWHERE) for place in {key.place for key in ledger.rows}}
         for key, row in ledger.rows.items():
+            place = key.place or NOWHERE
+            if place.file not in self.lines:
+                place = Place("", place.line)
             if key.op:
-                self.work[homes[key.place]].append(row)
+                self.work[place].append(row)
             else:
-                self.notes.append((homes[key.place], key.reason))
+                self.notes.append((place, key.reason))
         self.rows = [(place, row) for place, rows in self.work.items() for row in rows]
 
     def _add(self, file: str, lines: Sequence[str]) -> None:
@@ -42,31 +56,13 @@ class Sources:
         words = source.split()
         may_be_cell = not file or _FILE_OF_A_CELL.match(file)
         if may_be_cell and any(cell.split() == words for cell in reversed(self._history)):
-            self._files[file] = lines
+            self.lines[file] = lines
         else:
-            self._files[file] = list(redacted(source))
+            self.lines[file] = redacted(source)
             self.private.add(file)
 
-    def _at_home(self, place: Place) -> Place:
-        """A function that this cell defines has a file of its own, with the same text."""
-        if place.file not in self._files:
-            cell = self._cell
-            lines = "".join(linecache.getlines(place.file)).rstrip().split("\n")
-            is_cell = len(lines) == len(cell) and all(
-                theirs.strip() == ours.strip() or _MADE_BY_IPYTHON.match(theirs)
-                for theirs, ours in zip(lines, cell, strict=True)
-            )
-            if is_cell:
-                self._files[place.file] = self._files[""]
-            else:
-                self._add(place.file, lines)
-        return Place("", place.line) if self._files[place.file] is self._files[""] else place
-
-    def length(self, file: str) -> int:
-        return len(self._files[file])
-
     def text(self, place: Place) -> str:
-        lines = self._files[place.file]
+        lines = self.lines[place.file]
         return lines[place.line - 1].rstrip() if 0 < place.line <= len(lines) else ""
 
     def _around(self, place: Place) -> list[outline.Opener]:
@@ -80,8 +76,6 @@ class Sources:
         return any(isinstance(node, ast.For | ast.AsyncFor | ast.While) for node in self._around(place))
 
     def title(self, file: str) -> str:
-        if not file:
-            return "This cell"
         return "From another cell" if _FILE_OF_A_CELL.match(file) else os.path.basename(file)
 
     def name(self, place: Place) -> str:

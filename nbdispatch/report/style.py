@@ -32,15 +32,24 @@ LONGEST_TEXT = 200
 
 
 @lru_cache(maxsize=512)
-def label(text: str, quote: bool = False) -> str:
+def label(text: str) -> str:
     """As markup, a text that comes up again and again, such as an op's name or a reason."""
-    return escape(shortened(text, LONGEST_TEXT), quote)
+    return escape(shortened(text, LONGEST_TEXT), quote=False)
 
 
-def link(text: str, address: str | None) -> str:
+def hint(text: str) -> str:
+    return f'<div class="dim">{escape(text, quote=False)}</div>'
+
+
+def tip(text: str) -> str:
+    return f'<div class="tip">{escape(text, quote=False)}</div>'
+
+
+def dashboard_link(address: str | None) -> str:
     """Nothing, unless the address is a web page's or a path on this server."""
-    is_page = address and address.startswith(("http://", "https://", "/"))
-    return f'<a href="{escape(address or "")}" target="_blank" rel="noopener">{text}</a>' if is_page else ""
+    if address and address.startswith(("http://", "https://", "/")):
+        return f'<a href="{escape(address)}" target="_blank" rel="noopener">dashboard</a>'
+    return ""
 
 
 def styled(html: str, name: str = "") -> str:

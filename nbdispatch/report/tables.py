@@ -1,88 +1,86 @@
-"""Rows of stats as a table, in text, HTML and CSV."""
+"""Tables in text and HTML, and the stats as one."""
 
 import csv
 import io
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from html import escape
+from operator import call
+from typing import Any, NamedTuple
 
-from nbdispatch.report.bars import amount, bar_of, meter
+from nbdispatch.report.bars import Bar, amount, meter
 from nbdispatch.report.colours import chip
-from nbdispatch.report.style import LONGEST_TEXT, label, styled
-from nbdispatch.report.units import counted, shortened, volume
+from nbdispatch.report.style import hint, label, styled
+from nbdispatch.report.units import counted, volume
 from nbdispatch.runtime.stats.ledgers import RECORD_KEYS, Row, lane_of
 
 EMPTY = "No array work yet. Put %%dispatch at the top of a cell that uses NumPy, and run it."
 
-_HEADS = ("op", "backend", "calls", "time", "bytes", "reason")
-_NUMERIC = (2, 3, 4)
-_KINDS = {"backend": ' class="w"', "reason": ' class="why"'}
+# A column's head says how it looks.
+_NUMERIC = ("calls", "time", "bytes", "speed-up", "kernel", "line")
+_CLASSES = dict.fromkeys(_NUMERIC, ' class="n"') | {"backend": ' class="w"', "reason": ' class="why"'}
+_MARKUP: dict[str, Callable[[str], str]] = dict(op=label, backend=chip, calls=str, bytes=str, reason=label)
 
 
-def text_table(heads: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collection[int] = ()) -> str:
-    lines = [heads, *rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+class Cell(NamedTuple):
+    """One that has more to show in HTML than its text."""
 
-    def padded(column: int, cell: str) -> str:
-        return cell.rjust(widths[column]) if column in numeric else cell.ljust(widths[column])
-
-    return "\n".join("  ".join(padded(*cell) for cell in enumerate(line)).rstrip() for line in lines)
+    text: str
+    html: str
 
 
-class Html(str):
-    """A cell that is markup already."""
+def timed(bar: Bar, whole: float) -> Cell:
+    time = amount(bar)
+    return Cell(time, f"{time} {meter(bar, whole)}")
 
 
-def _markup_table(heads: Sequence[str], rows: Iterable[Iterable[str]], numeric: Collection[int]) -> str:
-    kinds = [' class="n"' if column in numeric else _KINDS.get(head, "") for column, head in enumerate(heads)]
-    head = "".join([f"<th{kind}>{label(text, True)}</th>" for kind, text in zip(kinds, heads, strict=True)])
-    body = "".join([f"<tr>{''.join(map('<td{}>{}</td>'.format, kinds, row))}</tr>" for row in rows])
+def framed(heads: Sequence[str], body: str) -> str:
+    head = "".join([f"<th{_CLASSES.get(head, '')}>{head}</th>" for head in heads])
     return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
 
 
-def bare_table(heads: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collection[int] = ()) -> str:
-    """Cells are text. A column headed "backend" gets its colours. The result belongs inside `styled`."""
+@dataclass
+class Table:
+    heads: Sequence[str]
+    rows: Sequence[Sequence[str | Cell]]
+    if_empty: str = ""
 
-    def markup(head: str, text: str) -> str:
-        return text if isinstance(text, Html) else chip(text) if head == "backend" else escape(text)
+    def __repr__(self) -> str:
+        lines: list[Any] = [self.heads, *([getattr(cell, "text", cell) for cell in row] for row in self.rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        pads = [str.rjust if head in _NUMERIC else str.ljust for head in self.heads]
+        text = "\n".join("  ".join(map(call, pads, line, widths)).rstrip() for line in lines)
+        return text if self.rows else self.if_empty
 
-    return _markup_table(heads, (map(markup, heads, row) for row in rows), numeric)
+    def html(self) -> str:
+        """It belongs inside `styled`."""
+        if not self.rows:
+            return escape(self.if_empty)
+        template = "".join([f"<td{_CLASSES.get(head, '')}>{{}}</td>" for head in self.heads])
+        markups = [_MARKUP.get(head, escape) for head in self.heads]
+        body = ""
+        for row in self.rows:
+            pairs = zip(markups, row, strict=True)
+            cells = [markup(cell) if isinstance(cell, str) else cell.html for markup, cell in pairs]
+            body += f"<tr>{template.format(*cells)}</tr>"
+        return framed(self.heads, body)
 
-
-def html_table(heads: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collection[int] = ()) -> str:
-    return styled(bare_table(heads, rows, numeric))
-
-
-def _cells(row: Row) -> tuple[str, ...]:
-    return row.op, row.backend, f"{row.calls:,}", amount(bar_of([row])), volume(row.bytes), row.why
-
-
-def stats_text(rows: Sequence[Row]) -> str:
-    return text_table(_HEADS, map(_cells, rows), _NUMERIC) if rows else EMPTY
-
-
-def stats_table(rows: Sequence[Row], most: int) -> str:
-    """The first rows, each with a bar for its time."""
-    longest = max([row.seconds for row in rows])
-
-    def cells(row: Row) -> tuple[str, ...]:
-        bar = {lane_of(row): row.seconds}
-        op, reason = label(row.op, True), label(row.why, True)
-        time = f"{amount(bar)} {meter(bar, longest)}"
-        return (
-            op,
-            chip(shortened(row.backend, LONGEST_TEXT)),
-            f"{row.calls:,}",
-            time,
-            volume(row.bytes),
-            reason,
-        )
-
-    rest = f'<div class="dim">and {counted(len(rows) - most, "more row")}</div>' if len(rows) > most else ""
-    return _markup_table(_HEADS, map(cells, rows[:most]), _NUMERIC) + rest
+    def _repr_html_(self) -> str:
+        return styled(self.html())
 
 
-def stats_html(rows: Sequence[Row]) -> str:
-    return styled(stats_table(rows, most=100) if rows else escape(EMPTY))
+def stats_table(rows: Sequence[Row]) -> Table:
+    longest = max([row.seconds for row in rows], default=0)
+    cells = []
+    for row in rows:
+        time = timed({lane_of(row): row.seconds}, longest)
+        cells.append((row.op, row.backend, f"{row.calls:,}", time, volume(row.bytes), row.why))
+    return Table(("op", "backend", "calls", "time", "bytes", "reason"), cells, EMPTY)
+
+
+def stats_html(rows: Sequence[Row], most: int) -> str:
+    rest = hint(f"and {counted(len(rows) - most, 'more row')}") if len(rows) > most else ""
+    return stats_table(rows[:most]).html() + rest
 
 
 def _inert(value: object) -> object:

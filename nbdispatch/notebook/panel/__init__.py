@@ -58,7 +58,7 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         return {"application/vnd.jupyter.widget-view+json": self.get_view_spec(), "text/plain": repr(self)}
 
     def __repr__(self) -> str:
-        return f"policy: {scopes.current().policy}\n{tables.stats_text(ledgers.total_rows())}"
+        return f"policy: {scopes.current().policy}\n{tables.stats_table(ledgers.total_rows())}"
 
 
 def panel() -> Panel:

@@ -4,9 +4,10 @@ from typing import Any
 
 import ipywidgets
 
-from nbdispatch.notebook.panel.parts import Page, button, choice, download, hint, row, show
+from nbdispatch.notebook.panel.parts import Page, button, choice, download, row, show
 from nbdispatch.report import chart, figures, tables
 from nbdispatch.report.bars import MEASURES
+from nbdispatch.report.style import hint
 from nbdispatch.runtime.stats import ledgers
 
 _SCOPES = (("this cell", True), ("all cells", False))

@@ -53,10 +53,6 @@ def code(text: str, kind: str = "") -> str:
     return f'<pre class="{kind}" tabindex="0">{escape(text)}</pre>'
 
 
-def hint(text: str) -> str:
-    return f'<div class="dim">{escape(text)}</div>'
-
-
 def show(widget: Any, is_shown: object) -> None:
     widget.layout.display = None if is_shown else "none"
 

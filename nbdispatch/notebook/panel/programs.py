@@ -15,7 +15,6 @@ from nbdispatch.notebook.panel.parts import (
     choice,
     code,
     dropdown,
-    hint,
     row,
     show,
     switch,
@@ -24,6 +23,7 @@ from nbdispatch.notebook.panel.parts import (
 from nbdispatch.program.text import inputs_text
 from nbdispatch.report import dataflow, kernels
 from nbdispatch.report.blocks import MOST_BLOCKS, Block, blocks_html, blocks_of
+from nbdispatch.report.style import hint, tip
 from nbdispatch.report.units import clipped, counted, shortened
 
 _VIEWS = ("instructions", "dataflow", "kernel", "Python")
@@ -36,7 +36,7 @@ def _heading(program: Program) -> str:
     listing = program._listing
     inputs = shortened(inputs_text(listing), 300)
     notes = clipped(list(dict.fromkeys(filter(None, [listing.refusal, *listing.omitted]))), 4)
-    tips = "".join(f'<div class="tip">{escape(shortened(note, 400))}</div>' for note in notes)
+    tips = "".join(tip(shortened(note, 400)) for note in notes)
     return hint(counted(len(program), "instruction") + f" on {inputs}" * bool(inputs)) + tips
 
 

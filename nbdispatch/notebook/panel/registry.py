@@ -18,14 +18,14 @@ from nbdispatch.notebook.panel.parts import (
     close_all,
     code,
     dropdown,
-    hint,
     row,
     text_box,
     with_tooltip,
 )
 from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.report.colours import chip
-from nbdispatch.report.tables import bare_table
+from nbdispatch.report.style import hint
+from nbdispatch.report.tables import Table
 from nbdispatch.report.units import counted, shortened
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.policy import pins
@@ -64,14 +64,14 @@ def _attributes(op: OpInfo) -> str:
     for name, field in op.attrs.items():
         is_required = field.default is inspect.Parameter.empty
         rows.append((name, str(field.type), "required" if is_required else repr(field.default)))
-    return bare_table(("attribute", "type", "default"), rows)
+    return Table(("attribute", "type", "default"), rows).html()
 
 
 def _details(op: OpInfo) -> str:
-    backends = ((name, op._phrase(name)) for name in op.backends)
+    backends = [(name, op._phrase(name)) for name in op.backends]
     return (
         f"{code(f'{op.name}{op.signature}', 'signature')}<div>{escape(_summary(op))}</div>"
-        f"{bare_table(('backend', 'parameters that it takes'), backends)}{_attributes(op)}"
+        f"{Table(('backend', 'parameters that it takes'), backends).html()}{_attributes(op)}"
         f"<div><b>Gradient:</b> {'yes, with nd.grad' if op.differentiable else 'none'}</div>"
     )
 

@@ -7,10 +7,12 @@ from typing import Any
 import ipywidgets
 
 from nbdispatch.notebook.activity import Change, activity
-from nbdispatch.notebook.panel.parts import Page, button, close_all, hint
+from nbdispatch.notebook.panel.parts import Page, button, close_all
+from nbdispatch.reasons import Reason
 from nbdispatch.report.colours import chip
-from nbdispatch.report.fallbacks import by_reason, fell_back, ops_of
-from nbdispatch.report.units import clipped, counted, duration, shortened
+from nbdispatch.report.rows import fallbacks, ops_of, total
+from nbdispatch.report.style import hint
+from nbdispatch.report.units import counted, duration, shortened
 from nbdispatch.runtime.policy.learned_fallbacks import LearnedRule, rules
 from nbdispatch.runtime.stats import ledgers
 
@@ -23,13 +25,11 @@ def _entry(head: str, reason: str) -> str:
     return f'<div class="entry">{head}{hint(shortened(reason, 400))}</div>'
 
 
-def _fallbacks(rows: list[ledgers.Row]) -> str:
-    groups = by_reason(rows)
+def _fallbacks(groups: dict[tuple[str, Reason], list[ledgers.Row]]) -> str:
     entries = [
         _entry(
-            f"<b>{escape(', '.join(clipped(ops_of(group), 8)))}</b> on {chip(backend)}, "
-            f"{counted(sum(row.calls for row in group), 'call')}, "
-            f"{duration(sum(row.seconds for row in group))}",
+            f"<b>{escape(ops_of(group, 8))}</b> on {chip(backend)}, "
+            f"{counted(total(group, 'calls'), 'call')}, {duration(total(group, 'seconds'))}",
             f"{reason}. {reason.advice}" if reason.advice else str(reason),
         )
         for (backend, reason), group in list(groups.items())[:_MOST_SHOWN]
@@ -59,11 +59,11 @@ class RulesPage(Page):
         self.widget = ipywidgets.VBox([self._fallbacks, self._heading, self._list])
 
     def state(self) -> Any:
-        return list(filter(fell_back, ledgers.total_rows())), list(rules)
+        return fallbacks(ledgers.total_rows()), list(rules)
 
     def draw(self, state: Any) -> None:
-        rows, learned = state
-        self._fallbacks.value = _fallbacks(rows)
+        groups, learned = state
+        self._fallbacks.value = _fallbacks(groups)
         if learned == self._listed:  # the buttons keep their focus while the counts tick
             return
         self._listed = learned

@@ -16,7 +16,7 @@ from nbdispatch.notebook.cells import cells_of
 from nbdispatch.notebook.panel.parts import Control, choice, dropdown, row, switch, with_tooltip
 from nbdispatch.notebook.progress import progress_html
 from nbdispatch.report.colours import chip
-from nbdispatch.report.style import link
+from nbdispatch.report.style import dashboard_link, tip
 from nbdispatch.report.units import volume
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.policy.names import NAMES, PURPOSES
@@ -57,7 +57,7 @@ def _shortfall(policy: str) -> str | None:
 
 def _fact(backend: Backend) -> str:
     if backend.slow_import:
-        return link("dashboard", backend.dashboard())
+        return dashboard_link(backend.dashboard())
     if not isinstance(backend, Device):
         return "missing" if backend.missing() else escape(backend.describe())
     if not backend.missing():
@@ -134,7 +134,7 @@ class SettingsBar:
         self._policy.tooltips = [missing.get(name, PURPOSES[name]) for name in NAMES]
         self._policy.icons = ["ban" * (name in missing) for name in NAMES]
         why = scopes.current().shortfall()
-        notice = f'<div class="tip">{escape(why)} Cells run on the CPU.</div>' if why else ""
+        notice = tip(f"{why} Cells run on the CPU.") if why else ""
         self._machine.value = f'<div class="facts">{_machine()}</div>{notice}'
 
     def show_status(self) -> None:
