@@ -14,7 +14,6 @@ Bar = dict[str, float]
 """An amount for each lane."""
 
 MOST_BARS = 10
-UNTIMED = "not timed"
 
 
 class Measure(NamedTuple):
@@ -51,7 +50,7 @@ def bars_by_op(rows: Iterable[Row], measure: str) -> dict[str, Bar]:
 def amount(bar: Bar, measure: str = "time") -> str:
     """Neither the simulated device nor a single element's read or write is timed."""
     whole = sum(bar.values())
-    return UNTIMED if measure == "time" and not whole else MEASURES[measure].text(whole)
+    return "not timed" if measure == "time" and not whole else MEASURES[measure].text(whole)
 
 
 def meter(bar: Mapping[str, float], whole: float) -> str:

@@ -21,13 +21,11 @@ _VIEWS = {"getitem", *tables.KINDS[Kind.VIEW]}
 class Block:
     """A kernel, or one instruction that is in none."""
 
-    turns: list[list[Statement]]
-    """Its instructions, for each time that it ran in a collapsed loop."""
+    statements: list[Statement]
+    times: int
+    """How often it ran in a collapsed loop."""
+    of_all_turns: list[Statement]
     stretch: int
-
-    @property
-    def statements(self) -> list[Statement]:
-        return self.turns[0]
 
     @property
     def root(self) -> Statement:
@@ -43,14 +41,9 @@ class Block:
         )
 
     @property
-    def facts(self) -> list[str]:
-        seconds = sum(statement.seconds or 0 for turn in self.turns for statement in turn)
-        facts = (
-            self.root.kernel and f"kernel {self.root.kernel}",
-            self.root.place.line and f"line {self.root.place.line}",
-            seconds and duration(seconds),
-        )
-        return [fact for fact in facts if isinstance(fact, str)]
+    def where(self) -> list[str]:
+        numbers = {"kernel": self.root.kernel, "line": self.root.place.line}
+        return [f"{name} {number}" for name, number in numbers.items() if number]
 
 
 def is_view(statement: Statement) -> bool:
@@ -76,7 +69,8 @@ def blocks_of(listing: Listing) -> list[Block]:
         period = len(stretch.statements)
         starts = range(start, start := start + period * stretch.times, period)
         for positions in _groups(stretch.statements):
-            blocks.append(Block([[listing.statements[at + p] for p in positions] for at in starts], number))
+            every = [listing.statements[at + position] for at in starts for position in positions]
+            blocks.append(Block(every[: len(positions)], stretch.times, every, number))
             if len(blocks) > MOST_BLOCKS:
                 return blocks
     return blocks
@@ -88,15 +82,14 @@ def blocks_html(listing: Listing, blocks: list[Block]) -> str:
     def box(group: list[Block]) -> str:
         """Instructions in no kernel share a box with their neighbours."""
         statements = [statement for block in group for statement in block.statements]
-        whole = Block(
-            [[s for block in group for s in block.turns[turn]] for turn in range(len(group[0].turns))], 0
-        )
+        seconds = sum(statement.seconds or 0 for block in group for statement in block.of_all_turns)
+        backend, facts = group[-1].root.backend, group[-1].where + [duration(seconds)] * bool(seconds)
         lines = [shortened(text.statement_text(s, listing, names), 200) for s in statements[:_MOST_LINES]]
         lines += [f"and {len(statements) - _MOST_LINES} more"] * (len(statements) > _MOST_LINES)
         code = escape("\n".join(lines))
         return (
-            f'<div class="block" style="border-color:{look_of(whole.root.backend).colour}">'
-            f'{chip(whole.root.backend)} <span class="dim">{" · ".join(whole.facts)}</span>'
+            f'<div class="block" style="border-color:{look_of(backend).colour}">'
+            f'{chip(backend)} <span class="dim">{" · ".join(facts)}</span>'
             f"<pre>{code}</pre></div>"
         )
 
@@ -104,7 +97,7 @@ def blocks_html(listing: Listing, blocks: list[Block]) -> str:
     for _, members in groupby(blocks[:MOST_BLOCKS], lambda block: block.stretch):
         stretch = list(members)
         groups = groupby(stretch, lambda b: b if b.root.kernel else (b.root.backend, b.root.place))
-        boxes, times = "".join(box(list(group)) for _, group in groups), len(stretch[0].turns)
+        boxes, times = "".join(box(list(group)) for _, group in groups), stretch[0].times
         parts.append(
             f'<div class="loop"><b>{counted(times, "time")}</b>{boxes}</div>' if times > 1 else boxes
         )

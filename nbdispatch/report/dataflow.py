@@ -28,14 +28,13 @@ def _written(statement: Statement) -> list[Ref]:
 
 
 def _box(block: Block) -> Box:
-    times = f" · {len(block.turns):,} times" * (len(block.turns) > 1)
-    where = [fact for fact in block.facts if fact.startswith(("kernel", "line"))]
-    return Box(block.ops, " · ".join([block.root.backend, *where]) + times, block.root.backend)
+    facts = [block.root.backend, *block.where] + [f"{block.times:,} times"] * (block.times > 1)
+    return Box(block.ops, " · ".join(facts), block.root.backend)
 
 
 def graph(listing: Listing, blocks: list[Block]) -> tuple[list[Box], set[tuple[int, int]]]:
     """An edge runs from what last wrote an array to what reads it. A view counts as the array under it."""
-    block_of = {s: block for block in blocks for turn in block.turns for s in turn}
+    block_of = {s: block for block in blocks for s in block.of_all_turns}
     inputs = {ref: name for name, ref in listing.inputs.items()}
     boxes: dict[Block | Ref, Box] = {}
     under: dict[Ref, Ref] = {}

@@ -13,6 +13,8 @@ from nbdispatch.report.units import counted, duration
 _MOST_LINES = 400
 _WIDEST_CODE = 70
 _HEADS = ("instruction", "backend", "kernel", "time", "line")
+_FACTS = ("{}", "kernel {}", "{}", "line {}")
+"""The columns after the first, in the text form."""
 
 
 class Line(NamedTuple):
@@ -63,15 +65,8 @@ def program_text(listing: Listing) -> str:
     width = min(_WIDEST_CODE, max((len(line.code) for line in lines if line.backend), default=0))
 
     def shown(line: Line) -> str:
-        facts = [
-            line.backend,
-            line.kernel and f"kernel {line.kernel}",
-            line.time,
-            line.line and f"line {line.line}",
-        ]
-        return (
-            f"  {line.code:{width}}  # {', '.join(filter(None, facts))}" if any(facts) else f"  {line.code}"
-        )
+        facts = ", ".join(form.format(fact) for form, fact in zip(_FACTS, line[1:], strict=True) if fact)
+        return f"  {line.code:{width}}  # {facts}" if facts else f"  {line.code}"
 
     return "\n".join([_heading(listing), *map(shown, lines), *_notes(listing)])
 
