@@ -9,8 +9,7 @@ import os
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import wraps
 from importlib.machinery import FrozenImporter, ModuleSpec, PathFinder
 from itertools import takewhile
@@ -99,8 +98,11 @@ class Imports:
                     return original(name, globals, locals, fromlist, level)
                 if globals and globals is locals:
                     self._note_loading(globals.get("__name__", ""), top)
-                with self._our_modules():
+                self._step(+1)
+                try:
                     return original(name, globals, locals, fromlist, level)
+                finally:
+                    self._step(-1)
             except BaseException as error:  # the traceback goes without this frame
                 error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
                 raise
@@ -157,17 +159,10 @@ class Imports:
             self._aside |= _take(found)
 
     def _step(self, change: int) -> None:
+        """Into an import of ours, or out of one. The outermost swaps the modules that clash."""
         with self._lock:
             self._depth += change
             if 0 in (self._depth, self._depth - change):
                 taken = _take(self._clashes)
                 sys.modules.update(self._aside)
                 self._aside = taken
-
-    @contextmanager
-    def _our_modules(self) -> Iterator[None]:
-        self._step(+1)
-        try:
-            yield
-        finally:
-            self._step(-1)
