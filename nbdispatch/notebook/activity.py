@@ -3,7 +3,9 @@
 import re
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from nbdispatch.runtime import scopes
 
 if TYPE_CHECKING:
     from nbdispatch.api.programs import Program
@@ -12,29 +14,18 @@ if TYPE_CHECKING:
 MOST_PROGRAMS = 20
 
 
-class Change(NamedTuple):
-    description: str
-    apply: Callable[[], object]
-
-
 class Activity:
     def __init__(self) -> None:
         self.running: list[str] = []
         """The policy of each dispatched cell that is running."""
-        self.waiting: dict[str, Change] = {}
-        """The latest change to each control, made while a cell runs."""
-        self.listeners: list[Callable[[], None]] = []
-        """Called when a dispatched cell has ended, or a control has changed."""
+        self.waiting: dict[str, tuple[str, Callable[[], object]]] = {}
+        """The latest change to each control, made while a cell runs: its description, and what applies it."""
         self.records = False
         """Whether every dispatched cell's program is kept."""
         self.programs: dict[str, Program] = {}
         """By their titles, the latest last."""
         self.progress: Progress | None = None
         self._lock = threading.RLock()  # a click may come on another thread
-
-    def tell(self) -> None:
-        for listener in list(self.listeners):
-            listener()
 
     def cell_starts(self, policy: str) -> None:
         with self._lock:
@@ -44,19 +35,19 @@ class Activity:
         with self._lock:
             self.running.remove(policy)
             self._settle()
-        self.tell()
+        scopes.notify()
 
-    def change(self, control: str, change: Change) -> None:
+    def change(self, control: str, description: str, apply: Callable[[], object]) -> None:
         """A cell keeps the settings that it started with."""
         with self._lock:
-            self.waiting[control] = change
+            self.waiting[control] = description, apply
             self._settle()
-        self.tell()
+        scopes.notify()
 
     def _settle(self) -> None:
-        for control, change in [] if self.running else list(self.waiting.items()):
+        for control, (_, apply) in [] if self.running else list(self.waiting.items()):
             try:
-                change.apply()
+                apply()
             finally:
                 self.waiting.pop(control, None)
 

@@ -93,7 +93,8 @@ class DispatchMagics(Magics):
 
     def follow_settings(self) -> None:
         for name in _CONFIGURABLE:
-            setattr(self, name, getattr(scopes.current(), name))
+            if (value := getattr(scopes.current(), name)) != getattr(self, name):
+                setattr(self, name, value)
 
     @no_var_expand
     @line_cell_magic
@@ -128,7 +129,7 @@ class DispatchMagics(Magics):
             raise UsageError(f"%dispatch {command} takes nothing after it, and got {rest[0][:40]!r}")
         elif command == "off":
             self.cells.every_cell = None
-            activity.tell()
+            scopes.notify()
         elif command == "info":
             from nbdispatch.report.machine import info_text
 
@@ -137,7 +138,7 @@ class DispatchMagics(Magics):
             display(stats())
         elif command == "reset":
             reset_stats()
-            activity.tell()
+            scopes.notify()
         else:
             from nbdispatch.notebook.panel import shared_panel
 
@@ -191,7 +192,7 @@ class DispatchMagics(Magics):
         )
         if self.cells.leaves_code_out:
             print("This cell was not dispatched: `%dispatch on` starts with the next one.")
-        activity.tell()
+        scopes.notify()
 
     def _run(self, line: str, cell: str) -> Any:
         """For `run_cell_magic`. A cell that starts with the header never gets here, unless it is wrong."""

@@ -3,14 +3,14 @@
 import time
 from typing import TYPE_CHECKING, Any
 
-from IPython.display import display
+from IPython.display import DisplayHandle, display
 
 from nbdispatch.api.options import Options
 from nbdispatch.backends import dask
 from nbdispatch.backends.dask import events
 from nbdispatch.notebook import options, snippets
 from nbdispatch.notebook.activity import activity
-from nbdispatch.notebook.progress import ProgressLine
+from nbdispatch.notebook.progress import show_progress
 from nbdispatch.report.summary import Summary, first_notices, is_alarming
 from nbdispatch.report.units import shortened
 from nbdispatch.runtime import scopes
@@ -29,7 +29,7 @@ class CellRun:
         self.shell, self.chosen, self.depth, self.has_header = shell, chosen, depth, has_header
         self.source = snippets.lines_of(cell)
         self.is_compiled = False
-        self.progress = ProgressLine(can_update=hasattr(shell, "kernel"))
+        self.progress_line: DisplayHandle | None = None
         events.progress_observers.append(self._show_progress)
         activity.cell_starts(self.settings.policy)
         self.leave = scopes.enter_cell(chosen.overrides)
@@ -49,7 +49,7 @@ class CellRun:
     def _show_progress(self, progress: events.Progress) -> None:
         activity.progress = progress
         if not self.chosen.quiet:
-            self.progress.show(progress)
+            self.progress_line = show_progress(progress, self.progress_line)
 
     def _title(self) -> str:
         code = (text.strip() for text in self.source if text.strip()[:1] not in ("", "#", "%"))

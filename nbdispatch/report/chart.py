@@ -21,19 +21,6 @@ from nbdispatch.report.colours import chip, in_order, look_of, symbol
 from nbdispatch.report.units import duration
 from nbdispatch.runtime.stats.ledgers import Row, Span
 
-STYLE = """
-.nbd .chart{display:grid;grid-template-columns:6.6em minmax(0,1fr) 8em;gap:0 8px;
- line-height:20px;font-size:12px}
-.nbd .chart div div{height:20px;white-space:nowrap;overflow:hidden;text-overflow:ellipsis}
-.nbd .chart .names{text-align:right}
-.nbd .chart svg{display:block;width:100%;height:100%}
-.nbd .chart .marks{position:relative;border-left:1px solid #8888}
-.nbd .chart .marks svg{position:absolute}
-.nbd .chart .axis{grid-column:2;display:flex;justify-content:space-between;border-top:1px solid #8888}
-@container (max-width:420px){.nbd .chart{grid-template-columns:6.6em minmax(0,1fr) 7em;gap:0 4px;
- font-size:11px}}
-.nbd .heading{display:flex;flex-wrap:wrap;gap:0 1em;margin:8px 0 4px}
-"""
 _Mark = tuple[str, float, float, float, float]
 """A lane, then left and right from 0 to 1, and top and bottom in rows."""
 _THINNEST = 0.004

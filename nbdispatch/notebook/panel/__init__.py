@@ -2,7 +2,6 @@
 
 import ipywidgets
 
-from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.panel.clock import clock
 from nbdispatch.notebook.panel.live import LivePage
 from nbdispatch.notebook.panel.parts import close_all
@@ -33,7 +32,6 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         self._tabs.observe(self._frame, "selected_index")
         self._is_open = True
         scopes.observers.append(self._refresh)
-        activity.listeners.append(self._refresh)
         clock.join(self._frame)
 
     def _frame(self, *_: object) -> None:
@@ -50,7 +48,6 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
             self._is_open = False
             clock.leave(self._frame)
             scopes.observers.remove(self._refresh)
-            activity.listeners.remove(self._refresh)
             close_all(self)
 
     def _repr_mimebundle_(self, **options: object) -> dict[str, object]:

@@ -18,7 +18,6 @@ class LivePage(Page):
     title = "Live"
 
     def __init__(self) -> None:
-        super().__init__()
         self._measure, self._scope = choice(list(MEASURES)), choice(_SCOPES, value=False)
         self._chart = ipywidgets.HTML().add_class("live-chart")
         self._link = ipywidgets.HTML()
@@ -29,20 +28,17 @@ class LivePage(Page):
             self._link,
         )
         self.widget = ipywidgets.VBox([row(self._measure, self._scope), self._chart, self._actions])
-        for widget in (self._measure, self._scope):
-            widget.observe(self.refresh, "value")
+        super().__init__(self._measure, self._scope)
 
     def state(self) -> Any:
-        return *ledgers.snapshot(latest_cell=self._scope.value), self._measure.value, self._scope.value
+        return ledgers.snapshot(latest_cell=self._scope.value)
 
     def draw(self, state: Any) -> None:
-        rows, spans, measure, is_one_cell = state
+        rows, spans = state
         if rows:
-            self._chart.value = chart.bar_chart(rows, measure) + chart.timeline(spans)
+            self._chart.value = chart.bar_chart(rows, self._measure.value) + chart.timeline(spans)
         else:
-            self._chart.value = hint(
-                _NOTHING_IN_CELL if is_one_cell and ledgers.total_rows() else tables.EMPTY
-            )
+            self._chart.value = hint(_NOTHING_IN_CELL if ledgers.total_rows() else tables.EMPTY)
         self._link.value = ""
         show(self._actions, rows)
 

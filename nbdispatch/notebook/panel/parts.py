@@ -2,14 +2,13 @@
 
 import base64
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from html import escape
 from typing import Any
 
 import ipywidgets
 
-from nbdispatch.notebook.activity import Change, activity
+from nbdispatch.notebook.activity import activity
 
 
 def row(*children: Any) -> Any:
@@ -71,6 +70,12 @@ def close_all(widget: Any) -> None:
     ipywidgets.Widget.close(widget)
 
 
+def refill(box: Any, children: list[Any]) -> None:
+    old, box.children = box.children, children
+    for widget in old:
+        close_all(widget)
+
+
 class Control:
     """Keeps a widget in step with a setting that other panels, magics and code may change too."""
 
@@ -86,21 +91,18 @@ class Control:
         if not getattr(self._local, "is_refreshing", False):
             value = change["new"]
             text = ("off", "on")[value] if isinstance(value, bool) else value or "default"
-            activity.change(self.name, Change(f"{self.name}: {text}", lambda: self.write(value)))
+            activity.change(self.name, f"{self.name}: {text}", lambda: self.write(value))
 
-    @contextmanager
-    def quietly(self) -> Iterator[None]:
-        """What this thread does to the widget meanwhile is no click."""
+    def refresh(self, **traits: object) -> None:
+        """`traits` go to the widget first. What this thread does to it meanwhile is no click."""
+        if self.name not in activity.waiting:
+            traits["value"] = self.read()
         self._local.is_refreshing = True
         try:
-            yield
+            for trait, value in traits.items():
+                self.widget.set_trait(trait, value)
         finally:
             self._local.is_refreshing = False
-
-    def refresh(self) -> None:
-        if self.name not in activity.waiting:
-            with self.quietly():
-                self.widget.value = self.read()
 
 
 class Page:
@@ -109,10 +111,13 @@ class Page:
     title: str
     widget: Any
 
-    def __init__(self) -> None:
-        self._lock = threading.RLock()
+    def __init__(self, *inputs: Any) -> None:
+        """It is redrawn when its `state` changes, or the value of one of the widgets in `inputs`."""
+        self._inputs, self._lock = inputs, threading.RLock()
         self._shown: object = None
         self._is_drawing = False
+        for widget in inputs:
+            widget.observe(self.refresh, "value")
 
     def state(self) -> Any:
         raise NotImplementedError
@@ -122,10 +127,11 @@ class Page:
 
     def refresh(self, *_: object) -> None:
         with self._lock:
-            if not self._is_drawing and (state := self.state()) != self._shown:
+            state, values = self.state(), [widget.value for widget in self._inputs]
+            if not self._is_drawing and (state, values) != self._shown:
                 self._is_drawing = True  # drawing may change a widget that is observed
                 try:
-                    self._shown = state
+                    self._shown = state, values
                     self.draw(state)
                 finally:
                     self._is_drawing = False

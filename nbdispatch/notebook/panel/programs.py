@@ -72,7 +72,6 @@ class ProgramsPage(Page):
     title = "Programs"
 
     def __init__(self) -> None:
-        super().__init__()
         self._records = Control(
             "recording",
             switch("Record cells", "Keep the program of each dispatched cell. Cells run slower meanwhile"),
@@ -96,12 +95,10 @@ class ProgramsPage(Page):
         self._listed: dict[str, Program] = {}
         self._program: Program | None = None
         self._blocks: list[Block] = []
-        for widget in (self._programs, self._view, self._kernel, self._library):
-            widget.observe(self.refresh, "value")
+        super().__init__(self._programs, self._view, self._kernel, self._library)
 
     def state(self) -> Any:
-        widgets = self._programs, self._view, self._kernel, self._library
-        return activity.programs, activity.records, *(widget.value for widget in widgets)
+        return activity.programs, activity.records
 
     def draw(self, state: Any) -> None:
         self._records.refresh()

@@ -15,10 +15,11 @@ from nbdispatch.backends import catalogue
 from nbdispatch.notebook.panel.parts import (
     Control,
     Page,
-    close_all,
     code,
     dropdown,
+    refill,
     row,
+    show,
     text_box,
     with_tooltip,
 )
@@ -34,19 +35,15 @@ from nbdispatch.runtime.stats import ledgers
 _UNPINNED = "no backend"
 
 
-def _where(test: Callable[[OpInfo], bool]) -> Callable[[], set[str]]:
-    return lambda: {name for name in registry if test(registry[name])}
-
-
-def _on(backend: str) -> Callable[[], set[str]]:
-    return _where(lambda op: backend in op.backends)
+def _on(backend: str) -> set[str]:
+    return {name for name, op in registry.items() if backend in op.backends}
 
 
 _FILTERS: dict[str, Callable[[], set[str]]] = {
     "all ops": lambda: set(registry),
     "used so far": lambda: {row.op for row in ledgers.total_rows() if row.op in registry},
-    **{f"on {backend}": _on(backend) for backend in catalogue.ACCELERATORS},
-    "with a gradient": _where(lambda op: op.differentiable),
+    **{f"on {backend}": partial(_on, backend) for backend in catalogue.ACCELERATORS},
+    "with a gradient": lambda: {name for name, op in registry.items() if op.differentiable},
     "pinned": lambda: set(pins.by_name()),
 }
 
@@ -93,14 +90,13 @@ class RegistryPage(Page):
     title = "Registry"
 
     def __init__(self) -> None:
-        super().__init__()
         self._search = text_box("Search ops", "14em")
         self._filter = dropdown("Show", options=list(_FILTERS))
         self._list = with_tooltip(ipywidgets.Select(rows=9, layout={"width": "auto"}), "Ops")
         self._count, self._details, self._remark = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
         self._pin_row = row()
         self._pin: Control | None = None
-        self._listed: object = None
+        self._listed: tuple[Any, ...] = (None,)
         columns = [
             ipywidgets.VBox([self._list, self._count]),
             ipywidgets.VBox([self._pin_row, self._remark, self._details]),
@@ -108,23 +104,21 @@ class RegistryPage(Page):
         self.widget = ipywidgets.VBox(
             [row(self._search, self._filter), ipywidgets.HBox(columns).add_class("columns")]
         )
-        for widget in (self._search, self._filter, self._list):
-            widget.observe(self.refresh, "value")
+        super().__init__(self._search, self._filter, self._list)
 
     def state(self) -> Any:
-        wanted = self._search.value.strip().lower()[:200], self._filter.value
-        used = _FILTERS["used so far"]() if self._filter.value == "used so far" else None
-        return (*wanted, pins.by_name(), len(registry), used), self._list.value
+        search, kind = self._search.value.strip().lower()[:200], self._filter.value
+        used = _FILTERS[kind]() if kind == "used so far" else None
+        return search, kind, pins.by_name(), len(registry), used
 
     def draw(self, state: Any) -> None:
-        search, kind, pinned, *_ = state[0]
-        if state[0] != self._listed:
-            is_new_search = not isinstance(self._listed, tuple) or self._listed[0] != search
-            self._listed = state[0]
-            self._fill(search, kind, pinned, keep=None if is_new_search else state[1])
+        search, kind, pinned, *_ = state
+        if state != self._listed:
+            self._fill(search, kind, pinned, keep=self._list.value if search == self._listed[0] else None)
+            self._listed = state
         name = self._list.value
         self._details.value = _details(registry[name]) if name else ""
-        self._remark.value = _pin_remark(registry[name], pins.by_name().get(name)) if name else ""
+        self._remark.value = _pin_remark(registry[name], pinned.get(name)) if name else ""
         self._offer_pin(name)
 
     def _fill(self, search: str, kind: str, pinned: dict[str, str], keep: str | None) -> None:
@@ -139,15 +133,12 @@ class RegistryPage(Page):
 
     def _offer_pin(self, name: str | None) -> None:
         title = f"pin of {name}"
-        if self._pin and self._pin.name != title:
-            self._pin_row.children = []
-            close_all(self._pin.widget)
-            self._pin = None
-        if name and not self._pin:
+        if self._pin and self._pin.name == title:
+            self._pin.refresh()
+        elif name:
             widget = dropdown("Pin to", options=[_UNPINNED, *catalogue.names()])
             self._pin = Control(
                 title, widget, lambda: pins.by_name().get(name, _UNPINNED), partial(_pin, name)
             )
-            self._pin_row.children = [widget]
-        if self._pin:
-            self._pin.refresh()
+            refill(self._pin_row, [widget])
+        show(self._pin_row, name)

@@ -6,8 +6,8 @@ from typing import Any
 
 import ipywidgets
 
-from nbdispatch.notebook.activity import Change, activity
-from nbdispatch.notebook.panel.parts import Page, button, close_all
+from nbdispatch.notebook.activity import activity
+from nbdispatch.notebook.panel.parts import Page, button, refill
 from nbdispatch.reasons import Reason
 from nbdispatch.report.colours import chip
 from nbdispatch.report.rows import fallbacks, ops_of, total
@@ -39,7 +39,7 @@ def _fallbacks(groups: dict[tuple[str, Reason], list[ledgers.Row]]) -> str:
 
 
 def _remove(rule: LearnedRule) -> None:
-    activity.change(repr(rule), Change(f"the rule for {rule.op} goes", partial(rules.remove, rule)))
+    activity.change(repr(rule), f"the rule for {rule.op} goes", partial(rules.remove, rule))
 
 
 def _removable(rule: LearnedRule) -> Any:
@@ -70,6 +70,4 @@ class RulesPage(Page):
         many = f"The latest {_MOST_SHOWN} of {len(learned):,}. nd.rules lists them all."
         remark = hint(many) * (len(learned) > _MOST_SHOWN) if learned else hint(_NO_RULE)
         self._heading.value = f'<div class="heading"><b>Learned rules</b></div>{remark}'
-        old, self._list.children = self._list.children, list(map(_removable, learned[-_MOST_SHOWN:]))
-        for widget in old:
-            close_all(widget)
+        refill(self._list, list(map(_removable, learned[-_MOST_SHOWN:])))

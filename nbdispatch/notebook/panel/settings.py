@@ -23,10 +23,16 @@ from nbdispatch.runtime.policy.names import NAMES, PURPOSES
 
 _SIZES = {0, 1_000, 10_000, 100_000, 1_000_000}
 _OWN_SIZE = "default"
+_ABOUT_SIZE = "Sites with fewer elements stay on NumPy"
 
 
 def _policy() -> str:
     return scopes.current().policy
+
+
+def _button() -> str | None:
+    name = _policy().partition(":")[0]
+    return name if name in NAMES else None
 
 
 def _every_cell() -> bool:
@@ -38,6 +44,10 @@ def _set_every_cell(is_on: bool) -> None:
     if shell := get_ipython():
         shell.extension_manager.load_extension("nbdispatch")
         shell.run_line_magic("dispatch", "on" if is_on else "off")
+
+
+def _sizes() -> tuple[str, ...]:
+    return _OWN_SIZE, *(f"{size:,}" for size in sorted(_SIZES | {scopes.current().min_size or 0}))
 
 
 def _size() -> str:
@@ -77,7 +87,7 @@ def _machine() -> str:
 def _status() -> str:
     running, waiting = list(activity.running), list(activity.waiting.values())
     if running and waiting:
-        return f"When this cell ends: {'; '.join(change.description for change in waiting)}."
+        return f"When this cell ends: {'; '.join(description for description, _ in waiting)}."
     if running:
         return f"Running under {running[0]}. Changes wait until the cell ends."
     return f"{'Every cell runs' if _every_cell() else 'The next %%dispatch cell runs'} under {_policy()}."
@@ -86,13 +96,11 @@ def _status() -> str:
 class SettingsBar:
     def __init__(self) -> None:
         self._policy = choice(NAMES).add_class("policies")
-        self._size = with_tooltip(dropdown("Minimum size"), "Sites with fewer elements stay on NumPy")
+        size = with_tooltip(dropdown("Minimum size", options=_sizes()), _ABOUT_SIZE)
+        self._size = Control("minimum size", size, _size, _set_size)
         self._machine, self._status = ipywidgets.HTML(), ipywidgets.HTML()
-        self._offer_sizes()
         self._controls = [
-            Control(
-                "policy", self._policy, self._button, lambda name: scopes.change_current({"policy": name})
-            ),
+            Control("policy", self._policy, _button, lambda name: scopes.change_current({"policy": name})),
             Control(
                 "every cell",
                 switch("Every cell", "Dispatch cells that have no %%dispatch header too"),
@@ -105,27 +113,14 @@ class SettingsBar:
                 lambda: scopes.current().fuse,
                 lambda is_on: scopes.change_current({"fuse": is_on}),
             ),
-            Control("minimum size", self._size, _size, _set_size),
         ]
-        self.widget = ipywidgets.VBox(
-            [row(*(control.widget for control in self._controls)), self._machine, self._status]
-        )
-
-    @staticmethod
-    def _button() -> str | None:
-        name = _policy().partition(":")[0]
-        return name if name in NAMES else None
-
-    def _offer_sizes(self) -> None:
-        sizes = sorted(_SIZES | {scopes.current().min_size or 0})
-        self._size.options = (_OWN_SIZE, *(f"{size:,}" for size in sizes))
+        widgets = (control.widget for control in (*self._controls, self._size))
+        self.widget = ipywidgets.VBox([row(*widgets), self._machine, self._status])
 
     def refresh(self) -> None:
-        with self._controls[-1].quietly():
-            self._offer_sizes()
+        self._size.refresh(options=_sizes())
         for control in self._controls:
             control.refresh()
-        self.show_status()
         if not activity.running:  # the device is the cell's
             self._show_machine()
 

@@ -1,8 +1,19 @@
 """The panel's style sheet. It takes its colours from the notebook's theme."""
 
-from nbdispatch.report import chart, style
+from nbdispatch.report import style
 
 _RULES = """
+.nbd .chart{display:grid;grid-template-columns:6.6em minmax(0,1fr) 8em;gap:0 8px;
+ line-height:20px;font-size:12px}
+.nbd .chart div div{height:20px;white-space:nowrap;overflow:hidden;text-overflow:ellipsis}
+.nbd .chart .names{text-align:right}
+.nbd .chart svg{display:block;width:100%;height:100%}
+.nbd .chart .marks{position:relative;border-left:1px solid #8888}
+.nbd .chart .marks svg{position:absolute}
+.nbd .chart .axis{grid-column:2;display:flex;justify-content:space-between;border-top:1px solid #8888}
+@container (max-width:420px){.nbd .chart{grid-template-columns:6.6em minmax(0,1fr) 7em;gap:0 4px;
+ font-size:11px}}
+.nbd .heading{display:flex;flex-wrap:wrap;gap:0 1em;margin:8px 0 4px}
 .nbdispatch-panel{max-width:820px;container-type:inline-size;width:100%;box-sizing:border-box;
  color:var(--jp-ui-font-color1)}
 .nbdispatch-panel .sheet{display:none}
@@ -47,4 +58,4 @@ _RULES = """
 .nbdispatch-panel .widget-dropdown select{width:auto;flex:0 1 auto;min-width:0;padding-right:24px}
 .nbdispatch-panel .tall{max-height:560px;margin-top:6px;overflow:auto}
 """
-SHEET = f"{style.STYLE}<style>{chart.STYLE}{_RULES}</style>"
+SHEET = f"{style.STYLE}<style>{_RULES}</style>"
