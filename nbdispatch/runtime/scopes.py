@@ -32,7 +32,7 @@ scope: ContextVar["Dispatcher | _Idle | None"] = ContextVar("nbdispatch scope", 
 recording: ContextVar[Any] = ContextVar("nbdispatch recording", default=None)
 """The recorder of this thread or task."""
 observers: list[Callable[[], None]] = []
-"""Called after the current settings or a pin have changed."""
+"""Called after the current settings, a pin or anything else that a panel shows has changed."""
 
 _lock = threading.RLock()
 _current = Settings()
