@@ -14,49 +14,31 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from nbdispatch._version import __version__ as __version__
-    from nbdispatch.api.decorator import dispatch
-    from nbdispatch.api.gradients import check_grad, grad, value_and_grad
-    from nbdispatch.api.programs import Program, record, trace
-    from nbdispatch.api.registry import registry
-    from nbdispatch.api.settings import get_policy, pin, policy, set_policy
-    from nbdispatch.api.stats import reset_stats, stats
-    from nbdispatch.backends.plugins import Backend
-    from nbdispatch.notebook.panel import panel
-    from nbdispatch.numpy._array import Array
-    from nbdispatch.numpy._composite import op
-    from nbdispatch.numpy._module import Module
-    from nbdispatch.ops.attrs import Attrs, make_attrs
-    from nbdispatch.runtime.errors import FallbackError
-    from nbdispatch.runtime.policy.learned_fallbacks import rules
-    from nbdispatch.runtime.policy.policies import Policy, Rule
-
-__all__ = [
-    "Array",
-    "Attrs",
-    "Backend",
-    "FallbackError",
-    "Module",
-    "Policy",
-    "Program",
-    "Rule",
-    "check_grad",
-    "dispatch",
-    "get_policy",
-    "grad",
-    "make_attrs",
-    "op",
-    "panel",
-    "pin",
-    "policy",
-    "record",
-    "registry",
-    "reset_stats",
-    "rules",
-    "set_policy",
-    "stats",
-    "trace",
-    "value_and_grad",
-]
+    from nbdispatch.api.decorator import dispatch as dispatch
+    from nbdispatch.api.gradients import check_grad as check_grad
+    from nbdispatch.api.gradients import grad as grad
+    from nbdispatch.api.gradients import value_and_grad as value_and_grad
+    from nbdispatch.api.programs import Program as Program
+    from nbdispatch.api.programs import record as record
+    from nbdispatch.api.programs import trace as trace
+    from nbdispatch.api.registry import registry as registry
+    from nbdispatch.api.settings import get_policy as get_policy
+    from nbdispatch.api.settings import pin as pin
+    from nbdispatch.api.settings import policy as policy
+    from nbdispatch.api.settings import set_policy as set_policy
+    from nbdispatch.api.stats import reset_stats as reset_stats
+    from nbdispatch.api.stats import stats as stats
+    from nbdispatch.backends.plugins import Backend as Backend
+    from nbdispatch.notebook.panel import panel as panel
+    from nbdispatch.numpy._array import Array as Array
+    from nbdispatch.numpy._composite import op as op
+    from nbdispatch.numpy._module import Module as Module
+    from nbdispatch.ops.attrs import Attrs as Attrs
+    from nbdispatch.ops.attrs import make_attrs as make_attrs
+    from nbdispatch.runtime.errors import FallbackError as FallbackError
+    from nbdispatch.runtime.policy.learned_fallbacks import rules as rules
+    from nbdispatch.runtime.policy.policies import Policy as Policy
+    from nbdispatch.runtime.policy.policies import Rule as Rule
 
 _NAMES = {
     "_version": ["__version__"],
@@ -78,13 +60,15 @@ _NAMES = {
 }
 """Each module is imported when one of its names is first used."""
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
+if not TYPE_CHECKING:  # a type checker goes by the imports above
+    __all__ = sorted(_HOMES.keys() - {"__version__"})
 
 
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         from nbdispatch.ops.guesses import did_you_mean
 
-        raise AttributeError(f"module 'nbdispatch' has no attribute {name!r}{did_you_mean(name, __all__)}")
+        raise AttributeError(f"module 'nbdispatch' has no attribute {name!r}{did_you_mean(name, _HOMES)}")
     return globals().setdefault(name, getattr(_import_module(f"nbdispatch.{_HOMES[name]}"), name))
 
 

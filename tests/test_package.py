@@ -1,5 +1,6 @@
 """The package as a whole: its C extensions, its layers and its tour."""
 
+import ast
 import os
 import re
 import shutil
@@ -48,6 +49,13 @@ def test_heavy_libraries_wait_for_their_first_use():
 def test_every_public_name_is_documented():
     reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     assert [name for name in nd.__all__ if getattr(nd, name) is None or f"nd.{name}" not in reference] == []
+
+
+def test_a_type_checker_sees_the_public_names():
+    tree = ast.parse(Path(nd.__file__).read_text(encoding="utf-8"))
+    imports = next(node for node in tree.body if isinstance(node, ast.If)).body
+    typed = {name.asname: node.module for node in imports for name in node.names if name.asname == name.name}
+    assert typed == {name: f"nbdispatch.{module}" for name, module in nd._HOMES.items()}
 
 
 def test_the_tour_shows_the_speed_up_and_the_backends():
