@@ -75,11 +75,11 @@ class HeaderTransformer:
 def take_markers(statements: list[ast.stmt]) -> str | None:
     """Remove the leading markers, and give their options."""
     lines = []
-    while (
-        statements and isinstance(first := statements[0], ast.Expr) and isinstance(first.value, ast.Constant)
-    ):
-        if first.value.kind != "u" or not (text := str(first.value.value)).startswith(_MARKER):
-            break
-        lines.append(text.removeprefix(_MARKER))
-        del statements[0]
+    for statement in statements:
+        match statement:
+            case ast.Expr(ast.Constant(str(text), kind="u")) if text.startswith(_MARKER):
+                lines.append(text.removeprefix(_MARKER))
+            case _:
+                break
+    del statements[: len(lines)]
     return " ".join(lines) if lines else None
