@@ -22,14 +22,18 @@ def _library_folders() -> tuple[str, ...]:
     return tuple(os.path.realpath(folder) + os.sep for folder in folders)
 
 
+def _is_installed(path: str) -> bool:
+    folders = path.split(os.sep)
+    return "site-packages" in folders or "dist-packages" in folders or path.startswith(_library_folders())
+
+
 @lru_cache(maxsize=1024)
 def is_users_file(file: str, in_main: bool) -> bool:
     """`in_main` says whether the code's globals are those of `__main__`."""
     if file.startswith("<"):
         return in_main or file.startswith(("<ipython-input", *TIMED))
-    path = os.path.realpath(file)
-    is_installed = {"site-packages", "dist-packages"} & set(path.split(os.sep))
-    return not is_installed and not path.startswith(_library_folders())
+    # An installer may link a package's files to its cache, and a user may link to an installed one.
+    return not any(map(_is_installed, (os.path.abspath(file), os.path.realpath(file))))
 
 
 def is_users(function: FunctionType) -> bool:
