@@ -58,23 +58,27 @@ class Offload:
         if rule := rules._find(self.rule_key):
             raise Refusal(reasons.LEARNED(rule.reason))
         table = residency.of_thread()
-        table.use(self.device, self.place)
+        run = partial(self._run, table, launch, arguments, arrays, written, shares)
 
         def attempt() -> Any:
             try:
-                return self._run(table, launch, arguments, arrays, written, shares)
+                return run()
             except MemoryError:
                 table.evict(self.place, reasons.NO_ROOM, keep=arrays)
-            return self._run(table, launch, arguments, arrays, written, shares)
+            return run()
 
-        if not (onlooker := table.onlooker):
-            return self._guarded(attempt)
+        table.operands.append(arrays)
         try:
-            if written:  # a store goes home whole, over whatever else was written there meanwhile
-                raise Refusal(onlooker)
+            table.use(self.device, self.place)
+            if (
+                table.onlooker and written
+            ):  # a store goes home whole, over whatever else was written meanwhile
+                raise Refusal(table.onlooker)
             return self._guarded(attempt)
         finally:
-            table.barrier(self.place)
+            table.operands.pop()
+            if table.onlooker:
+                table.barrier(self.place)
 
     def _guarded(self, action: Callable[[], Any]) -> Any:
         try:

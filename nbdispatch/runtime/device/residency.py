@@ -14,6 +14,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any
 
@@ -73,6 +74,8 @@ class Residency:
         self.starts: list[int] = []
         self.timers: deque[tuple[Callable[[], float], counters.Shares]] = deque()
         self.lost: list[Reason] = []
+        self.operands: list[Sequence[Array]] = []
+        """Of the ops under way. A barrier can come even then, as when a generator is collected."""
         self.is_active = False
         self.onlooker: Reason | None = None
         """While it is active: why nothing may stay on the device after its op."""
@@ -85,7 +88,7 @@ class Residency:
     def use(self, device: Device, place: Place) -> None:
         self._insist_on_loss()
         if device is not getattr(self, "device", None):
-            self.barrier(place)
+            self.evict(place, reasons.UNSEEN_CODE)
             self.device = device
         if not self.is_active:
             self.onlooker = onlookers.find()
@@ -187,7 +190,7 @@ class Residency:
         self.written(self._add(array, result), place)
         return array
 
-    def bring_home(self, arrays: Iterable[Array], place: Place, why: Reason) -> None:
+    def bring_home(self, arrays: Iterable[Array], place: Place | None, why: Reason) -> None:
         for entry in filter(None, map(self.find, arrays)):
             self._refresh(entry, place, why)
 
@@ -256,12 +259,15 @@ class Residency:
 
     def barrier(self, place: Place | None) -> None:
         why = reasons.ONLOOKER("{}", self.onlooker) if self.onlooker else reasons.UNSEEN_CODE
-        self.evict(place, why if place else reasons.CELL_ENDS)
+        why, operands = why if place else reasons.CELL_ENDS, list(chain(*self.operands))
+        self.bring_home(operands, place, why)
+        self.evict(place, why, keep=operands)
         while self.timers:
             self._count_oldest()
         self._insist_on_loss()
-        self.is_active = False
-        hooks.set_residency(None)
+        if not self.operands:
+            self.is_active = False
+            hooks.set_residency(None)
 
     def _before_reading(self, place: Place, arrays: harmless.Arrays | None) -> None:
         if arrays is None:

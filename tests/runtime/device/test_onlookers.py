@@ -5,6 +5,7 @@ import gc
 import pytest
 
 from nbdispatch import reasons
+from nbdispatch.backends.simulated import SimulatedDevice
 from tests.notebooks import calls, rows
 from tests.oracle import SIMULATED, assert_same
 
@@ -98,3 +99,20 @@ def test_it_sees_current_data_and_keeps_what_it_wrote(name):
 def test_data_stays_on_the_device_where_nothing_can_look(before):
     assert_same(f"{OPENING}{before}\nfor _ in range(5):\n    a *= 2", **SIMULATED)
     assert calls(op="multiply", backend="simulated") == 5 and calls(op="to_host") == 1
+
+
+def test_a_generator_that_is_collected_during_an_op_loses_nothing(monkeypatch):
+    """Its closing is a barrier, and the collector can run wherever Python does."""
+    start = SimulatedDevice.start_timer
+    monkeypatch.setattr(SimulatedDevice, "start_timer", lambda device: (gc.collect(), start(device))[1])
+    source = (
+        "def turns():\n    yield 1\n    yield 2\n"
+        "def abandon():\n    cycle = [turns()]\n    cycle.append(cycle)\n    next(cycle[0])\n"
+        "x = np.arange(9.0)\nabandon()\nx += 1\nabandon()\ny = x * 2\nz = y.tolist()"
+    )
+    gc.disable()
+    try:
+        assert_same(source, **SIMULATED)
+    finally:
+        gc.enable()
+    assert calls(op="add", backend="simulated") == calls(op="multiply", backend="simulated") == 1
