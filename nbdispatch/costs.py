@@ -11,7 +11,9 @@ AUTO_MIN_SIZE = 8
 GPU_MIN_SIZE = 32_768
 DASK_MIN_SIZE = 1 << 20
 DECOMPOSITION_SIZE = 100_000
-"""Most decompositions gain by threads alone."""
+"""For indexing with a mask or a vector, which does much for each element."""
+LIGHT_DECOMPOSITION_SIZE = 500_000
+"""Under `auto`, for the others. They gain by threads alone, and planning a call takes about 20 µs."""
 
 # Planning a kernel
 CALL_SECONDS = 0.6e-6

@@ -15,6 +15,9 @@ class ReasonKind(Enum):
     VERDICT = auto()  # of `--verify`
     ALARM = auto()  # shown even under `--quiet`
 
+    def __call__(self, text: str, advice: str = "", numpy_only: bool = False) -> "Reason":
+        return Reason(self, text, advice, numpy_only)
+
 
 @dataclass(eq=False)
 class Reason:
@@ -63,186 +66,162 @@ _filled: WeakValueDictionary[tuple[str, str], Reason] = WeakValueDictionary()
 CHOICE, FALLBACK, COPY, NOTE, LINE_NOTE, VERDICT, ALARM = ReasonKind
 
 # What a policy or the user chose
-RULE = Reason(CHOICE, "{}", numpy_only=True)
-NO_RULE = Reason(CHOICE, "no rule of the policy applies", numpy_only=True)
-PINNED = Reason(CHOICE, "the op is pinned", numpy_only=True)
-ASKED_FOR = Reason(CHOICE, "the call asks for this backend", numpy_only=True)
-IMPLEMENTED = Reason(CHOICE, "the op has an implementation for this backend")
-OWN_ARRAY = Reason(CHOICE, "an operand is its array")
+RULE = CHOICE("{}", numpy_only=True)
+NO_RULE = CHOICE("no rule of the policy applies", numpy_only=True)
+PINNED = CHOICE("the op is pinned", numpy_only=True)
+ASKED_FOR = CHOICE("the call asks for this backend", numpy_only=True)
+IMPLEMENTED = CHOICE("the op has an implementation for this backend")
+OWN_ARRAY = CHOICE("an operand is its array")
 
 # Work for which NumPy is the right place
-SMALL = Reason(
-    CHOICE,
+SMALL = CHOICE(
     "the arrays are under the minimum size",
     "Stack the small arrays into a large one, and compute on that once.",
 )
-NOT_WORTH_PLANNING = Reason(
-    CHOICE, "too little work to pay for planning a kernel", SMALL.advice, numpy_only=True
+NOT_WORTH_PLANNING = CHOICE("too little work to pay for planning a kernel", SMALL.advice, numpy_only=True)
+ELEMENTS = CHOICE(
+    "one element at a time", "Write it on whole arrays or slices, such as u[1:] - u[:-1].", numpy_only=True
 )
-ELEMENTS = Reason(
-    CHOICE,
-    "one element at a time",
-    "Write it on whole arrays or slices, such as u[1:] - u[:-1].",
-    numpy_only=True,
-)
-PLAIN_COPY = Reason(CHOICE, "a plain copy or fill")
-CREATES = Reason(CHOICE, "NumPy creates the array")
-DRAWS = Reason(CHOICE, "NumPy draws random numbers, so that seeds keep their streams", numpy_only=True)
-EXPORTS = Reason(CHOICE, "the data leaves the array", numpy_only=True)
-TWO_MAPS = Reason(CHOICE, "the target and an operand may be two maps of one file", numpy_only=True)
-NUMPY_RAISES = Reason(CHOICE, "NumPy rejects these operands", numpy_only=True)
-BAD_DTYPES = Reason(CHOICE, "NumPy rejects these dtypes", numpy_only=True)
+PLAIN_COPY = CHOICE("a plain copy or fill")
+CREATES = CHOICE("NumPy creates the array")
+DRAWS = CHOICE("NumPy draws random numbers, so that seeds keep their streams", numpy_only=True)
+EXPORTS = CHOICE("the data leaves the array", numpy_only=True)
+TWO_MAPS = CHOICE("the target and an operand may be two maps of one file", numpy_only=True)
+NUMPY_RAISES = CHOICE("NumPy rejects these operands", numpy_only=True)
+BAD_DTYPES = CHOICE("NumPy rejects these dtypes", numpy_only=True)
 
 # Why an op is no part of a kernel
-NO_KERNEL = Reason(FALLBACK, "the fused engine has no loop for this op")
-ARGUMENTS = Reason(
-    FALLBACK,
-    "the op is called with arguments that kernels do not take",
-    "Do without dtype=, where= and initial=.",
+NO_KERNEL = FALLBACK("the fused engine has no loop for this op")
+ARGUMENTS = FALLBACK(
+    "the op is called with arguments that kernels do not take", "Do without dtype=, where= and initial=."
 )
-NOT_PLAIN = Reason(
-    FALLBACK, "an operand is not a plain numeric array", "Convert it first, with np.asarray or .to_numpy()."
+NOT_PLAIN = FALLBACK(
+    "an operand is not a plain numeric array", "Convert it first, with np.asarray or .to_numpy()."
 )
-UNUSUAL_MEMORY = Reason(
-    FALLBACK, "an array is unaligned, byte-swapped, has metadata or has over 16 axes", numpy_only=True
+UNUSUAL_MEMORY = FALLBACK(
+    "an array is unaligned, byte-swapped, has metadata or has over 16 axes", numpy_only=True
 )
-UNUSUAL_DTYPE = Reason(
-    FALLBACK, "only bool, integer, float and complex data up to double precision are handed over"
+UNUSUAL_DTYPE = FALLBACK("only bool, integer, float and complex data up to double precision are handed over")
+SCALAR_DOES_NOT_FIT = FALLBACK("a scalar is out of range for the op", numpy_only=True)
+SCALAR_FIRST = FALLBACK("the first operand is a scalar")
+REVERSED = FALLBACK(
+    "NumPy's last bits for this op differ on reversed arrays", "Reverse the result, not the operand."
 )
-SCALAR_DOES_NOT_FIT = Reason(FALLBACK, "a scalar is out of range for the op", numpy_only=True)
-SCALAR_FIRST = Reason(FALLBACK, "the first operand is a scalar")
-REVERSED = Reason(
-    FALLBACK,
-    "NumPy's last bits for this op differ on reversed arrays",
-    "Reverse the result, not the operand.",
+BROADCAST_PARAMETER = FALLBACK("NumPy's loop for this op differs when an exponent or a bound is broadcast")
+BOOL_EXPONENT = FALLBACK("the exponent is a NumPy bool")
+POWER_SHORTCUT = FALLBACK("NumPy takes a shortcut for this power")
+INTEGER_EXPONENTS = FALLBACK("an array of integer exponents may hold a negative one, for which NumPy raises")
+COMPLEX_COMPARISON = FALLBACK(
+    "NumPy may mirror this comparison of complex numbers, which shows in its warnings"
 )
-BROADCAST_PARAMETER = Reason(
-    FALLBACK, "NumPy's loop for this op differs when an exponent or a bound is broadcast"
-)
-BOOL_EXPONENT = Reason(FALLBACK, "the exponent is a NumPy bool")
-POWER_SHORTCUT = Reason(FALLBACK, "NumPy takes a shortcut for this power")
-INTEGER_EXPONENTS = Reason(
-    FALLBACK, "an array of integer exponents may hold a negative one, for which NumPy raises"
-)
-COMPLEX_COMPARISON = Reason(
-    FALLBACK, "NumPy may mirror this comparison of complex numbers, which shows in its warnings"
-)
-CAST_WARNS = Reason(FALLBACK, "NumPy warns about this cast", "Take .real first.")
-SPECIAL_WARNS = Reason(FALLBACK, "this SciPy function may warn or raise from inside its loop")
+CAST_WARNS = FALLBACK("NumPy warns about this cast", "Take .real first.")
+SPECIAL_WARNS = FALLBACK("this SciPy function may warn or raise from inside its loop")
 
 # What the user has asked of NumPy
-_QUIETLY = 'Use "warn" or "ignore" around the slow code.'
-WARNINGS_RAISE = Reason(
-    FALLBACK,
+WARNINGS_RAISE = FALLBACK(
     "a warnings filter turns floating-point warnings into errors",
     'Put the slow code under np.errstate(all="ignore"), or drop the filter.',
     numpy_only=True,
 )
-ERRSTATE = Reason(FALLBACK, "np.errstate asks for more than a warning", _QUIETLY, numpy_only=True)
-BUFFER_SIZE = Reason(FALLBACK, "np.setbufsize has changed NumPy's order of additions", numpy_only=True)
-SPECIAL_ERRSTATE = Reason(FALLBACK, "scipy.special.errstate asks for warnings or errors", numpy_only=True)
+ERRSTATE = FALLBACK(
+    "np.errstate asks for more than a warning",
+    'Use "warn" or "ignore" around the slow code.',
+    numpy_only=True,
+)
+BUFFER_SIZE = FALLBACK("np.setbufsize has changed NumPy's order of additions", numpy_only=True)
+SPECIAL_ERRSTATE = FALLBACK("scipy.special.errstate asks for warnings or errors", numpy_only=True)
 
 # Any backend
 _SEE_INFO = "Run %dispatch info to see why."
-MISSING = Reason(FALLBACK, "{} is missing", _SEE_INFO, numpy_only=True)
-OP_NOT_TAKEN = Reason(FALLBACK, "{} does not take {}")
-FORM_NOT_TAKEN = Reason(FALLBACK, "{} does not take the op in this form")
-FAILED = Reason(FALLBACK, "{} failed with {}")
-LEARNED = Reason(FALLBACK, "learned rule: {}", "nd.rules.clear() gives the backend another try.")
-WRONG_RESULT = Reason(FALLBACK, "{} gave another type, shape or dtype than NumPy would")
-FLOAT_ERROR = Reason(FALLBACK, "the {} met a floating-point error, which NumPy reports")
-SHARED_ELEMENTS = Reason(FALLBACK, "elements of the target share memory")
-BAD_CAST = Reason(FALLBACK, "a float does not fit the integer type it is cast to")
-BAD_INDEX = Reason(FALLBACK, "an index is out of range")
-BAD_VALUES = Reason(FALLBACK, "NumPy raises an error for these values")
-NUMPY_WARNS = Reason(FALLBACK, "NumPy warns about this call")
+MISSING = FALLBACK("{} is missing", _SEE_INFO, numpy_only=True)
+OP_NOT_TAKEN = FALLBACK("{} does not take {}")
+FORM_NOT_TAKEN = FALLBACK("{} does not take the op in this form")
+FAILED = FALLBACK("{} failed with {}")
+LEARNED = FALLBACK("learned rule: {}", "nd.rules.clear() gives the backend another try.")
+WRONG_RESULT = FALLBACK("{} gave another type, shape or dtype than NumPy would")
+FLOAT_ERROR = FALLBACK("the {} met a floating-point error, which NumPy reports")
+SHARED_ELEMENTS = FALLBACK("elements of the target share memory")
+BAD_CAST = FALLBACK("a float does not fit the integer type it is cast to")
+BAD_INDEX = FALLBACK("an index is out of range")
+BAD_VALUES = FALLBACK("NumPy raises an error for these values")
+NUMPY_WARNS = FALLBACK("NumPy warns about this call")
 
 # The fused engine
-NOT_PLAINEST = Reason(
-    FALLBACK, "the fused engine takes this op only in its plainest form, on arrays in C order"
-)
-SCATTERED_AXES = Reason(FALLBACK, "the reduced axes are not one stretch of memory")
-HALF_REDUCTION = Reason(FALLBACK, "NumPy reduces float16 in a precision of its own")
-COMPLEX_NANS = Reason(FALLBACK, "the order of complex NaNs is NumPy's to pick")
-GAPS = Reason(FALLBACK, "NumPy's order of reduction over gaps in memory depends on its buffers")
-UNKNOWN_ORDER = Reason(FALLBACK, "this NumPy sums in an order that the engine does not know")
-LOOP_DIFFERS = Reason(FALLBACK, "this NumPy's loop for the op does not behave as the engine expects")
-PRIVATE_LOOP = Reason(FALLBACK, "this NumPy keeps the op's loop private")
-NO_CAST = Reason(FALLBACK, "the fused engine has no loop for this cast")
-TOO_LONG = Reason(FALLBACK, "the expression is too long for one kernel")
-EITHER_ZERO = Reason(FALLBACK, "the result is 0.0 or -0.0 depending on the order of comparisons")
-OVERLAP = Reason(FALLBACK, "the target overlaps an operand, which makes NumPy pick another loop")
+NOT_PLAINEST = FALLBACK("the fused engine takes this op only in its plainest form, on arrays in C order")
+SCATTERED_AXES = FALLBACK("the reduced axes are not one stretch of memory")
+HALF_REDUCTION = FALLBACK("NumPy reduces float16 in a precision of its own")
+COMPLEX_NANS = FALLBACK("the order of complex NaNs is NumPy's to pick")
+GAPS = FALLBACK("NumPy's order of reduction over gaps in memory depends on its buffers")
+UNKNOWN_ORDER = FALLBACK("this NumPy sums in an order that the engine does not know")
+LOOP_DIFFERS = FALLBACK("this NumPy's loop for the op does not behave as the engine expects")
+PRIVATE_LOOP = FALLBACK("this NumPy keeps the op's loop private")
+NO_CAST = FALLBACK("the fused engine has no loop for this cast")
+TOO_LONG = FALLBACK("the expression is too long for one kernel")
+EITHER_ZERO = FALLBACK("the result is 0.0 or -0.0 depending on the order of comparisons")
+OVERLAP = FALLBACK("the target overlaps an operand, which makes NumPy pick another loop")
 
 # Dask
-FITS = Reason(FALLBACK, "Dask does not take this op on arrays that fit in memory")
-USERS_DASK_ARRAY = Reason(FALLBACK, "an operand is a Dask array of your own, so the op runs as written")
-NOT_ON_DASK = Reason(FALLBACK, "the op is not on Dask's list")
+FITS = FALLBACK("Dask does not take this op on arrays that fit in memory")
+USERS_DASK_ARRAY = FALLBACK("an operand is a Dask array of your own, so the op runs as written")
+NOT_ON_DASK = FALLBACK("the op is not on Dask's list")
 
 # Devices
-NO_GPU = Reason(FALLBACK, "there is no usable GPU", _SEE_INFO, numpy_only=True)
-NOT_ON_GPU = Reason(FALLBACK, "the op is not on the GPU's allow-list")
-EMPTY = Reason(FALLBACK, "an array is empty")
-UNALIGNED = Reason(FALLBACK, "an array is not aligned")
-NO_ARRAY = Reason(FALLBACK, "no operand is an array")
-NEGATIVE_POWER = Reason(FALLBACK, "an integer is raised to a negative power")
-NOT_FINITE = Reason(FALLBACK, "a complex function gives a result that is not finite")
-HALF_TOTAL = Reason(FALLBACK, "float16 totals depend too much on the order of their terms")
-OTHER_AXES = Reason(FALLBACK, "CuPy's result has other axes than NumPy's")
-OTHER_LAYOUT = Reason(FALLBACK, "NumPy lays this result out in a way that the GPU does not")
-VIEW = Reason(FALLBACK, "NumPy answers this with a view")
-GPU_DTYPE = Reason(FALLBACK, "the GPU has no such dtype")
-GPU_LACKS = Reason(FALLBACK, "the GPU does not take {}")
-NO_GPU_KERNEL = Reason(FALLBACK, "{} has no GPU kernel for {}")
-GPU_CONDITION = Reason(FALLBACK, "{}")  # in the words of the op's row in the allow-list
-OUT_OF_MEMORY = Reason(
-    FALLBACK, "the device is out of memory", "Use float32, or smaller batches.", numpy_only=True
+NO_GPU = FALLBACK("there is no usable GPU", _SEE_INFO, numpy_only=True)
+NOT_ON_GPU = FALLBACK("the op is not on the GPU's allow-list")
+EMPTY = FALLBACK("an array is empty")
+UNALIGNED = FALLBACK("an array is not aligned")
+NO_ARRAY = FALLBACK("no operand is an array")
+NEGATIVE_POWER = FALLBACK("an integer is raised to a negative power")
+NOT_FINITE = FALLBACK("a complex function gives a result that is not finite")
+HALF_TOTAL = FALLBACK("float16 totals depend too much on the order of their terms")
+OTHER_AXES = FALLBACK("CuPy's result has other axes than NumPy's")
+OTHER_LAYOUT = FALLBACK("NumPy lays this result out in a way that the GPU does not")
+VIEW = FALLBACK("NumPy answers this with a view")
+GPU_DTYPE = FALLBACK("the GPU has no such dtype")
+GPU_LACKS = FALLBACK("the GPU does not take {}")
+NO_GPU_KERNEL = FALLBACK("{} has no GPU kernel for {}")
+GPU_CONDITION = FALLBACK("{}")  # in the words of the op's row in the allow-list
+OUT_OF_MEMORY = FALLBACK("the device is out of memory", "Use float32, or smaller batches.", numpy_only=True)
+THREAD_LOOKS_ON = FALLBACK(
+    "another thread of yours may use the arrays meanwhile", "End the thread before the GPU work."
 )
-THREAD_LOOKS_ON = Reason(
-    FALLBACK, "another thread of yours may use the arrays meanwhile", "End the thread before the GPU work."
+HANDLER_LOOKS_ON = FALLBACK(
+    "a signal or warning handler of yours may use the arrays meanwhile", "Remove it during the GPU work."
 )
-HANDLER_LOOKS_ON = Reason(
-    FALLBACK,
-    "a signal or warning handler of yours may use the arrays meanwhile",
-    "Remove it during the GPU work.",
-)
-FINALIZER_LOOKS_ON = Reason(FALLBACK, "a finalizer of yours, such as __del__, may use the arrays meanwhile")
+FINALIZER_LOOKS_ON = FALLBACK("a finalizer of yours, such as __del__, may use the arrays meanwhile")
 
 # Copies. The first blank is for the line that caused one.
 _OUT_OF_THE_LOOP = "Move it after the loop, or run it less often."
-UPLOAD = Reason(COPY, "{} needs it on the device")
-CELL_ENDS = Reason(COPY, "{} needs it")
-UNSEEN_CODE = Reason(COPY, "{} runs code that may read it", _OUT_OF_THE_LOOP)
-HOST_READS = Reason(COPY, "{} reads it on the host", _OUT_OF_THE_LOOP)
-HOST_RUNS = Reason(COPY, "{} runs {} on the CPU", _OUT_OF_THE_LOOP)
-ONE_ELEMENT = Reason(COPY, "{} reads one element", _OUT_OF_THE_LOOP)
-MANY_ELEMENTS = Reason(COPY, "{} reads it element by element", _OUT_OF_THE_LOOP)
-PASSING_MEMORY = Reason(COPY, "{} writes to memory that cannot stay on the device", _OUT_OF_THE_LOOP)
-NO_ROOM = Reason(COPY, "{} needs its room on the device", OUT_OF_MEMORY.advice)
-ONLOOKER = Reason(COPY, "{} leaves nothing on the device: {}", _OUT_OF_THE_LOOP)
-TO_RECORD = Reason(COPY, "{} is recorded")
-TO_VERIFY = Reason(COPY, "{} is verified")
+UPLOAD = COPY("{} needs it on the device")
+CELL_ENDS = COPY("{} needs it")
+UNSEEN_CODE = COPY("{} runs code that may read it", _OUT_OF_THE_LOOP)
+HOST_READS = COPY("{} reads it on the host", _OUT_OF_THE_LOOP)
+HOST_RUNS = COPY("{} runs {} on the CPU", _OUT_OF_THE_LOOP)
+ONE_ELEMENT = COPY("{} reads one element", _OUT_OF_THE_LOOP)
+MANY_ELEMENTS = COPY("{} reads it element by element", _OUT_OF_THE_LOOP)
+PASSING_MEMORY = COPY("{} writes to memory that cannot stay on the device", _OUT_OF_THE_LOOP)
+NO_ROOM = COPY("{} needs its room on the device", OUT_OF_MEMORY.advice)
+ONLOOKER = COPY("{} leaves nothing on the device: {}", _OUT_OF_THE_LOOP)
+TO_RECORD = COPY("{} is recorded")
+TO_VERIFY = COPY("{} is verified")
 
 # Notes
 _DECORATE = "Decorate it with @nd.dispatch."
-LINE_AS_WRITTEN = Reason(LINE_NOTE, "ran as written: {}.")
-CODE_AS_WRITTEN = Reason(NOTE, "{} ran as written: {}.")
-CALLBACK = Reason(NOTE, "{} was handed to a library, whose calls run it as written.", _DECORATE)
-OPERATOR_METHOD = Reason(NOTE, "{} is an operator, which runs as written.", _DECORATE)
-LARGE_RESULT = Reason(
-    NOTE,
+LINE_AS_WRITTEN = LINE_NOTE("ran as written: {}.")
+CODE_AS_WRITTEN = NOTE("{} ran as written: {}.")
+CALLBACK = NOTE("{} was handed to a library, whose calls run it as written.", _DECORATE)
+OPERATOR_METHOD = NOTE("{} is an operator, which runs as written.", _DECORATE)
+LARGE_RESULT = NOTE(
     "A result of over {:,} bytes stayed a Dask array.",
     "Dispatch to dask the cells that use it; np.array would load it into memory.",
 )
-NOT_VERIFIED = Reason(
-    LINE_NOTE, "was not verified: it writes in place, or its arrays are too large for NumPy."
-)
-VERIFIED = Reason(VERDICT, "Verified: every op that was checked agrees with NumPy.")
-VERIFIED_TO_ROUNDING = Reason(VERDICT, "Verified: every op that was checked agrees with NumPy to rounding.")
-MISMATCH = Reason(ALARM, "Mismatch at line {}: {} gave {}.")
-DATA_LOST = Reason(
-    ALARM,
+NOT_VERIFIED = LINE_NOTE("was not verified: it writes in place, or its arrays are too large for NumPy.")
+VERIFIED = VERDICT("Verified: every op that was checked agrees with NumPy.")
+VERIFIED_TO_ROUNDING = VERDICT("Verified: every op that was checked agrees with NumPy to rounding.")
+MISMATCH = ALARM("Mismatch at line {}: {} gave {}.")
+DATA_LOST = ALARM(
     "The GPU failed ({}) and the arrays computed by {} are lost. "
-    "Compute them again; the work will run on the CPU.",
+    "Compute them again; the work will run on the CPU."
 )
 
 TABLE = {name.lower(): reason for name, reason in globals().items() if isinstance(reason, Reason)}

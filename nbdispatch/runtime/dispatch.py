@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from nbdispatch import costs, reasons
@@ -35,13 +35,6 @@ class Choice(NamedTuple):
     backend: Backend
     reason: Reason
     applies: Callable[[Site], bool] = lambda site: True
-
-
-def _after(
-    job: Job, why: Reason | None, plan_rest: Callable[..., hooks.Plan], refusal: Refusal
-) -> hooks.Plan:
-    """For a launch that refuses."""
-    return plan_rest(job.note_refusal(refusal, why))
 
 
 class Dispatcher(hooks.Dispatcher):
@@ -84,7 +77,7 @@ class Dispatcher(hooks.Dispatcher):
             return self._first_to_take(job, [next(chosen, Choice(owner, reasons.OWN_ARRAY)), last])
         return self._first_to_take(job, [last] if job.is_for_numpy else [*self.choices, last])
 
-    def _first_to_take(self, job: Job, choices: Sequence[Choice], why: Reason | None = None) -> hooks.Plan:
+    def _first_to_take(self, job: Job, choices: list[Choice], why: Reason | None = None) -> hooks.Plan:
         """`why` is the reason that an earlier backend gave for refusing."""
         splits = False
         for index, (backend, reason, applies) in enumerate(choices):
@@ -104,11 +97,16 @@ class Dispatcher(hooks.Dispatcher):
                 self._fall_back(job.name, backend.name, why)
             plan.backend, plan.job, plan.splits = backend.name, job, splits and not plan.launch
             plan.shape_generic &= self.shape_generic
-            plan.fallback = partial(
-                _after, job, why, cache(partial(self._first_to_take, job, choices[index + 1 :]))
-            )
+            plan.fallback = partial(self._after_launch, job, choices[index + 1 :], why, {})
             return plan
         return hooks.Plan(reason=why or job.default_reason, splits=splits, job=job)
+
+    def _after_launch(
+        self, job: Job, rest: list[Choice], why: Any, plans: dict[Any, Any], refusal: Refusal
+    ) -> Any:
+        """The next plan, once a launch has refused."""
+        why = job.note_refusal(refusal, why)
+        return plans.get(why) or plans.setdefault(why, self._first_to_take(job, rest, why))
 
     def _fall_back(self, op: str, backend: str, why: Reason) -> None:
         if self.settings.strict and why.is_fallback:

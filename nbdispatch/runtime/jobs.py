@@ -184,10 +184,9 @@ class CallJob(Job):
         arrays = self.arrays = [operand for operand in operands if type(operand) in self.array_types]
         self.has_own_arrays = not all(isinstance(array, np.ndarray) for array in arrays)
         call.suits_decomposition &= call.reason in _DECOMPOSABLE
-        size = max([_size_made_by(call), *(array.size for array in arrays)])
-        self.site = Site(
-            (call.op.name,), tuple(array.dtype for array in arrays), size, residency.holds_any(arrays)
-        )
+        size = max([_size_made_by(call), *[array.size for array in arrays]])
+        dtypes = tuple([array.dtype for array in arrays])
+        self.site = Site((call.op.name,), dtypes, size, residency.holds_any(arrays))
 
     def belongs_to(self, backend: Backend) -> bool:
         return backend.owns(self.work)
@@ -200,7 +199,7 @@ class CallJob(Job):
 
     def shares(self, backend: Backend, reason: Reason, result: Any) -> counters.Shares:
         results = result if isinstance(result, tuple | list) else [result]
-        nbytes = sum(x.nbytes for x in (*self.arrays, *results) if type(x) in self.array_types)
+        nbytes = sum([x.nbytes for x in (*self.arrays, *results) if type(x) in self.array_types])
         nbytes += result.nbytes if isinstance(result, np.generic) else 0
         counter = counters.shared_counter(self.place, self.name, backend.name, reason)
         return (hooks.Share(counter=counter, nbytes=nbytes, time=1.0),)

@@ -13,7 +13,7 @@ from nbdispatch.ops.op import Kind
 from nbdispatch.reasons import Refusal
 from tests.devices import double, forget_devices
 from tests.notebooks import calls, ops_on, rows
-from tests.oracle import VARIANTS, assert_same
+from tests.oracle import AUTO, VARIANTS, assert_same
 
 
 class ToyArray:
@@ -235,3 +235,9 @@ def test_a_cupy_implementation_may_write_to_its_argument():
     with double():
         assert np.array_equal(op(x, backend="cupy"), x * 2) and x[0] == 1
     assert calls(op="increment", backend="cupy") == 1
+
+
+@pytest.mark.parametrize(("size", "backend"), [(100_000, "numpy"), (500_000, "fused")])
+def test_auto_decomposes_light_ops_only_where_that_pays(size, backend):
+    assert_same(f"x = np.ones({size})\ny = np.diff(x)\nz = x[x > 0]", **AUTO)
+    assert ran() >= {("diff", backend), ("getitem", "fused")}

@@ -211,6 +211,9 @@ static int suits_decomposition(Dispatcher *dispatcher, const Call *call, npy_int
         for (int axis = spelling->is_outer ? 0 : PyArray_NDIM(second); axis < PyArray_NDIM(first); axis++)
             size *= (double)PyArray_DIM(first, axis);
     }
+    if (dispatcher->adaptive && (!spelling->is_indexing || call->target) &&
+        size < costs.LIGHT_DECOMPOSITION_SIZE)
+        return 0;
     return size >= dispatcher->decomposition_size &&
            PySet_Contains(dispatcher->decomposed, spelling->op) == 1;
 }

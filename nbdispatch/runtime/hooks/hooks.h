@@ -40,7 +40,7 @@
     X(double, ITERATOR_SECONDS) X(double, LAUNCH_SECONDS) X(double, LITTLE_WORK) X(double, PRODUCT_SECONDS) \
     X(double, SCALAR_SECONDS) X(double, SECONDS_BETWEEN_CLOCKS) X(int, SURELY_LARGE) \
     X(int, TIMES_MORE_WHEN_CHANGING) X(double, TOLERATED_OVERHEAD) X(double, VIEW_SECONDS) \
-    X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD)
+    X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) X(int, LIGHT_DECOMPOSITION_SIZE)
 #define NAMES(X) \
     X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \
     X(before_set) X(before_use) X(begin) X(counter) X(dtype) X(end) X(error) X(fget) X(filters) X(func) \
