@@ -12,7 +12,7 @@ GPU_MIN_SIZE = 32_768
 DASK_MIN_SIZE = 1 << 20
 DECOMPOSITION_SIZE = 100_000
 """For indexing with a mask or a vector, which does much for each element."""
-LIGHT_DECOMPOSITION_SIZE = 500_000
+LIGHT_DECOMPOSITION_SIZE = 400_000
 """Under `auto`, for the others. They gain by threads alone, and planning a call takes about 20 µs."""
 
 # Planning a kernel
@@ -70,7 +70,7 @@ SECONDS_PER_THREAD = 15e-6
 SPIN_SECONDS = 200e-6
 """Waking a sleeper costs about as much as a small kernel, so threads spin this long first."""
 SECONDS_BETWEEN_CPU_COUNTS = 1.0
-"""Of work that threads could share. The first count imports joblib, which takes up to a tenth of that."""
+"""Of one cell's work that threads could share. The first count imports joblib, for up to a tenth of that."""
 TASKS_PER_THREAD, LONGEST_TASK = 4, 65536
 """Several short tasks let a thread that is early take over from one that is late."""
 GATHER_TASK = 512

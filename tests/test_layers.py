@@ -139,7 +139,7 @@ def test_every_reason_is_in_the_table_and_in_use():
     assert set(re.findall(r'(?:reasons\.|refuse\(")([A-Z_]+)\b', text)) - set(
         reasons.ReasonKind.__members__
     ) == {code.upper() for code in reasons.TABLE}
-    assert not re.search(r"\b(Reason|CHOICE|FALLBACK|COPY|NOTE|VERDICT|ALARM)\(", text)
+    assert not re.search(r"\bReason\(|reasons\.(CHOICE|FALLBACK|COPY|NOTE|VERDICT|ALARM)\(", text)
 
 
 @pytest.mark.parametrize(

@@ -205,6 +205,7 @@ int measure(Run *run, PyObject *const *args);
 void walk_over(const Run *run, Walk *walk, PyArrayObject *array);
 PyObject *result_for(Run *run);
 npy_intp whole_blocks(const Run *run, npy_intp count);
+extern double uncounted_seconds; /* of this cell's work, since the CPUs were last counted */
 int threads_for(int setting, double seconds);
 int divide_work(Run *run);
 

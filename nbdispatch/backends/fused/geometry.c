@@ -113,16 +113,17 @@ npy_intp whole_blocks(const Run *run, npy_intp count)
     return ROUND_UP(MAX(count, run->block), run->row && run->row <= run->block ? run->row : run->block);
 }
 
+double uncounted_seconds;
+
 /* For work that would take one thread so many seconds.
- * Affinity may change at any time, and is cheap to read. A quota is not, so short sessions go without. */
+ * Affinity may change at any time, and is cheap to read. A quota is not, so short cells go without. */
 int threads_for(int setting, double seconds)
 {
-    static double uncounted; /* the GIL guards these */
-    static long cpus = MAX_THREADS;
+    static long cpus = MAX_THREADS; /* the GIL guards it */
     if (setting)
         return setting;
-    if ((uncounted += seconds) > costs.SECONDS_BETWEEN_CPU_COUNTS) {
-        uncounted = 0;
+    if ((uncounted_seconds += seconds) > costs.SECONDS_BETWEEN_CPU_COUNTS) {
+        uncounted_seconds = 0;
         PyObject *module = PyImport_ImportModule("nbdispatch.backends.fused.cpus");
         PyObject *count = module ? PyObject_CallMethod(module, "cpu_count", NULL) : NULL;
         Py_XDECREF(module);

@@ -92,7 +92,8 @@ PyObject *keep_results(PyObject *module, PyObject *keep)
         if (!(capsule = PyCapsule_New(&handler, "mem_handler", NULL)))
             return NULL;
     }
-    is_keeping = keep == Py_True;
+    is_keeping = keep == Py_True; /* a cell starts or ends */
+    uncounted_seconds = 0;
     while (!is_keeping && nkept)
         free_oldest();
     PyObject *before = PyDataMem_GetHandler();
