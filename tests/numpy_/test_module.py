@@ -13,6 +13,7 @@ from nbdispatch.numpy.linalg import norm
 import nbdispatch as nd
 import nbdispatch.numpy as xp
 from nbdispatch.numpy import exp
+from nbdispatch.runtime import scopes
 from tests.numpy_.support import assert_same, backends_of, calls
 
 X = np.linspace(0, 1, 5000)
@@ -199,6 +200,7 @@ def test_a_bad_policy_is_refused():
 
 
 def test_registrations_and_fallbacks_are_logged(caplog):
+    scopes.dispatcher_for.cache_clear()  # each logs a fallback once
     with caplog.at_level(logging.DEBUG, "nbdispatch"):
         nd.op(lambda x: x, name="logged").implement("fused")(np.copy)
         nd.Module(np).sort(X, backend="fused")
