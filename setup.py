@@ -9,8 +9,8 @@ from setuptools import Extension, setup
 def extension(name: str, folder: str) -> Extension:
     return Extension(
         name,
-        sources=sorted(path.as_posix() for path in Path(folder).glob("*.c")),
-        depends=["nbdispatch/native.h", *sorted(path.as_posix() for path in Path(folder).glob("*.h"))],
+        sources=sorted(path.as_posix() for path in Path(folder).rglob("*.c")),
+        depends=["nbdispatch/native.h", *sorted(path.as_posix() for path in Path(folder).rglob("*.h"))],
         include_dirs=[numpy.get_include()],
         define_macros=[
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),

@@ -49,6 +49,24 @@ SURELY_LARGE = 32_768
 VIEW_SECONDS, SCALAR_SECONDS, PRODUCT_SECONDS = 70e-9, 20e-9, 1e-6
 """What the hooks save by making a view, a float64 or `a @ b` themselves."""
 
+# Compiling loops. Each step waits until the loop has spent what the step will cost.
+SECONDS_BEFORE_LOOKING_UP = 200e-6
+"""Code that an earlier run of the same source has left."""
+SECONDS_BEFORE_IMPORTING, SECONDS_BEFORE_TRANSLATING = 20e-3, 4e-3
+SECONDS_TO_LOAD_LLVM, SECONDS_PER_INSTRUCTION = 50e-3, 12e-6
+MOST_EAGER_COMPILATIONS = 8
+"""Of one loop in one cell, at a minimum size of 0."""
+COMPILED_SIZE = 16_384
+"""From this many elements, a compiled loop leaves an op to the backends. Below it NumPy reuses no temporaries."""
+SECONDS_PER_EXIT, NODES_WORTH_AN_EXIT = 10e-6, 60
+"""A loop that must leave in every turn is compiled if so many nodes of its source come first."""
+ENTRIES_BEFORE_REVIEW, WORTH_STAYING_COMPILED = 64, 0.7
+"""A loop that is entered often must then take under this share of its time with hooks."""
+WORTH_HANDING_OVER = 100e-6
+"""Of the rest of a comprehension."""
+SECONDS_BETWEEN_PAUSES = 2e-3
+"""In which signals are handled and other threads run."""
+
 # Devices
 VIEW_WORTH_ITS_OWNER = 1 / 4
 """A smaller part of an array goes to the device by itself, for the one op."""

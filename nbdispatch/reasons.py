@@ -73,6 +73,8 @@ ASKED_FOR = CHOICE("the call asks for this backend", numpy_only=True)
 IMPLEMENTED = CHOICE("the op has an implementation for this backend")
 OWN_ARRAY = CHOICE("an operand is its array")
 
+HOT_LOOP = CHOICE("the loop of {} is hot")
+
 # Work for which NumPy is the right place
 SMALL = CHOICE(
     "the arrays are under the minimum size",
@@ -208,6 +210,8 @@ TO_VERIFY = COPY("{} is verified")
 # Notes
 _DECORATE = "Decorate it with @nd.dispatch."
 LINE_AS_WRITTEN = LINE_NOTE("ran as written: {}.")
+NOT_COMPILED = LINE_NOTE("is a loop that was not compiled: {}.")
+KEEPS_LEAVING = LINE_NOTE("is a compiled loop that keeps leaving for the interpreter: {}.")
 CODE_AS_WRITTEN = NOTE("{} ran as written: {}.")
 CALLBACK = NOTE("{} was handed to a library, whose calls run it as written.", _DECORATE)
 OPERATOR_METHOD = NOTE("{} is an operator, which runs as written.", _DECORATE)

@@ -13,7 +13,7 @@ from nbdispatch import reasons
 from nbdispatch.backends import catalogue
 
 PACKAGE = Path(nd.__file__).parent
-LAYERS = "ops program backends runtime rewrite numpy autodiff report api notebook"
+LAYERS = "ops program backends runtime compiler rewrite numpy autodiff report api notebook"
 FIRST = ("_version", "costs", "reasons")
 HOMES = {"IPython": "notebook", "ipywidgets": "notebook", "traitlets": "notebook", "matplotlib": "report"}
 TREES = {

@@ -44,6 +44,7 @@ _SHARED = {
         "leave arrays of under N elements to NumPy", "N", "a whole number of elements, such as 1e5", _count
     ),
     "--no-fuse": Option("run one op at a time, with no fused kernels"),
+    "--no-compile": Option("leave Python loops to the interpreter"),
     "--strict": Option("fail if the policy's first backend is missing or cannot run an op"),
     "--simulate": Option("run the policy gpu on a simulated device: placement and copies, no GPU times"),
     "--verify": Option("run each accelerated op on NumPy too, and report the first mismatch"),
@@ -80,7 +81,7 @@ class Options(argparse.Namespace):
         values = {"policy": policy, "threads": self.threads, "min_size": self.min_size}
         given = {name: value for name, value in values.items() if value is not None}
         given |= {name: True for name in ("strict", "simulate", "verify") if getattr(self, name)}
-        return given | ({"fuse": False} if self.no_fuse else {})
+        return given | {name: False for name in ("fuse", "compile") if getattr(self, f"no_{name}")}
 
 
 class Parser(argparse.ArgumentParser):

@@ -38,15 +38,22 @@ def _overrides(**given: Any) -> dict[str, Any]:
 
 
 def set_policy(
-    policy: str | Policy, *, threads: Count = UNCHANGED, min_size: Count = UNCHANGED, fuse: Flag = UNCHANGED
+    policy: str | Policy,
+    *,
+    threads: Count = UNCHANGED,
+    min_size: Count = UNCHANGED,
+    fuse: Flag = UNCHANGED,
+    compile: Flag = UNCHANGED,
 ) -> None:
     """Set the current policy for every thread: "numpy", "fused", "gpu", "gpu:N", "auto", "dask" or a Policy.
 
     `threads` is the fused engine's number of threads, or None for one per CPU. A site whose largest
     array has under `min_size` elements stays on NumPy; None leaves that to the policy. With
-    `fuse=False`, ops run one at a time.
+    `fuse=False`, ops run one at a time. With `compile=False`, Python loops stay with the interpreter.
     """
-    scopes.change_current(_overrides(policy=policy, threads=threads, min_size=min_size, fuse=fuse))
+    scopes.change_current(
+        _overrides(policy=policy, threads=threads, min_size=min_size, fuse=fuse, compile=compile)
+    )
 
 
 def get_policy() -> str | Policy:
@@ -56,13 +63,20 @@ def get_policy() -> str | Policy:
 
 
 def policy(
-    policy: str | Policy, *, threads: Count = UNCHANGED, min_size: Count = UNCHANGED, fuse: Flag = UNCHANGED
+    policy: str | Policy,
+    *,
+    threads: Count = UNCHANGED,
+    min_size: Count = UNCHANGED,
+    fuse: Flag = UNCHANGED,
+    compile: Flag = UNCHANGED,
 ) -> AbstractContextManager[None]:
     """Use a policy inside a `with` block, in this thread or task alone. The keywords are `set_policy`'s.
 
     It steers code that is dispatched already: a `%%dispatch` cell or an `@nd.dispatch` function.
     """
-    return scopes.scoped(_overrides(policy=policy, threads=threads, min_size=min_size, fuse=fuse))
+    return scopes.scoped(
+        _overrides(policy=policy, threads=threads, min_size=min_size, fuse=fuse, compile=compile)
+    )
 
 
 def _decorate(settings: scopes.Overrides, function: Any) -> Any:
@@ -83,10 +97,20 @@ def _decorate(settings: scopes.Overrides, function: Any) -> Any:
 def dispatch(policy: F, /) -> F: ...
 @overload
 def dispatch(
-    policy: str | Policy = ..., *, threads: Count = ..., min_size: Count = ..., fuse: Flag = ...
+    policy: str | Policy = ...,
+    *,
+    threads: Count = ...,
+    min_size: Count = ...,
+    fuse: Flag = ...,
+    compile: Flag = ...,
 ) -> Callable[[F], F]: ...
 def dispatch(
-    policy: Any = UNCHANGED, *, threads: Any = UNCHANGED, min_size: Any = UNCHANGED, fuse: Any = UNCHANGED
+    policy: Any = UNCHANGED,
+    *,
+    threads: Any = UNCHANGED,
+    min_size: Any = UNCHANGED,
+    fuse: Any = UNCHANGED,
+    compile: Any = UNCHANGED,
 ) -> Any:
     """Dispatch a plain NumPy function, and the user's functions that it calls.
 
@@ -94,8 +118,11 @@ def dispatch(
     call. The keywords are `set_policy`'s. The undecorated function is `.__wrapped__`.
     """
     if isinstance(policy, str | Policy | Unchanged):
-        return partial(_decorate, _overrides(policy=policy, threads=threads, min_size=min_size, fuse=fuse))
-    return _decorate(_overrides(threads=threads, min_size=min_size, fuse=fuse), policy)
+        return partial(
+            _decorate,
+            _overrides(policy=policy, threads=threads, min_size=min_size, fuse=fuse, compile=compile),
+        )
+    return _decorate(_overrides(threads=threads, min_size=min_size, fuse=fuse, compile=compile), policy)
 
 
 def pin(op: str, backend: str | None) -> None:

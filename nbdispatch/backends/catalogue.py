@@ -20,6 +20,8 @@ class BackendInfo(NamedTuple):
     then: str = "fused"
     """The backend that its policy tries next, before NumPy."""
     accelerates: bool = True
+    compiles: bool = False
+    """Whether its policy compiles hot loops."""
     simulates: str = ""
     """The backend in whose place it runs under `--simulate`. Its times mean nothing."""
 
@@ -28,9 +30,11 @@ BUILT_IN = {
     "numpy": BackendInfo(
         "nbdispatch.backends.base:NumpyBackend", "numpy", "NumPy", then="", accelerates=False
     ),
-    "fused": BackendInfo("nbdispatch.backends.fused:FusedBackend", "fused", "fused engine", then=""),
+    "fused": BackendInfo(
+        "nbdispatch.backends.fused:FusedBackend", "fused", "fused engine", then="", compiles=True
+    ),
     "cupy": BackendInfo(
-        "nbdispatch.backends.cupy.device:CupyDevice", "gpu", "usable GPU", costs.GPU_MIN_SIZE
+        "nbdispatch.backends.cupy.device:CupyDevice", "gpu", "usable GPU", costs.GPU_MIN_SIZE, compiles=True
     ),
     "simulated": BackendInfo(
         "nbdispatch.backends.simulated:SimulatedDevice", "gpu", "simulation", simulates="cupy"

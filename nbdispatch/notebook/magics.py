@@ -33,7 +33,7 @@ COMMANDS = {
     "panel": ("", "settings, live charts, ops, programs and rules"),
     "help": ("", "this text"),
 }
-_CONFIGURABLE = ("policy", "threads", "min_size", "fuse")
+_CONFIGURABLE = ("policy", "threads", "min_size", "fuse", "compile")
 
 
 def _help() -> str:
@@ -62,6 +62,7 @@ class DispatchMagics(Magics):
     threads = _limit("The fused engine's threads. None for one per CPU.")
     min_size = _limit("Sites with fewer elements stay on NumPy. None for the policy's own limit.")
     fuse = Bool(True, help="Whether the ops of a site run as one kernel.").tag(config=True)
+    compile = Bool(True, help="Whether hot Python loops are compiled.").tag(config=True)
     largest_result = _limit(
         "Under dask, a result of more bytes stays a Dask array. None for a quarter of the memory."
     )

@@ -15,6 +15,7 @@ class Look(NamedTuple):
 _LOOKS = {
     "numpy": Look("#8F8F8F", "●", ".."),
     "fused": Look("#1C86C8", "■", ""),
+    "compiled": Look("#7B5CC4", "▼", "--"),
     "cupy": Look("#009E73", "▲", "//"),
     "simulated": Look("#CC79A7", "△", "\\\\"),
     "dask": Look("#E69F00", "◆", "xx"),

@@ -6,12 +6,13 @@ from collections.abc import Callable
 
 from nbdispatch import reasons
 from nbdispatch.program.ir import Place
-from nbdispatch.rewrite import sources
+from nbdispatch.rewrite import roots, sources
 from nbdispatch.rewrite.barriers import Guarded, may_record
 from nbdispatch.rewrite.expressions import changed, placed
 from nbdispatch.rewrite.hooks import make_hook
 from nbdispatch.rewrite.limits import TOO_DEEP, CannotRewrite, check_size
 from nbdispatch.rewrite.links import TABLE_NAME, HookSpec, Position, table
+from nbdispatch.rewrite.namespaces import Namespace
 from nbdispatch.rewrite.statements import Statements
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.device import residency
@@ -74,7 +75,9 @@ def rewrite_cell(
 
     is_guarded = scopes.has_device() or scopes.recording.get()
     is_guarded = is_guarded or may_record(_names(statements), vars(sys.modules["__main__"]))
-    rewriter = (_Cell if is_guarded else Statements)(link)
+    scope = Namespace() if line_of is int else Namespace.of_source(statements)
+    rewriter = (_Cell if is_guarded else Statements)(link, scope=scope)
+    roots.rearm()
     if isinstance(rewriter, _Cell) and statements:
         rewriter.shows_all = interactivity in ("all", "last")
         if interactivity == "last_expr_or_assign":
@@ -99,4 +102,4 @@ def run_ends(is_outermost: bool = True) -> None:
     """After the last of a cell's code has run."""
     residency.of_thread().finish()
     if is_outermost:
-        table.entries.clear()
+        table.clear()

@@ -9,10 +9,13 @@ import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+from nbdispatch.compiler import comprehensions
 from nbdispatch.ops.tables import OPERATORS
-from nbdispatch.rewrite.links import HookSpec, Link, Position
+from nbdispatch.rewrite.links import HookSpec, Link, LoopSource, Position
+from nbdispatch.rewrite.namespaces import Namespace, names_in
+from nbdispatch.runtime.frames import CONSUMERS
 from nbdispatch.runtime.spellings import is_fusable_method
 
 N = TypeVar("N", bound=ast.AST)
@@ -30,6 +33,7 @@ _ELEMENTS = {
     ast.GeneratorExp: {"elt": "barrier"},
 }
 """The guards for what a comprehension yields, hashes or merely keeps."""
+_OF_A_CELL = Namespace()
 _WITH_HOOKS, _PHASE = "@with_hooks", "@phase"
 
 
@@ -39,14 +43,14 @@ def changed(node: N, **fields: Any) -> N:
     return copy
 
 
-def _position(node: ast.AST) -> Position:
+def position_of(node: ast.AST) -> Position:
     get = vars(node).get
     return {name: get(name) for name in ast.expr._attributes}
 
 
 def placed(node: N, where: ast.AST) -> N:
     """Give new nodes the position of the source that they stand for."""
-    position = _position(where)
+    position = position_of(where)
     stack: list[Any] = [node]
     while stack:
         child = stack.pop()
@@ -57,6 +61,16 @@ def placed(node: N, where: ast.AST) -> N:
             if child._attributes:
                 fields.update(position)
     return node
+
+
+def ours(node: N) -> N:
+    """Mark generated code, which gets no hooks."""
+    vars(node)["is_ours"] = True
+    return node
+
+
+def is_ours(node: ast.AST) -> bool:
+    return "is_ours" in vars(node)
 
 
 def is_constant(node: ast.expr) -> bool:
@@ -117,11 +131,21 @@ def is_watched(node: ast.AST) -> bool:
     """Whether any other code that the expression runs is run by a hook, which first computes what waits."""
     if _runs_no_code(node):
         return True
+    if is_ours(node):
+        return False
     if found := operation(node):
         return all(map(is_watched, found[1]))
     if isinstance(node, ast.Call) and (_runs_as_written(node) or unpacks(node)):
         return False
     return isinstance(node, _WATCHED) and all(map(is_watched, ast.iter_child_nodes(node)))
+
+
+def _consumer(call: ast.Call) -> str:
+    """The name in a call such as `sum(x for x in items)`, whose later items compiled code may make."""
+    match call:
+        case ast.Call(ast.Name(name), [ast.GeneratorExp() as generator], []) if name in CONSUMERS:
+            return name if comprehensions.may_be_batched(generator, name) else ""
+    return ""
 
 
 def mentions_locals(node: ast.AST) -> bool:
@@ -131,8 +155,10 @@ def mentions_locals(node: ast.AST) -> bool:
 class Expressions:
     guarded = False
 
-    def __init__(self, link: Link, class_name: str = "") -> None:
-        self.link = link
+    def __init__(self, link: Link, class_name: str = "", scope: Namespace = _OF_A_CELL) -> None:
+        self.link, self.scope = link, scope
+        self.enclosing: tuple[str, ...] = ()
+        """The variables of the comprehensions that are open."""
         self.class_name = class_name.lstrip("_")
         self.hooks = 0
         self.has_generator = False
@@ -142,7 +168,7 @@ class Expressions:
     def hook(self, kind: str, where: ast.AST, args: Sequence[ast.expr] = (), **details: Any) -> ast.Call:
         """A call of a new hook."""
         self.hooks += 1
-        at = _position(where)
+        at = position_of(where)
         spec = HookSpec(
             kind, at["lineno"] or 0, guarded=self.guarded, spans_lines=self.spans_lines, **details
         )
@@ -194,7 +220,7 @@ class Expressions:
         return results
 
     def expr(self, node: ast.expr, may_defer: bool = False) -> ast.expr:
-        if _runs_no_code(node) or type(node) is ast.Lambda or is_constant(node):
+        if _runs_no_code(node) or type(node) is ast.Lambda or is_constant(node) or is_ours(node):
             return node
         if not self.spans_lines and node.lineno != node.end_lineno:
             with self.spanning():
@@ -240,11 +266,42 @@ class Expressions:
             callee: ast.expr = self.hook("method", named, [owner], name=self.mangled(name))
         else:
             callee = self.expr(node.func)
-        items = [callee, *self.operands(node.args, node.keywords), *(keyword.value for keyword in keywords)]
+        consumer = _consumer(node)
+        is_finished_later = comprehensions.adds_in_turn(consumer)
+        if consumer:
+            fed = [node.func, self.comprehension(cast(ast.GeneratorExp, node.args[0]), consumer)]
+            args: list[ast.expr] = [self.hook("feed", node.args[0], fed, name=consumer, may_defer=is_finished_later)]
+        else:
+            args = self.operands(node.args, node.keywords)
+        items = [callee, *args, *(keyword.value for keyword in keywords)]
         names = [keyword.arg for keyword in keywords]
-        return self.hook("call", where, [ast.Tuple(items, ast.Load())], may_defer=may_defer, keywords=names)
+        may_defer = may_defer and not is_finished_later
+        call = self.hook("call", where, [ast.Tuple(items, ast.Load())], may_defer=may_defer, keywords=names)
+        return self.hook("finish", node, [call], name=consumer) if is_finished_later else call
 
-    def comprehension(self, node: Comprehension) -> ast.expr:
+    def cells_in(self, nodes: Sequence[ast.AST], where: ast.AST) -> list[ast.expr]:
+        """A lambda whose closure has the cells that they use, if there are any."""
+        names = (
+            sorted(self.scope.cells.intersection(map(self.mangled, names_in(nodes))))
+            if self.scope.cells
+            else []
+        )
+        arguments = ast.arguments([], [], None, [], [], None, [])
+        return (
+            [placed(ast.Lambda(arguments, ast.Tuple(list(map(_load, names)), ast.Load())), where)]
+            if names
+            else []
+        )
+
+    def comprehension(self, node: Comprehension, consumer: str = "") -> ast.expr:
+        outside = self.enclosing
+        self.enclosing += tuple(map(self.mangled, comprehensions.targets(node)))
+        try:
+            return self._phased(node, LoopSource(node, self.class_name, consumer, outside))
+        finally:
+            self.enclosing = outside
+
+    def _phased(self, node: Comprehension, source: LoopSource) -> ast.expr:
         """`[new if @with_hooks else old for @with_hooks, @phase in hook(items) for x in @phase]`."""
         first, *others = node.generators
         if any(clause.is_async for clause in node.generators) or mentions_locals(node):
@@ -273,24 +330,28 @@ class Expressions:
         clauses += [
             clause(other, either(other.iter, partial(self.iterated, target=other.target))) for other in others
         ]
-        if self.hooks == hooks_before:
+        has_hooks, self.enclosing = self.hooks > hooks_before, tuple(source.enclosing)
+        if not has_hooks:
             return changed(
                 node, generators=[changed(first, iter=self.iterated(first.iter, first.target)), *others]
             )
         self.has_generator |= is_generator
+        is_root = self.scope.has_roots and bool(source.consumer or not is_generator)
         target = ast.Tuple([ast.Name(_WITH_HOOKS, ast.Store()), ast.Name(_PHASE, ast.Store())], ast.Store())
         phases = self.hook(
             "comprehension",
             node,
-            [self.expr(first.iter)],
+            [self.expr(first.iter), *(self.cells_in([node], node) if is_root else ())],
             guard=self.unpacking(first.target),
             may_defer=is_generator,
+            source=source if is_root else None,
         )
-        return changed(
+        phased = changed(
             node,
             generators=[ast.comprehension(placed(target, first.iter), phases, [], 0), *clauses],
             **results,
         )
+        return self.hook("finish", node, [phased]) if is_root and not is_generator else phased
 
 
 def _load(name: str) -> ast.Name:

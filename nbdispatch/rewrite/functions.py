@@ -9,9 +9,8 @@ import itertools
 import os
 import textwrap
 import threading
-import warnings
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import CodeType, FunctionType
 from typing import Any
@@ -21,7 +20,9 @@ from nbdispatch.rewrite.barriers import Guarded, may_record
 from nbdispatch.rewrite.expressions import changed, placed
 from nbdispatch.rewrite.limits import TOO_DEEP, CannotRewrite, check_size
 from nbdispatch.rewrite.links import Constants, MakeHook
+from nbdispatch.rewrite.namespaces import Namespace
 from nbdispatch.rewrite.statements import Statements
+from nbdispatch.runtime.frames import filtered
 
 _MOST_RECENT = 64
 _recent: dict[tuple[CodeType, str, str, bool], CodeType | None] = {}
@@ -46,23 +47,25 @@ def _bare(node: sources.Definition) -> sources.Definition:
     return changed(node, args=args, returns=None, decorator_list=decorators, type_params=[])
 
 
-def _compile(node: sources.Definition, class_name: str, imported: frozenset[str], live: CodeType) -> CodeType:
-    """Compile a function inside just enough scopes to give it the live code's free variables."""
+def compile_like(
+    node: sources.Definition, class_name: str, imported: frozenset[str], live: CodeType, free: Sequence[str]
+) -> CodeType:
+    """Compile a function with the live code's file and name, inside just enough scopes to give it free variables."""
     inner: ast.stmt = ast.Expr(node) if isinstance(node, ast.Lambda) else node
     scopes: list[ast.stmt] = [inner]
     if class_name:
-        scopes = [ast.Global([class_name])] * (class_name not in live.co_freevars)
+        scopes = [ast.Global([class_name])] * (class_name not in free)
         scopes.append(changed(_template("class _: pass"), name=class_name, body=[inner]))
-    elif live.co_name not in live.co_freevars:
+    elif live.co_name not in free:
         scopes.insert(0, ast.Global([live.co_name]))
     outer = _template("def _(): pass")
-    outer.args.args = [ast.arg(name) for name in live.co_freevars]
+    outer.args.args = [ast.arg(name) for name in free]
     outer.body = scopes
     body: list[ast.stmt] = [*(ast.Import([ast.alias(name)]) for name in imported & _names(live)), outer]
     for statement in (*body, *scopes, inner, *outer.args.args):
         placed(statement, node)
     flags = live.co_flags & __future__.annotations.compiler_flag
-    with warnings.catch_warnings(action="ignore"):  # the user has seen any SyntaxWarning
+    with filtered("ignore", None):  # the user has seen any SyntaxWarning
         code: CodeType = compile(ast.Module(body, []), live.co_filename, "exec", flags, dont_inherit=True)
     for _ in range(2 + bool(class_name)):
         code = [constant for constant in code.co_consts if isinstance(constant, CodeType)][-1]
@@ -115,7 +118,9 @@ def _rewritten(
     node, live = _bare(source.node), function.__code__
     constants = Constants(live.co_filename, make_hook)
     has_guards = guarded or may_record(_names(live), _scope_of(function))
-    rewriter = (Guarded if has_guards else Statements)(constants.link, source.class_name)
+    rewriter = (Guarded if has_guards else Statements)(
+        constants.link, source.class_name, Namespace.of_function(live)
+    )
     statements: list[ast.stmt] = [ast.Expr(node.body)] if isinstance(node, ast.Lambda) else node.body
     check_size(statements)
     suspends = bool(live.co_flags & _SUSPENDS)
@@ -126,7 +131,7 @@ def _rewritten(
         body = rewriter.then_barrier(body, statements[-1])
     if not rewriter.hooks and not guarded:  # a call that runs as written needs a barrier
         return None
-    code = _compile(changed(node, body=body), source.class_name, frozenset(), live)
+    code = compile_like(changed(node, body=body), source.class_name, frozenset(), live, live.co_freevars)
     if code.co_freevars != live.co_freevars:
         raise CannotRewrite("its closure could not be rebuilt")
     return constants.bind(code)
@@ -137,7 +142,7 @@ def _matches(
 ) -> bool:
     node, wanted = _bare(source.node), live.replace(co_flags=live.co_flags & ~inspect.CO_ITERABLE_COROUTINE)
     return any(
-        view(_compile(node, source.class_name, names, live)) == view(wanted)
+        view(compile_like(node, source.class_name, names, live, live.co_freevars)) == view(wanted)
         for names in {source.imported, frozenset[str]()}
     )
 
@@ -173,7 +178,8 @@ def rewritten_code(function: FunctionType, guarded: bool, make_hook: MakeHook) -
         key = (live, live.co_qualname, text, guarded)  # a cell that is run again defines equal code
         if not text or key not in _recent:
             try:
-                _recent[key] = _from_source(function, guarded, make_hook)
+                code = _rewritten(source_of(function), function, guarded, make_hook)
+                _recent[key] = code and code.replace(co_flags=live.co_flags)
             except (RecursionError, SyntaxError, SystemError):
                 raise CannotRewrite(TOO_DEEP) from None
         code = _recent[key]
@@ -182,14 +188,14 @@ def rewritten_code(function: FunctionType, guarded: bool, make_hook: MakeHook) -
     return code and replaced(code, co_filename=live.co_filename)
 
 
-def _from_source(function: FunctionType, guarded: bool, make_hook: MakeHook) -> CodeType | None:
+def source_of(function: FunctionType) -> sources.Source:
+    """Raises CannotRewrite."""
     live = function.__code__
     matching = itertools.chain(
         (source for source in sources.candidates(function) if _matches(source, live)),
         (source for source in sources.namesakes(function) if _matches_once_reloaded(source, live)),
     )
     if source := next(matching, None):
-        code = _rewritten(source, function, guarded, make_hook)
-        return code and code.replace(co_flags=live.co_flags)
+        return source
     why = "differs from the code that runs" if any(sources.candidates(function)) else "is not available"
     raise CannotRewrite(f"its source {why}")

@@ -13,6 +13,7 @@ from nbdispatch.program.ir import NOWHERE, Place
 from nbdispatch.rewrite.functions import rewritten_code
 from nbdispatch.rewrite.limits import CannotRewrite
 from nbdispatch.rewrite.links import HookSpec
+from nbdispatch.rewrite.roots import root_for
 from nbdispatch.runtime import spellings
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.stats.counters import note_counter
@@ -40,6 +41,7 @@ def make_hook(spec: HookSpec, file: str) -> hooks.Hook:
         call=make_hook(spec._replace(kind="call"), file) if spec.kind == "bind" else None,
         finder=guarded_finder if spec.guarded else _finder,
         guarded_finder=guarded_finder,  # for while a recording is open
+        root=spec.source and root_for(spec.source, make_hook),
     )
 
 

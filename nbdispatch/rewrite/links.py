@@ -14,6 +14,17 @@ from nbdispatch.runtime.native import hooks
 TABLE_NAME = "@nbdispatch"
 
 
+class LoopSource(NamedTuple):
+    """What the compiler needs of a loop or a comprehension."""
+
+    node: Any
+    class_name: str
+    consumer: str = ""
+    """The builtin that a generator expression is given to."""
+    enclosing: Sequence[str] = ()
+    """The variables of the comprehensions around it."""
+
+
 class HookSpec(NamedTuple):
     """All that it takes to make a hook."""
 
@@ -31,6 +42,7 @@ class HookSpec(NamedTuple):
     """Of a call whose callee and arguments come in one tuple."""
     read_later: Sequence[str] | None = None
     """The variables that the code after a barrier reads."""
+    source: LoopSource | None = None
 
 
 Position = dict[str, Any]
@@ -45,11 +57,14 @@ class Constants:
 
     def __init__(self, file: str, make_hook: MakeHook) -> None:
         self.file, self.make_hook = file, make_hook
-        self.hooks: dict[str, hooks.Hook] = {}
+        self.hooks: dict[str, object] = {}
 
     def link(self, spec: HookSpec, at: Position) -> ast.expr:
+        return self.constant(self.make_hook(spec, self.file), at)
+
+    def constant(self, value: object, at: Position) -> ast.expr:
         key = f"{TABLE_NAME}\0{len(self.hooks)}"
-        self.hooks[key] = self.make_hook(spec, self.file)
+        self.hooks[key] = value
         # The compiler folds the wrapping away, and would warn about calling a bare string.
         constant = ast.Constant(key, **at)
         if sys.version_info >= (3, 14):  # after a folded condition, it stops borrowing references
@@ -75,22 +90,30 @@ class BuiltinsTable:
 
     def __init__(self) -> None:
         self.entries: dict[str, Any] = {}
+        self.sources: dict[str, LoopSource] = {}
         self.serials = itertools.count()
         self.outlived = False
 
     def link(self, spec: HookSpec, at: Position) -> ast.expr:
-        key = json.dumps([next(self.serials), *spec])
+        key = json.dumps([next(self.serials), *spec[:-1]])
+        if spec.source:
+            self.sources[key] = spec.source
         return ast.Subscript(
             ast.Name(TABLE_NAME, ast.Load(), **at), ast.Constant(key, **at), ast.Load(), **at
         )
 
     def install(self, make_hook: MakeHook) -> None:
-        vars(builtins)[TABLE_NAME] = hooks.Table(
-            entries=self.entries, make=lambda key: make_hook(HookSpec(*json.loads(key)[1:]), "")
-        )
+        def make(key: str) -> hooks.Hook:
+            return make_hook(HookSpec(*json.loads(key)[1:])._replace(source=self.sources.get(key)), "")
+
+        vars(builtins)[TABLE_NAME] = hooks.Table(entries=self.entries, make=make)
+
+    def clear(self) -> None:
+        self.entries.clear()
+        self.sources.clear()
 
     def uninstall(self) -> None:
-        self.entries.clear()
+        self.clear()
         if not self.outlived:
             vars(builtins).pop(TABLE_NAME, None)
 

@@ -5,10 +5,12 @@ The bodies of nested functions and classes stay as written. A function is rewrit
 
 import ast
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
-from nbdispatch.rewrite.expressions import OPS, Expressions, N, changed, placed
+from nbdispatch.rewrite.expressions import OPS, Expressions, N, changed, is_ours, placed
+from nbdispatch.rewrite.links import LoopSource
+from nbdispatch.runtime.frames import assigned_names, leaves_loop
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _RESIZE_WANTS_ONE_REFERENCE = sys.version_info >= (3, 14)
@@ -25,21 +27,31 @@ def _with_blocks(node: N, change: Callable[[list[Any]], list[Any]]) -> N:
     return changed(node, **{name: change(getattr(node, name)) for name in _BLOCKS if hasattr(node, name)})
 
 
-def _without_declarations(block: list[Any]) -> list[Any]:
+def without_declarations(block: list[Any]) -> list[Any]:
     """A second copy of a block may not declare its names global or nonlocal again."""
 
     def stripped(node: Any) -> Any:
         if isinstance(node, ast.Global | ast.Nonlocal):
             return placed(ast.Pass(), node)
-        return node if isinstance(node, _DEFINITIONS) else _with_blocks(node, _without_declarations)
+        return node if isinstance(node, _DEFINITIONS) else _with_blocks(node, without_declarations)
 
     return list(map(stripped, block))
 
 
-def _leaves_loop(block: list[ast.stmt]) -> bool:
-    """Also true of a `break` in a nested loop."""
-    nodes = (node for statement in block for node in ast.walk(statement))
-    return any(isinstance(node, ast.Break | ast.Continue) for node in nodes)
+def _returns(block: list[Any]) -> list[ast.Return]:
+    nodes = [node for node in block if not isinstance(node, _DEFINITIONS)]
+    inner = (each for node in nodes for name in _BLOCKS for each in _returns(getattr(node, name, [])))
+    return [*(node for node in nodes if isinstance(node, ast.Return)), *inner]
+
+
+def stored(names: Sequence[str]) -> ast.expr:
+    return ast.Tuple([ast.Name(name, ast.Store()) for name in names], ast.Store())
+
+
+def unbinding(names: Sequence[str], unbound: ast.expr) -> list[ast.stmt]:
+    """Statements that delete each variable which holds the marker for nothing."""
+    tests = {name: ast.Compare(ast.Name(name, ast.Load()), [ast.Is()], [unbound]) for name in names}
+    return [ast.If(test, [ast.Delete([ast.Name(name, ast.Del())])], []) for name, test in tests.items()]
 
 
 class Statements(Expressions):
@@ -65,6 +77,8 @@ class Statements(Expressions):
                 return self.update(node)
             case ast.AnnAssign(value=ast.expr() as value):
                 return changed(node, value=self.expr(value))
+            case ast.For() if is_ours(node):
+                return self.blocks(node)
             case ast.For() | ast.While(orelse=[]):
                 return self.loop(node)
             case ast.While():
@@ -107,6 +121,8 @@ class Statements(Expressions):
             if with_hooks():
                 for x in phase(): <rewritten body>
                 else: continue
+            elif compiled():
+                <run it, and take the local variables back>
             else:
                 for x in phase(): <original body>
                 else: continue
@@ -126,15 +142,56 @@ class Statements(Expressions):
         def phase(block: list[ast.stmt]) -> list[ast.stmt]:
             return [ast.For(target, self.hook("phase", where), block, [ast.Continue()])]
 
-        choice = ast.If(self.hook("with_hooks", where), phase(rewritten), phase(_without_declarations(body)))
+        turns = changed(node, orelse=[])
+        otherwise = phase(without_declarations(body))
+        if self.scope.has_roots:
+            compiled = self.hook("compiled", where)
+            otherwise = [ast.If(compiled, self._compiled(turns, compiled), otherwise)]
+        choice = ast.If(self.hook("with_hooks", where), phase(rewritten), otherwise)
         header = changed(node, end_lineno=where.end_lineno, end_col_offset=where.end_col_offset)
         items = [self.expr(where)] if isinstance(node, ast.For) else []
-        phases = self.hook("loop", where, items, guard=self.unpacking(target))
+        phases = self.hook(
+            "loop",
+            where,
+            [*items, *self.cells_in([target, *body], where)],
+            name="" if items else "while",
+            guard=self.unpacking(target),
+            keywords=self._taken_back(turns),
+            source=LoopSource(turns, self.class_name) if self.scope.has_roots else None,
+        )
         return placed(ast.For(_nothing(), phases, [choice, ast.Break()], self.block(node.orelse)), header)
+
+    def _taken_back(self, loop: ast.For | ast.While) -> list[str]:
+        names = map(self.mangled, assigned_names(loop)) if self.scope.locals else ()
+        return [name for name in names if name in self.scope.locals]
+
+    def _compiled(self, loop: ast.For | ast.While, run: ast.expr) -> list[ast.stmt]:
+        """
+        with compiled():
+            for x, y in compiled():
+                if x is compiled[0]: del x  # a marker, fetched with no call
+        if compiled().goes_on: continue
+        if compiled().returns: return compiled().result
+        """
+
+        def member(name: str) -> ast.expr:
+            return ast.Attribute(run, name, ast.Load())
+
+        names = self._taken_back(loop)
+        unbound = ast.Subscript(cast(ast.Call, run).func, ast.Constant(0), ast.Load())
+        taking = ast.For(stored(names), run, unbinding(names, unbound) or [ast.Pass()], [])
+        statements = [
+            ast.With([ast.withitem(run)], [taking]),
+            ast.If(member("goes_on"), [ast.Continue()], []),
+        ]
+        if returns := _returns(loop.body):
+            value = member("result") if any(node.value for node in returns) else None
+            statements.append(ast.If(member("returns"), [ast.Return(value)], []))
+        return statements
 
     def loop_with_else(self, node: ast.While) -> ast.stmt:
         """`while test: body; else: rest` runs `rest` as its last turn, unless that leaves an outer loop."""
-        if _leaves_loop(node.orelse):
+        if leaves_loop(node.orelse):
             return self.blocks(changed(node, test=self.test(node.test)))
         turn = placed(ast.If(node.test, node.body, [*node.orelse, ast.Break()]), node.test)
         return self.loop(changed(node, test=placed(ast.Constant(True), node.test), body=[turn], orelse=[]))

@@ -18,6 +18,8 @@ class Dispatcher:
     min_size: int
     accelerates: bool  # has a backend besides NumPy
     fuses: bool
+    compiles: bool
+    compiled_size: int  # a compiled loop leaves an op on this many elements to the backends
     verifies: bool
     adaptive: bool  # weighs its own overhead against the gain, even for arrays of `min_size`
     has_device: bool
@@ -124,6 +126,8 @@ class Table:
 class Hook:
     """Its members are those of `rewrite.links.HookSpec`, and what `rewrite.hooks.make_hook` adds."""
 
+    root: Any
+
     def __init__(self, kind: str, /, **members: object) -> None: ...
     def __call__(self, *args: Any) -> Any: ...
 
@@ -148,3 +152,98 @@ def extent(array: np.ndarray[Any, Any], /) -> tuple[int, int, int]: ...
 def may_alias(target: object, /, *operands: object) -> bool: ...
 def count_recordings(change: int, /) -> None: ...
 def drain() -> list[Counter]: ...
+
+# The records of `hooks/compiled/`. A word is a position in the frame of a compiled loop.
+
+@dataclass(kw_only=True, eq=False)
+class Layout:
+    """How a slot holds one type of value."""
+
+    form: int
+    type: Any  # the class, the constant, a function's code, or what makes a composite from its items
+    dtype: DType | None = ...
+    ndim: int = ...
+    items: tuple[int, ...] = ...  # the words of a composite's items
+
+@dataclass(kw_only=True)
+class Input:
+    """One object that is fetched and checked on entry."""
+
+    way: int
+    owner: int  # the word of the earlier input that it is fetched from
+    key: Any
+    layouts: tuple[Layout, ...]
+    word: int
+    is_variable: bool  # the loop assigns it, so that a pause does not check it
+
+@dataclass(kw_only=True)
+class Output:
+    name: str
+    owner: int  # the word of the globals, or -1 for a local variable
+    word: int
+
+@dataclass(kw_only=True)
+class Operation:
+    """All that one call of a helper needs."""
+
+    args: tuple[int, ...]
+    layouts: tuple[Layout, ...]  # those that the result may have
+    out: int
+    kept: int  # the first of the words that own its results
+    callee: Any = ...  # or the name of an attribute
+    keywords: tuple[str, ...] | None = ...
+    unchecked: int = ...  # a bit for each argument that the callee does not look into
+    shortcut: int = ...
+    loop: int = ...
+    data: int = ...
+    core: Any = ...
+    target: int = ...
+    may_raise: bool = ...  # a floating-point flag
+    forwards_only: bool = ...
+    zeroed: bool = ...
+    copies_view: bool = ...
+    is_final: bool = ...  # a call is not repeated if it raises; an array is made at any size, and in C order
+
+class MachineCode:
+    address: int
+    size: int  # of the frame, in words
+    watched: int  # the floating-point flags that NumPy reports
+    inputs: tuple[Input, ...]
+    outputs: tuple[Output, ...]
+    owned: tuple[int, ...]
+    saved: tuple[tuple[int, ...], ...]  # for each exit, the words that resuming needs
+    position: int
+    result: int
+
+class Root:
+    codes: list[Any]
+    counter: Counter
+    note: Counter | None  # of the executions that are not compiled
+    seconds: float  # in the interpreter, for `turns` turns
+    turns: int
+    compiled_seconds: float  # entering and leaving included
+    compiled_turns: int
+    entries: int
+    due: float  # the seconds in all after which `prepare` is called
+    review_at: int  # the entries after which `review` is
+    is_off: bool
+    is_settled: bool  # `prepare` is not called even at a minimum size of 0
+
+@dataclass(kw_only=True)
+class Resumption:
+    function: Callable[[], Any]
+    values: list[Any]
+    status: int  # the function sets these two
+    locals: dict[str, Any] | None = ...
+
+@dataclass(kw_only=True)
+class Cursor:
+    """A sequence from an index on, or an iterator. A rewritten loop over it moves the index."""
+
+    items: Any
+    index: int
+
+FACTS: dict[str, int]
+
+def ufunc_loop(ufunc: np.ufunc, index: int, /) -> tuple[int, int] | None: ...
+def current_resumption() -> Resumption: ...

@@ -54,6 +54,11 @@ class Dispatcher(hooks.Dispatcher):
         self.fuses, self.verifies = settings.fuse, settings.verify
         self.adaptive = self.policy._adaptive and settings.min_size is None and not settings.verify
         self.has_device = any(isinstance(backend, Device) for backend in usable)
+        self.compiles = settings.compile and self.policy._compiles and not settings.insisted
+        is_for_backends = self.has_device or settings.strict
+        self.compiled_size = min(
+            costs.COMPILED_SIZE, self.min_size if is_for_backends else costs.COMPILED_SIZE
+        )
         self.takes_calls = any(backend.takes_calls for backend in usable)
         self.decomposed = frozenset(op for choice in self.choices for op in choice.backend.decomposed())
         self.decomposition_size = costs.DECOMPOSITION_SIZE if settings.min_size is None else self.min_size

@@ -9,9 +9,10 @@ import numpy as np
 
 from nbdispatch import costs, reasons
 from nbdispatch.backends import flags
-from nbdispatch.runtime import numpy_state, spellings
+from nbdispatch.runtime import frames, numpy_state, spellings
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.policy import pins
+from nbdispatch.runtime.unbound import UNBOUND
 
 
 def install(scope: ContextVar[Any], recording: ContextVar[Any]) -> None:
@@ -36,5 +37,11 @@ def install(scope: ContextVar[Any], recording: ContextVar[Any]) -> None:
         "partial": partial,
         "warnings": warnings,
         "Refusal": reasons.Refusal,
+        "raising_errstate": numpy_state.raising_errstate,
+        "consumers": frames.CONSUMERS,
+        "items_name": frames.ITEMS,
+        "position_name": frames.POSITION,
+        "unbound": UNBOUND,
+        "do_nothing": lambda: None,
     }
     hooks.install(shared, vars(reasons), vars(costs))

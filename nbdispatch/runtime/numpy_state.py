@@ -10,6 +10,7 @@ from nbdispatch.ops.loops import BUFFER_SIZE
 from nbdispatch.runtime.native import hooks
 
 ERRSTATE = np._core.umath._extobj_contextvar  # type: ignore[attr-defined]
+_FLAGS = {"divide": "FE_DIVBYZERO", "over": "FE_OVERFLOW", "under": "FE_UNDERFLOW", "invalid": "FE_INVALID"}
 
 
 class _Log:
@@ -29,6 +30,13 @@ def check_errstate() -> object:
     logged: dict[str, Any] = {kind: "log" for kind, mode in modes.items() if mode == "warn"}
     with np.errstate(call=_Log(), **logged):
         return ERRSTATE.get() if logged else None
+
+
+def raising_errstate() -> tuple[int, object]:
+    """The processor's flags that NumPy now reports, and a state that raises for them."""
+    reported = {kind for kind, mode in np.geterr().items() if mode != "ignore"}
+    with np.errstate(**dict.fromkeys(reported, "raise")):  # type: ignore[arg-type]
+        return sum(hooks.FACTS[_FLAGS[kind]] for kind in reported), ERRSTATE.get()
 
 
 def reuse_of_temporaries() -> dict[str, bool]:

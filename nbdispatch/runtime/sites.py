@@ -33,7 +33,7 @@ def _operand(value: Any) -> loops.Operand:
     return loops.Operand(np.dtype(getattr(value, "dtype", bool)), is_scalar=not getattr(value, "ndim", 0))
 
 
-def _check_special() -> Reason | None:
+def check_special() -> Reason | None:
     modes = sys.modules["scipy.special"].geterr()
     quiet = all(mode == "ignore" for error, mode in modes.items() if error != "memory")
     return None if quiet else reasons.SPECIAL_ERRSTATE
@@ -65,7 +65,7 @@ def make_typed(
         stride_sensitive=loop.ufunc is not None and loops.depends_on_strides(loop.ufunc, loop.dtypes[0]),
         whole_from=1 if has_shortcuts else len(operands),
         reduces=spelling.op.kind is Kind.REDUCTION,
-        check=_check_special if spelling.op.name.startswith("special.") else None,
+        check=check_special if spelling.op.name.startswith("special.") else None,
         seconds=loop_seconds(spelling.op, loop.ufunc, loop.dtypes),
         spelling=spelling,
         loop=loop,

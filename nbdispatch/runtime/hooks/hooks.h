@@ -27,6 +27,7 @@
 
 /* What `install` was given, and interned names. */
 #define SHARED(X) \
+    X(consumers) X(do_nothing) X(items_name) X(position_name) X(raising_errstate) X(unbound) \
     X(adopt) X(bind) X(check_errstate) X(dot) X(elides) X(errstate) X(getitem) X(hold_warning) X(holder) \
     X(matmul) X(numpy_scalars_elide) X(own_types) X(partial) X(pins) X(recording) X(Refusal) X(scope) \
     X(setitem) X(spellings) X(squares_elide) X(warnings)
@@ -40,8 +41,10 @@
     X(double, ITERATOR_SECONDS) X(double, LAUNCH_SECONDS) X(double, LITTLE_WORK) X(double, PRODUCT_SECONDS) \
     X(double, SCALAR_SECONDS) X(double, SECONDS_BETWEEN_CLOCKS) X(int, SURELY_LARGE) \
     X(int, TIMES_MORE_WHEN_CHANGING) X(double, TOLERATED_OVERHEAD) X(double, VIEW_SECONDS) \
-    X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) X(int, LIGHT_DECOMPOSITION_SIZE)
+    X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) X(int, LIGHT_DECOMPOSITION_SIZE) \
+    X(double, SECONDS_BEFORE_TRANSLATING) X(double, SECONDS_BETWEEN_PAUSES)
 #define NAMES(X) \
+    X(__builtins__) X(mend) X(prepare) X(remainder) X(resume) X(review) X(verify) \
     X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \
     X(before_set) X(before_use) X(begin) X(counter) X(dtype) X(end) X(error) X(fget) X(filters) X(func) \
     X(holds) X(keywords) X(note_callback) X(note_operator) X(numpy) X(out) X(pinned) X(plan_kernel) X(ran) \
@@ -84,8 +87,8 @@ void record_dealloc(PyObject *record);
 
 typedef struct {
     PyObject_HEAD
-    npy_intp min_size, serial, decomposition_size;
-    char accelerates, fuses, verifies, adaptive, has_device, takes_calls;
+    npy_intp min_size, serial, decomposition_size, compiled_size;
+    char accelerates, compiles, fuses, verifies, adaptive, has_device, takes_calls;
     PyObject *decomposed, *chunked_types;
 } Dispatcher;
 
@@ -142,7 +145,8 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
-    PyObject *place, *name, *array_method, *keywords, *guard, *read_later, *call, *finder, *guarded_finder;
+    PyObject *place, *name, *array_method, *keywords, *guard, *read_later, *call, *finder, *guarded_finder,
+        *root;
     OpSpelling *spelling;
     char may_defer, guarded, spans_lines;
     int packed; /* its arguments come in a tuple, which has the references that the stack would have */
@@ -189,12 +193,58 @@ typedef struct {
     int depth;
 } RewrittenFunction;
 
+/* A loop in the source, as far as the compiler is concerned. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *codes, *counter, *note;
+    double seconds, compiled_seconds, due;
+    long long turns, compiled_turns, entries, review_at;
+    char is_off, is_settled;
+} Root;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *function, *values, *locals;
+    int status;
+} Resumption;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *items;
+    long long index;
+} Cursor;
+
+/* One execution of a loop. It iterates over the items of its present phase. */
+typedef struct Phase {
+    PyObject_HEAD
+    PyObject *iterator; /* NULL for a `while` loop, whose items are all () */
+    Hook *hook;
+    Tiering tiering;
+    int with_hooks, is_fresh, is_exhausted;
+    long long countdown, turns_between_clocks, turns_with_hooks;
+    struct Phase *announced_before;
+
+    Root *root;         /* the hook's, unless it may not be compiled now */
+    PyObject *iterable; /* set for a sequence, in which `index` is the position */
+    PyObject *cells;    /* a function whose closure has the variables that live in cells */
+    Cursor *cursor;     /* which gave the items, and gets the position back */
+    struct Run *run;
+    PyObject *remainder;
+    long long index, clocked_index;
+    npy_intp limit;
+    double clock, outer_turn, retry_at, retry_seconds;
+    char is_eager, verifies, is_fed, must_interpret, iterator_is_behind;
+} Phase;
+
 typedef struct {
     Deferred *pending;          /* the latest */
     long long serial, computing; /* of the latest Deferred, and of the one being computed or 0 */
     struct Turn *turn;
     Effort effort;
-    struct Phase *announced;
+    Phase *announced, *latest; /* the latter is a generator expression's, which has just been made */
+    PyObject *remainder;       /* of the comprehension that has just ended */
+    Resumption *resumption;
+    double turn_started; /* in the innermost loop that may yet be compiled, or 0 */
     PyObject *residency; /* set while this thread has data on a device */
     int rewritten_depth;
 } ThreadState;
@@ -222,7 +272,7 @@ enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, MATMUL }; /* the first of those */
 
 extern PyTypeObject BindingType, BoundType, CounterType, DeferredType, DispatcherType, EntryType, HookType,
     OpSpellingType, OutcomeType, PhasesType, PhaseType, PlanType, RewrittenFunctionType, ShareType, TurnsType,
-    TypedOpType;
+    TypedOpType, CursorType, FeedType, ResumptionType, RootType, RunType;
 
 static inline OperandKind kind_of(PyObject *object)
 {
@@ -391,5 +441,19 @@ HOOK(with_hooks_hook);
 HOOK(phase_hook);
 void tiering_start(Tiering *tiering);
 int tiering_uses_hooks(Tiering *tiering);
+
+/* compiled/ */
+int root_starts(Phase *phase);
+int root_is_due(Phase *phase);
+void root_ends(Phase *phase);
+int try_compiled(Phase *phase);
+int try_remainder(Phase *phase);
+PyObject *iterator_at(PyObject *sequence, long long index);
+PyObject *new_cursor(Phase *phase);
+PyObject *current_resumption(PyObject *module, PyObject *unused);
+int add_compiler_support(PyObject *module);
+HOOK(compiled_hook);
+HOOK(finish_hook);
+HOOK(feed_hook);
 
 #endif

@@ -9,7 +9,7 @@ static const struct {
 } kinds[] = {
     KIND(call),       KIND(bind),  KIND(operator), KIND(in_place), KIND(attribute),     KIND(item),
     KIND(store_item), KIND(load),  KIND(update),   KIND(loop),     KIND(comprehension), KIND(with_hooks),
-    KIND(phase),      KIND(guard), KIND(iterate),  {NULL},
+    KIND(phase),      KIND(guard), KIND(iterate),  KIND(compiled), KIND(finish), KIND(feed), {NULL},
 };
 
 static int hook_init(Hook *hook, PyObject *args, PyObject *kwargs)
@@ -43,12 +43,17 @@ static PyObject *hook_enter(PyObject *hook, PyObject *unused)
 
 static PyMethodDef hook_methods[] = {
     {"__enter__", hook_enter, METH_NOARGS}, {"__exit__", (PyCFunction)hook_exit, METH_FASTCALL}, {NULL}};
-static PyMappingMethods hook_mapping = {.mp_ass_subscript = (objobjargproc)hook_store};
+static PyObject *hook_unbound(PyObject *hook, PyObject *unused)
+{
+    return Py_NewRef(shared.unbound);
+}
+
+static PyMappingMethods hook_mapping = {.mp_subscript = hook_unbound, .mp_ass_subscript = (objobjargproc)hook_store};
 
 #define M(name) MEMBER(Hook, name)
 PyTypeObject HookType = {
     TYPE(Hook, M(place), M(spelling), M(name), M(array_method), M(keywords), M(guard), M(read_later), M(call),
-         M(finder), M(guarded_finder), M(may_defer), M(guarded), M(spans_lines)),
+         M(finder), M(guarded_finder), M(root), M(may_defer), M(guarded), M(spans_lines)),
     .tp_flags = Py_TPFLAGS_HAVE_VECTORCALL,
     .tp_init = (initproc)hook_init,
     .tp_dealloc = (destructor)hook_dealloc,
@@ -156,7 +161,7 @@ PyMODINIT_FUNC PyInit__hooks(void)
     for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0)
             Py_CLEAR(module);
-    if (module && add_operators(module) < 0)
+    if (module && (add_operators(module) < 0 || add_compiler_support(module) < 0))
         Py_CLEAR(module);
     return module;
 }

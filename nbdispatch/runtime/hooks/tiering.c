@@ -36,17 +36,6 @@ int tiering_uses_hooks(Tiering *tiering)
     return 0;
 }
 
-/* Iterates over the items of the present phase. */
-typedef struct Phase {
-    PyObject_HEAD
-    PyObject *iterator; /* NULL for a `while` loop, whose items are all () */
-    Hook *hook;
-    Tiering tiering;
-    int with_hooks, is_fresh, is_exhausted;
-    long long countdown, turns_between_clocks, turns_with_hooks;
-    struct Phase *announced_before;
-} Phase;
-
 /* Iterates over the phases. */
 typedef struct {
     PyObject_HEAD
@@ -72,19 +61,23 @@ static Py_NO_INLINE PyObject *next_guarded(Phase *phase)
 
 static PyObject *next_item(Phase *phase)
 {
+    phase->index++;
     if (!phase->iterator)
         return PyTuple_New(0);
     PyObject *item = phase->hook->guarded && IS_WATCHED
                          ? next_guarded(phase)
                          : Py_TYPE(phase->iterator)->tp_iternext(phase->iterator);
-    if (!item)
+    if (!item) {
         phase->is_exhausted = 1;
+        phase->index--;
+    }
     return item;
 }
 
 static Py_NO_INLINE PyObject *next_after_check(Phase *phase)
 {
-    if (!phase->is_fresh && tiering_uses_hooks(&phase->tiering) != phase->with_hooks)
+    if (!phase->is_fresh &&
+        (tiering_uses_hooks(&phase->tiering) != phase->with_hooks || (phase->root && root_is_due(phase))))
         return NULL;
     phase->is_fresh = 0;
     if (phase->with_hooks) {
@@ -106,13 +99,42 @@ static void withdraw(Phase *phase)
         thread.announced = phase->announced_before;
 }
 
+static int choose_compiled(Phases *phases)
+{
+    Phase *phase = phases->phase;
+    if (phase->hook->may_defer && !phase->is_fed) /* only a known consumer may be given batches */
+        phase->root = NULL;
+    int must_interpret = phase->must_interpret;
+    phase->must_interpret = 0;
+    if (phase->root && !must_interpret && root_is_due(phase) &&
+        (phases->in_comprehension ? try_remainder(phase) : try_compiled(phase)) < 0)
+        return -1;
+    if (!phase->run && phase->iterator_is_behind) {
+        PyObject *iterator = iterator_at(phase->iterable, phase->index);
+        if (!iterator)
+            return -1;
+        Py_SETREF(phase->iterator, iterator);
+        phase->iterator_is_behind = 0;
+    }
+    return 0;
+}
+
 static PyObject *phases_next(Phases *phases)
 {
     Phase *phase = phases->phase;
-    if (phase->is_exhausted)
+    withdraw(phase); /* after a compiled phase */
+    Py_CLEAR(phase->run);
+    if (phase->is_exhausted || choose_compiled(phases) < 0)
         return NULL;
-    phase->with_hooks = !phase->tiering.as_written_until;
-    if (!phase->with_hooks) {
+    if (phase->remainder) {
+        phase->root = NULL; /* the remainder's own loop takes over */
+        thread.turn_started = phase->outer_turn;
+        if (!phase->is_fed)
+            Py_XSETREF(thread.remainder, Py_NewRef(phase->remainder));
+        return NULL;
+    }
+    phase->with_hooks = !phase->run && !phase->tiering.as_written_until;
+    if (!phase->with_hooks && !phase->run) {
         double turns =
             costs.SECONDS_BETWEEN_CLOCKS * phase->turns_with_hooks / (now() - phase->tiering.started + 1e-9);
         phase->turns_between_clocks =
@@ -130,9 +152,16 @@ static PyObject *phases_next(Phases *phases)
     return PyTuple_New(0);
 }
 
-static PyObject *start(Hook *hook, PyObject *iterable, int in_comprehension)
+static int has_positions(PyObject *items)
 {
-    PyObject *iterator = NULL;
+    return PyRange_Check(items) || PyList_CheckExact(items) || PyArray_CheckExact(items) ||
+           PyTuple_CheckExact(items) || PyUnicode_CheckExact(items);
+}
+
+/* Its arguments are the items, unless it is a `while` loop, and then perhaps the cells. */
+static PyObject *start(Hook *hook, PyObject *const *args, size_t nargsf, int in_comprehension)
+{
+    PyObject *iterator = NULL, *iterable = hook->name == Py_None ? args[0] : NULL;
     thread.effort.hooks += costs.HOOKS_PER_LOOP;
     if (iterable && (tell_residency(hook, names.before_next, iterable, NULL) < 0 ||
                      !(iterator = PyObject_GetIter(iterable))))
@@ -149,18 +178,30 @@ static PyObject *start(Hook *hook, PyObject *iterable, int in_comprehension)
     tiering_start(&phase->tiering);
     phases->phase = phase;
     phases->in_comprehension = in_comprehension;
+    if (iterable && Py_IS_TYPE(iterable, &CursorType)) {
+        phase->cursor = (Cursor *)Py_NewRef(iterable);
+        phase->index = phase->clocked_index = phase->cursor->index;
+        iterable = phase->cursor->items;
+    }
+    if (root_starts(phase) < 0)
+        Py_CLEAR(phases);
+    else if (phase->root) {
+        phase->iterable = iterable && has_positions(iterable) ? Py_NewRef(iterable) : NULL;
+        phase->cells = PyVectorcall_NARGS(nargsf) > !!iterable ? Py_NewRef(args[!!iterable]) : NULL;
+    }
+    thread.latest = phases && hook->may_defer ? phase : NULL;
     return (PyObject *)phases;
 }
 
 HOOK(loop_hook)
 {
-    return start((Hook *)self, PyVectorcall_NARGS(nargsf) ? args[0] : NULL, 0);
+    return start((Hook *)self, args, nargsf, 0);
 }
 
 /* One phase without end, for an iteration that needs barriers but has no second body. */
 HOOK(iterate_hook)
 {
-    Phases *phases = (Phases *)start((Hook *)self, args[0], 0);
+    Phases *phases = (Phases *)start((Hook *)self, args, nargsf, 0);
     if (!phases)
         return NULL;
     PyObject *phase = Py_NewRef(phases->phase);
@@ -171,7 +212,7 @@ HOOK(iterate_hook)
 
 HOOK(comprehension_hook)
 {
-    return start((Hook *)self, args[0], 1);
+    return start((Hook *)self, args, nargsf, 1);
 }
 
 HOOK(with_hooks_hook)
@@ -208,6 +249,8 @@ static PyObject *turns_next(Phases *turns)
 static int phase_traverse(Phase *phase, visitproc visit, void *arg)
 {
     Py_VISIT(phase->iterator);
+    Py_VISIT(phase->iterable);
+    Py_VISIT(phase->cells);
     return 0;
 }
 
@@ -215,8 +258,15 @@ static void phase_dealloc(Phase *phase)
 {
     PyObject_GC_UnTrack(phase);
     withdraw(phase);
-    Py_XDECREF(phase->iterator);
-    Py_XDECREF(phase->hook);
+    root_ends(phase);
+    if (thread.latest == phase)
+        thread.latest = NULL;
+    if (phase->cursor)
+        phase->cursor->index = phase->index;
+    void *owned[] = {phase->run,    phase->iterator,  phase->iterable, phase->cells,
+                     phase->cursor, phase->remainder, phase->hook};
+    for (size_t i = 0; i < sizeof owned / sizeof *owned; i++)
+        Py_XDECREF(owned[i]);
     Py_TYPE(phase)->tp_free(phase);
 }
 

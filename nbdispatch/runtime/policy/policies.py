@@ -50,6 +50,7 @@ class Policy:
 
     _adaptive = False  # gives up small gains that would cost more to find than they bring
     _device = 0
+    _compiles = False
 
     @property
     def name(self) -> str:
@@ -81,7 +82,7 @@ _AUTO = _Named(
     Rule("predicted to be fastest", "fused"),
     min_size=costs.AUTO_MIN_SIZE,
 )
-_AUTO._adaptive = True
+_AUTO._adaptive = _AUTO._compiles = True
 _users: WeakValueDictionary[str, Policy] = WeakValueDictionary()
 
 
@@ -114,7 +115,9 @@ def _named_for(backend: str, name: str, device: int) -> Policy:
     info = catalogue.info(backend)
     rules = [Rule(f"the policy is {info.policy}", backend)]
     rules += [Rule(f"{backend} left it to the CPU", info.then)] if info.then else []
-    return _Named(name, *rules, min_size=info.min_size, device=device)
+    policy = _Named(name, *rules, min_size=info.min_size, device=device)
+    policy._compiles = info.compiles
+    return policy
 
 
 def _built_in(name: str) -> Policy | None:

@@ -31,6 +31,7 @@ class Settings:
     min_size: int | None = None
     """None for the policy's own."""
     fuse: bool = True
+    compile: bool = True
     strict: bool = False
     simulate: bool = False
     verify: bool = False
@@ -60,8 +61,9 @@ class Settings:
             object.__setattr__(self, "custom", found if is_users(found) else None)
         object.__setattr__(self, "threads", _whole_number("threads", self.threads, 1, MOST_THREADS))
         object.__setattr__(self, "min_size", _whole_number("min_size", self.min_size, 0, _LARGEST_SIZE))
-        if not isinstance(self.fuse, bool):
-            raise TypeError(f"fuse must be True or False, not {self.fuse!r}")
+        for name in ("fuse", "compile"):
+            if not isinstance(value := getattr(self, name), bool):
+                raise TypeError(f"{name} must be True or False, not {value!r}")
 
 
 def for_backend(backend: str, reason: Reason, outer: Settings) -> dict[str, Any]:

@@ -1,0 +1,226 @@
+"""Attributes of modules, classes, arrays, numbers and the user's objects, and variables in cells."""
+
+from collections import namedtuple
+from types import MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from nbdispatch.compiler import containers, views
+from nbdispatch.compiler.boxes import (
+    call_pure,
+    composite,
+    constant,
+    evaluated,
+    run_helper,
+    unboxed,
+    with_example,
+)
+from nbdispatch.compiler.containers import class_member
+from nbdispatch.compiler.context import OTHER_TYPE, Context, Unsupported
+from nbdispatch.compiler.types import (
+    FACTS,
+    FLOAT,
+    FLOAT64,
+    INT,
+    NOTHING,
+    OBJECT,
+    POINTER,
+    exactly,
+    instance,
+)
+from nbdispatch.compiler.values import Typed
+from nbdispatch.runtime.unbound import UNBOUND
+
+_PLAIN_LOOKUPS = [vars(kind).get("__getattribute__") for kind in (object, SimpleNamespace, tuple)]
+_PLAIN_STORES = [vars(kind).get("__setattr__") for kind in (object, SimpleNamespace)]
+_TUPLE_FIELD = type(vars(namedtuple("Pair", "first"))["first"])
+_HEAP_TYPE = 1 << 9
+
+
+def method(owner: Typed, name: str) -> Typed:
+    """Of a builtin class, or of one of NumPy's."""
+    return composite(getattr, [owner, Typed(exactly(name))])
+
+
+def field(c: Context, owner: Typed, name: str) -> Typed:
+    """Of one of Python's own objects, such as a function."""
+    if not owner.slot:
+        raise Unsupported(f"a {type(owner.example).__name__} that changes from turn to turn")
+    return c.input("FIELD", owner, name, getattr(owner.example, name))
+
+
+def _of_array(c: Context, value: Typed, name: str) -> Typed:
+    if name == "T":
+        return views.transposed(c, value)
+    if name == "shape":
+        return composite(tuple, views.shape_of(c, value))
+    if name == "size":
+        size, *others = views.lengths(c, value)
+        for other in others:
+            size = c.pure(f"mul i64 {size}, {other}")
+        return Typed(INT, [size], value.example.size)
+    if name in ("ndim", "dtype"):
+        return constant(c, value.type.ndim if name == "ndim" else np.dtype(value.type.of))
+    if name in ("real", "imag"):
+        return call_pure(c, getattr, [value, constant(c, name)])
+    return _builtin_method(value, np.ndarray, name)
+
+
+def _builtin_method(owner: Typed, kind: type, name: str) -> Typed:
+    if not callable(getattr(kind, name, None)):
+        raise Unsupported(f"the attribute {name} of a {kind.__name__}")
+    return method(owner, name)
+
+
+def _is_descriptor(value: Typed) -> bool:
+    return value.type != NOTHING and hasattr(type(value.example), "__get__")
+
+
+def _own(example: Any, name: str) -> Any:
+    member = getattr(type(example), name, None)
+    if isinstance(member, MemberDescriptorType):
+        return evaluated(member.__get__, example)
+    own = evaluated(object.__getattribute__, example, "__dict__")
+    return UNBOUND if own is UNBOUND else own.get(name, UNBOUND)
+
+
+def _own_attribute(c: Context, owner: Typed, name: str, may_be_absent: bool) -> Typed:
+    example = _own(owner.example, name)
+    if owner.slot and not c.knows("assigns attribute", name):
+        return c.input("ATTRIBUTE", owner, name, example)
+    examples = containers.samples(c, name, (), example)
+    if may_be_absent:
+        c.lessons.types[c.site].setdefault(NOTHING, UNBOUND)
+    c.work += 20
+    return run_helper(c, "load_attribute", [owner], examples, OTHER_TYPE, c.site, callee=name)
+
+
+def _of_instance(c: Context, owner: Typed, name: str) -> Typed:
+    kind = owner.type
+    if name.startswith("__") and name.endswith("__"):
+        raise Unsupported(f"the attribute {name}")
+    if class_member(c, kind, "__getattribute__", is_exact=True).example not in _PLAIN_LOOKUPS:
+        raise Unsupported(f"an attribute of a {kind}")
+    member = class_member(c, kind, name)
+    if member.type == instance(property):
+        return composite(property, [field(c, member, "fget"), owner])
+    if member.type == instance(_TUPLE_FIELD) and containers.is_tuple(c, owner):
+        index = class_member(c, kind, name, is_exact=True).example.__reduce__()[1][0]
+        return containers.load(c, owner, constant(c, index))
+    is_slot = member.type == instance(MemberDescriptorType) and kind.of.__flags__ & _HEAP_TYPE
+    if _is_descriptor(member) and not is_slot and member.type.form != "FUNCTION":
+        if member.type not in (instance(staticmethod), instance(classmethod)):
+            raise Unsupported(f"the attribute {name} of a {kind}")
+
+    def found(own: Typed) -> Typed:
+        if own.type != NOTHING:
+            return own
+        if member.type == NOTHING or is_slot:
+            raise Unsupported(f"the attribute {name}, which a {kind} lacks")
+        if member.type == instance(classmethod):
+            raise Unsupported("a class method that is called on an instance")
+        return (
+            composite(MethodType, [member, owner])
+            if member.type.form == "FUNCTION"
+            else _unwrapped(c, member, owner)
+        )
+
+    is_shadowed = _own(owner.example, name) is not UNBOUND
+    result: Typed = c.each(
+        [_own_attribute(c, owner, name, member.type != NOTHING and not is_slot and not is_shadowed)], found
+    )
+    return result
+
+
+def _unwrapped(c: Context, member: Typed, owner: Typed) -> Typed:
+    if member.type == instance(classmethod):
+        return composite(MethodType, [field(c, member, "__func__"), owner])
+    return field(c, member, "__func__") if member.type == instance(staticmethod) else member
+
+
+def load(c: Context, owner: Typed, name: str) -> Typed:
+    """A property comes as a composite of its getter and the owner, for the caller to call."""
+    kind, found = owner.type, UNBOUND
+    if kind.is_array:
+        return _of_array(c, owner, name)
+    if kind.is_number and kind.kind == "c" and name in ("real", "imag"):
+        part = Typed(FLOAT64 if kind.is_numpy else FLOAT, [owner.parts[name == "imag"]])
+        return with_example(part, getattr, owner, constant(c, name))
+    if kind.is_number and name in ("real", "imag"):
+        return call_pure(c, getattr, [owner, constant(c, name)])
+    if kind.form == "CONSTANT":
+        if type(kind.of) is ModuleType and owner.slot and kind.of.__name__ != "__main__":
+            found = c.input("ATTRIBUTE", owner, name, vars(kind.of).get(name, UNBOUND))
+        elif type(kind.of) is type and not name.startswith("__"):
+            member = class_member(c, kind, name)
+            is_known = not _is_descriptor(member) or member.type.of in (staticmethod, classmethod)
+            found = _unwrapped(c, member, owner) if is_known or member.type.form == "FUNCTION" else UNBOUND
+        elif type(kind.of) is np.ufunc:
+            return _builtin_method(owner, np.ufunc, name)
+        if not isinstance(found, Typed) or found.type == NOTHING:
+            raise Unsupported(f"the attribute {name} of {kind}")
+        return found
+    if kind.form in ("OBJECT", "FUNCTION") or not isinstance(kind.of, type):
+        raise Unsupported(f"an attribute of a {type(owner.example).__name__}")
+    if is_library_class(kind.of):
+        return _builtin_method(owner, kind.of, name)
+    return _of_instance(c, owner, name)
+
+
+def is_library_class(kind: type) -> bool:
+    """One whose methods the compiler may know by their names."""
+    is_random = (kind.__module__, kind.__name__) == ("random", "Random")
+    is_ours = kind.__module__.partition(".")[0] in (
+        "builtins",
+        "numpy",
+        "collections",
+    ) and "_fields" not in vars(kind)
+    return is_random or is_ours
+
+
+def check_store(c: Context, owner: Typed, name: str) -> None:
+    kind = owner.type
+    if (
+        kind.form != "INSTANCE"
+        or is_library_class(kind.of)
+        or (name.startswith("__") and name.endswith("__"))
+    ):
+        raise Unsupported(f"a store into an attribute of a {owner}")
+    member = class_member(c, kind, name)
+    is_plain = member.type == instance(MemberDescriptorType) or not _is_descriptor(member)
+    if class_member(c, kind, "__setattr__", is_exact=True).example not in _PLAIN_STORES or not is_plain:
+        raise Unsupported(f"a store into the attribute {name} of a {kind}")
+
+
+def store(c: Context, owner: Typed, name: str, value: Typed) -> None:
+    check_store(c, owner, name)
+    c.declare("assigns attribute", name)
+    containers.note_store(c, name, value)
+    if id(owner.example) in c.lessons.stand_ins:
+        object.__setattr__(owner.example, name, value.example)
+    containers.run_store(c, "store_attribute", [owner, value], callee=name)
+
+
+def _cell(c: Context, name: str) -> Typed:
+    function = c.scope.function
+    assert function
+    closure = field(c, function, "__closure__")
+    index = function.example.__code__.co_freevars.index(name)
+    return c.input("ENTRY", closure, index, closure.example[index], OBJECT)
+
+
+def load_cell(c: Context, name: str) -> Typed:
+    cell = _cell(c, name)
+    example = evaluated(getattr, cell.example, "cell_contents")
+    if not c.knows("assigns cell", name):
+        return c.input("CELL", cell, None, example)
+    contents = c.load(cell.part, FACTS["cell_contents"], POINTER)
+    c.guard(c.emit(f"icmp ne i8* {contents}, null"), f"{name}, which holds nothing")
+    return unboxed(c, contents, containers.samples(c, (name,), (), example))
+
+
+def store_cell(c: Context, name: str, value: Typed) -> None:
+    c.declare("assigns cell", name)
+    containers.note_store(c, (name,), value)
+    containers.run_store(c, "store_cell", [_cell(c, name), value])

@@ -1,0 +1,245 @@
+"""Between registers and Python's objects, and calls of reviewed functions on objects."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbdispatch.compiler.context import LARGE, OTHER_TYPE, Context, Unsupported
+from nbdispatch.compiler.emitter import real
+from nbdispatch.compiler.types import (
+    FACTS,
+    FLOAT,
+    FLOAT64,
+    NONE,
+    NOTHING,
+    OBJECT,
+    POINTER,
+    Type,
+    sample_of,
+    type_of,
+)
+from nbdispatch.compiler.values import Typed
+from nbdispatch.runtime.unbound import UNBOUND
+
+CALL_WORK = 500
+_MOST_TRIALS = 6
+
+
+def constant(c: Context, value: Any) -> Typed:
+    kind = type_of(value)
+    if kind.is_reference:
+        return Typed(kind, [c.pointer_to(value)], value, constant=value, home=c.entry)
+    if not kind.is_number:
+        return Typed(kind, (), value, constant=value)
+    if kind.kind in "fc":
+        parts = [real(float(value.real)), real(float(value.imag))][: len(kind.parts)]
+    else:
+        parts = [str(bool(value)).lower() if kind.kind == "b" else str(int(value))]
+    return Typed(kind, parts, value, constant=value)
+
+
+def composite(maker: Any, items: Sequence[Typed]) -> Typed:
+    """What `maker` would give for the items. It is made only if it is needed as an object."""
+    examples = [item.example for item in items]
+    example = maker(examples) if maker in (tuple, list) else evaluated(maker, *examples)
+    return Typed(Type("COMPOSITE", maker, len(items)), (), example, items)
+
+
+def evaluated(function: Callable[..., Any], *examples: Any, **keywords: Any) -> Any:
+    """The result of a pure function on examples, or UNBOUND."""
+    try:
+        return UNBOUND if any(each is UNBOUND for each in examples) else function(*examples, **keywords)
+    except Exception:
+        return UNBOUND
+
+
+def with_example(value: Typed, function: Callable[..., Any], *operands: Typed) -> Typed:
+    """Give a new value the example that follows from those of its operands."""
+    example = evaluated(function, *(operand.example for operand in operands))
+    kind = type_of(example)
+    if (kind.of, kind.ndim) == (value.type.of, value.type.ndim) and kind.form != "INSTANCE":
+        value.example = example
+    return value
+
+
+def check_size(c: Context, *examples: Any) -> None:
+    if any(type(example) is np.ndarray and example.size >= c.limit for example in examples):
+        raise Unsupported(LARGE)
+
+
+def is_plain(example: Any, depth: int = 0) -> bool:
+    """Whether a function may be tried on it. `is_plain` in `objects.c` decides when the code runs."""
+    kind = type(example)
+    if kind in (list, tuple, set, frozenset, type({}.keys()), type({}.values())):
+        return depth < 4 and all(is_plain(item, depth + 1) for item in example)
+    if kind is slice:
+        return is_plain((example.start, example.stop, example.step), depth)
+    if kind is np.ndarray:
+        return bool(example.dtype.kind in "biufc")
+    if kind is type:
+        return not example.__flags__ & 1 << 9  # written in Python
+    is_numpys = issubclass(kind, np.number | np.bool | np.str_ | np.dtype) and not kind.__flags__ & 1 << 9
+    return (
+        is_numpys
+        or example is None
+        or example is ...
+        or kind in (bool, int, float, complex, str, bytes, range)
+    )
+
+
+def run_helper(
+    c: Context,
+    name: str,
+    args: Sequence[Typed],
+    examples: Iterable[Any],
+    obstacle: str,
+    site: Any,
+    **details: Any,
+) -> Typed:
+    """A helper with no effect, whose result has the type of one of the examples, or one that it has met."""
+    types = c.expected(examples, site)
+    operation = c.operation(list(map(c.argument, args)), types, **details)
+    status = c.call_helper(name, operation)
+    if not types:
+        raise Unsupported(obstacle, ("type", site))
+    c.succeeds(status, obstacle, ("type", site))
+    return c.read_slot(operation.out, types)
+
+
+def boxed(c: Context, value: Typed, kind: Type = OBJECT) -> Typed:
+    if value.type.is_reference:
+        return value
+    operation = c.operation([c.argument(value)], [kind])
+    c.succeeds(c.call_helper("box_slot", operation), "too little memory")
+    c.work += 50
+    return c.read_slot(operation.out, {kind: value.example})
+
+
+def unboxed(c: Context, pointer: str, examples: Iterable[Any], site: Any = None) -> Typed:
+    site = site or c.site
+    types, lesson = c.expected(examples, site), ("type", site)
+    operation = c.operation((), types)
+    kind = next(iter(types)) if len(types) == 1 else NOTHING
+    if kind in (FLOAT, FLOAT64) or kind.form == "INSTANCE":
+        wanted = c.load(c.pointer_to(c.layout(kind)), FACTS["layout_type"], POINTER)
+        fits, other = c.new_block(), c.new_block()
+        c.branch(
+            c.emit(f"icmp eq i8* {c.load(pointer, FACTS['ob_type'], POINTER)}, {wanted}"), fits, other, True
+        )
+        c.block = other
+        c.call_helper("unbox_object", operation, (POINTER, pointer))  # which notes the object
+        c.jump(c.exit(OTHER_TYPE, lesson))
+        c.block = fits
+        return Typed(
+            kind, [pointer if kind.is_reference else c.load(pointer, FACTS["ob_fval"], "double")], types[kind]
+        )
+    status = c.call_helper("unbox_object", operation, (POINTER, pointer))
+    if not types:
+        raise Unsupported(OTHER_TYPE, lesson)
+    c.succeeds(status, OTHER_TYPE, lesson)
+    return c.read_slot(operation.out, types)
+
+
+def name_of(function: Any) -> str:
+    return str(getattr(function, "__name__", None) or type(function).__name__)
+
+
+def _trials(function: Any, args: Sequence[Typed], keywords: Sequence[str]) -> list[Any]:
+    def trial(examples: Sequence[Any]) -> Any:
+        count = len(examples) - len(keywords)
+        return evaluated(function, *examples[:count], **dict(zip(keywords, examples[count:], strict=True)))
+
+    combinations = list(itertools.islice(itertools.product(*(arg.options for arg in args)), _MOST_TRIALS))
+    results = [trial([option.example for option in options]) for options in combinations]
+    if all(result is UNBOUND for result in results):  # as in a branch that these values would not take
+        samples = ((option.example, sample_of(option.type)) for option in combinations[0])
+        return [trial([example if sample is UNBOUND else sample for example, sample in samples])]
+    return results
+
+
+def _check_plain(c: Context, function: Any, args: Sequence[Typed], unchecked: int) -> str:
+    """Gives the obstacle for when the call fails."""
+    checked = [option for n, arg in enumerate(args) if not unchecked >> n & 1 for option in arg.options]
+    check_size(c, *(option.example for option in checked))
+    if odd := [each for each in checked if each.example is not UNBOUND and not is_plain(each.example)]:
+        raise Unsupported(f"{name_of(function)} of a {type(odd[0].example).__name__}")
+    if len(args) > FACTS["MOST_ARGS"]:
+        raise Unsupported("a call with very many arguments")
+    c.work += CALL_WORK + sum(getattr(each.example, "size", 0) for each in checked if each.type.is_array)
+    return f"a call of {name_of(function)} that warns, raises or gives a new type"
+
+
+def call_pure(
+    c: Context,
+    function: Any,
+    args: Sequence[Typed],
+    keywords: Sequence[str] = (),
+    examples: Sequence[Any] = (),
+    unchecked: int = 0,
+    **details: Any,
+) -> Typed:
+    """For a function that the interpreter may call again. The last arguments go by the keywords."""
+    obstacle = _check_plain(c, function, args, unchecked)
+    examples = examples or _trials(function, args, keywords)
+    check_size(c, *examples)
+    details |= {
+        "callee": function,
+        "keywords": tuple(keywords) or None,
+        "unchecked": unchecked,
+        "may_raise": True,
+    }
+    return run_helper(c, "call_object", args, examples, obstacle, (*c.site, function), **details)
+
+
+def check_lengths(c: Context, args: Sequence[Typed]) -> None:
+    """Before a function that makes as much as its arguments say is tried on their examples."""
+    examples = [
+        item for arg in args for item in (arg.example if type(arg.example) is tuple else [arg.example])
+    ]
+    sizes = (
+        each if isinstance(each, int | np.integer) else np.size(each) for each in examples if is_plain(each)
+    )
+    if math.prod(max(1, abs(int(size))) for size in sizes) > 64 * max(c.limit, 1 << 14):
+        raise Unsupported(LARGE)
+
+
+def call_with_effect(
+    c: Context,
+    function: Any,
+    args: Sequence[Typed],
+    keywords: Sequence[str] = (),
+    examples: Sequence[Any] = (None,),
+    unchecked: int = 0,
+    is_final: bool = False,
+    is_sure: bool = False,
+) -> Typed:
+    """Unless it `is_final`, the function must raise before its effect or not at all. With `is_sure`, the result has
+    the type of the example."""
+    obstacle = _check_plain(c, function, args, unchecked)
+    check_size(c, *examples)
+    c.flush()
+    details: dict[str, Any] = {
+        "keywords": tuple(keywords) or None,
+        "unchecked": unchecked,
+        "is_final": is_final,
+    }
+    results = {type_of(examples[0]): examples[0]} if is_sure else {OBJECT: UNBOUND}
+    operation = c.operation(
+        list(map(c.argument, args)), results, callee=function, may_raise=not is_sure, **details
+    )
+    c.succeeds(c.call_helper("call_object", operation), obstacle)
+    c.effect()
+    if len(examples) == 1 and examples[0] is None:
+        return Typed(NONE)
+    result = c.read_slot(operation.out, results)
+    return result if is_sure else after_effect(c, result.part, examples)
+
+
+def after_effect(c: Context, pointer: str, examples: Sequence[Any]) -> Typed:
+    """The value of the present expression, whose type can be checked only once a snapshot has it."""
+    c.mark_done(c.node, Typed(OBJECT, [pointer]))
+    c.take_snapshot()
+    return unboxed(c, pointer, examples)

@@ -1,0 +1,176 @@
+"""The items of a `for` loop. Those of sequences are found by one position, which `zip` and `enumerate` share."""
+
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbdispatch.compiler import attributes, containers, elementwise, operators, views
+from nbdispatch.compiler.boxes import call_pure, composite, constant, evaluated
+from nbdispatch.compiler.context import Context, Unsupported
+from nbdispatch.compiler.conversions import OUT_OF_RANGE, as_index, is_within
+from nbdispatch.compiler.types import INT, NONE, UNION
+from nbdispatch.compiler.values import Typed
+from nbdispatch.runtime.unbound import UNBOUND
+
+_SEQUENCES = (list, tuple, str, range, np.ndarray)
+_HOLD_THEIR_ITEMS = {
+    *(
+        type(iter(each))
+        for each in ([], (), "", "é", range(0), {}, {}.values(), {}.items(), set(), reversed([]))
+    ),
+    *(itertools.combinations, itertools.permutations, itertools.product),
+}
+
+
+class Items(NamedTuple):
+    has: Callable[[Typed], str]
+    """Whether there is one at a position."""
+    at: Callable[[Typed], Typed]
+
+
+def is_quiet(iterator: Any) -> bool | None:
+    """True for an iterator that can run no code of the user's."""
+    kind = type(iterator)
+    if kind in (enumerate, zip):
+        return all(map(is_quiet, iterator.__reduce__()[1][: 1 if kind is enumerate else None])) or None
+    if kind is type(iter(np.ones(1))):
+        return type(iterator.__reduce__()[1][0]) in _SEQUENCES or None
+    return kind in _HOLD_THEIR_ITEMS or None
+
+
+def next_example(iterator: Any) -> Any:
+    """What a quiet iterator will give, without taking it."""
+    if not is_quiet(iterator) or type(iterator).__module__ == "itertools":
+        return UNBOUND
+    _, args, *state = iterator.__reduce__()
+    if type(iterator) in (enumerate, zip):
+        items = (
+            (args[1], next_example(args[0]))
+            if type(iterator) is enumerate
+            else tuple(map(next_example, args))
+        )
+        return UNBOUND if any(item is UNBOUND for item in items) else items
+    return evaluated(operator.getitem, args[0], (state and state[0]) or 0)
+
+
+def _bounds(c: Context, value: Typed) -> Sequence[Typed]:
+    names = ("start", "stop", "step")
+    if value.items or value.slot:
+        return value.items or [attributes.field(c, value, name) for name in names]
+    return [call_pure(c, operator.attrgetter(name), [value]) for name in names]
+
+
+def _of_range(c: Context, value: Typed) -> Items:
+    start, stop, step = (as_index(c, bound) for bound in _bounds(c, value))
+    if step.constant == 1:  # then no item can overflow
+        item = lambda position: c.pure(f"add i64 {start.part}, {position.part}")  # noqa: E731
+        has = lambda position: c.pure(f"icmp slt i64 {item(position)}, {stop.part}")  # noqa: E731
+    else:
+        c.require(
+            c.both(*(is_within(c, each, -(2**61), 2**61) for each in (start, stop, step))), OUT_OF_RANGE
+        )
+        rises = operators.truth(c, operators.apply(c, operator.gt, step, constant(c, 0)))
+
+        def item(position: Typed) -> str:
+            return c.pure(f"add i64 {start.part}, {c.pure(f'mul i64 {position.part}, {step.part}')}")
+
+        def has(position: Typed) -> str:
+            return c.select(
+                rises,
+                "i1",
+                *(c.pure(f"icmp {test} i64 {item(position)}, {stop.part}") for test in ("slt", "sgt")),
+            )
+
+    return Items(
+        has, lambda position: Typed(INT, [item(position)], start.example + position.example * step.example)
+    )
+
+
+def as_iterable(c: Context, value: Typed) -> Typed:
+    """As a slot can keep it for a whole loop."""
+    if value.type is UNION:
+        raise Unsupported(f"a loop over a {value}")
+    return (
+        containers.as_object(c, value) if containers.is_spelled_out(value) else elementwise.settled(c, value)
+    )
+
+
+def by_position(c: Context, value: Typed) -> Items | None:
+    if value.type.of is range and value.type.form != "CONSTANT":
+        return _of_range(c, value)
+    if value.type.form == "COMPOSITE" and value.type.of in (zip, enumerate):
+        is_zip = value.type.of is zip
+        parts = [items for each in value.items[: None if is_zip else 1] if (items := by_position(c, each))]
+
+        def at(position: Typed) -> Typed:
+            number = [] if is_zip else [operators.apply(c, operator.add, value.items[1], position)]
+            return composite(tuple, [*number, *(part.at(position) for part in parts)])
+
+        return Items(lambda position: c.both(*(part.has(position) for part in parts)), at)
+    if not containers.is_sequence(c, value):
+        return None
+    return Items(
+        lambda position: c.pure(f"icmp slt i64 {position.part}, {containers.length(c, value).part}"),
+        lambda position: containers.item_at(
+            c, value, position.part, position.example, (*c.site, "item", value.example.__class__)
+        ),
+    )
+
+
+def _has_positions(c: Context, value: Typed) -> bool:
+    return containers.is_sequence(c, value) or (
+        value.type.form != "CONSTANT"
+        and value.type.of in (range, zip, enumerate)
+        and (value.type.of is range or bool(value.items))
+    )
+
+
+def of_call(c: Context, function: Any, args: Sequence[Typed], keywords: Sequence[str]) -> Typed:
+    """What one of `reviewed.ITERATORS` makes in the head of a loop, where nothing else can advance it."""
+    args = [as_iterable(c, arg) for arg in args]
+    if (
+        function is enumerate
+        and 0 < len(args) < 3
+        and {*keywords} <= {"start"}
+        and _has_positions(c, args[0])
+    ):
+        return composite(enumerate, [args[0], as_index(c, args[1]) if len(args) > 1 else constant(c, 0)])
+    if function is zip and args and not keywords and all(_has_positions(c, arg) for arg in args):
+        return composite(zip, args)
+    if function is reversed and len(args) == 1 and args[0].type.is_array:
+        backwards = composite(slice, [Typed(NONE), Typed(NONE), constant(c, -1)])
+        return elementwise.settled(c, views.load(c, args[0], backwards))
+    if (
+        function is reversed
+        and len(args) == 1
+        and args[0].type.of is range
+        and args[0].items[2:]
+        and args[0].items[2].constant == 1
+    ):
+        start, stop = (operators.apply(c, operator.sub, bound, constant(c, 1)) for bound in args[0].items[:2])
+        return composite(range, [as_index(c, stop), as_index(c, start), constant(c, -1)])
+    if "strict" in keywords or not all(arg.type.is_number or is_safe(c, arg) for arg in args):
+        raise Unsupported(f"{function.__name__} of such arguments")
+    count = len(args) - len(keywords)
+    examples = [arg.details.get("items", arg.example) for arg in args]
+    example = evaluated(function, *examples[:count], **dict(zip(keywords, examples[count:], strict=True)))
+    result = call_pure(c, function, args, keywords, examples=[example], unchecked=-1)
+    result.details["items"] = [] if example is UNBOUND else list(itertools.islice(example, 8))
+    return result
+
+
+def is_safe(c: Context, value: Typed) -> bool:
+    return containers.is_container(value) or "items" in value.details or _has_positions(c, value)
+
+
+def iterator_of(c: Context, value: Typed) -> tuple[Typed, list[Any]]:
+    """And examples of its items."""
+    if "items" in value.details:
+        return value, value.details["items"]
+    if not containers.is_container(value):
+        raise Unsupported(f"a loop over a {value}")
+    examples = containers.samples(c, ("keys", id(value.example)), value.example)
+    return call_pure(c, iter, [value], examples=[evaluated(iter, value.example)], unchecked=1), examples

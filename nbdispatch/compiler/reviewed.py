@@ -1,0 +1,126 @@
+"""The functions that compiled code may call as Python would, on numbers, strings, arrays and lists of those.
+
+A pure one changes nothing, calls nothing that it is given, and warns only through NumPy's errstate where no
+array is empty. So the interpreter can call it again, and then warn or raise."""
+
+import bisect
+import cmath
+import heapq
+import itertools
+import math
+import operator
+from collections import Counter, OrderedDict, defaultdict, deque
+from typing import Any
+
+import numpy as np
+
+from nbdispatch.ops.tables import words
+
+_OF_NUMPY = """
+    abs all allclose amax amin angle any append argmax argmin argsort argwhere around array array_equal asarray
+    atleast_1d atleast_2d average bincount clip column_stack concatenate convolve copy correlate count_nonzero
+    cumprod cumsum delete diag diagonal diff digitize dot einsum empty_like flatnonzero flip fliplr flipud full_like
+    gradient hstack imag inner insert interp isclose isin isscalar max mean median min ndim nonzero ones_like
+    outer pad partition percentile polyval prod ptp quantile ravel real reshape roll rot90 round searchsorted shape sinc
+    size sort squeeze stack std sum swapaxes take tensordot trace transpose trapezoid tril triu unique unravel_index
+    var vdot vstack where zeros_like
+    bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128
+"""
+_OF_LINALG = "cholesky det eigh eigvalsh inv matrix_power norm pinv qr slogdet solve svd"
+_OF_FFT = "fft ifft rfft irfft fft2 ifft2 fftshift ifftshift"
+
+
+def _named(owner: Any, names: str) -> set[Any]:
+    return {getattr(owner, name) for name in words(names)}
+
+
+MAKERS = _named(np, "arange empty eye full identity kron linspace ones repeat tile zeros") | {
+    math.factorial,
+    math.comb,
+}
+"""Pure, with arguments that say how much they make."""
+PURE = {
+    *MAKERS,
+    *_named(np, _OF_NUMPY),
+    *_named(np.linalg, _OF_LINALG),
+    *_named(np.fft, _OF_FFT),
+    *(
+        each
+        for module in (math, cmath)
+        for name, each in vars(module).items()
+        if callable(each) and name[0] != "_"
+    ),
+    *_named(bisect, "bisect_left bisect_right"),
+    *_named(operator, "add sub mul truediv neg"),
+    *(
+        abs,
+        all,
+        any,
+        bin,
+        bool,
+        chr,
+        complex,
+        divmod,
+        float,
+        format,
+        frozenset,
+        hex,
+        int,
+        max,
+        min,
+        ord,
+        pow,
+        repr,
+    ),
+    *(round, set, sorted, str, sum),
+}
+COPIERS = {list, tuple, dict, deque}
+"""Pure, and do not look at the items of a builtin container."""
+ITERATORS = {enumerate, zip, reversed, *_named(itertools, "chain combinations pairwise permutations product")}
+"""The same, for the head of a `for` loop."""
+REFUSED_KEYWORDS = words("out key ddof correction overwrite_input copy like where mode")
+"""They make a function write, call or warn."""
+MOST_POSITIONAL = {
+    "clip": 3,
+    "round": 2,
+    "around": 2,
+    "dot": 2,
+    "outer": 2,
+    "take": 3,
+    "trace": 2,
+    "astype": 2,
+}
+MOST_POSITIONAL |= dict.fromkeys(
+    words("all amax amin any argmax argmin concatenate cumprod cumsum max mean"), 2
+)
+MOST_POSITIONAL |= dict.fromkeys(words("median min prod ptp stack std sum var"), 2)
+MOST_POSITIONAL |= dict.fromkeys(words(f"percentile quantile {_OF_FFT}"), 3)
+"""A later one could be such a keyword."""
+
+_OF_DICTS = words("copy get items keys values")
+_OF_SETS = words("copy difference intersection isdisjoint issubset union")
+PURE_METHODS: dict[type, frozenset[str]] = {
+    np.ndarray: words("""
+        all any argmax argmin argsort astype clip conj conjugate copy cumprod cumsum diagonal dot flatten item max
+        mean min nonzero prod ravel reshape round squeeze std sum swapaxes take tolist trace transpose var
+    """),
+    np.ufunc: words("accumulate outer reduce"),
+    str: words("""
+        count endswith find index isalpha isdigit islower isupper join lower lstrip replace rstrip split startswith
+        strip upper zfill
+    """),
+    list: words("copy count index"),
+    tuple: words("count index"),
+    set: _OF_SETS,
+    frozenset: _OF_SETS,
+    **dict.fromkeys((dict, defaultdict, Counter, OrderedDict), _OF_DICTS),
+}
+OF_NUMBERS = words("bit_count bit_length conj conjugate is_integer item")
+CHANGING_METHODS: dict[type, frozenset[str]] = {
+    list: words("extend insert pop remove reverse"),
+    set: words("add discard pop remove"),
+    deque: words("append appendleft pop popleft"),
+    **dict.fromkeys((dict, defaultdict, Counter), words("pop setdefault")),
+}
+"""These raise before they change anything, or not at all."""
+OF_HEAPS = _named(heapq, "heappop heappush heappushpop heapreplace")

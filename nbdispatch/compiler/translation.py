@@ -1,0 +1,138 @@
+"""From a loop in a running frame to LLVM's text, in as many passes as its types need to settle."""
+
+import ast
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nbdispatch.compiler import iteration
+from nbdispatch.compiler.boxes import constant
+from nbdispatch.compiler.calls import FindSource
+from nbdispatch.compiler.context import Path, Scope, Unsupported
+from nbdispatch.compiler.expressions import global_value
+from nbdispatch.compiler.frames import Variable
+from nbdispatch.compiler.lessons import Lessons
+from nbdispatch.compiler.listing import Line
+from nbdispatch.compiler.snapshots import Activation
+from nbdispatch.compiler.statements import TooLarge, Translator
+from nbdispatch.compiler.types import FACTS, OBJECT
+from nbdispatch.compiler.values import OnEntry
+from nbdispatch.runtime.frames import ITEMS, POSITION, assigned_names, filtered
+from nbdispatch.runtime.native import hooks
+from nbdispatch.runtime.unbound import UNBOUND
+
+MOST_PASSES = 12
+
+
+@dataclass
+class Request:
+    loop: ast.For | ast.While
+    class_name: str
+    local_names: frozenset[str]
+    locals: dict[str, Any]
+    globals: dict[str, Any]
+    cells: Any
+    """A function whose closure has the variables that live in cells, or None."""
+    watched: int
+    limit: int
+    find_source: FindSource
+
+
+class Translation(Translator):
+    """One pass."""
+
+    def __init__(self, request: Request, lessons: Lessons) -> None:
+        super().__init__(lessons, request.watched, request.limit)
+        self.find_source, self.frame_locals, self.node = request.find_source, request.locals, request.loop
+        self.root_globals = self.input("GLOBALS", None, None, request.globals)
+        cells = request.cells and self.input("GLOBALS", None, "cells", request.cells, OBJECT)
+        activation = Activation("", request.class_name, request.cells.__code__.co_freevars if cells else ())
+        self.scope = Scope(activation, {}, cells, self.root_globals)
+        self.scope.line = Line(0, request.loop, "", [])
+        self.lines = [self.scope.line]
+        self.outputs: list[hooks.Output] = []
+        assigned = {*map(self.mangled, assigned_names(request.loop))} - {*activation.cells}
+        self.fixed_locals = request.local_names - assigned
+        for name in sorted(assigned & request.local_names):
+            self.scope.variables[name] = self._variable(name, request.locals.get(name, UNBOUND), -1)
+        names = assigned - request.local_names | {
+            fact[1] for fact in lessons.facts if fact[0] == "assigns global"
+        }
+        self.global_variables = {
+            name: self._variable(name, global_value(request.globals, name), self.root_globals.slot)
+            for name in sorted(names)
+        }
+        self.position, self.result = self.variable(POSITION), self.variable()
+        self.variables[self.position] = OnEntry(POSITION, False, request.locals[POSITION])
+        self.variables[self.countdown] = constant(self, 1)
+        self.goes_round = self._run(request.loop)
+        self.fill_phis()
+
+    def _variable(self, name: str, example: Any, owner: int) -> Variable:
+        variable = self.variable(name)
+        self.variables[variable] = OnEntry(name, owner >= 0, example)
+        self.outputs.append(hooks.Output(name=name, owner=owner, word=variable.word))
+        return variable
+
+    def _turn(self, loop: ast.For | ast.While) -> Any:
+        if isinstance(loop, ast.While):
+            return lambda: self.while_turn(loop, self.position)
+        example = self.frame_locals[ITEMS]
+        iterable = self.input("LOCAL", None, ITEMS, example)
+        if not hasattr(type(example), "__next__"):
+            if not (items := iteration.by_position(self, iterable)):
+                raise Unsupported(
+                    f"a loop over {'an unusual array' if type(example) is np.ndarray else iterable}"
+                )
+            return lambda: self.turn_at(loop, items, self.position)
+        if is_quiet := iteration.is_quiet(example):
+            self.input("CALL", iterable, iteration.is_quiet, True)
+        item = iteration.next_example(example)
+        examples = [self._previous(loop.target) if item is UNBOUND else item]
+        return lambda: self.turn_of(
+            loop, iterable, examples, "advance" if is_quiet else "advance_unknown", self.position
+        )
+
+    def _previous(self, target: ast.expr) -> Any:
+        """The item of the turn before, from the variables that it was assigned to."""
+        if isinstance(target, ast.Name):
+            variable = self.variable_named(self.mangled(target.id))
+            bound = variable and self.variables[variable]
+            return bound.example if isinstance(bound, OnEntry) else UNBOUND
+        items = tuple(map(self._previous, getattr(target, "elts", ())))
+        return UNBOUND if not items or any(item is UNBOUND for item in items) else items
+
+    def _finish(self, paths: list[Path], status: str) -> None:
+        for path in paths:
+            self.go_on(path)
+            if path.value:
+                self.save(self.result, path.value)
+            self.block.end = f"ret i32 {FACTS[status]}"
+
+    def _run(self, loop: ast.For | ast.While) -> bool:
+        broken, ended, goes_round = self.turns(None, loop, self._turn(loop), self.position)
+        self._finish(broken, "BROKE")
+        self._finish(ended, "EXHAUSTED")
+        self._finish(self.scope.returns, "RETURNED")
+        return goes_round
+
+    def module(self) -> str:
+        kernels = [f"define void @kernel{n}{text}" for n, text in enumerate(self.kernels)]
+        weights = '!0 = !{!"branch_weights", i32 2000, i32 1}'
+        return "\n".join([self.text("i32 @loop(i8* %frame)"), *kernels, *self.declarations, weights])
+
+
+def translate(request: Request, lessons: Lessons) -> Translation:
+    """Raises Unsupported for a loop that cannot begin, and TooLarge."""
+    spare_passes = 1
+    try:
+        with np.errstate(all="ignore"), filtered("error"):
+            for _ in range(MOST_PASSES):
+                translation = Translation(request, lessons)
+                if translation.is_final and not (translation.wants_another_pass and spare_passes):
+                    return translation
+                spare_passes -= translation.is_final
+    finally:
+        lessons.forget_examples()
+    raise TooLarge

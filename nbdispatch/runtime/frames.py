@@ -1,0 +1,100 @@
+"""What source and code say about the variables of a frame."""
+
+import ast
+import dis
+import inspect
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+from nbdispatch.ops.tables import words
+
+ITEMS, POSITION = "@items", "@position"
+"""The names under which a loop's iterable, and how far it has come, are handed over with its variables."""
+CONSUMERS = {each.__name__: each for each in (all, any, dict, list, max, min, set, sorted, sum, tuple)}
+"""The builtins that may be given a generator's items later than it makes them."""
+_SEE_THE_FRAME = words(
+    "locals vars dir eval exec breakpoint super _getframe currentframe getrefcount resize stack"
+)
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_OURS = re.compile(r"nbdispatch\.|numpy|<")
+
+
+@lru_cache(maxsize=256)
+def local_names(code: CodeType) -> frozenset[str]:
+    """With its own cells. From Python 3.12 a comprehension's variable is listed too, even where that name is global."""
+    if not code.co_flags & inspect.CO_OPTIMIZED:
+        return frozenset()
+    names = {*code.co_varnames, *code.co_cellvars} - {*code.co_freevars}
+    if not names.isdisjoint(code.co_names):
+        names -= {each.argval for each in dis.get_instructions(code) if each.opname.endswith("_GLOBAL")}
+    return frozenset(name for name in names if name[0] != ".")
+
+
+def sees_its_frame(code: CodeType) -> bool:
+    """Whether it may notice that its variables are elsewhere, or that one more frame has a reference to them."""
+    names = _SEE_THE_FRAME.intersection(code.co_names)
+    return bool(names - {"stack"} or (names and {"inspect", "traceback"} & {*code.co_names}))
+
+
+def assigned_names(loop: ast.For | ast.While) -> list[str]:
+    """Those that a turn may bind or delete in the loop's own scope."""
+    names: dict[str, None] = {}
+    stack: list[Any] = [loop.target if isinstance(loop, ast.For) else loop.test, *loop.body, *loop.orelse]
+    while stack:
+        node = stack.pop()
+        kind = type(node)
+        if kind is ast.Name:
+            names |= {} if type(node.ctx) is ast.Load else {node.id: None}
+            continue
+        bound = (
+            node.asname or node.name.partition(".")[0] if kind is ast.alias else getattr(node, "name", None)
+        )
+        names |= dict.fromkeys(filter(None, [bound, getattr(node, "rest", None)]))
+        for field in node._fields:
+            if not (field == "body" and kind in _SCOPES) and not (
+                field == "target" and kind is ast.comprehension
+            ):
+                child = getattr(node, field, None)
+                stack += [
+                    each for each in (child if type(child) is list else [child]) if isinstance(each, ast.AST)
+                ]
+    return list(names)
+
+
+def leaves_loop(block: Sequence[ast.stmt]) -> bool:
+    """Also true of a `break` in a nested loop."""
+    return any(
+        isinstance(node, ast.Break | ast.Continue) for statement in block for node in ast.walk(statement)
+    )
+
+
+@contextmanager
+def filtered(action: str, module: Any = _OURS) -> Iterator[None]:
+    """A filter for the warnings of our own work. `catch_warnings` would make every line warn anew."""
+    filters: Any = warnings.filters
+    entry = (action, None, Warning, module, 0)
+    filters.insert(0, entry)
+    try:
+        yield
+    finally:
+        filters[:] = [each for each in filters if each is not entry]
+
+
+def why_no_root(loop: ast.For | ast.While) -> tuple[str, int] | None:
+    """What in a loop would notice if a turn were finished in another frame, and its line."""
+    for node in ast.walk(loop):
+        match node:
+            case ast.Yield() | ast.YieldFrom() | ast.Await() | ast.AsyncFor() | ast.AsyncWith():
+                return "a yield or an await", node.lineno
+            case ast.Name(name) if name in _SEE_THE_FRAME - {"stack", "resize", "dir"}:
+                return f"a call of {name}", node.lineno
+            case ast.Attribute(_, "_getframe" | "currentframe" | "getrefcount" | "resize" as name):
+                return f"a call of {name}", node.lineno
+            case ast.keyword("stacklevel") | ast.alias("*"):
+                return "code that depends on its frame", node.lineno
+    return None

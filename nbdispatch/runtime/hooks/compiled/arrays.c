@@ -1,0 +1,288 @@
+/* Helpers that make arrays and views, and walk an elementwise loop over them.
+ *
+ * Every array is a real ndarray. An operation keeps its last few, and reuses one that nothing else holds. */
+#include "frame.h"
+
+int is_small(Frame *frame, npy_intp size)
+{
+    frame->met_large |= size >= frame->limit;
+    return size < frame->limit;
+}
+
+static int has_lengths(const npy_intp *lengths, const npy_intp *others, int ndim)
+{
+    for (int axis = 0; axis < ndim; axis++)
+        if (lengths[axis] != others[axis])
+            return 0;
+    return 1;
+}
+
+/* A kept array that nothing else holds, or NULL. `op->kept` itself is for an object of any other origin. */
+static PyArrayObject *spare(Frame *frame, Operation *op, const npy_intp *shape, const npy_intp *strides)
+{
+    for (int i = 1; i <= RING; i++) {
+        PyArrayObject *array = (PyArrayObject *)frame->words[op->kept + i].object;
+        if (array && Py_REFCNT(array) == 1 && has_lengths(PyArray_DIMS(array), shape, PyArray_NDIM(array)) &&
+            (!strides || has_lengths(PyArray_STRIDES(array), strides, PyArray_NDIM(array))) &&
+            !((PyArrayObject_fields *)array)->weakreflist)
+            return array;
+    }
+    return NULL;
+}
+
+static void add_to_ring(Frame *frame, Operation *op, PyObject *array)
+{
+    Word *ring = frame->words + op->kept + 1;
+    PyObject *oldest = ring[RING - 1].object;
+    memmove(ring + 1, ring, (RING - 1) * sizeof *ring);
+    ring[0].object = array;
+    if (oldest && PyArray_CHKFLAGS((PyArrayObject *)oldest, NPY_ARRAY_OWNDATA) && !is_fragile(oldest))
+        Py_DECREF(oldest);
+    else
+        drop(frame, oldest);
+}
+
+static PyArrayObject *as_result(Frame *frame, Operation *op, PyArrayObject *array)
+{
+    OUT[LAYOUT].layout = RESULT_LAYOUT;
+    return (PyArrayObject *)(OUT[REFERENCE].object = (PyObject *)array);
+}
+
+/* The operation's result, in C order. NULL if it cannot be made. */
+PyArrayObject *new_array(Frame *frame, Operation *op, const npy_intp *shape)
+{
+    Layout *layout = RESULT_LAYOUT;
+    PyArrayObject *array = spare(frame, op, shape, NULL);
+    if (!array) {
+        array = (PyArrayObject *)PyArray_Empty(layout->ndim, shape, (PyArray_Descr *)Py_NewRef(layout->dtype), 0);
+        if (!array)
+            return failed(frame), NULL;
+        add_to_ring(frame, op, (PyObject *)array);
+    }
+    return as_result(frame, op, array);
+}
+
+/* Its arguments are the lengths. */
+HELPER(make_array)
+{
+    npy_intp shape[MOST_AXES], size = 1;
+    for (int axis = 0; axis < ARG_COUNT; axis++)
+        if ((shape[axis] = ARG(axis)[PARTS].integer) < 0 || __builtin_mul_overflow(size, shape[axis], &size))
+            return 0;
+    PyArrayObject *array = op->is_final || is_small(frame, size) ? new_array(frame, op, shape) : NULL;
+    if (array && op->zeroed)
+        memset(PyArray_DATA(array), 0, size * PyArray_ITEMSIZE(array));
+    return array != NULL;
+}
+
+HELPER(make_view)
+{
+    Strided view = strided(ARG(0));
+    PyArrayObject *parent = (PyArrayObject *)ARG(0)[REFERENCE].object;
+    PyArrayObject *array = spare(frame, op, view.shape, view.strides);
+    PyObject *base = PyArray_CHKFLAGS(parent, NPY_ARRAY_OWNDATA) ? (PyObject *)parent : PyArray_BASE(parent);
+    if (array && PyArray_BASE(array) == base && is_writable((PyObject *)array) && is_writable((PyObject *)parent))
+        ((PyArrayObject_fields *)array)->data = view.data;
+    else if ((array = (PyArrayObject *)box(frame, ARG(0))))
+        add_to_ring(frame, op, (PyObject *)array);
+    return array ? as_result(frame, op, array) != NULL : failed(frame);
+}
+
+#define COPY_LOOP(size) \
+    case size: \
+        for (npy_intp i = 0; i < *count; i++) \
+            memcpy(args[1] + i * steps[1], args[0] + i * steps[0], size); \
+        break;
+
+static void copy_loop(char **args, const npy_intp *count, const npy_intp *steps, void *item_size)
+{
+    npy_intp size = (npy_intp)item_size;
+    if (steps[0] == size && steps[1] == size && *count > 4)
+        memcpy(args[1], args[0], *count * size);
+    else
+        switch (size) {
+            COPY_LOOP(1) COPY_LOOP(2) COPY_LOOP(4) COPY_LOOP(8) COPY_LOOP(16)
+        }
+}
+
+/* Operands, with the output last, as steps along each axis of one shape. */
+typedef struct {
+    int count, ndim;
+    npy_intp shape[MOST_AXES], steps[MOST_AXES][MOST_ARGS + 1];
+    char *data[MOST_ARGS + 1];
+} Walk;
+
+static inline int add_operand(Walk *walk, Strided operand)
+{
+    int index = walk->count++, skipped = walk->ndim - operand.ndim;
+    walk->data[index] = operand.data;
+    for (int axis = 0; axis < walk->ndim; axis++) {
+        npy_intp length = axis < skipped ? 1 : operand.shape[axis - skipped];
+        if (length != 1 && length != walk->shape[axis])
+            return 0;
+        walk->steps[axis][index] = length == 1 ? 0 : operand.strides[axis - skipped];
+    }
+    return 1;
+}
+
+/* The last axes count as one where no operand has a gap between them. */
+static void run_walk(Walk *walk, PyUFuncGenericFunction loop, void *data)
+{
+    int last = walk->ndim - 1, inner = last;
+    npy_intp count = walk->shape[last];
+    for (int joins = 1; joins && inner > 0;) {
+        for (int i = 0; i < walk->count; i++)
+            joins &= walk->steps[inner - 1][i] == walk->steps[last][i] * count;
+        if (joins)
+            count *= walk->shape[--inner];
+    }
+    npy_intp rows[MOST_AXES] = {0};
+    for (int axis = 0; axis >= 0;) {
+        char *args[MOST_ARGS + 1]; /* a loop may change them */
+        for (int i = 0; i < walk->count; i++)
+            args[i] = walk->data[i];
+        loop(args, &count, walk->steps[last], data);
+        for (axis = inner - 1; axis >= 0; axis--) {
+            int wraps = ++rows[axis] == walk->shape[axis];
+            for (int i = 0; i < walk->count; i++)
+                walk->data[i] += walk->steps[axis][i] * (wraps ? 1 - rows[axis] : 1);
+            if (!wraps)
+                break;
+            rows[axis] = 0;
+        }
+    }
+}
+
+/* Otherwise NumPy may lay the result out in another order. */
+static int is_in_c_order(const Walk *walk, int index)
+{
+    npy_intp inner = 0;
+    for (int axis = walk->ndim - 1; axis >= 0; axis--) {
+        npy_intp step = labs(walk->steps[axis][index]);
+        if (step && step < inner)
+            return 0;
+        inner = step ? step : inner;
+    }
+    return 1;
+}
+
+static int goes_forwards(const Walk *walk, int index)
+{
+    for (int axis = 0; axis < walk->ndim; axis++)
+        if (walk->steps[axis][index] < 0)
+            return 0;
+    return 1;
+}
+
+static Extent span_of(const Walk *walk, int index, npy_intp item_size)
+{
+    Extent extent = {(npy_intp)walk->data[index], (npy_intp)walk->data[index] + item_size};
+    for (int axis = 0; axis < walk->ndim; axis++) {
+        npy_intp span = (walk->shape[axis] - 1) * walk->steps[axis][index];
+        *(span < 0 ? &extent.low : &extent.high) += span;
+    }
+    return extent;
+}
+
+/* Whether no two elements share memory, as far as C order or its reverse can show. */
+static int is_disjoint(Strided array, npy_intp item_size)
+{
+    for (int reversed = 0; reversed < 2; reversed++) {
+        npy_intp span = item_size;
+        int nests = 1;
+        for (int i = 0; i < array.ndim; i++) {
+            int axis = reversed ? i : array.ndim - 1 - i;
+            nests &= array.shape[axis] == 1 || labs(array.strides[axis]) >= span;
+            span += (array.shape[axis] - 1) * labs(array.strides[axis]);
+        }
+        if (nests)
+            return 1;
+    }
+    return 0;
+}
+
+/* Whether the loop may write straight into the target, which is the walk's last operand. */
+static int is_apart(Frame *frame, Operation *op, const Walk *walk, npy_intp item_size)
+{
+    Extent target = span_of(walk, walk->count - 1, item_size);
+    for (int i = 0; i < walk->count - 1; i++) {
+        Layout *layout = ARG(i)[LAYOUT].layout;
+        Extent operand = layout->ndim ? span_of(walk, i, PyDataType_ELSIZE(layout->dtype)) : (Extent){0, 0};
+        if (operand.low < target.high && target.low < operand.high)
+            return 0;
+    }
+    return 1;
+}
+
+static Strided whole(PyArrayObject *array)
+{
+    return (Strided){PyArray_BYTES(array), PyArray_NDIM(array), PyArray_DIMS(array), PyArray_STRIDES(array)};
+}
+
+/* Into a new array, or into `op->target`, which changes only once no flag has been raised. Without a loop it
+ * copies. */
+HELPER(elementwise)
+{
+    Walk walk;
+    Strided operands[MOST_ARGS], target = op->target ? strided(frame->words + op->target) : (Strided){0};
+    int count = ARG_COUNT, ndim = walk.ndim = RESULT_LAYOUT->ndim;
+    npy_intp size = 1, item_size = PyDataType_ELSIZE(RESULT_LAYOUT->dtype);
+    PyUFuncGenericFunction loop = op->loop ? (PyUFuncGenericFunction)op->loop : copy_loop;
+    void *data = (void *)(op->loop ? op->data : item_size);
+    for (int axis = 0; axis < ndim; axis++)
+        walk.shape[axis] = op->target ? target.shape[axis] : 1;
+    for (int i = 0; i < count; i++) {
+        operands[i] = strided(ARG(i));
+        for (int axis = 0; !op->target && axis < operands[i].ndim; axis++)
+            if (operands[i].shape[axis] != 1)
+                walk.shape[ndim - operands[i].ndim + axis] = operands[i].shape[axis];
+    }
+    for (int axis = 0; axis < ndim; axis++)
+        if (__builtin_mul_overflow(size, walk.shape[axis], &size))
+            return 0;
+    walk.count = 0;
+    for (int i = 0; i < count; i++)
+        if (!add_operand(&walk, operands[i]) || (op->forwards_only && !goes_forwards(&walk, i)) ||
+            (ndim > 1 && !op->target && !op->is_final && !is_in_c_order(&walk, i)))
+            return 0;
+    if (size == 0 || !is_small(frame, size) || (op->target && !is_disjoint(target, item_size)))
+        return 0;
+    int watched = op->may_raise ? frame->code->watched : 0;
+    if (op->target && !watched) {
+        add_operand(&walk, target);
+        if (is_apart(frame, op, &walk, item_size))
+            return run_walk(&walk, loop, data), 1;
+        if (op->copies_view && ndim == 1 && walk.steps[0][0] != walk.steps[0][1])
+            return 0; /* NumPy copies such a vector over itself in an order of its own */
+        walk.count--;
+    }
+    PyArrayObject *result = new_array(frame, op, walk.shape);
+    if (!result)
+        return 0;
+    add_operand(&walk, whole(result));
+    if (watched)
+        clear_flags();
+    run_walk(&walk, loop, data);
+    if (watched && raised_flags() & watched)
+        return 0;
+    if (op->target) {
+        walk.count = 0;
+        add_operand(&walk, whole(result));
+        add_operand(&walk, target);
+        run_walk(&walk, copy_loop, (void *)item_size);
+    }
+    return 1;
+}
+
+/* A ufunc's own loop on numbers. Some loops take another path for operands that lie side by side. */
+HELPER(scalar_loop)
+{
+    char *args[MAX_OPERANDS + 1];
+    npy_intp one = 1, steps[MAX_OPERANDS + 1] = {0};
+    for (int i = 0; i < ARG_COUNT; i++)
+        args[i] = (char *)(ARG(i) + PARTS);
+    args[ARG_COUNT] = (char *)(OUT + PARTS);
+    clear_flags();
+    ((PyUFuncGenericFunction)op->loop)(args, &one, steps, (void *)op->data);
+    return !(raised_flags() & frame->code->watched);
+}

@@ -1,0 +1,407 @@
+/* When a loop is compiled, and the way into its machine code and out again.
+ *
+ * A compiled stretch of a loop is a phase like any other. It is one `Run`, which the rewritten loop iterates
+ * over to take its local variables back. */
+#include "frame.h"
+
+#define MOST_MENDS 64 /* two classes of one name could take turns for ever */
+
+typedef struct Run {
+    PyObject_HEAD
+    Phase *phase; /* which owns it */
+    Frame *frame;
+    Variables variables;
+    PyObject *error, *result;
+    int status, was_resumed;
+    double started;
+} Run;
+
+static double spent(Root *root)
+{
+    return root->seconds + root->compiled_seconds;
+}
+
+static void clock_turns(Phase *phase, double time)
+{
+    phase->root->seconds += time - phase->clock;
+    phase->root->turns += phase->index - phase->clocked_index;
+    phase->clock = time;
+    phase->clocked_index = phase->index;
+}
+
+int root_starts(Phase *phase)
+{
+    Root *root = (Root *)phase->hook->root;
+    phase->outer_turn = thread.turn_started;
+    if ((PyObject *)root == Py_None || root->is_off) {
+        int is_noted = (PyObject *)root != Py_None && root->note != Py_None;
+        return is_noted ? count((Counter *)root->note, 0, 0) : 0;
+    }
+    Dispatcher *dispatcher = current_dispatcher();
+    if (!dispatcher)
+        return -1;
+    if (dispatcher->compiles && !recorder() && !PyThreadState_Get()->c_tracefunc) {
+        phase->root = root;
+        phase->clock = phase->tiering.started;
+        phase->is_eager = dispatcher->min_size == 0;
+        phase->verifies = dispatcher->verifies;
+        phase->limit = PyDict_GET_SIZE(shared.pins) ? 0 : dispatcher->compiled_size;
+    }
+    Py_DECREF(dispatcher);
+    return 0;
+}
+
+/* A loop that may yet be compiled is worth the hooks of the loops around it. */
+void root_ends(Phase *phase)
+{
+    thread.turn_started = phase->outer_turn;
+    if (!phase->root || phase->root->is_off)
+        return;
+    clock_turns(phase, now());
+    thread.effort.saved += phase->clock - phase->tiering.started;
+}
+
+static int has_code(Root *root)
+{
+    return PyList_GET_SIZE(root->codes) > 0;
+}
+
+/* It waits for a loop around it whose turns are short, since that will be compiled with this one inside. */
+static int wants_compiling(Phase *phase)
+{
+    Root *root = phase->root;
+    if (phase->is_eager)
+        return !root->is_settled;
+    return spent(root) >= root->due && (root->due < costs.SECONDS_BEFORE_TRANSLATING || !phase->outer_turn ||
+                                        phase->clock - phase->outer_turn >= root->due / 2);
+}
+
+/* At the top of a turn: whether to end this phase and try for a compiled one. */
+int root_is_due(Phase *phase)
+{
+    Root *root = phase->root;
+    if (root->is_off) {
+        thread.turn_started = phase->outer_turn;
+        return 0;
+    }
+    clock_turns(phase, now());
+    thread.turn_started = has_code(root) ? phase->outer_turn : phase->clock;
+    return (has_code(root) && phase->clock >= phase->retry_at) || wants_compiling(phase);
+}
+
+static void clear_variables(Variables *variables)
+{
+    Py_CLEAR(variables->locals);
+    Py_CLEAR(variables->globals);
+    Py_CLEAR(variables->cells);
+}
+
+/* Before 3.13 the frame keeps the dict that it gives, and so would keep dead arrays alive. */
+static PyObject *copy_of_locals(PyFrameObject *frame, PyObject *globals)
+{
+    PyObject *mapping = PyFrame_GetLocals(frame), *copy = mapping ? PyDict_New() : NULL;
+    if (copy && mapping != globals && PyDict_Update(copy, mapping) < 0)
+        Py_CLEAR(copy);
+    PyCodeObject *code = PyFrame_GetCode(frame);
+    if (copy && PyDict_CheckExact(mapping) && code->co_flags & CO_OPTIMIZED)
+        PyDict_Clear(mapping);
+    Py_DECREF(code);
+    Py_XDECREF(mapping);
+    return copy;
+}
+
+static PyObject *items_of(Phase *phase)
+{
+    return phase->iterable ? phase->iterable : phase->iterator ? phase->iterator : Py_None;
+}
+
+/* The loop's items and its position are locals too, by names that no source can spell. */
+static int read_variables(Phase *phase, Variables *variables)
+{
+    PyFrameObject *frame = PyEval_GetFrame();
+    PyObject *index = PyLong_FromLongLong(phase->index);
+    variables->globals = PyFrame_GetGlobals(frame);
+    variables->cells = Py_NewRef(phase->cells ? phase->cells : Py_None);
+    variables->locals = index ? copy_of_locals(frame, variables->globals) : NULL;
+    int is_read = variables->locals && PyDict_SetItem(variables->locals, shared.items_name, items_of(phase)) == 0 &&
+                  PyDict_SetItem(variables->locals, shared.position_name, index) == 0;
+    Py_XDECREF(index);
+    return is_read ? 0 : -1;
+}
+
+/* The interpreter would let such an object die at the very statement that rebinds its name. */
+static int rebinds_fragile(Frame *frame)
+{
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(frame->code->outputs); i++) {
+        Output *output = (Output *)ITEM(frame->code->outputs, i);
+        PyObject *old = PyDict_GetItem(home_of(frame, output), output->name);
+        if (old && is_fragile(old))
+            return 1;
+    }
+    return 0;
+}
+
+/* The latest code that fits. Where a class or a function has only been defined again, the root mends that. */
+static Frame *find_frame(Phase *phase, Variables *variables)
+{
+    Root *root = phase->root;
+    Frame *frame = NULL;
+    int mends = 0;
+    for (Py_ssize_t i = 0; !frame && !PyErr_Occurred() && i < PyList_GET_SIZE(root->codes); i++) {
+        PyObject *code = Py_NewRef(PyList_GET_ITEM(root->codes, i)), *culprit = NULL;
+        int missed;
+        frame = enter((MachineCode *)code, variables, phase->limit, &missed, &culprit);
+        if (culprit && (PyFunction_Check(culprit) || PyType_Check(culprit) ||
+                        Py_TYPE(culprit)->tp_flags & Py_TPFLAGS_HEAPTYPE)) {
+            PyObject *input = ITEM(((MachineCode *)code)->inputs, missed);
+            PyObject *mended = ask(code, names.mend, 2, ((Input *)input)->layouts, culprit);
+            i -= mended == Py_True && ++mends < MOST_MENDS;
+            Py_XDECREF(mended);
+        }
+        Py_XDECREF(culprit);
+        Py_DECREF(code);
+    }
+    return frame;
+}
+
+static PyObject *ask_root(Phase *phase, PyObject *method, Variables *variables, PyObject *more)
+{
+    PyObject *result = ask((PyObject *)phase->root, method, 7, phase->hook->place, PyEval_GetFrame(),
+                           variables->locals, variables->cells, phase->is_eager ? Py_True : Py_False,
+                           phase->outer_turn ? Py_True : Py_False, more);
+    phase->clock = now(); /* compiling is no time that the loop has spent */
+    return result;
+}
+
+/* Sets `phase->run` if the next phase can be a compiled one. */
+int try_compiled(Phase *phase)
+{
+    Root *root = phase->root;
+    Variables variables = {0};
+    Frame *frame = NULL;
+    double started = now();
+    if (read_variables(phase, &variables) == 0 && !(frame = find_frame(phase, &variables)) && !PyErr_Occurred() &&
+        wants_compiling(phase)) {
+        Py_XDECREF(ask_root(phase, names.prepare, &variables, NULL));
+        started = phase->clock;
+        frame = PyErr_Occurred() ? NULL : find_frame(phase, &variables);
+    }
+    int is_held_up = frame && rebinds_fragile(frame);
+    if (frame && !is_held_up && barrier(phase->hook) == 0 && phase->verifies)
+        Py_XDECREF(ask_root(phase, names.verify, &variables, (PyObject *)frame->code));
+    Run *run = frame && !is_held_up && !PyErr_Occurred() ? (Run *)PyType_GenericAlloc(&RunType, 0) : NULL;
+    if (run) {
+        *run = (Run){run->ob_base, phase, frame, variables, .started = started};
+        frame->variables = &run->variables;
+        phase->run = run;
+        return 0;
+    }
+    if (frame)
+        release_frame(frame);
+    clear_variables(&variables);
+    phase->retry_at = phase->is_eager ? 0 : now() + phase->retry_seconds;
+    phase->retry_seconds = 2 * phase->retry_seconds + costs.SECONDS_BETWEEN_CLOCKS;
+    root->entries += has_code(root);
+    root->compiled_seconds += has_code(root) ? now() - started : 0;
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+/* Sets `phase->remainder` to a function that does the rest of a comprehension, once that is compiled. */
+int try_remainder(Phase *phase)
+{
+    Variables variables = {0};
+    PyObject *cursor = read_variables(phase, &variables) < 0 ? NULL : new_cursor(phase);
+    PyObject *remainder = cursor ? ask_root(phase, names.remainder, &variables, cursor) : NULL;
+    Py_XDECREF(cursor);
+    clear_variables(&variables);
+    if (remainder && remainder != Py_None)
+        phase->remainder = Py_NewRef(remainder);
+    phase->retry_at = now() + phase->retry_seconds;
+    phase->retry_seconds = 2 * phase->retry_seconds + costs.SECONDS_BEFORE_TRANSLATING;
+    Py_XDECREF(remainder);
+    return remainder ? 0 : -1;
+}
+
+static PyObject *saved_values(Frame *frame, int exit)
+{
+    PyObject *words = ITEM(frame->code->saved, exit), *values = PyList_New(PyTuple_GET_SIZE(words));
+    for (Py_ssize_t i = 0; values && i < PyTuple_GET_SIZE(words); i++)
+        if (!(PyList_GET_ITEM(values, i) = box(frame, frame->words + WORD_AT(words, i))))
+            Py_CLEAR(values);
+    return values;
+}
+
+/* What finishes the turn in the interpreter, or None at the top of a turn. */
+static PyObject *resumption_for(Run *run, int exit)
+{
+    Frame *frame = run->frame;
+    PyObject *values = saved_values(frame, exit);
+    PyObject *stop = values ? Py_BuildValue("OiOOOO", frame->code, exit, values, frame->error ? frame->error : Py_None,
+                                            frame->culprit ? frame->culprit : shared.unbound,
+                                            frame->met_large ? Py_True : frame->is_stale ? Py_None : Py_False)
+                            : NULL;
+    PyObject *resumption = stop ? ask_root(run->phase, names.resume, &run->variables, stop) : NULL;
+    Py_XDECREF(values);
+    Py_XDECREF(stop);
+    return resumption;
+}
+
+static int finish_turn(Run *run, Resumption *resumption)
+{
+    Resumption *outer = thread.resumption;
+    thread.resumption = resumption;
+    run->result = PyObject_CallNoArgs(resumption->function);
+    thread.resumption = outer;
+    run->was_resumed = 1;
+    run->status = resumption->status;
+    if (PyDict_CheckExact(resumption->locals))
+        Py_SETREF(run->variables.locals, Py_NewRef(resumption->locals));
+    return run->result ? 0 : -1;
+}
+
+static int count_turns(Phase *phase, long long turns, double seconds)
+{
+    Root *root = phase->root;
+    root->compiled_turns += turns;
+    thread.effort.saved += seconds + (root->turns ? turns * root->seconds / root->turns : 0);
+    thread.effort.gains += phase->is_eager;
+    if (count((Counter *)root->counter, 0, seconds) < 0)
+        return -1;
+    ((Counter *)root->counter)->calls += turns ? turns - 1 : 0;
+    return 0;
+}
+
+static int execute(Run *run)
+{
+    Phase *phase = run->phase;
+    Frame *frame = run->frame;
+    PyObject *resumption = NULL;
+    begin_native(frame);
+    int status = run->status = ((int (*)(Frame *))frame->code->address)(frame);
+    end_native(frame);
+    Word *position = frame->words + frame->code->position;
+    long long turns = position[LAYOUT].layout ? position[PARTS].integer - phase->index : 0;
+    phase->clocked_index = phase->index += turns;
+    phase->iterator_is_behind |= turns && phase->iterable;
+    if (write_outputs(frame, 1) == 0 && count_turns(phase, turns, now() - run->started) == 0) {
+        if (status == RETURNED)
+            run->result = box(frame, frame->words + frame->code->result);
+        else if (status >= LEFT_AT)
+            resumption = resumption_for(run, status - LEFT_AT);
+    }
+    int resumes = resumption && resumption != Py_None;
+    phase->must_interpret = resumption == Py_None;
+    PyObject *error = PyErr_Occurred() ? take_error() : resumes ? NULL : Py_XNewRef(frame->error);
+    run->frame = NULL;
+    release_frame(frame);
+    if (resumes && finish_turn(run, (Resumption *)resumption) < 0)
+        error = take_error();
+    Py_XDECREF(resumption);
+    run->error = error;
+    phase->is_exhausted = run->status == EXHAUSTED;
+    Root *root = phase->root;
+    root->compiled_seconds += (phase->clock = now()) - run->started;
+    if (++root->entries >= root->review_at && !phase->is_eager && !error) {
+        PyObject *done = ask((PyObject *)root, names.review, 0);
+        run->error = done ? NULL : take_error();
+        Py_XDECREF(done);
+    }
+    return 0;
+}
+
+static PyObject *taken_back(Run *run)
+{
+    PyObject *names = run->phase->hook->keywords, *values = PyTuple_New(PyTuple_GET_SIZE(names));
+    PyCodeObject *code = PyFrame_GetCode(PyEval_GetFrame());
+    PyObject *home = code->co_flags & CO_OPTIMIZED ? run->variables.locals : run->variables.globals;
+    Py_DECREF(code);
+    for (Py_ssize_t i = 0; values && i < PyTuple_GET_SIZE(names); i++) {
+        PyObject *value = PyDict_GetItem(home, ITEM(names, i));
+        ITEM(values, i) = Py_NewRef(value ? value : shared.unbound);
+    }
+    clear_variables(&run->variables);
+    return values;
+}
+
+/* First it runs, and gives the local variables. Once those are assigned, it raises any error. No call lies in
+ * between, after which Python would handle a signal. */
+static PyObject *run_next(Run *run)
+{
+    if (run->frame)
+        return execute(run) < 0 ? NULL : taken_back(run);
+    if (run->error)
+        PyErr_Restore(Py_NewRef(Py_TYPE(run->error)), run->error, PyException_GetTraceback(run->error));
+    run->error = NULL;
+    return NULL;
+}
+
+static PyObject *run_enter(PyObject *run, PyObject *unused)
+{
+    Py_RETURN_NONE;
+}
+
+/* The frame of the function that finished the turn stands in for the loop's own. */
+static PyObject *run_exit(Run *run, PyObject *const *args, Py_ssize_t nargs)
+{
+    PyTracebackObject *traceback = PyTraceBack_Check(args[2]) ? (PyTracebackObject *)args[2] : NULL;
+    if (run->was_resumed && traceback && traceback->tb_next)
+        PyException_SetTraceback(args[1], (PyObject *)traceback->tb_next);
+    Py_RETURN_NONE;
+}
+
+static PyObject *run_goes_on(Run *run, void *unused)
+{
+    return PyBool_FromLong(run->status != BROKE && run->status != RETURNED);
+}
+
+static PyObject *run_returns(Run *run, void *unused)
+{
+    return PyBool_FromLong(run->status == RETURNED);
+}
+
+static void run_dealloc(Run *run)
+{
+    if (run->frame)
+        release_frame(run->frame);
+    clear_variables(&run->variables);
+    Py_XDECREF(run->error);
+    Py_XDECREF(run->result);
+    Py_TYPE(run)->tp_free(run);
+}
+
+PyTypeObject RunType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "nbdispatch.runtime._hooks.Run",
+    .tp_basicsize = sizeof(Run),
+    .tp_dealloc = (destructor)run_dealloc,
+    .tp_iter = PyObject_SelfIter,
+    .tp_iternext = (iternextfunc)run_next,
+    .tp_members = (PyMemberDef[]){MEMBER(Run, result), {NULL}},
+    .tp_methods = (PyMethodDef[]){{"__enter__", run_enter, METH_NOARGS},
+                                  {"__exit__", (PyCFunction)run_exit, METH_FASTCALL},
+                                  {NULL}},
+    .tp_getset = (PyGetSetDef[]){{"goes_on", (getter)run_goes_on},
+                                 {"returns", (getter)run_returns},
+                                 {NULL}},
+};
+
+HOOK(compiled_hook)
+{
+    Phase *phase = thread.announced;
+    return Py_NewRef(phase && phase->run ? (PyObject *)phase->run : Py_False);
+}
+
+PyObject *current_resumption(PyObject *module, PyObject *unused)
+{
+    return Py_NewRef(thread.resumption ? (PyObject *)thread.resumption : Py_None);
+}
+
+#define M(name) MEMBER(Root, name)
+PyTypeObject RootType = {RECORD(Root, M(codes), M(counter), M(note), M(seconds), M(compiled_seconds), M(due),
+                                M(turns), M(compiled_turns), M(entries), M(review_at), M(is_off), M(is_settled)),
+                         .tp_flags = Py_TPFLAGS_BASETYPE};
+#undef M
+
+#define M(name) MEMBER(Resumption, name)
+PyTypeObject ResumptionType = {RECORD(Resumption, M(function), M(values), M(locals), M(status))};
+#undef M

@@ -1,0 +1,199 @@
+/* Between objects and slots, and who owns what. */
+#include "frame.h"
+
+
+static PyObject *new_view(Word *slot)
+{
+    Strided view = strided(slot);
+    PyArrayObject *parent = (PyArrayObject *)slot[REFERENCE].object;
+    PyObject *array =
+        PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(PyArray_DESCR(parent)), view.ndim,
+                             view.shape, view.strides, view.data, PyArray_FLAGS(parent), NULL);
+    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(parent)) < 0)
+        Py_CLEAR(array);
+    return array;
+}
+
+static PyObject *box_composite(Frame *frame, Layout *layout)
+{
+    Py_ssize_t count = PyTuple_GET_SIZE(layout->items);
+    PyObject *items = PyTuple_New(count);
+    for (Py_ssize_t i = 0; items && i < count; i++)
+        if (!(ITEM(items, i) = box(frame, frame->words + WORD_AT(layout->items, i))))
+            Py_CLEAR(items);
+    if (items && layout->type == (PyObject *)&PyList_Type)
+        Py_SETREF(items, PySequence_List(items));
+    else if (items && layout->type != (PyObject *)&PyTuple_Type)
+        Py_SETREF(items, PyObject_Call(layout->type, items, NULL));
+    return items;
+}
+
+/* A new reference. */
+PyObject *box(Frame *frame, Word *slot)
+{
+    Layout *layout = slot[LAYOUT].layout;
+    PyObject *scalar;
+    switch (layout ? layout->form : UNBOUND) {
+    case UNBOUND:
+        return Py_NewRef(shared.unbound);
+    case BOOL:
+        return PyBool_FromLong(*(char *)(slot + PARTS));
+    case INT:
+        return PyLong_FromLongLong(slot[PARTS].integer);
+    case FLOAT:
+        return PyFloat_FromDouble(slot[PARTS].real);
+    case COMPLEX:
+        return PyComplex_FromDoubles(slot[PARTS].real, slot[PARTS + 1].real);
+    case CHAR:
+        return PyUnicode_FromOrdinal((int)slot[PARTS].integer);
+    case NUMPY:
+        if (layout->dtype->type_num != NPY_DOUBLE)
+            return PyArray_Scalar(slot + PARTS, layout->dtype, NULL);
+        if ((scalar = PyArrayScalar_New(Double)))
+            PyArrayScalar_VAL(scalar, Double) = slot[PARTS].real;
+        return scalar;
+    case VIEW:
+        return new_view(slot);
+    case CONSTANT:
+        return Py_NewRef(layout->type);
+    case COMPOSITE:
+        return box_composite(frame, layout);
+    default:
+        return Py_NewRef(slot[REFERENCE].object);
+    }
+}
+
+static inline int fits(PyObject *object, Layout *layout, Word *slot)
+{
+    PyArrayObject *array = (PyArrayObject *)object;
+    int overflows = 0;
+    switch (layout->form) {
+    case UNBOUND:
+        return object == shared.unbound;
+    case CONSTANT:
+        return object == layout->type;
+    case OBJECT:
+        return object != shared.unbound;
+    case FUNCTION:
+        return PyFunction_Check(object) && PyFunction_GET_CODE(object) == layout->type;
+    case NDARRAY:
+        return PyArray_CheckExact(object) && PyArray_NDIM(array) == layout->ndim &&
+               PyArray_TYPE(array) == layout->dtype->type_num && PyArray_ISBEHAVED_RO(array) &&
+               !PyDataType_METADATA(PyArray_DESCR(array));
+    }
+    if ((PyObject *)Py_TYPE(object) != layout->type)
+        return 0;
+    switch (layout->form) {
+    case BOOL:
+        slot[PARTS].integer = object == Py_True;
+        break;
+    case INT:
+        slot[PARTS].integer =
+            is_small_number(object) ? small_number(object) : PyLong_AsLongLongAndOverflow(object, &overflows);
+        break;
+    case COMPLEX:
+        slot[PARTS].real = ((PyComplexObject *)object)->cval.real;
+        slot[PARTS + 1].real = ((PyComplexObject *)object)->cval.imag;
+        break;
+    case FLOAT:
+    case NUMPY:
+        if (layout->form == FLOAT || layout->dtype->type_num == NPY_DOUBLE)
+            slot[PARTS].real = PyFloat_AS_DOUBLE(object);
+        else
+            PyArray_ScalarAsCtype(object, slot + PARTS);
+    }
+    return !overflows;
+}
+
+/* By the first layout that fits. The slot borrows the object. */
+int unbox(PyObject *object, PyObject *layouts, Word *slot)
+{
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(layouts); i++)
+        if (fits(object, (Layout *)ITEM(layouts, i), slot)) {
+            slot[LAYOUT].object = ITEM(layouts, i);
+            slot[REFERENCE].object = object;
+            return 1;
+        }
+    return 0;
+}
+
+int unbox_result(Frame *frame, Operation *op, PyObject *object)
+{
+    if (unbox(object, op->layouts, OUT))
+        return 1;
+    Py_XSETREF(frame->culprit, Py_NewRef(object));
+    return 0;
+}
+
+/* A float that only its container holds can take the new value, and no one can tell. */
+int overwrite_in_place(PyObject *old, Word *slot)
+{
+    Layout *layout = slot[LAYOUT].layout;
+    if (!old || Py_REFCNT(old) != 1 || (PyObject *)Py_TYPE(old) != layout->type ||
+        !(layout->form == FLOAT || Py_IS_TYPE(old, &PyDoubleArrType_Type)))
+        return 0;
+    ((PyFloatObject *)old)->ob_fval = slot[PARTS].real;
+    return 1;
+}
+
+/* Whether other code can see when it dies. */
+int is_fragile(PyObject *object)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    if (type->tp_finalize)
+        return 1;
+    return type->tp_weaklistoffset && !PyType_Check(object) && !PyModule_Check(object) &&
+           *(PyObject **)((char *)object + type->tp_weaklistoffset);
+}
+
+/* Machine code may still borrow it, and its death may run any code. So that waits for a pause. */
+void drop(Frame *frame, PyObject *object)
+{
+    if (!object)
+        return;
+    int is_number = PyFloat_CheckExact(object) || Py_IS_TYPE(object, &PyDoubleArrType_Type) ||
+                    (PyLong_CheckExact(object) && is_small_number(object));
+    if (Py_REFCNT(object) == 1 && !is_number &&
+        ((!frame->dying && !(frame->dying = PyList_New(0))) || PyList_Append(frame->dying, object) < 0))
+        PyErr_Clear(); /* out of memory: it leaks */
+    else
+        Py_DECREF(object);
+}
+
+void keep(Frame *frame, Word *word, PyObject *owned)
+{
+    PyObject *old = word->object;
+    word->object = owned;
+    drop(frame, old);
+}
+
+void hold(Frame *frame, Word *word, PyObject *object)
+{
+    if (word->object != object)
+        keep(frame, word, Py_NewRef(object));
+}
+
+PyObject *take_error(void)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    if (traceback)
+        PyException_SetTraceback(value, traceback);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return value;
+}
+
+/* Gives 0. The interpreter will meet an op's own error again, but not one from a signal. */
+int failed(Frame *frame)
+{
+    PyObject *own[] = {PyExc_ArithmeticError, PyExc_ValueError,  PyExc_TypeError,     PyExc_LookupError,
+                       PyExc_AttributeError,  PyExc_MemoryError, PyExc_RecursionError};
+    for (size_t i = 0; PyErr_Occurred() && i < sizeof own / sizeof *own; i++)
+        if (PyErr_ExceptionMatches(own[i]))
+            PyErr_Clear();
+    if (without_our_frames(PyErr_Occurred() ? NULL : Py_None) == NULL)
+        Py_XSETREF(frame->error, take_error());
+    return 0;
+}
