@@ -53,7 +53,11 @@ VIEW_SECONDS, SCALAR_SECONDS, PRODUCT_SECONDS = 70e-9, 20e-9, 1e-6
 SECONDS_BEFORE_LOOKING_UP = 200e-6
 """Code that an earlier run of the same source has left."""
 SECONDS_BEFORE_IMPORTING, SECONDS_BEFORE_TRANSLATING = 20e-3, 4e-3
-SECONDS_TO_LOAD_LLVM, SECONDS_PER_INSTRUCTION = 50e-3, 12e-6
+SECONDS_TO_LOAD_LLVM, SECONDS_PER_INSTRUCTION = 40e-3, 30e-6
+LEAST_GAIN, SURE_GAIN, MOST_PATIENCE = 1.25, 3, 6
+"""Where the guess at the gain is under the second, the loop must have spent up to so many times the cost."""
+ENTRIES_WITH_LARGE_ARRAYS = 2
+"""After so many that end at one, the loop is left to the backends."""
 MOST_EAGER_COMPILATIONS = 8
 """Of one loop in one cell, at a minimum size of 0."""
 COMPILED_SIZE = 16_384

@@ -14,6 +14,13 @@
 #define DECLARE_COST(type, name) type name;
 #define FLOAT_ERRORS (FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID)
 
+/* Where the loader can pick a function for the CPU, our own loops also get wider vectors. */
+#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
+#define VECTORISED __attribute__((target_clones("avx2", "default")))
+#else
+#define VECTORISED
+#endif
+
 /* Monotonic seconds. Inlined, it would lengthen the paths that seldom ask for them. */
 __attribute__((noinline, unused)) static double now(void)
 {

@@ -51,7 +51,7 @@ def result_type(op: Operator, *types: Type) -> Type | None:
 
 def require_no_overflow(c: Context, condition: str, kind: Type) -> None:
     if kind is INT:
-        c.require(condition, "an int past 64 bits", ("by objects", c.site))
+        c.require(condition, "an int past 64 bits", c.by_objects)
     elif c.watched & FACTS["FE_OVERFLOW"]:
         c.require(condition, FLOAT_WARNING)
 
@@ -59,6 +59,10 @@ def require_no_overflow(c: Context, condition: str, kind: Type) -> None:
 def checked(c: Context, name: str, kind: Type, left: str, right: str) -> str:
     """A sum, difference or product of integers."""
     width, sign = kind.parts[0], "s" if kind.kind == "i" else "u"
+    if width == "i64" and sign == "s":
+        corners = [getattr(operator, name)(a, b) for a in c.bounds_of(left) for b in c.bounds_of(right)]
+        if min(corners) >= -(2**63) and max(corners) < 2**63:
+            return c.bounded(c.pure(f"{name} i64 {left}, {right}"), min(corners), max(corners))
     pair = f"{{{width}, i1}}"
     result = c.intrinsic(f"{sign}{name}.with.overflow.{width}", pair, (width, left), (width, right))
     require_no_overflow(c, c.negated(c.pure(f"extractvalue {pair} {result}, 1")), kind)
@@ -70,7 +74,11 @@ def _floor_division(c: Context, op: Operator, kind: Type, left: Typed, right: Ty
     is_quotient = op is operator.floordiv
     if divisor is not UNBOUND and divisor > 0 and not divisor & (divisor - 1):
         shift = f"{'a' if kind.kind == 'i' else 'l'}shr {width} {a}, {int(divisor).bit_length() - 1}"
-        return c.pure(shift if is_quotient else f"and {width} {a}, {divisor - 1}")
+        return (
+            c.pure(shift)
+            if is_quotient
+            else c.bounded(c.pure(f"and {width} {a}, {divisor - 1}"), 0, int(divisor))
+        )
     c.guard(is_nonzero(c, right), ZERO_DIVISOR)
     if kind.kind == "u":
         return c.emit(f"{'udiv' if is_quotient else 'urem'} {width} {a}, {b}")
@@ -88,7 +96,7 @@ def _floor_division(c: Context, op: Operator, kind: Type, left: Typed, right: Ty
 
 def _shift(c: Context, op: Operator, kind: Type, left: Typed, right: Typed) -> str:
     width, down = kind.parts[0], "ashr" if kind.kind == "i" else "lshr"
-    c.guard(is_within(c, right, 0, bits_of(kind) - 1), "a shift by many bits", ("by objects", c.site))
+    c.guard(is_within(c, right, 0, bits_of(kind) - 1), "a shift by many bits", c.by_objects)
     result = c.emit(f"{'shl' if op is operator.lshift else down} {width} {left.part}, {right.part}")
     if op is operator.lshift and kind is INT:
         restored = c.pure(f"ashr i64 {result}, {right.part}")
@@ -103,7 +111,7 @@ def _integer_power(c: Context, kind: Type, left: Typed, right: Typed) -> str:
     args = [("i64", converted(c, each, INT).part) for each in (left, right)]
     result = Typed(INT, [c.pure(c.call_text("integer_power", "i64", *args))])
     lowest, highest = limits(kind)
-    c.require(is_within(c, result, max(lowest, 1 - 2**63), highest), OUT_OF_RANGE, ("by objects", c.site))
+    c.require(is_within(c, result, max(lowest, 1 - 2**63), highest), OUT_OF_RANGE, c.by_objects)
     return resized(c, result, bits_of(kind))
 
 
@@ -135,7 +143,7 @@ def _of_floats(
             c.require(
                 c.both(*(c.is_finite(width, each) for each in (a, b, result))),
                 FLOAT_WARNING,
-                ("by objects", c.site),
+                c.by_objects,
             )
         return result
     if op is operator.pow:
@@ -172,9 +180,7 @@ def _of_complex(c: Context, op: Operator, kind: Type, left: Typed, right: Typed)
     else:
         parts = [c.pure(f"f{_BASIC[op]} double {a}, {b}") for a, b in zip(first, second, strict=True)]
     if kind.is_numpy or is_square or _MIXES_REAL_AND_COMPLEX:
-        c.require(
-            c.both(*(c.is_finite("double", part) for part in parts)), FLOAT_WARNING, ("by objects", c.site)
-        )
+        c.require(c.both(*(c.is_finite("double", part) for part in parts)), FLOAT_WARNING, c.by_objects)
     return parts
 
 
@@ -216,7 +222,7 @@ def _of_one_type_each(c: Context, op: Operator, left: Typed, right: Typed) -> Ty
         parts = _of_complex(c, op, kind, left, right)
         return Typed(kind, parts) if parts else None
     elif kind is INT and op is operator.pow and right.example < 0:
-        c.require(is_within(c, right, -(2**63), -1), OUT_OF_RANGE, ("by objects", c.site))
+        c.require(is_within(c, right, -(2**63), -1), OUT_OF_RANGE, c.by_objects)
         kind, part = (
             FLOAT,
             _of_floats(c, op, converted(c, left, FLOAT), converted(c, right, FLOAT), True, False),
@@ -262,8 +268,9 @@ def _of_unions(c: Context, op: Operator, left: Typed, right: Typed) -> Typed | N
 
 
 def binary(c: Context, op: Operator, left: Typed, right: Typed) -> Typed | None:
-    if op is operator.matmul or c.knows("by objects", c.site):
+    if op is operator.matmul or c.knows(*c.by_objects):
         return None
+    c.spare(50 * (left.options[0].type.is_numpy or right.options[0].type.is_numpy))
     result = (_of_unions if UNION in (left.type, right.type) else _of_one_type_each)(c, op, left, right)
     may_be_huge = op in (operator.pow, operator.lshift) and not abs(np.float64(abs(right.example))) < 64
     return with_example(result, op, left, right) if result and not may_be_huge else result
@@ -271,7 +278,7 @@ def binary(c: Context, op: Operator, left: Typed, right: Typed) -> Typed | None:
 
 def unary(c: Context, op: Operator, value: Typed) -> Typed | None:
     kind = result_type(op, value.type)
-    if not kind or c.knows("by objects", c.site) or (value.type is BOOL and op is operator.invert):
+    if not kind or c.knows(*c.by_objects) or (value.type is BOOL and op is operator.invert):
         return None
     value = converted(c, value, INT) if value.type is BOOL else value
     width, parts = value.type.parts[0], value.parts

@@ -1,5 +1,6 @@
 """Attributes of modules, classes, arrays, numbers and the user's objects, and variables in cells."""
 
+import sys
 from collections import namedtuple
 from types import MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -85,6 +86,13 @@ def _own(example: Any, name: str) -> Any:
     return UNBOUND if own is UNBOUND else own.get(name, UNBOUND)
 
 
+def _place_of(c: Context, owner: Typed, name: str) -> dict[str, Any]:
+    return {
+        "callee": sys.intern(name),
+        "is_member": class_member(c, owner.type, name).type == instance(MemberDescriptorType),
+    }
+
+
 def _own_attribute(c: Context, owner: Typed, name: str, may_be_absent: bool) -> Typed:
     example = _own(owner.example, name)
     if owner.slot and not c.knows("assigns attribute", name):
@@ -92,8 +100,8 @@ def _own_attribute(c: Context, owner: Typed, name: str, may_be_absent: bool) -> 
     examples = containers.samples(c, name, (), example)
     if may_be_absent:
         c.lessons.types[c.site].setdefault(NOTHING, UNBOUND)
-    c.work += 20
-    return run_helper(c, "load_attribute", [owner], examples, OTHER_TYPE, c.site, callee=name)
+    c.spend(10)
+    return run_helper(c, "load_attribute", [owner], examples, OTHER_TYPE, c.site, **_place_of(c, owner, name))
 
 
 def _of_instance(c: Context, owner: Typed, name: str) -> Typed:
@@ -199,7 +207,7 @@ def store(c: Context, owner: Typed, name: str, value: Typed) -> None:
     containers.note_store(c, name, value)
     if id(owner.example) in c.lessons.stand_ins:
         object.__setattr__(owner.example, name, value.example)
-    containers.run_store(c, "store_attribute", [owner, value], callee=name)
+    containers.run_store(c, "store_attribute", [owner, value], **_place_of(c, owner, name))
 
 
 def _cell(c: Context, name: str) -> Typed:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from nbdispatch.compiler.types import (
     FACTS,
     FLOAT,
     FLOAT64,
+    INT,
     NONE,
     NOTHING,
     OBJECT,
@@ -24,7 +26,6 @@ from nbdispatch.compiler.types import (
 from nbdispatch.compiler.values import Typed
 from nbdispatch.runtime.unbound import UNBOUND
 
-CALL_WORK = 500
 _MOST_TRIALS = 6
 
 
@@ -114,8 +115,31 @@ def boxed(c: Context, value: Typed, kind: Type = OBJECT) -> Typed:
         return value
     operation = c.operation([c.argument(value)], [kind])
     c.succeeds(c.call_helper("box_slot", operation), "too little memory")
-    c.work += 50
+    c.spend(50)
     return c.read_slot(operation.out, {kind: value.example})
+
+
+def _int_of(c: Context, pointer: str, operation: Any, example: int, lesson: Any) -> Typed:
+    """One of a single digit is read in place."""
+    size = c.load(pointer, FACTS["ob_size"], "i64")
+    if sys.version_info >= (3, 12):  # the count of digits, above three bits that have 1 minus the sign
+        is_short, sign = (
+            c.emit(f"icmp ult i64 {size}, 16"),
+            c.emit(f"sub i64 1, {c.emit(f'and i64 {size}, 3')}"),
+        )
+    else:
+        is_short, sign = c.emit(f"icmp ult i64 {c.emit(f'add i64 {size}, 1')}, 3"), size
+
+    def short() -> Typed:
+        digit = c.emit(f"zext i32 {c.load(pointer, FACTS['digits'], 'i32')} to i64")
+        return Typed(INT, [c.emit(f"mul i64 {digit}, {sign}")], example)
+
+    def long() -> Typed:
+        c.succeeds(c.call_helper("unbox_object", operation, (POINTER, pointer)), OTHER_TYPE, lesson)
+        return c.read_slot(operation.out, {INT: example})
+
+    result: Typed = c.either([(is_short, short), ("true", long)], is_likely=True)
+    return result
 
 
 def unboxed(c: Context, pointer: str, examples: Iterable[Any], site: Any = None) -> Typed:
@@ -123,7 +147,7 @@ def unboxed(c: Context, pointer: str, examples: Iterable[Any], site: Any = None)
     types, lesson = c.expected(examples, site), ("type", site)
     operation = c.operation((), types)
     kind = next(iter(types)) if len(types) == 1 else NOTHING
-    if kind in (FLOAT, FLOAT64) or kind.form == "INSTANCE":
+    if kind in (FLOAT, FLOAT64, INT) or kind.form == "INSTANCE":
         wanted = c.load(c.pointer_to(c.layout(kind)), FACTS["layout_type"], POINTER)
         fits, other = c.new_block(), c.new_block()
         c.branch(
@@ -133,6 +157,8 @@ def unboxed(c: Context, pointer: str, examples: Iterable[Any], site: Any = None)
         c.call_helper("unbox_object", operation, (POINTER, pointer))  # which notes the object
         c.jump(c.exit(OTHER_TYPE, lesson))
         c.block = fits
+        if kind is INT:
+            return _int_of(c, pointer, operation, types[kind], lesson)
         return Typed(
             kind, [pointer if kind.is_reference else c.load(pointer, FACTS["ob_fval"], "double")], types[kind]
         )
@@ -160,6 +186,23 @@ def _trials(function: Any, args: Sequence[Typed], keywords: Sequence[str]) -> li
     return results
 
 
+def _is_numpys(function: Any, args: Sequence[Typed]) -> bool:
+    """Whether NumPy may compute in the call."""
+    owner = getattr(function, "__objclass__", function)
+    is_pythons = getattr(owner, "__module__", None) in (
+        "builtins",
+        "math",
+        "_operator",
+        "_heapq",
+        "collections",
+        "random",
+    )
+    options = (option for arg in args for option in arg.options)
+    return not is_pythons or not all(
+        each.type.of in (bool, int, float, complex, str, dict, set, None) for each in options
+    )
+
+
 def _check_plain(c: Context, function: Any, args: Sequence[Typed], unchecked: int) -> str:
     """Gives the obstacle for when the call fails."""
     checked = [option for n, arg in enumerate(args) if not unchecked >> n & 1 for option in arg.options]
@@ -168,7 +211,9 @@ def _check_plain(c: Context, function: Any, args: Sequence[Typed], unchecked: in
         raise Unsupported(f"{name_of(function)} of a {type(odd[0].example).__name__}")
     if len(args) > FACTS["MOST_ARGS"]:
         raise Unsupported("a call with very many arguments")
-    c.work += CALL_WORK + sum(getattr(each.example, "size", 0) for each in checked if each.type.is_array)
+    work = sum(500 + each.example.size for each in checked if each.type.is_array) or 30
+    c.spend(20 + work)
+    c.spare(work)
     return f"a call of {name_of(function)} that warns, raises or gives a new type"
 
 
@@ -189,7 +234,7 @@ def call_pure(
         "callee": function,
         "keywords": tuple(keywords) or None,
         "unchecked": unchecked,
-        "may_raise": True,
+        "may_raise": _is_numpys(function, args),
     }
     return run_helper(c, "call_object", args, examples, obstacle, (*c.site, function), **details)
 
@@ -228,7 +273,11 @@ def call_with_effect(
     }
     results = {type_of(examples[0]): examples[0]} if is_sure else {OBJECT: UNBOUND}
     operation = c.operation(
-        list(map(c.argument, args)), results, callee=function, may_raise=not is_sure, **details
+        list(map(c.argument, args)),
+        results,
+        callee=function,
+        may_raise=not is_sure and _is_numpys(function, args),
+        **details,
     )
     c.succeeds(c.call_helper("call_object", operation), obstacle)
     c.effect()

@@ -38,6 +38,13 @@ def _has_no_keywords(function: "functools.partial[Any]") -> bool | None:
 
 class Calls(Expressions):
     find_source: FindSource
+    routines: dict[CodeType, Any]
+    """The recursive functions that are being compiled."""
+
+    @abstractmethod
+    def call_recursive(
+        self, activation: Activation, body: Sequence[ast.stmt], bound: dict[str, Typed], function: Typed
+    ) -> Typed: ...
 
     @abstractmethod
     def run_block(self, statements: Sequence[ast.stmt]) -> None: ...
@@ -164,7 +171,7 @@ class Calls(Expressions):
             raise Unsupported(f"a call of {kind}")
         operation = self.operation((), [kind])
         self.succeeds(self.call_helper("new_instance", operation), "too little memory")
-        self.work += 100
+        self.spend(100)
         made = self.read_slot(operation.out, {kind: object.__new__(kind.of)})
         self.lessons.stand_ins[id(made.example)] = made.example
         self.call_function(initializer, [made, *args], keywords, gives=made)
@@ -204,7 +211,7 @@ class Calls(Expressions):
             else {}
         )
 
-    def _globals_of(self, function: Typed) -> Typed:
+    def globals_of(self, function: Typed) -> Typed:
         names, own = function.example.__globals__, self.root_globals
         if function.slot:
             theirs = field(self, function, "__globals__")
@@ -227,7 +234,10 @@ class Calls(Expressions):
         if len(self.scope.key) >= MOST_CALLS_DEEP or any(
             level.activation.code is code for level in (*self.scope.outer, self.scope.level())
         ):
-            raise Unsupported(f"a recursive call of {code.co_qualname}")
+            if len(self.scope.key) < MOST_CALLS_DEEP:
+                self.declare("recursive", code)
+            if code not in self.routines:
+                raise Unsupported(f"a recursive call of {code.co_qualname}")
         if isinstance(definition, ast.Lambda):
             made_up = [ast.copy_location(ast.Return(definition.body), definition.body)]
             body = self.lessons.trees.setdefault(definition, made_up)
@@ -239,13 +249,15 @@ class Calls(Expressions):
         activation = Activation(
             code.co_name, class_name, code.co_freevars, code=code, function=self.pin(function)
         )
+        if self.knows("recursive", code):
+            return self.call_recursive(activation, body, bound, function)
         activation.gives = self.pin(gives) if gives else 0
         return self.inline(
             activation,
             body,
             dict.fromkeys(local_names(code), ABSENT) | bound,
             function,
-            self._globals_of(function),
+            self.globals_of(function),
         )
 
     def inline(
@@ -257,6 +269,7 @@ class Calls(Expressions):
         names: Typed,
     ) -> Typed:
         self.flush()
+        self.spare(60)
         caller, node, known = self.scope, self.node, self.block.known.copy()
         variables = {name: self.variable(name) for name in bound}
         activation.locals = {name: variable.word for name, variable in variables.items()}
@@ -276,7 +289,8 @@ class Calls(Expressions):
             self.scope, self.node = caller, node
         for variable in variables.values():
             del self.variables[variable]
-        self.effect()
+        if not self.is_redone:
+            self.effect()
         assert result
         return result
 

@@ -37,7 +37,12 @@ def adds_in_turn(consumer: str) -> bool:
 
 def may_be_batched(node: ast.GeneratorExp, consumer: str) -> bool:
     """An item that the generator changes later must be consumed at once, and only the outer loop can stop for that."""
-    return consumer in _KEEPERS or adds_in_turn(consumer) or len(node.generators) == 1 or isinstance(node.elt, _FRESH)
+    return (
+        consumer in _KEEPERS
+        or adds_in_turn(consumer)
+        or len(node.generators) == 1
+        or isinstance(node.elt, _FRESH)
+    )
 
 
 def _filled(template: str, where: ast.AST, **parts: Any) -> list[ast.stmt]:

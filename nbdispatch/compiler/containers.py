@@ -13,6 +13,7 @@ from nbdispatch.compiler.boxes import (
     boxed,
     call_pure,
     call_with_effect,
+    composite,
     constant,
     evaluated,
     is_plain,
@@ -27,6 +28,7 @@ from nbdispatch.compiler.types import (
     FACTS,
     INT,
     LIST,
+    NONE,
     POINTER,
     STR,
     TUPLE,
@@ -84,7 +86,10 @@ def length(c: Context, value: Typed) -> Typed:
         return views.shape_of(c, value)[0]
     if is_sequence(c, value):
         size = c.load(value.part, FACTS["text_length" if value.type == STR else "ob_size"], "i64")
-        return with_example(Typed(INT, [size]), len, value)
+        return with_example(Typed(INT, [c.bounded(size)]), len, value)
+    if value.type in (*DICTS, *map(instance, (set, frozenset, deque))):
+        size = c.emit(c.call_text("PyObject_Size", "i64", (POINTER, value.part)))
+        return with_example(Typed(INT, [c.bounded(size)]), len, value)
     if value.type in OTHER_SIZED or value.type.of is range:
         return call_pure(c, len, [value], unchecked=1, examples=[evaluated(len, value.example), 1])
     raise Unsupported(f"the length of a {value}")
@@ -130,8 +135,8 @@ def item_at(c: Context, sequence: Typed, index: str, example: Any, site: Any = N
 
 
 def _index_in(c: Context, sequence: Typed, index: Typed) -> str:
-    place, is_inside = views.wrapped(c, index, length(c, sequence).part)
-    views.guard_indices(c, [is_inside])
+    place, is_inside = views.wrapped(c, index, length(c, sequence).part, may_guess=False)
+    c.guard(is_inside, views.BAD_INDEX)
     return place
 
 
@@ -158,7 +163,11 @@ def entry(c: Context, mapping: Typed, key: Typed, *default: Typed) -> Typed:
         *samples(c, id(items), others, found),
         *(each.example for value in default for each in value.options),
     ]
-    c.work += 30
+    c.spare(15)
+    if type(key.constant) is str and not default:
+        c.spend(8)
+        return run_helper(c, "load_entry", [mapping], examples, MISSING_KEY, c.site, callee=key.constant)
+    c.spend(30)
     return run_helper(c, "load_item", [mapping, key, *default], examples, MISSING_KEY, c.site)
 
 
@@ -179,7 +188,32 @@ def _entry_or_default(c: Context, mapping: Typed, key: Typed) -> Typed:
     return call_pure(c, operator.getitem, [mapping, key], examples=examples, unchecked=1)
 
 
+def spelled_index(c: Context, container: Typed, index: Typed) -> Typed:
+    """A tuple of integers that has come as an object is taken apart, for an array."""
+    is_point = (
+        index.type == TUPLE
+        and index.example is not UNBOUND
+        and all(type_of(each).is_number for each in index.example)
+    )
+    return (
+        composite(tuple, unpacked(c, index, len(index.example)))
+        if is_point and container.type.is_array
+        else index
+    )
+
+
+def _substring(c: Context, text: Typed, bounds: Typed) -> Typed:
+    start, count, _ = views.sliced(c, bounds.items, length(c, text).part, "0")
+    args = [text, Typed(INT, [start]), Typed(INT, [c.pure(f"add i64 {start}, {count}")])]
+    c.spend(30)
+    c.spare(50)
+    return run_helper(c, "substring", args, [_tried(text, bounds)[0], ""], "too little memory", c.site)
+
+
 def load(c: Context, container: Typed, index: Typed) -> Typed:
+    index = spelled_index(c, container, index)
+    if container.type == STR and views.is_slice(index) and index.items[2].type == NONE:
+        return _substring(c, container, index)
     if container.type.is_array and views.is_basic(index):
         return views.load(c, container, index)
     if container.type in DICTS:
@@ -234,17 +268,26 @@ def run_store(c: Context, helper: str, args: Sequence[Typed], **details: Any) ->
     c.flush()
     c.succeeds(c.call_helper(helper, operation), "a store that drops an object with a finalizer")
     c.effect()
-    c.work += 20
+    c.spend(15)
+    c.spare(15)
 
 
 def store(c: Context, container: Typed, index: Typed, value: Typed) -> None:
     if container.type.is_array:
-        return _store_in_array(c, container, index, value)
+        return _store_in_array(c, container, spelled_index(c, container, index), value)
     value = elementwise.settled(c, value)
     note_store(c, id(container.example), value)
     if container.type == LIST and is_integer(index):
         return run_store(c, "store_item", [container, Typed(INT, [_index_in(c, container, index)]), value])
+    if container.type == LIST and views.is_slice(index) and value.type in (LIST, TUPLE):
+        call_with_effect(c, operator.setitem, [container, index, value], unchecked=4)
+        return None
     if container.type not in DICTS or container.type.of is OrderedDict:
         raise Unsupported(f"a store into a {container}")
     c.declare(*(["changes dicts"] if index.constant is UNBOUND else ["assigns key", index.constant]))
-    run_store(c, "store_item", [container, index, value])
+    run_store(
+        c,
+        "store_item",
+        [container, index, value],
+        callee=index.constant if type(index.constant) is str else None,
+    )

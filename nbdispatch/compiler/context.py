@@ -7,22 +7,30 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nbdispatch.compiler.emitter import BasicBlock, real
-from nbdispatch.compiler.frames import Frames, Variable
+from nbdispatch.compiler.frames import FRAME, Frames, Variable
 from nbdispatch.compiler.lessons import Lessons
 from nbdispatch.compiler.listing import Line
 from nbdispatch.compiler.snapshots import Activation, Enclosing, Exit, Level, Snapshot, saved
-from nbdispatch.compiler.types import FACTS, UNION, Type, type_of
+from nbdispatch.compiler.types import FACTS, INT, UNION, Type, type_of
 from nbdispatch.compiler.values import Bound, Choices, Join, OnEntry, Typed
 from nbdispatch.runtime.unbound import UNBOUND
 
 FLOAT_WARNING = "arithmetic that warns or raises"
 OTHER_TYPE = "a value of a type that was not seen before"
 LARGE = "large arrays"
+PAUSED = "an interrupt"
+_WORK_BETWEEN_PAUSES = 50_000
+"""In rough nanoseconds."""
+_TURNS_OF_A_LOOP = 8
 Environment = dict[Variable, Bound]
 
 
 class Unsupported(Exception):
     """The interpreter must do this. The message names what the line has, as in "a call of print"."""
+
+
+class HasEffect(Exception):
+    """In code that the interpreter would do again from its start."""
 
 
 class DeadEnd(Exception):
@@ -63,7 +71,15 @@ class Scope:
         return Level(self.activation, self.path, self.pending, dict(self.done), call)
 
 
+def _references(value: Typed) -> int:
+    counts = list(map(_references, value.items))
+    return max(counts) if value.type is UNION else sum(counts) + value.type.is_reference
+
+
 class Context(Frames):
+    is_redone = False
+    """Whether this is a recursive function, from which every exit leads back to before the outermost call."""
+    countdown = Variable("@countdown", 0)
     scope: Scope
     node: ast.AST
     """The one being compiled."""
@@ -80,6 +96,9 @@ class Context(Frames):
         """Until this pass finds that it has relied on something false."""
         self.wants_another_pass = False
         """Its code is right, but would leave for a type that is now known."""
+        self.plain_cost = self.compiled_cost = 1
+        self.bounds: dict[str, tuple[int, int]] = {}
+        """Of the integers in some registers."""
         self.work = 0
         """In rough nanoseconds, of the helpers that have been called."""
         self.unchecked: dict[str, str] = {}
@@ -100,6 +119,20 @@ class Context(Frames):
     def site(self) -> Any:
         return self.scope.key, self.node
 
+    @property
+    def by_objects(self) -> tuple[Any, ...]:
+        """The lesson that a line's numbers outgrow their registers."""
+        return "by objects", self.scope.key, getattr(self.node, "lineno", 0)
+
+    def spend(self, nanoseconds: int) -> None:
+        """Roughly, in a helper."""
+        self.work += nanoseconds
+        self.compiled_cost += nanoseconds * _TURNS_OF_A_LOOP ** len(self.preheaders)
+
+    def spare(self, nanoseconds: int) -> None:
+        """Roughly, what the interpreter and NumPy would take."""
+        self.plain_cost += nanoseconds * _TURNS_OF_A_LOOP ** len(self.preheaders)
+
     def knows(self, *fact: Any) -> bool:
         self._asked.add(fact)
         return fact in self.lessons.facts
@@ -115,6 +148,13 @@ class Context(Frames):
         return dict(reversed(fresh.items())) | {kind: types[kind] for kind in types if kind not in fresh}
 
     # Checks
+
+    def bounds_of(self, part: str) -> tuple[int, int]:
+        return self.bounds.get(part, (-(2**63), 2**63 - 1)) if part[0] == "%" else (int(part), int(part))
+
+    def bounded(self, part: str, lowest: int = 0, highest: int = 2**61) -> str:
+        self.bounds[part] = lowest, highest
+        return part
 
     def exit(self, obstacle: str, lesson: Any) -> BasicBlock:
         assert self.snapshot is not None, "a check follows an effect"
@@ -168,7 +208,11 @@ class Context(Frames):
     # Snapshots
 
     def take_snapshot(self) -> None:
-        self.snapshot = (*self.scope.outer, self.scope.level())
+        if not self.is_redone:
+            self.snapshot = (*self.scope.outer, self.scope.level())
+
+    def variable(self, name: str = "") -> Variable:
+        return Variable(name, 0) if self.is_redone else super().variable(name)
 
     def begin(self, *statements: ast.stmt) -> None:
         self.flush()
@@ -177,12 +221,14 @@ class Context(Frames):
 
     def effect(self) -> None:
         """Call it after the last check before an effect, or after a helper that has had one."""
+        if self.is_redone:
+            raise HasEffect
         self.flush()
         self.snapshot = None
 
     def pin(self, value: Typed) -> int:
         """The word of a slot that holds the value from now on."""
-        if value.slot:
+        if value.slot or self.is_redone:
             return value.slot
         variable = self.variable()
         self.save(variable, value)
@@ -215,6 +261,8 @@ class Context(Frames):
     def assign(self, variable: Variable, value: Typed) -> None:
         if variable.word:
             self.effect()
+            if _references(value) > 1:  # storing one could free another
+                self.pin(value)
             self.save(variable, value)
         self.variables[variable] = value
 
@@ -223,7 +271,14 @@ class Context(Frames):
         word = owner.slot if owner else 0
         if (name := (way, word, key)) not in self._inputs:
             self._inputs[name] = self.new_input(way, word, key, {kind or type_of(example): example})
-        return self._inputs[name]
+        return self.here(self._inputs[name])
+
+    def here(self, value: Typed) -> Typed:
+        """An input, in the registers of the function that is being written."""
+        if value.home is not self.entry and (name := (self.entry, value.slot)) not in self._inputs:
+            self._inputs[name] = self.read_slot(value.slot, {value.type: value.example}, self.entry)
+            self._inputs[name].slot = value.slot
+        return value if value.home is self.entry else self._inputs[self.entry, value.slot]
 
     def _choices(self, bound: Bound) -> Choices:
         choices, heads = Choices(), []
@@ -376,4 +431,16 @@ class Context(Frames):
         result = self.either(list(map(case, itertools.product(*(value.options for value in values)))))
         if not is_checked:
             self._conditions, self.unchecked = waiting
+        return result
+
+    def tick(self, countdown: Typed, work: int) -> Typed:
+        """Count the work, and pause for signals and other threads when enough has been done."""
+        left = self.pure(f"sub i64 {countdown.part}, {work}")
+
+        def pause() -> Typed:
+            self.succeeds(self.emit(self.call_text("pause_loop", "i32", FRAME)), PAUSED)
+            return Typed(INT, [str(_WORK_BETWEEN_PAUSES)])
+
+        cases = [(self.pure(f"icmp sgt i64 {left}, 0"), lambda: Typed(INT, [left])), ("true", pause)]
+        result: Typed = self.either(cases, is_likely=True)
         return result

@@ -138,7 +138,11 @@ def converted(c: Context, value: Typed, to: Type) -> Typed:
         return value
     if value.type.kind == "c" and to.kind not in "cb":
         raise Unsupported("a complex number where a real one is needed")
-    if value.constant is not UNBOUND and type(example) is to.of and np.asarray(example).item() == value.constant:
+    if (
+        value.constant is not UNBOUND
+        and type(example) is to.of
+        and np.asarray(example).item() == value.constant
+    ):
         return constant(c, example)
     if to.kind == "c":
         parts = value.parts if value.type.kind == "c" else [_to_float(c, value, FLOAT), ZERO]

@@ -22,7 +22,7 @@ from nbdispatch.compiler.boxes import (
 from nbdispatch.compiler.context import Context, Unsupported
 from nbdispatch.compiler.conversions import ZERO, as_index, converted, is_integer
 from nbdispatch.compiler.emitter import real
-from nbdispatch.compiler.types import FLOAT, INT, INT64, POINTER
+from nbdispatch.compiler.types import FLOAT, INT, INT64, LIST, POINTER
 from nbdispatch.compiler.values import Typed
 from nbdispatch.ops.tables import words
 from nbdispatch.runtime.unbound import UNBOUND
@@ -144,7 +144,7 @@ def _in_c(
         return None
     place = c.input("CALL", owner, _bits_of, 1).part
     bits = POINTER, c.pure(f"inttoptr i64 {place} to i8*")
-    c.work += 10
+    c.spend(10)
     if None not in defaults.values():
         return _real(
             c, name, owner, bits, [given.get(key) or constant(c, value) for key, value in defaults.items()]
@@ -202,6 +202,15 @@ def _of_python(c: Context, owner: Typed, name: str, args: Sequence[Typed]) -> Ty
 
 def draw(c: Context, owner: Typed, name: str, args: Sequence[Typed], keywords: Sequence[str]) -> Typed:
     kind = owner.type.of
+    if (
+        name == "shuffle"
+        and len(args) == 1
+        and not keywords
+        and (args[0].type == LIST or args[0].type.ndim == 1 and args[0].type.is_array)
+    ):
+        return call_with_effect(
+            c, getattr(kind, name), [owner, args[0]], unchecked=1 + 2 * (args[0].type == LIST)
+        )
     if name not in (_OF_PYTHON if kind is random.Random else _OF_NUMPY) or "out" in keywords:
         raise Unsupported(f"a call of {name}")
     if kind is random.Random:

@@ -69,7 +69,8 @@ def _flattened(value: Typed, leaves: list[Typed], steps: list[tuple[Typed, list[
 
 
 def _run(c: Context, operands: Sequence[Typed], result: Type, target: Typed | None, **details: Any) -> Any:
-    c.work += 30 + max(np.size(each.example) for each in (*operands, *filter(None, [target])))
+    size = max(np.size(each.example) for each in (*operands, *filter(None, [target])))
+    c.spend(30 + size // 2)
     if target:
         views.require_writable(c, target)
         c.flush()
@@ -94,16 +95,32 @@ def _run_fused(c: Context, value: Typed, target: Typed | None = None) -> hooks.O
         for node, args in nodes
     ]
     shape = (target or value).example.shape
+    kind = array(value.type, len(shape))
+    may_raise = any(each.type.kind == "f" for each in (*leaves, *(node for node, _ in nodes)))
+    is_flat = len(shape) == 1 or all(leaf.type.form != "VIEW" for leaf in leaves)
+    if (
+        len(steps) == 1 and steps[0].name != "cast" and is_flat and not target
+    ):  # then there is nothing to compile
+        types = [each.type.element for each in (*value.items, value)]
+        if all(np.shape(leaf.example) in ((), shape) for leaf in leaves) and (
+            loop := loop_of(getattr(np, steps[0].name), *types)
+        ):
+            single: hooks.Operation = _run(c, value.items, kind, None, may_raise=may_raise, **loop)
+            return single
     repeated = {
         n
         for n, leaf in enumerate(leaves)
         if np.shape(leaf.example)[-1:] in ((), (1,)) and (shape[-1] > 1 or not leaf.type.ndim)
     }
     text = kernel_text(
-        [leaf.type for leaf in leaves], steps, repeated, np.prod(shape) >= LANES, c.declarations
+        [leaf.type for leaf in leaves],
+        steps,
+        repeated,
+        np.prod(shape) >= LANES,
+        len(shape) > 1,
+        c.declarations,
     )
-    may_raise = any(each.type.kind == "f" for each in (*leaves, *(node for node, _ in nodes)))
-    operation: hooks.Operation = _run(c, leaves, array(value.type, len(shape)), target, may_raise=may_raise)
+    operation: hooks.Operation = _run(c, leaves, kind, target, may_raise=may_raise, has_rows=True)
     c.kernels.setdefault(text, []).append(operation)
     return operation
 
@@ -172,7 +189,7 @@ def _on_numbers(c: Context, ufunc: np.ufunc, operands: Sequence[Typed], result: 
         return None
     operation = c.operation([c.argument(operand) for operand in operands], [result], **loop)
     c.succeeds(c.call_helper("scalar_loop", operation), FLOAT_WARNING)
-    c.work += 20
+    c.spend(20)
     return c.read_slot(operation.out, {result: UNBOUND})
 
 
@@ -231,6 +248,7 @@ def apply(c: Context, ufunc: np.ufunc, operands: Sequence[Typed]) -> Typed | Non
         return None
     if value and has_arrays and _broadcast_size(inputs) >= c.limit:
         check_size(c, np.broadcast_to(0, c.limit))
+    c.spare(500 + _broadcast_size(inputs) // 2)
     return value and with_example(value, ufunc, *inputs)
 
 

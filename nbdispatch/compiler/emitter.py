@@ -121,13 +121,14 @@ class Emitter:
             f"br i1 {condition}, label %{yes.label}, label %{no.label}" + ", !prof !0" * is_likely
         )
 
-    def text(self, head: str) -> str:
-        lines = [f"define {head} nounwind {{"]
-        for block in self.blocks:
-            lines += [f"{block.label}:", *block.phis, *block.lines, block.end]
-        return "\n".join([*lines, "}"])
-
     @property
     def size(self) -> int:
         """Roughly, in instructions."""
         return len(self._depths)
+
+
+def function_text(blocks: list[BasicBlock], head: str) -> str:
+    lines = [f"define {head} nounwind {{"]
+    for block in blocks:
+        lines += [f"{block.label}:", *block.phis, *block.lines, block.end]
+    return "\n".join([*lines, "}"])

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nbdispatch.compiler import attributes, containers, operators
-from nbdispatch.compiler.boxes import boxed, call_pure, composite, constant
+from nbdispatch.compiler.boxes import call_pure, composite, constant, is_plain
 from nbdispatch.compiler.context import Context, Unsupported
 from nbdispatch.compiler.elementwise import computed, settled
 from nbdispatch.compiler.frames import Variable
-from nbdispatch.compiler.types import NONE, NOTHING, UNION, instance
+from nbdispatch.compiler.types import NONE, NOTHING, UNION
 from nbdispatch.compiler.values import Typed
 from nbdispatch.ops.op import Operator
 from nbdispatch.ops.tables import OPERATORS, words
@@ -68,6 +68,7 @@ class Expressions(Context, ABC):
     def evaluate(self, node: ast.expr, handler: Callable[[], Typed]) -> Typed:
         outer, self.node = self.node, node
         self.nodes += 1
+        self.spare(10)
         value = handler()
         if self.snapshot is None:
             self.mark_done(node, value)
@@ -300,13 +301,15 @@ class Expressions(Context, ABC):
                 return result
             case ast.ListComp() | ast.SetComp() | ast.DictComp():
                 return self.comprehension(node)
-            case ast.Dict(keys, entries) if all(isinstance(key, ast.Constant) for key in keys):
+            case ast.Dict(keys, entries) if all(keys):
                 nodes = [each for pair in zip(keys, entries, strict=True) for each in pair if each]
-                return boxed(
-                    self,
-                    composite(_dict_of, [settled(self, each) for each in self.operands(nodes)]),
-                    instance(dict),
+                values = [settled(self, each) for each in self.operands(nodes)]
+                shown = (
+                    composite(_dict_of, values).example
+                    if all(is_plain(key.example) for key in values[::2])
+                    else {}
                 )
+                return call_pure(self, _dict_of, values, examples=[shown], unchecked=0x2AAAAAAA)
             case ast.Set(items):
                 return call_pure(
                     self, set, [composite(tuple, [computed(self, each) for each in self.operands(items)])]

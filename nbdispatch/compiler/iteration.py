@@ -15,6 +15,7 @@ from nbdispatch.compiler.types import INT, NONE, UNION
 from nbdispatch.compiler.values import Typed
 from nbdispatch.runtime.unbound import UNBOUND
 
+_LARGEST_BOUND = 2**61
 _SEQUENCES = (list, tuple, str, range, np.ndarray)
 _HOLD_THEIR_ITEMS = {
     *(
@@ -36,7 +37,7 @@ def is_quiet(iterator: Any) -> bool | None:
     kind = type(iterator)
     if kind in (enumerate, zip):
         return all(map(is_quiet, iterator.__reduce__()[1][: 1 if kind is enumerate else None])) or None
-    if kind is type(iter(np.ones(1))):
+    if kind in (reversed, type(iter(np.ones(1)))):
         return type(iterator.__reduce__()[1][0]) in _SEQUENCES or None
     return kind in _HOLD_THEIR_ITEMS or None
 
@@ -65,28 +66,29 @@ def _bounds(c: Context, value: Typed) -> Sequence[Typed]:
 
 def _of_range(c: Context, value: Typed) -> Items:
     start, stop, step = (as_index(c, bound) for bound in _bounds(c, value))
-    if step.constant == 1:  # then no item can overflow
-        item = lambda position: c.pure(f"add i64 {start.part}, {position.part}")  # noqa: E731
-        has = lambda position: c.pure(f"icmp slt i64 {item(position)}, {stop.part}")  # noqa: E731
-    else:
-        c.require(
-            c.both(*(is_within(c, each, -(2**61), 2**61) for each in (start, stop, step))), OUT_OF_RANGE
-        )
-        rises = operators.truth(c, operators.apply(c, operator.gt, step, constant(c, 0)))
-
-        def item(position: Typed) -> str:
-            return c.pure(f"add i64 {start.part}, {c.pure(f'mul i64 {position.part}, {step.part}')}")
-
-        def has(position: Typed) -> str:
-            return c.select(
-                rises,
-                "i1",
-                *(c.pure(f"icmp {test} i64 {item(position)}, {stop.part}") for test in ("slt", "sgt")),
-            )
-
-    return Items(
-        has, lambda position: Typed(INT, [item(position)], start.example + position.example * step.example)
+    unknown = (each for each in (start, stop, step) if max(map(abs, c.bounds_of(each.part))) > _LARGEST_BOUND)
+    c.require(
+        c.both(*(is_within(c, each, -_LARGEST_BOUND, _LARGEST_BOUND) for each in unknown)), OUT_OF_RANGE
     )
+    rises = (
+        c.pure(f"icmp sgt i64 {step.part}, 0") if step.constant is UNBOUND else str(step.constant > 0).lower()
+    )
+    lowest = max(-_LARGEST_BOUND, c.bounds_of(start.part)[0]) if rises == "true" else -_LARGEST_BOUND
+
+    def item(position: Typed) -> str:
+        distance = position.part if step.constant == 1 else c.pure(f"mul i64 {position.part}, {step.part}")
+        return distance if start.constant == 0 else c.pure(f"add i64 {start.part}, {distance}")
+
+    def has(position: Typed) -> str:
+        tests = {"true": ["slt"], "false": ["sgt"]}.get(rises, ["slt", "sgt"])
+        conditions = [c.pure(f"icmp {test} i64 {item(position)}, {stop.part}") for test in tests]
+        return c.select(rises, "i1", conditions[0], conditions[-1])
+
+    def at(position: Typed) -> Typed:
+        part = c.bounded(item(position), lowest, _LARGEST_BOUND)
+        return Typed(INT, [part], start.example + position.example * step.example)
+
+    return Items(has, at)
 
 
 def as_iterable(c: Context, value: Typed) -> Typed:

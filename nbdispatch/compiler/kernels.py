@@ -1,4 +1,4 @@
-"""The machine code of an elementwise expression, with the signature of a ufunc's loop."""
+"""The machine code of an elementwise expression, called as `copy_rows` in `arrays.c` is."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -69,6 +69,7 @@ class _Writer:
         )
         self.count, self.declarations = len(operands), declarations
         self.lines: list[str] = []
+        self.data: list[str] = []
 
     def emit(self, text: str) -> str:
         self.lines.append(f"%k{len(self.lines)} = {text}")
@@ -77,7 +78,7 @@ class _Writer:
     def access(self, index: int, offset: str, lanes: int, stored: str = "") -> str:
         part = self.types[index if index < self.count else -1].parts[0]
         own, held = _vector(part, lanes), _vector("i8" if part == "i1" else part, lanes)
-        place = self.emit(f"getelementptr i8, i8* %data{index}, i64 {offset}")
+        place = self.emit(f"getelementptr i8, i8* {self.data[index]}, i64 {offset}")
         place = f"{held}* {self.emit(f'bitcast i8* {place} to {held}*')}, align 1"
         if stored:
             stored = stored if own == held else self.emit(f"zext {own} {stored} to {held}")
@@ -117,36 +118,51 @@ def _vector(part: str, lanes: int) -> str:
 
 
 def kernel_text(
-    operands: Sequence[Type], steps: Sequence[Step], repeated: set[int], is_long: bool, declarations: set[str]
+    operands: Sequence[Type],
+    steps: Sequence[Step],
+    repeated: set[int],
+    is_long: bool,
+    has_rows: bool,
+    declarations: set[str],
 ) -> str:
     """All after the function's name. The operands in `repeated` are expected to have a step of 0.
 
     The output overlaps no operand, so the last vector may cover elements again."""
     writer, numbers = _Writer(operands, steps, declarations), range(len(operands) + 1)
     lines = writer.lines
-    lines += [
-        "(i8** %args, i64* %counts, i64* %steps, i8* %unused) nounwind {",
-        "entry:",
-        "%count = load i64, i64* %counts",
-    ]
-    for n in numbers:
-        lines.append(f"%data{n} = load i8*, i8** {writer.emit(f'getelementptr i8*, i8** %args, i64 {n}')}")
-        lines.append(f"%step{n} = load i64, i64* {writer.emit(f'getelementptr i64, i64* %steps, i64 {n}')}")
+
+    def loaded(base: str, kind: str, index: int) -> str:
+        return writer.emit(
+            f"load {kind}, {kind}* {writer.emit(f'getelementptr {kind}, {kind}* {base}, i64 {index}')}"
+        )
+
+    lines += ["(i8** %args, i64* %counts, i64* %steps, i64* %row_steps) nounwind {", "entry:"]
+    count, rows = loaded("%counts", "i64", 0), loaded("%counts", "i64", 1) if has_rows else "1"
+    writer.data = starts = [loaded("%args", "i8*", n) for n in numbers]
     scalars = {n: writer.access(n, "0", 1) for n, kind in enumerate(operands) if not kind.is_array}
-    if is_long:
-        sizes = [
-            str(np.dtype(kind.of).itemsize * (n not in repeated))
-            for n, kind in enumerate([*operands, steps[-1].result])
+    strides = ["0" if n in scalars else loaded("%steps", "i64", n) for n in numbers]
+    fixed = {n: writer.splat(n, value) for n, value in scalars.items() if is_long}
+    sizes = [
+        str(np.dtype(kind.of).itemsize * (n not in repeated))
+        for n, kind in enumerate([*operands, steps[-1].result])
+    ]
+    fits = writer.emit(f"icmp sge i64 {count}, {LANES}")
+    for n in (n for n in numbers if n not in scalars and is_long):
+        fits = writer.emit(f"and i1 {fits}, {writer.emit(f'icmp eq i64 {strides[n]}, {sizes[n]}')}")
+    lines += ["br label %row", "row:", "%number = phi i64 [0, %entry], [%following, %done]"]
+    if has_rows:
+        offsets = [writer.emit(f"mul i64 %number, {loaded('%row_steps', 'i64', n)}") for n in numbers]
+        writer.data = [
+            writer.emit(f"getelementptr i8, i8* {start}, i64 {offset}")
+            for start, offset in zip(starts, offsets, strict=True)
         ]
-        fits = writer.emit(f"icmp sge i64 %count, {LANES}")
-        for n in (n for n in numbers if n not in scalars):
-            fits = writer.emit(f"and i1 {fits}, {writer.emit(f'icmp eq i64 %step{n}, {sizes[n]}')}")
+    if is_long:
         lines += [
             f"br i1 {fits}, label %spread, label %single",
             "spread:",
-            f"%last = sub i64 %count, {LANES}",
+            f"%last = sub i64 {count}, {LANES}",
         ]
-        fixed = {n: writer.splat(n, scalars.get(n) or writer.access(n, "0", 1)) for n in repeated}
+        fixed |= {n: writer.splat(n, writer.access(n, "0", 1)) for n in repeated - scalars.keys()}
         lines += ["br label %wide", "wide:", "%start = phi i64 [0, %spread], [%capped, %wide]"]
         writer.body(fixed, sizes, "%start", LANES)
         lines += [
@@ -158,7 +174,12 @@ def kernel_text(
         ]
     else:
         lines.append("br label %single")
-    lines += ["single:", "%index = phi i64 [0, %entry], [%next, %single]"]
-    writer.body(scalars, [f"%step{n}" for n in numbers], "%index", 1)
-    lines += ["%next = add i64 %index, 1", "%goes_on = icmp slt i64 %next, %count"]
-    return "\n".join([*lines, "br i1 %goes_on, label %single, label %done", "done:", "ret void", "}"])
+    lines += ["single:", "%index = phi i64 [0, %row], [%next, %single]"]
+    writer.body(scalars, strides, "%index", 1)
+    lines += [
+        "%next = add i64 %index, 1",
+        f"%goes_on = icmp slt i64 %next, {count}",
+        "br i1 %goes_on, label %single, label %done",
+    ]
+    lines += ["done:", "%following = add i64 %number, 1", f"%has_rows = icmp slt i64 %following, {rows}"]
+    return "\n".join([*lines, "br i1 %has_rows, label %row, label %end", "end:", "ret void", "}"])

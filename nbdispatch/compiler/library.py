@@ -7,7 +7,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,7 @@ def _libm(name: str, c: Context, *args: Typed) -> Typed | None:
         result = c.intrinsic(f"{name}.f64", "double", *operands)
     else:
         result = c.pure(c.call_text(name, "double", *operands))
-        c.work += 10
+        c.spend(10)
     if name == "pow":  # Python has its own table for the others
         c.require(
             c.both(*(c.is_finite(*operand) for operand in operands)),
@@ -97,7 +97,7 @@ def _rounded(how: str, function: Any, c: Context, value: Typed, /) -> Typed | No
         or (function is int and value.type.parts == ("i1",))
     ):
         return converted(c, value, INT)
-    if not value.type.is_number or value.type.kind != "f" or c.knows("by objects", c.site):
+    if not value.type.is_number or value.type.kind != "f" or c.knows(*c.by_objects):
         return None
     whole = Typed(FLOAT, [c.intrinsic(f"{how}.f64", "double", ("double", converted(c, value, FLOAT).part))])
     return with_example(converted(c, whole, INT), function, value)
@@ -228,6 +228,8 @@ def _get(c: Context, owner: Typed, key: Typed, default: Typed | None = None, /) 
 _REDUCTIONS = {
     name: partial(products.reduction, name) for name in ("sum", "mean", "min", "max", "any", "all")
 }
+_REDUCTIONS |= {name: partial(products.extreme, name) for name in ("argmax", "argmin")}
+_REDUCTIONS["cumsum"] = partial(products.running, np.add)
 _LIBM = "sqrt fabs exp expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh"
 ROWS: dict[Any, Row] = {
     **{getattr(math, name): partial(_libm, name) for name in (*_LIBM.split(), "erf", "erfc", "pow", "fmod")},
@@ -248,6 +250,7 @@ ROWS: dict[Any, Row] = {
     min: partial(_extreme, operator.lt),
     max: partial(_extreme, operator.gt),
     divmod: _divmod,
+    sum: products.builtin_sum,
     len: lambda c, value, /: None if value.type is UNION else containers.length(c, value),
     range: _range,
     ord: lambda c, value, /: (
@@ -280,7 +283,7 @@ METHODS: dict[tuple[type, str], Row] = {
     (list, "append"): _append,
     **{(kind.of, "get"): _get for kind in containers.DICTS},
 }
-_signature = cache(inspect.signature)
+_signature = lru_cache(256)(inspect.signature)
 
 
 def _by_row(c: Context, row: Row | None, args: Sequence[Typed], keywords: Sequence[str]) -> Typed | None:
@@ -288,7 +291,7 @@ def _by_row(c: Context, row: Row | None, args: Sequence[Typed], keywords: Sequen
     named = dict(zip(keywords, args[count:], strict=True))
     if (
         not row
-        or named.keys() - {"dtype"}
+        or named.keys() - {"dtype", "axis"}
         or evaluated(_signature(row).bind, c, *args[:count], **named) is UNBOUND
     ):
         return None
@@ -370,6 +373,8 @@ def call(c: Context, callee: Typed, args: Sequence[Typed], keywords: Sequence[st
         result = c.each(args, lambda *options: elementwise.settled(c, call(c, callee, options, keywords)))
         assert result
         return result
+    if function in reviewed.AS_METHODS and args and args[0].type.is_array and len(keywords) < len(args):
+        return _reviewed(c, reviewed.AS_METHODS[function], args, keywords)
     if function in reviewed.OF_HEAPS and not keywords:
         return _of_heap(c, function, args)
     if function in reviewed.COPIERS and not keywords and all(map(containers.is_container, args)):
@@ -403,12 +408,18 @@ def call_method(c: Context, owner: Typed, name: str, args: Sequence[Typed], keyw
     kind = class_of(owner)
     if draws.is_generator(kind):
         return draws.draw(c, owner, name, args, keywords)
-    if result := _by_row(c, METHODS.get((kind, name)), [owner, *args], keywords):
+    row = METHODS.get((kind, name)) if kind is not np.ndarray or owner.type.is_array else None
+    if result := _by_row(c, row, [owner, *args], keywords):
         return result
     if kind is np.ufunc:
         if op_of(owner.example) is None or len(args) - len(keywords) > 2:
             raise Unsupported(f"a call of {name} with such arguments")
-        return _reviewed(c, getattr(owner.example, name), args, keywords)
+        result = (
+            _by_row(c, partial(products.running, owner.example), args, keywords)
+            if name == "accumulate"
+            else None
+        )
+        return result or _reviewed(c, getattr(owner.example, name), args, keywords)
     function = getattr(kind, name)
     if name not in reviewed.CHANGING_METHODS.get(kind, ()):
         is_shallow = name in ("copy", "items", "keys", "values") and kind is not np.ndarray

@@ -46,6 +46,9 @@ class CompiledLoop(hooks.MachineCode):
     def __init__(self, translation: Translation) -> None:
         self._module, self._kernels = translation.module(), list(translation.kernels.values())
         self.size, self.watched = translation.words, translation.watched
+        self.limit = translation.limit
+        self.gain = translation.plain_cost / (translation.compiled_cost + translation.plain_cost / 100)
+        """A guess at how many times faster it is."""
         self.position, self.result = translation.position.word, translation.result.word
         self.inputs, self.outputs = tuple(translation.inputs), tuple(translation.outputs)
         self.owned, self.exits = tuple(translation.owned), translation.exits

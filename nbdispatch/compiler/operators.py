@@ -10,7 +10,7 @@ from nbdispatch.compiler.arithmetic import COMPARISONS, Operator
 from nbdispatch.compiler.boxes import call_pure, check_lengths, composite, constant, evaluated
 from nbdispatch.compiler.context import Context, Unsupported
 from nbdispatch.compiler.conversions import is_nonzero
-from nbdispatch.compiler.types import BOOL, CHAR, NONE, STR, UNION, instance
+from nbdispatch.compiler.types import BOOL, CHAR, NONE, POINTER, STR, UNION, instance
 from nbdispatch.compiler.values import Typed
 from nbdispatch.ops import loops
 from nbdispatch.ops.registry import registry
@@ -89,6 +89,11 @@ def _by_objects(c: Context, op: Operator, operands: list[Typed]) -> Typed:
     if op in COMPARISONS and all(codes := list(map(_code_of, operands))):
         test = COMPARISONS[op] if op in (operator.eq, operator.ne) else "s" + COMPARISONS[op]
         return as_bool(c.pure(f"icmp {test} i64 {codes[0]}, {codes[1]}"))
+    if op in (operator.eq, operator.ne) and all(each.type == STR for each in operands):
+        are_equal = c.emit(
+            c.call_text("are_equal_texts", "i32", *((POINTER, each.part) for each in operands))
+        )
+        return as_bool(c.emit(f"icmp {'ne' if op is operator.eq else 'eq'} i32 {are_equal}, 0"))
     if op is operator.add and all(
         each.type.form == "COMPOSITE" and each.type.of is tuple for each in operands
     ):
@@ -159,7 +164,7 @@ def is_same(c: Context, left: Typed, right: Typed) -> Typed:
 
 def contains(c: Context, item: Typed, container: Typed) -> Typed:
     def search(item: Typed, container: Typed) -> Typed:
-        is_exact = item.type is CHAR or (item.type.is_number and item.type.kind in "biu")
+        is_exact = item.type.of is str or (item.type.is_number and item.type.kind in "biu")
         if item.type is CHAR and container.type == STR and container.constant is not UNBOUND:
             container = composite(tuple, [constant(c, each) for each in container.constant])
         if is_exact and containers.is_spelled_out(container):

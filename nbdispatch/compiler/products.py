@@ -9,7 +9,7 @@ from numpy.linalg import _umath_linalg  # type: ignore[attr-defined]
 from nbdispatch.compiler import arithmetic, elementwise, views
 from nbdispatch.compiler.boxes import call_pure, composite, constant, evaluated
 from nbdispatch.compiler.context import Context
-from nbdispatch.compiler.types import FACTS, FLOAT64, INT64, NP_BOOL
+from nbdispatch.compiler.types import FACTS, FLOAT32, FLOAT64, INT64, NP_BOOL
 from nbdispatch.compiler.values import Typed
 from nbdispatch.runtime.unbound import UNBOUND
 
@@ -21,7 +21,7 @@ def _shortcut(
     c: Context, helper: str, function: Any, args: list[Typed], sample: Any, **details: Any
 ) -> Typed:
     example = evaluated(function, *(arg.example for arg in args))
-    c.work -= 400
+    c.spare(2000)
     examples = [sample if example is UNBOUND else example]
     return call_pure(c, function, args, examples=examples, shortcut=FACTS[helper], **details)
 
@@ -32,18 +32,52 @@ def _are_doubles(*values: Typed, most_axes: int) -> bool:
     )
 
 
-def reduction(name: str, c: Context, value: Typed) -> Typed | None:
+def _is_along_rows(value: Typed, axis: Typed | None) -> bool:
+    return bool(axis and value.type.ndim == 2 and type(axis.constant) is int and axis.constant == 0)
+
+
+def reduction(name: str, c: Context, value: Typed, /, axis: Typed | None = None) -> Typed | None:
     if not value.type.is_array:
         return None
-    element, function = value.type.element, getattr(np.ndarray, name)
-    if element == NP_BOOL and name == "sum":
+    element, function, ufunc = value.type.element, getattr(np.ndarray, name), _REDUCTIONS[name]
+    if element == NP_BOOL and name == "sum" and not axis:
         return _shortcut(c, "count_true", function, [value], np.int64(1))
-    wanted = {"mean": [FLOAT64], "any": [NP_BOOL], "all": [NP_BOOL]}.get(name, [FLOAT64, INT64])
-    loop = element in wanted and elementwise.loop_of(_REDUCTIONS[name], element, element, element)
-    if not loop:
+    wanted = {"mean": [FLOAT64, FLOAT32], "any": [NP_BOOL], "all": [NP_BOOL]}.get(
+        name, [FLOAT64, FLOAT32, INT64]
+    )
+    if not (loop := element in wanted and elementwise.loop_of(ufunc, element, element, element)):
         return None
-    helper = "mean_of_all" if name == "mean" else "reduce_all"
-    return _shortcut(c, helper, function, [value], element.of(1), zeroed=name in ("sum", "mean"), **loop)
+    details: dict[str, Any] = {"zeroed": name in ("sum", "mean"), **loop}
+    if not axis:
+        return _shortcut(
+            c, "mean_of_all" if name == "mean" else "reduce_all", function, [value], element.of(1), **details
+        )
+    if _is_along_rows(value, axis) and name != "mean":
+        return _shortcut(c, "reduce_rows", function, [value, axis], np.ones(3, element.of), **details)
+    return None
+
+
+def extreme(name: str, c: Context, value: Typed, /, axis: Typed | None = None) -> Typed | None:
+    if not _are_doubles(value, most_axes=2) or (axis and not _is_along_rows(value, axis)):
+        return None
+    args, sample = ([value, axis], np.ones(3, np.intp)) if axis else ([value], np.intp(1))
+    return _shortcut(
+        c, "find_extreme", getattr(np.ndarray, name), args, sample, data=1 if name == "argmax" else -1
+    )
+
+
+def running(ufunc: np.ufunc, c: Context, value: Typed, /) -> Typed | None:
+    way = {np.add: 0, np.minimum: -1, np.maximum: 1}.get(ufunc)
+    types = (np.int64, np.float64) if ufunc is np.add else (np.int64,)
+    if way is None or not value.type.is_array or value.type.ndim != 1 or value.type.of not in types:
+        return None
+    return _shortcut(c, "accumulate", ufunc.accumulate, [value], value.example, data=way)
+
+
+def builtin_sum(c: Context, value: Typed, /) -> Typed | None:
+    return (
+        _shortcut(c, "add_in_turn", sum, [value], np.float64(1)) if _are_doubles(value, most_axes=1) else None
+    )
 
 
 def _core(

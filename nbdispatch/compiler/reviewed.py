@@ -20,7 +20,7 @@ _OF_NUMPY = """
     abs all allclose amax amin angle any append argmax argmin argsort argwhere around array array_equal asarray
     atleast_1d atleast_2d average bincount clip column_stack concatenate convolve copy correlate count_nonzero
     cumprod cumsum delete diag diagonal diff digitize dot einsum empty_like flatnonzero flip fliplr flipud full_like
-    gradient hstack imag inner insert interp isclose isin isscalar max mean median min ndim nonzero ones_like
+    gradient hstack imag inner insert interp isclose isin isscalar max mean median min nan_to_num nancumsum nansum ndim nonzero ones_like
     outer pad partition percentile polyval prod ptp quantile ravel real reshape roll rot90 round searchsorted shape sinc
     size sort squeeze stack std sum swapaxes take tensordot trace transpose trapezoid tril triu unique unravel_index
     var vdot vstack where zeros_like
@@ -74,6 +74,11 @@ PURE = {
     ),
     *(round, set, sorted, str, sum),
 }
+AS_METHODS = {
+    getattr(np, name): getattr(np.ndarray, name)
+    for name in words("argmax argmin argsort cumprod cumsum max min nonzero prod searchsorted sum")
+}
+"""For an array they only call its method, with the same arguments."""
 COPIERS = {list, tuple, dict, deque}
 """Pure, and do not look at the items of a builtin container."""
 ITERATORS = {enumerate, zip, reversed, *_named(itertools, "chain combinations pairwise permutations product")}
@@ -88,12 +93,12 @@ MOST_POSITIONAL = {
     "outer": 2,
     "take": 3,
     "trace": 2,
-    "astype": 2,
+    "astype": 2, "nan_to_num": 1,
 }
 MOST_POSITIONAL |= dict.fromkeys(
     words("all amax amin any argmax argmin concatenate cumprod cumsum max mean"), 2
 )
-MOST_POSITIONAL |= dict.fromkeys(words("median min prod ptp stack std sum var"), 2)
+MOST_POSITIONAL |= dict.fromkeys(words("median min nancumsum nansum prod ptp stack std sum var"), 2)
 MOST_POSITIONAL |= dict.fromkeys(words(f"percentile quantile {_OF_FFT}"), 3)
 """A later one could be such a keyword."""
 

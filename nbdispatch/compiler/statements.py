@@ -6,23 +6,20 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from nbdispatch.compiler import attributes, containers, elementwise, iteration, operators, reviewed, views
-from nbdispatch.compiler.boxes import call_with_effect, composite, constant, unboxed
-from nbdispatch.compiler.calls import Calls
-from nbdispatch.compiler.context import DeadEnd, Path, Unsupported
+from nbdispatch.compiler.boxes import call_with_effect, composite, unboxed
+from nbdispatch.compiler.context import PAUSED, DeadEnd, Path, Unsupported
 from nbdispatch.compiler.elementwise import computed, settled
 from nbdispatch.compiler.expressions import BY_NODE
-from nbdispatch.compiler.frames import FRAME, Variable
+from nbdispatch.compiler.frames import Variable
 from nbdispatch.compiler.listing import Line
-from nbdispatch.compiler.snapshots import InBlock, InLoop, InTry, Snapshot, made_up, saved
+from nbdispatch.compiler.recursion import Recursion
+from nbdispatch.compiler.snapshots import InBlock, InLoop, InTry, made_up, saved
 from nbdispatch.compiler.types import INT, LIST, NONE, OBJECT, UNION
 from nbdispatch.compiler.values import Join, Typed
 from nbdispatch.ops.op import Operator
 from nbdispatch.runtime.frames import assigned_names, leaves_loop
 from nbdispatch.runtime.unbound import UNBOUND
 
-PAUSED = "an interrupt"
-_WORK_BETWEEN_PAUSES = 50_000
-"""In rough nanoseconds."""
 MOST_NODES = 4000
 _DESCRIPTIONS = {
     ast.With: "a with statement",
@@ -37,8 +34,7 @@ class TooLarge(Exception):
     pass
 
 
-class Translator(Calls):
-    countdown = Variable("@countdown", 0)
+class Translator(Recursion):
     lines: list[Line]
     statements = 0
     """That have been compiled to their ends."""
@@ -155,7 +151,10 @@ class Translator(Calls):
         are_variables = all(
             isinstance(each, ast.Name) and self.variable_named(self.mangled(each.id)) for each, _ in pairs
         )
-        if are_variables and all(option.type != OBJECT for _, value in pairs for option in value.options):
+        if are_variables:
+            for _, value in pairs[1:]:  # an earlier store could free it
+                if any(option.type.is_reference or option.items for option in value.options):
+                    self.pin(value)
             before()
             for target, value in pairs:
                 self._store_at(target, (), value)
@@ -300,9 +299,8 @@ class Translator(Calls):
         self.block = more
 
     def count_turn(self, position: Variable) -> None:
-        self.assign(
-            position, Typed(INT, [self.pure(f"add i64 {self.read(self.variables[position]).part}, 1")])
-        )
+        count = self.pure(f"add i64 {self.read(self.variables[position]).part}, 1")
+        self.assign(position, Typed(INT, [count]))
 
     def _bind(self, node: ast.For, item: Typed, before: Callable[[], None] = lambda: None) -> None:
         """Assign the item, and run the body."""
@@ -316,6 +314,7 @@ class Translator(Calls):
 
     def turn_at(self, node: ast.For, items: iteration.Items, position: Variable) -> None:
         index = self.read(self.variables[position])
+        self.bounded(index.part)
         self._end_unless(items.has(index))
         self._bind(node, items.at(index), lambda: self.count_turn(position))
 
@@ -329,7 +328,7 @@ class Translator(Calls):
     ) -> None:
         operation = self.operation([self.argument(iterator)], ())
         status = self.call_helper(helper, operation)
-        self.work += 30
+        self.spend(30)
         self.guard(self.emit(f"icmp sge i32 {status}, 0"), PAUSED)
         self._end_unless(self.emit(f"icmp ne i32 {status}, 0"))
         if position:
@@ -350,17 +349,6 @@ class Translator(Calls):
         self.begin(self.lessons.trees[node])
         self.statement(self.lessons.trees[node])
 
-    def _tick(self, work: int, head: Snapshot) -> None:
-        left = self.pure(f"sub i64 {self.read(self.variables[self.countdown]).part}, {work}")
-
-        def pause() -> Typed:
-            self.succeeds(self.emit(self.call_text("pause_loop", "i32", FRAME)), PAUSED)
-            return constant(self, _WORK_BETWEEN_PAUSES)
-
-        self.snapshot = head
-        cases = [(self.pure(f"icmp sgt i64 {left}, 0"), lambda: Typed(INT, [left])), ("true", pause)]
-        self.variables[self.countdown] = self.either(cases, is_likely=True)
-
     def turns(
         self, step: InLoop | None, node: ast.For | ast.While, turn: Callable[[], None], *hidden: Variable
     ) -> tuple[list[Path], list[Path], bool]:
@@ -372,9 +360,7 @@ class Translator(Calls):
         )
         assigned = [self.variable_named(self.mangled(name)) for name in names]
         assigned += [
-            each
-            for name, each in self.global_variables.items()
-            if self.knows("assigns global", name)
+            each for name, each in self.global_variables.items() if self.knows("assigns global", name)
         ]
         self.preheaders.append(self.block)
         self.jump(head := self.new_block())
@@ -384,7 +370,9 @@ class Translator(Calls):
         }
         self.block, self.variables = head, self.variables | joins
         scope.path, scope.pending, scope.done = (*outside, *filter(None, [step])), (), {}
-        self.snapshot = top = (*scope.outer, scope.level()) if step else ()
+        self.take_snapshot()
+        self.snapshot = top = self.snapshot if step else ()
+        assert top is not None
         scope.loops.append(([], [], []))
         work, known = self.work + self.size // 8, head.known.copy()
         paths = self.attempt(turn)
@@ -392,7 +380,10 @@ class Translator(Calls):
         scope.path, self.node = outside, node
         if paths or continued:
             self.join([*paths, *continued], known)
-            self._tick(1 + self.work + self.size // 8 - work, top)
+            self.snapshot = top
+            self.variables[self.countdown] = self.tick(
+                self.read(self.variables[self.countdown]), 1 + self.work + self.size // 8 - work
+            )
             for variable, join in joins.items():
                 join.incoming.append((self.block, self.variables[variable]))
             self.jump(head)
@@ -407,7 +398,7 @@ class Translator(Calls):
             self.join(ended, known)
             broken += self.attempt(lambda: self.run_block(step.loop.orelse))
         self.join(broken, known)
-        self.snapshot = None
+        self.snapshot = self.snapshot if self.is_redone else None
         for variable in hidden:
             del self.variables[variable]
 

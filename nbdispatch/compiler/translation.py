@@ -10,6 +10,7 @@ from nbdispatch.compiler import iteration
 from nbdispatch.compiler.boxes import constant
 from nbdispatch.compiler.calls import FindSource
 from nbdispatch.compiler.context import Path, Scope, Unsupported
+from nbdispatch.compiler.emitter import function_text
 from nbdispatch.compiler.expressions import global_value
 from nbdispatch.compiler.frames import Variable
 from nbdispatch.compiler.lessons import Lessons
@@ -51,6 +52,7 @@ class Translation(Translator):
         self.scope = Scope(activation, {}, cells, self.root_globals)
         self.scope.line = Line(0, request.loop, "", [])
         self.lines = [self.scope.line]
+        self.routines, self.functions = {}, [(self.blocks, "i32 @loop(i8* %frame)")]
         self.outputs: list[hooks.Output] = []
         assigned = {*map(self.mangled, assigned_names(request.loop))} - {*activation.cells}
         self.fixed_locals = request.local_names - assigned
@@ -120,7 +122,9 @@ class Translation(Translator):
     def module(self) -> str:
         kernels = [f"define void @kernel{n}{text}" for n, text in enumerate(self.kernels)]
         weights = '!0 = !{!"branch_weights", i32 2000, i32 1}'
-        return "\n".join([self.text("i32 @loop(i8* %frame)"), *kernels, *self.declarations, weights])
+        return "\n".join(
+            [*(function_text(*each) for each in self.functions), *kernels, *self.declarations, weights]
+        )
 
 
 def translate(request: Request, lessons: Lessons) -> Translation:

@@ -28,6 +28,8 @@ def lengths(c: Context, value: Typed, name: str = "shape") -> list[str]:
     if name not in value.details:
         place = c.load(value.part, FACTS[name], POINTER, value.home)
         value.details[name] = [c.load(place, 8 * axis, "i64", value.home) for axis in range(value.type.ndim)]
+        for length in value.details[name] if name == "shape" else ():
+            c.bounded(length)
     return list(value.details[name])
 
 
@@ -40,22 +42,14 @@ def require_writable(c: Context, value: Typed) -> None:
     c.require(value.details["writable"], "a store into a read-only array")
 
 
-def wrapped(c: Context, index: Typed, length: str) -> tuple[str, str]:
-    """The index from the start, and whether it is in range."""
+def wrapped(c: Context, index: Typed, length: str, may_guess: bool = True) -> tuple[str, str]:
+    """The index from the start, and whether it is in range. It may be taken not to be negative until one has been."""
     index = as_index(c, index)
-    if index.constant is not UNBOUND:
-        place = index.part if index.constant >= 0 else c.pure(f"add i64 {length}, {index.part}")
-    elif index.example < 0 or c.knows("negative", c.site):
-        shifted = c.pure(f"add i64 {length}, {index.part}")
-        place = c.select(c.pure(f"icmp slt i64 {index.part}, 0"), "i64", shifted, index.part)
-    else:
-        place = index.part
+    (lowest, highest), place = c.bounds_of(index.part), index.part
+    if lowest < 0 and (index.example < 0 or lowest > -(2**32) or not may_guess or c.knows("negative")):
+        is_negative = "true" if highest < 0 else c.pure(f"icmp slt i64 {place}, 0")
+        place = c.select(is_negative, "i64", c.pure(f"add i64 {length}, {place}"), place)
     return place, c.pure(f"icmp ult i64 {place}, {length}")
-
-
-def guard_indices(c: Context, conditions: Sequence[str]) -> None:
-    """An index is taken not to be negative until one has been."""
-    c.guard(c.both(*conditions), BAD_INDEX, ("negative", c.site))
 
 
 def _clamped(c: Context, bound: Typed, length: str, lowest: str, highest: str, default: str) -> str:
@@ -75,7 +69,7 @@ def _clamped(c: Context, bound: Typed, length: str, lowest: str, highest: str, d
     return c.select(is_negative, "i64", from_end, from_start)
 
 
-def _sliced(c: Context, bounds: Sequence[Typed], length: str, stride: str) -> tuple[str, str, str]:
+def sliced(c: Context, bounds: Sequence[Typed], length: str, stride: str) -> tuple[str, str, str]:
     """The first index, the length and the stride."""
     start, stop, step = bounds
     step = constant(c, 1) if step.type == NONE else as_index(c, step)
@@ -136,7 +130,7 @@ def part_of(c: Context, value: Typed, index: Typed, is_inside: bool = False) -> 
         length, stride = ("1", "0") if item.type == NONE else next(axes)
         if item.type == NONE or is_slice(item):
             first, *kept = (
-                ("0", length, stride) if item.type == NONE else _sliced(c, item.items, length, stride)
+                ("0", length, stride) if item.type == NONE else sliced(c, item.items, length, stride)
             )
             shape.append(kept[0])
             strides.append(kept[1])
@@ -148,7 +142,8 @@ def part_of(c: Context, value: Typed, index: Typed, is_inside: bool = False) -> 
         if first != "0":
             step = c.pure(f"mul i64 {first}, {stride}")
             offset = step if offset == "0" else c.pure(f"add i64 {offset}, {step}")
-    guard_indices(c, conditions)
+    c.guard(c.both(*conditions), BAD_INDEX, ("negative",))
+    c.spare(150 if shape else 60)
     data = data_of(c, value)
     result = view(
         c,
@@ -192,7 +187,8 @@ def shape_of(c: Context, value: Typed) -> list[Typed]:
 def made(c: Context, helper: str, args: Sequence[Typed], kind: Type, obstacle: str, **details: Any) -> Typed:
     operation = c.operation(list(map(c.argument, args)), [kind], **details)
     c.succeeds(c.call_helper(helper, operation), obstacle)
-    c.work += 20
+    c.spend(20)
+    c.spare(300 * (helper == "make_array"))
     return c.read_slot(operation.out, {kind: UNBOUND})
 
 

@@ -114,6 +114,10 @@ class Compilations:
         cost = code.instructions * costs.SECONDS_PER_INSTRUCTION + costs.SECONDS_TO_LOAD_LLVM * (
             "llvmlite.binding" not in sys.modules
         )
+        if not is_eager and code.gain < costs.LEAST_GAIN:
+            self.unlinked = None
+            raise NotCompiled("most of its time is in calls that compiling would not shorten")
+        cost *= min(costs.MOST_PATIENCE, max(1, costs.SURE_GAIN / code.gain) ** 2)
         if not is_eager and (self.unspent < cost or seconds_left < cost):
             return cost - self.unspent if self.unspent < cost else self.unspent
         try:

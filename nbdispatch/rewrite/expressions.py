@@ -270,7 +270,9 @@ class Expressions:
         is_finished_later = comprehensions.adds_in_turn(consumer)
         if consumer:
             fed = [node.func, self.comprehension(cast(ast.GeneratorExp, node.args[0]), consumer)]
-            args: list[ast.expr] = [self.hook("feed", node.args[0], fed, name=consumer, may_defer=is_finished_later)]
+            args: list[ast.expr] = [
+                self.hook("feed", node.args[0], fed, name=consumer, may_defer=is_finished_later)
+            ]
         else:
             args = self.operands(node.args, node.keywords)
         items = [callee, *args, *(keyword.value for keyword in keywords)]

@@ -45,17 +45,13 @@ class _Timed(hooks.Root):
 
     def start(self) -> None:
         self.is_off = self.is_settled = False
-        self.seconds = self.compiled_seconds = self.told = 0.0
+        self.seconds = self.whole_seconds = self.compiled_seconds = self.told = 0.0
         self.turns = self.compiled_turns = self.entries = self.attempts = 0
         self.due, self.review_at, self.note = (
             costs.SECONDS_BEFORE_LOOKING_UP,
             costs.ENTRIES_BEFORE_REVIEW,
             None,
         )
-
-    @property
-    def spent(self) -> float:
-        return self.seconds + self.compiled_seconds
 
     def rest(self, note: hooks.Counter | None = None) -> None:
         self.is_off, self.note = True, note
@@ -99,7 +95,7 @@ class LoopRoot(_Timed):
     ) -> None:
         """No code fits, and the loop has spent the time that was due."""
         self.place, self.shift = place, self._shift(place)
-        if not is_eager and _COMPILER not in sys.modules and self.spent < costs.SECONDS_BEFORE_IMPORTING:
+        if not is_eager and _COMPILER not in sys.modules and self.seconds < costs.SECONDS_BEFORE_IMPORTING:
             self.due = costs.SECONDS_BEFORE_IMPORTING
         else:
             is_repeated = is_nested or self.turns > variables[POSITION]
@@ -117,7 +113,7 @@ class LoopRoot(_Timed):
         self, frame: FrameType, variables: dict[str, Any], cells: Any, is_eager: bool, seconds_left: float
     ) -> None:
         if not is_eager and _COMPILER not in sys.modules and seconds_left < costs.SECONDS_TO_LOAD_LLVM:
-            self.due = 2 * self.spent
+            self.due = 2 * self.seconds
             return
         from nbdispatch.rewrite.compilations import NotCompiled, compilations_of
 
@@ -129,16 +125,16 @@ class LoopRoot(_Timed):
             self.counter = new_counter(Place(self.place.file, first), "loop", "compiled", reason)
             if self.codes:
                 return
-        compilations.unspent += self.spent - self.told
-        self.told, self.attempts = self.spent, self.attempts + 1
+        compilations.unspent += self.seconds - self.told
+        self.told, self.attempts = self.seconds, self.attempts + 1
         if is_eager and self.attempts >= costs.MOST_EAGER_COMPILATIONS:
             self.is_settled = True
             _resting.add(self)
         try:
-            self.due = self.spent + compilations.advance(frame, variables, cells, is_eager, seconds_left)
+            self.due = self.seconds + compilations.advance(frame, variables, cells, is_eager, seconds_left)
         except NotCompiled as why:
             if self.codes and not is_eager:  # for other types
-                self.due = 2 * self.spent
+                self.due = 2 * self.seconds
             else:
                 self.rest(self._note(reasons.NOT_COMPILED, *why.args))
 
@@ -163,6 +159,12 @@ class LoopRoot(_Timed):
         assert self.compilations
         code, number, values, error, culprit, met_large = stop
         if error is None and met_large is not None:  # and not for a change that other code made
+            if (
+                met_large
+                and self.entries >= costs.ENTRIES_WITH_LARGE_ARRAYS
+                and 2 * self.entries >= self.compiled_turns
+            ):
+                self.rest()
             seconds = costs.SECONDS_PER_EXIT + self.seconds / max(1, self.turns)
             if self.compilations.learn(
                 code, number, culprit, met_large, float("inf") if is_eager else seconds
@@ -170,8 +172,10 @@ class LoopRoot(_Timed):
                 self.due = 0.0
             elif (way_out := code.exits[number]).hits % costs.ENTRIES_BEFORE_REVIEW == 0 and not met_large:
                 self.obstacle = way_out.obstacle, way_out.line, way_out.function
-                if 4 * self.entries > self.compiled_turns and (
-                    note := self._note(reasons.KEEPS_LEAVING, *self.obstacle)
+                if (
+                    not self.compilations.is_learning
+                    and 4 * self.entries > self.compiled_turns
+                    and (note := self._note(reasons.KEEPS_LEAVING, *self.obstacle))
                 ):
                     note.count(0, 0.0)
         return self.compilations.resumption(
@@ -187,7 +191,7 @@ class LoopRoot(_Timed):
         if (
             is_frequent
             and self.compiled_seconds * self.turns
-            > costs.WORTH_STAYING_COMPILED * self.seconds * self.compiled_turns
+            > costs.WORTH_STAYING_COMPILED * self.whole_seconds * self.compiled_turns
         ):
             if not (self.compilations and self.compilations.is_learning):
                 self.rest(self._note(reasons.NOT_COMPILED, *self.obstacle))
@@ -233,9 +237,9 @@ class ComprehensionRoot(_Timed):
         )
         is_ready = self.code and self.loop.codes and not self.loop.is_off
         if not is_eager and (
-            self.seconds_left(variables) < costs.WORTH_HANDING_OVER or (self.spent < least and not is_ready)
+            self.seconds_left(variables) < costs.WORTH_HANDING_OVER or (self.seconds < least and not is_ready)
         ):
-            self.due = max(least, 1.5 * self.spent)
+            self.due = max(least, 1.5 * self.seconds)
             return None
         from nbdispatch.rewrite.resumes import bound, cells_of, of_comprehension
 

@@ -198,6 +198,8 @@ class Operation:
     data: int = ...
     core: Any = ...
     target: int = ...
+    is_member: bool = ...  # the attribute is one of `__slots__`
+    has_rows: bool = ...  # the loop is a kernel of ours, which walks two axes
     may_raise: bool = ...  # a floating-point flag
     forwards_only: bool = ...
     zeroed: bool = ...
@@ -207,6 +209,7 @@ class Operation:
 class MachineCode:
     address: int
     size: int  # of the frame, in words
+    limit: int
     watched: int  # the floating-point flags that NumPy reports
     inputs: tuple[Input, ...]
     outputs: tuple[Output, ...]
@@ -219,12 +222,13 @@ class Root:
     codes: list[Any]
     counter: Counter
     note: Counter | None  # of the executions that are not compiled
-    seconds: float  # in the interpreter, for `turns` turns
+    whole_seconds: float  # of the `turns` that were not compiled
+    seconds: float  # the same, without those of compiled loops inside
     turns: int
     compiled_seconds: float  # entering and leaving included
     compiled_turns: int
     entries: int
-    due: float  # the seconds in all after which `prepare` is called
+    due: float  # the `seconds` after which `prepare` is called
     review_at: int  # the entries after which `review` is
     is_off: bool
     is_settled: bool  # `prepare` is not called even at a minimum size of 0

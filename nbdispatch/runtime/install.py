@@ -26,6 +26,8 @@ def install(scope: ContextVar[Any], recording: ContextVar[Any]) -> None:
         "setitem": spellings.setitem,
         "own_types": spellings.own_types,
         "matmul": np.matmul,
+        "array": np.array,
+        "asarray": np.asarray,
         "dot": np.dot if numpy_state.dot_is_matmul() else None,
         "check_errstate": numpy_state.check_errstate,
         "errstate": numpy_state.ERRSTATE,

@@ -35,13 +35,6 @@ extern struct Costs {
 #define STRIP_BYTES 256
 #define POLL_SECONDS 0.05
 
-/* Where the loader can pick a function for the CPU, our own loops also get wider vectors. */
-#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
-#define VECTORISED __attribute__((target_clones("avx2", "default")))
-#else
-#define VECTORISED
-#endif
-
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 #define ROUND_UP(a, b) (CEIL_DIV(a, b) * (b))
 

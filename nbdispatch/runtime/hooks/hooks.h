@@ -27,7 +27,7 @@
 
 /* What `install` was given, and interned names. */
 #define SHARED(X) \
-    X(consumers) X(do_nothing) X(items_name) X(position_name) X(raising_errstate) X(unbound) \
+    X(array) X(asarray) X(consumers) X(do_nothing) X(items_name) X(position_name) X(raising_errstate) X(unbound) \
     X(adopt) X(bind) X(check_errstate) X(dot) X(elides) X(errstate) X(getitem) X(hold_warning) X(holder) \
     X(matmul) X(numpy_scalars_elide) X(own_types) X(partial) X(pins) X(recording) X(Refusal) X(scope) \
     X(setitem) X(spellings) X(squares_elide) X(warnings)
@@ -42,7 +42,7 @@
     X(double, SCALAR_SECONDS) X(double, SECONDS_BETWEEN_CLOCKS) X(int, SURELY_LARGE) \
     X(int, TIMES_MORE_WHEN_CHANGING) X(double, TOLERATED_OVERHEAD) X(double, VIEW_SECONDS) \
     X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) X(int, LIGHT_DECOMPOSITION_SIZE) \
-    X(double, SECONDS_BEFORE_TRANSLATING) X(double, SECONDS_BETWEEN_PAUSES)
+    X(double, SECONDS_BEFORE_LOOKING_UP) X(double, SECONDS_BEFORE_TRANSLATING) X(double, SECONDS_BETWEEN_PAUSES)
 #define NAMES(X) \
     X(__builtins__) X(mend) X(prepare) X(remainder) X(resume) X(review) X(verify) \
     X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \
@@ -197,7 +197,7 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     PyObject *codes, *counter, *note;
-    double seconds, compiled_seconds, due;
+    double seconds, whole_seconds, compiled_seconds, due;
     long long turns, compiled_turns, entries, review_at;
     char is_off, is_settled;
 } Root;
@@ -232,7 +232,7 @@ typedef struct Phase {
     PyObject *remainder;
     long long index, clocked_index;
     npy_intp limit;
-    double clock, outer_turn, retry_at, retry_seconds;
+    double clock, native_clock, compiling_clock, outer_turn, retry_at, retry_seconds;
     char is_eager, verifies, is_fed, must_interpret, iterator_is_behind;
 } Phase;
 
@@ -244,6 +244,7 @@ typedef struct {
     Phase *announced, *latest; /* the latter is a generator expression's, which has just been made */
     PyObject *remainder;       /* of the comprehension that has just ended */
     Resumption *resumption;
+    double native_seconds, compiling_seconds; /* ever, in machine code and in making it */
     double turn_started; /* in the innermost loop that may yet be compiled, or 0 */
     PyObject *residency; /* set while this thread has data on a device */
     int rewritten_depth;
@@ -388,6 +389,7 @@ PyObject *read_part(const Part *part, PyObject *array);
 int can_write_element(const Part *part, PyObject *array, PyObject *value);
 void write_element(const Part *part, PyObject *value);
 PyObject *scalar_arithmetic(int operator, PyObject *left, PyObject *right);
+PyObject *array_of_numbers(PyObject *list);
 PyObject *vector_product(PyObject *left, PyObject *right);
 
 /* plans.c */

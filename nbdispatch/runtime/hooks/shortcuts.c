@@ -7,6 +7,7 @@
 #include <math.h>
 #include <numpy/ufuncobject.h>
 
+#define SHORTEST_LIST 32
 #define LARGEST_PRODUCT 8192 /* it runs with the GIL held */
 
 static inline int read_integer(PyObject *object, npy_intp *value)
@@ -181,4 +182,26 @@ PyObject *vector_product(PyObject *left, PyObject *right)
         return NULL;
     thread.effort.saved += costs.PRODUCT_SECONDS;
     return new_double(result);
+}
+
+/* `np.array` of the list that a loop has filled: of floats alone, or of small ints alone. */
+PyObject *array_of_numbers(PyObject *list)
+{
+    npy_intp length = PyList_CheckExact(list) ? PyList_GET_SIZE(list) : 0;
+    if (length < SHORTEST_LIST)
+        return NULL;
+    int has_floats = is_double(PyList_GET_ITEM(list, 0));
+    for (npy_intp i = 0; i < length; i++) {
+        PyObject *item = PyList_GET_ITEM(list, i);
+        if (has_floats ? !is_double(item) : !PyLong_CheckExact(item) || !is_small_number(item))
+            return NULL;
+    }
+    PyObject *array = PyArray_SimpleNew(1, &length, has_floats ? NPY_DOUBLE : NPY_INTP);
+    void *data = array ? PyArray_DATA((PyArrayObject *)array) : NULL;
+    for (npy_intp i = 0; data && i < length; i++)
+        if (has_floats)
+            ((double *)data)[i] = PyFloat_AS_DOUBLE(PyList_GET_ITEM(list, i));
+        else
+            ((npy_intp *)data)[i] = small_number(PyList_GET_ITEM(list, i));
+    return array;
 }

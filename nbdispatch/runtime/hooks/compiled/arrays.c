@@ -36,10 +36,7 @@ static void add_to_ring(Frame *frame, Operation *op, PyObject *array)
     PyObject *oldest = ring[RING - 1].object;
     memmove(ring + 1, ring, (RING - 1) * sizeof *ring);
     ring[0].object = array;
-    if (oldest && PyArray_CHKFLAGS((PyArrayObject *)oldest, NPY_ARRAY_OWNDATA) && !is_fragile(oldest))
-        Py_DECREF(oldest);
-    else
-        drop(frame, oldest);
+    drop(frame, oldest);
 }
 
 static PyArrayObject *as_result(Frame *frame, Operation *op, PyArrayObject *array)
@@ -90,19 +87,23 @@ HELPER(make_view)
 
 #define COPY_LOOP(size) \
     case size: \
-        for (npy_intp i = 0; i < *count; i++) \
-            memcpy(args[1] + i * steps[1], args[0] + i * steps[0], size); \
+        for (npy_intp i = 0; i < counts[0]; i++) \
+            memcpy(to + i * steps[1], from + i * steps[0], size); \
         break;
 
-static void copy_loop(char **args, const npy_intp *count, const npy_intp *steps, void *item_size)
+/* Like a kernel, it takes a second count, of rows, and the steps between those. The item size follows the counts. */
+static void copy_rows(char **args, const npy_intp *counts, const npy_intp *steps, void *row_steps)
 {
-    npy_intp size = (npy_intp)item_size;
-    if (steps[0] == size && steps[1] == size && *count > 4)
-        memcpy(args[1], args[0], *count * size);
-    else
-        switch (size) {
-            COPY_LOOP(1) COPY_LOOP(2) COPY_LOOP(4) COPY_LOOP(8) COPY_LOOP(16)
-        }
+    npy_intp size = counts[2], *between = row_steps;
+    for (npy_intp row = 0; row < counts[1]; row++) {
+        char *from = args[0] + row * between[0], *to = args[1] + row * between[1];
+        if (steps[0] == size && steps[1] == size && counts[0] > 4)
+            memcpy(to, from, counts[0] * size);
+        else
+            switch (size) {
+                COPY_LOOP(1) COPY_LOOP(2) COPY_LOOP(4) COPY_LOOP(8) COPY_LOOP(16)
+            }
+    }
 }
 
 /* Operands, with the output last, as steps along each axis of one shape. */
@@ -126,8 +127,9 @@ static inline int add_operand(Walk *walk, Strided operand)
 }
 
 /* The last axes count as one where no operand has a gap between them. */
-static void run_walk(Walk *walk, PyUFuncGenericFunction loop, void *data)
+static void run_walk(Walk *walk, Operation *op, npy_intp item_size)
 {
+    PyUFuncGenericFunction loop = op && op->loop ? (PyUFuncGenericFunction)op->loop : copy_rows;
     int last = walk->ndim - 1, inner = last;
     npy_intp count = walk->shape[last];
     for (int joins = 1; joins && inner > 0;) {
@@ -136,12 +138,16 @@ static void run_walk(Walk *walk, PyUFuncGenericFunction loop, void *data)
         if (joins)
             count *= walk->shape[--inner];
     }
-    npy_intp rows[MOST_AXES] = {0};
+    npy_intp rows[MOST_AXES] = {0}, counts[] = {count, 1, item_size};
+    int has_rows = loop == copy_rows || op->has_rows;
+    if (has_rows && inner > 0)
+        counts[1] = walk->shape[--inner];
+    void *data = has_rows ? walk->steps[inner] : (void *)op->data;
     for (int axis = 0; axis >= 0;) {
         char *args[MOST_ARGS + 1]; /* a loop may change them */
         for (int i = 0; i < walk->count; i++)
             args[i] = walk->data[i];
-        loop(args, &count, walk->steps[last], data);
+        loop(args, counts, walk->steps[last], data);
         for (axis = inner - 1; axis >= 0; axis--) {
             int wraps = ++rows[axis] == walk->shape[axis];
             for (int i = 0; i < walk->count; i++)
@@ -219,16 +225,43 @@ static Strided whole(PyArrayObject *array)
     return (Strided){PyArray_BYTES(array), PyArray_NDIM(array), PyArray_DIMS(array), PyArray_STRIDES(array)};
 }
 
+/* The commonest case, with none of the bookkeeping: a new vector from numbers and vectors of its length. It gives -1
+ * for any other. */
+static int of_vectors(Frame *frame, Operation *op)
+{
+    char *args[MOST_ARGS + 1];
+    npy_intp counts[] = {0, 1, PyDataType_ELSIZE(RESULT_LAYOUT->dtype)}, steps[MOST_ARGS + 1];
+    int count = ARG_COUNT;
+    for (int i = 0; i < count; i++) {
+        Strided operand = strided(ARG(i));
+        args[i] = operand.data;
+        steps[i] = operand.ndim ? operand.strides[0] : 0;
+        if (operand.ndim && (operand.shape[0] < 2 || steps[i] < 0 || (counts[0] && counts[0] != operand.shape[0])))
+            return -1;
+        counts[0] = operand.ndim ? operand.shape[0] : counts[0];
+    }
+    PyArrayObject *result = is_small(frame, counts[0]) ? new_array(frame, op, counts) : NULL;
+    if (!result)
+        return 0;
+    args[count] = PyArray_BYTES(result);
+    steps[count] = counts[2];
+    int watched = op->may_raise ? frame->code->watched : 0;
+    (op->loop ? (PyUFuncGenericFunction)op->loop : copy_rows)(args, counts, steps,
+                                                              op->loop && !op->has_rows ? (void *)op->data : steps);
+    return watched && raised_flags() & watched ? -1 : 1; /* the flag may be older */
+}
+
 /* Into a new array, or into `op->target`, which changes only once no flag has been raised. Without a loop it
  * copies. */
 HELPER(elementwise)
 {
+    int status = RESULT_LAYOUT->ndim == 1 && !op->target ? of_vectors(frame, op) : -1;
+    if (status >= 0)
+        return status;
     Walk walk;
     Strided operands[MOST_ARGS], target = op->target ? strided(frame->words + op->target) : (Strided){0};
     int count = ARG_COUNT, ndim = walk.ndim = RESULT_LAYOUT->ndim;
     npy_intp size = 1, item_size = PyDataType_ELSIZE(RESULT_LAYOUT->dtype);
-    PyUFuncGenericFunction loop = op->loop ? (PyUFuncGenericFunction)op->loop : copy_loop;
-    void *data = (void *)(op->loop ? op->data : item_size);
     for (int axis = 0; axis < ndim; axis++)
         walk.shape[axis] = op->target ? target.shape[axis] : 1;
     for (int i = 0; i < count; i++) {
@@ -251,7 +284,7 @@ HELPER(elementwise)
     if (op->target && !watched) {
         add_operand(&walk, target);
         if (is_apart(frame, op, &walk, item_size))
-            return run_walk(&walk, loop, data), 1;
+            return run_walk(&walk, op, item_size), 1;
         if (op->copies_view && ndim == 1 && walk.steps[0][0] != walk.steps[0][1])
             return 0; /* NumPy copies such a vector over itself in an order of its own */
         walk.count--;
@@ -262,14 +295,14 @@ HELPER(elementwise)
     add_operand(&walk, whole(result));
     if (watched)
         clear_flags();
-    run_walk(&walk, loop, data);
+    run_walk(&walk, op, item_size);
     if (watched && raised_flags() & watched)
         return 0;
     if (op->target) {
         walk.count = 0;
         add_operand(&walk, whole(result));
         add_operand(&walk, target);
-        run_walk(&walk, copy_loop, (void *)item_size);
+        run_walk(&walk, NULL, item_size);
     }
     return 1;
 }

@@ -56,15 +56,16 @@ typedef struct {
     PyObject_HEAD
     PyObject *callee, *keywords, *args, *layouts, *core;
     long long loop, data, shortcut;
-    int out, kept, target, unchecked;
-    char may_raise, forwards_only, zeroed, is_final, copies_view;
+    int out, kept, target, unchecked, misses;
+    Py_ssize_t hint;
+    char is_member, has_rows, may_raise, forwards_only, zeroed, is_final, copies_view;
 } Operation;
 
 typedef struct {
     PyObject_HEAD
     PyObject *inputs, *outputs, *owned, *saved;
     long long address;
-    int size, watched, position, result;
+    int size, watched, limit, position, result;
 } MachineCode;
 
 /* The variables of the frame that a loop stands in. `locals` is a copy. */
@@ -144,6 +145,9 @@ PyObject *attribute_of(PyObject *object, PyObject *name);
 HELPER(call_object);
 HELPER(box_slot);
 HELPER(load_item);
+HELPER(load_entry);
+HELPER(substring);
+int are_equal_texts(PyObject *left, PyObject *right);
 HELPER(store_item);
 HELPER(append_item);
 HELPER(load_attribute);
@@ -168,5 +172,9 @@ HELPER(count_true);
 HELPER(dot_vectors);
 HELPER(norm_of_vector);
 HELPER(core_loop);
+HELPER(reduce_rows);
+HELPER(find_extreme);
+HELPER(accumulate);
+HELPER(add_in_turn);
 
 #endif

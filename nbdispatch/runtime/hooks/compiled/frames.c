@@ -80,7 +80,7 @@ Frame *enter(MachineCode *code, Variables *variables, npy_intp limit, int *misse
     frame->variables = variables;
     frame->limit = limit;
     *missed = -1;
-    int fits = read_errstate(frame) == code->watched;
+    int fits = read_errstate(frame) == code->watched && limit == code->limit;
     for (Py_ssize_t i = 0; fits && i < PyTuple_GET_SIZE(code->inputs); i++) {
         Input *input = (Input *)ITEM(code->inputs, i);
         PyObject *object = fetch(frame, input);

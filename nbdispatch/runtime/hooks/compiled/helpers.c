@@ -106,6 +106,11 @@ static int unbox_object(Frame *frame, Operation *op, PyObject *object)
     return unbox_result(frame, op, object);
 }
 
+#if PY_VERSION_HEX >= 0x030C0000
+#define INT_DIGITS long_value.ob_digit
+#else
+#define INT_DIGITS ob_digit
+#endif
 #define AT(name) {#name, (long long)(name)}
 #define OFFSET(name, type, member) {name, offsetof(type, member)}
 #define NUMBERED(name) AT(name),
@@ -121,8 +126,8 @@ static const struct {
     OFFSET("cell_contents", PyCellObject, ob_ref), OFFSET("text_length", PyASCIIObject, length),
     OFFSET("globals", PyFunctionObject, func_globals), OFFSET("data", PyArrayObject_fields, data),
     OFFSET("shape", PyArrayObject_fields, dimensions), OFFSET("strides", PyArrayObject_fields, strides),
-    OFFSET("flags", PyArrayObject_fields, flags),
-    AT(hold), AT(pause_loop), AT(unbox_object), AT(call_object), AT(box_slot), AT(load_item), AT(store_item),
+    OFFSET("digits", PyLongObject, INT_DIGITS), OFFSET("flags", PyArrayObject_fields, flags),
+    AT(hold), AT(pause_loop), AT(unbox_object), AT(call_object), AT(box_slot), AT(load_item), AT(load_entry), AT(substring), AT(are_equal_texts), AT(PyObject_Size), AT(reduce_rows), AT(find_extreme), AT(accumulate), AT(add_in_turn), AT(store_item),
     AT(append_item), AT(load_attribute), AT(store_attribute), AT(store_cell), AT(new_instance), AT(advance),
     AT(advance_unknown), AT(character_at), AT(make_array), AT(make_view), AT(elementwise), AT(scalar_loop),
     AT(reduce_all), AT(mean_of_all), AT(count_true), AT(dot_vectors), AT(norm_of_vector), AT(core_loop),
@@ -160,13 +165,13 @@ static PyTypeObject OutputType = {RECORD(Output, M(name), M(owner), M(word))};
 #define M(name) MEMBER(Operation, name)
 static PyTypeObject OperationType = {
     RECORD(Operation, M(callee), M(keywords), M(args), M(layouts), M(core), M(loop), M(data), M(shortcut), M(out),
-           M(kept), M(target), M(unchecked), M(may_raise), M(forwards_only), M(zeroed), M(is_final),
+           M(kept), M(target), M(unchecked), M(may_raise), M(is_member), M(has_rows), M(forwards_only), M(zeroed), M(is_final),
            M(copies_view))};
 #undef M
 
 #define M(name) MEMBER(MachineCode, name)
 static PyTypeObject MachineCodeType = {RECORD(MachineCode, M(inputs), M(outputs), M(owned), M(saved), M(address),
-                                              M(size), M(watched), M(position), M(result)),
+                                              M(size), M(watched), M(limit), M(position), M(result)),
                                        .tp_flags = Py_TPFLAGS_BASETYPE};
 #undef M
 

@@ -2,6 +2,7 @@
 #include "frame.h"
 
 #define MOST_NESTING 4
+#define MOST_MISSES 64
 
 /* Whether NumPy and the builtins can hash, compare, convert and print it by themselves. */
 static int is_plain(Frame *frame, PyObject *object, int depth)
@@ -11,7 +12,7 @@ static int is_plain(Frame *frame, PyObject *object, int depth)
         npy_intp size = size_of((PyArrayObject *)object); /* NumPy warns of some ops on empty ones */
         return PyTypeNum_ISNUMBER(PyArray_TYPE((PyArrayObject *)object)) && size && is_small(frame, size);
     }
-    if (kind_of(object) == SCALAR || type == &PyUnicode_Type || object == Py_None || object == Py_Ellipsis ||
+    if (type == &PyUnicode_Type || (type != &PyList_Type && kind_of(object) == SCALAR) || object == Py_None || object == Py_Ellipsis ||
         type == &PyRange_Type || type == &PyBytes_Type || PyArray_DescrCheck(object) ||
         type == &PyUnicodeArrType_Type)
         return 1;
@@ -71,6 +72,29 @@ HELPER(box_slot)
     return give(frame, op, box(frame, ARG(0)));
 }
 
+/* Borrowed. Dicts of one kind have a key at the same position, so the latest is tried first. */
+static PyObject *entry_by_hint(PyObject *dict, PyObject *key, Operation *op)
+{
+    Py_ssize_t position = op->hint;
+    PyObject *found, *value;
+    if (PyDict_Next(dict, &position, &found, &value) && found == key)
+        return value;
+    if (op->misses < MOST_MISSES && PyDict_GET_SIZE(dict) <= MOST_MISSES) {
+        op->misses++;
+        for (position = 0; PyDict_Next(dict, &position, &found, &value);)
+            if (found == key)
+                op->hint = position - 1;
+    }
+    return PyDict_GetItemWithError(dict, key);
+}
+
+/* By the key in `op->callee`. */
+HELPER(load_entry)
+{
+    PyObject *value = entry_by_hint(ARG(0)[REFERENCE].object, op->callee, op);
+    return value ? unbox_result(frame, op, value) : failed(frame);
+}
+
 /* Of a dict. Machine code reads lists and tuples itself. */
 HELPER(load_item)
 {
@@ -84,9 +108,9 @@ HELPER(load_item)
     return value ? unbox_result(frame, op, value) : failed(frame);
 }
 
-static int store_entry(Frame *frame, PyObject *dict, PyObject *key, Word *slot)
+static int store_entry(Frame *frame, Operation *op, PyObject *dict, PyObject *key, Word *slot)
 {
-    PyObject *old = PyDict_GetItemWithError(dict, key);
+    PyObject *old = op->callee == Py_None ? PyDict_GetItemWithError(dict, key) : entry_by_hint(dict, key, op);
     if (overwrite_in_place(old, slot))
         return 1;
     if (PyErr_Occurred() || (old && is_fragile(old)))
@@ -117,7 +141,7 @@ HELPER(store_item)
     if (PyList_CheckExact(container))
         return store_reference(frame, &PyList_GET_ITEM(container, ARG(1)[PARTS].integer), ARG(2));
     PyObject *key = container == frame->variables->globals ? NULL : box(frame, ARG(1));
-    int is_done = key && is_plain(frame, key, 0) && store_entry(frame, container, key, ARG(2));
+    int is_done = key && is_plain(frame, key, 0) && store_entry(frame, op, container, key, ARG(2));
     Py_XDECREF(key);
     return is_done || failed(frame);
 }
@@ -164,16 +188,17 @@ PyObject *attribute_of(PyObject *object, PyObject *name)
 
 HELPER(load_attribute)
 {
-    PyObject *value = attribute_of(ARG(0)[REFERENCE].object, op->callee);
+    PyObject *object = ARG(0)[REFERENCE].object, *dict = op->is_member ? NULL : dict_of(object);
+    PyObject *value = dict ? entry_by_hint(dict, op->callee, op) : attribute_of(object, op->callee);
     return PyErr_Occurred() ? failed(frame) : unbox_result(frame, op, value ? value : shared.unbound);
 }
 
 HELPER(store_attribute)
 {
-    PyObject *object = ARG(0)[REFERENCE].object, **member = member_of(object, op->callee);
-    PyObject *dict = member ? NULL : dict_of(object);
+    PyObject *object = ARG(0)[REFERENCE].object, **member = op->is_member ? member_of(object, op->callee) : NULL;
+    PyObject *dict = op->is_member ? NULL : dict_of(object);
     return member ? store_reference(frame, member, ARG(1))
-           : dict ? store_entry(frame, dict, op->callee, ARG(1))
+           : dict ? store_entry(frame, op, dict, op->callee, ARG(1))
                   : failed(frame);
 }
 
@@ -197,6 +222,21 @@ HELPER(advance)
     keep(frame, frame->words + op->kept, item);
     OUT[REFERENCE].object = item;
     return item != NULL;
+}
+
+/* Between two indices that are in range. */
+HELPER(substring)
+{
+    return give(frame, op, PyUnicode_Substring(ARG(0)[REFERENCE].object, ARG(1)[PARTS].integer, ARG(2)[PARTS].integer));
+}
+
+int are_equal_texts(PyObject *left, PyObject *right)
+{
+    Py_ssize_t length = PyUnicode_GET_LENGTH(left);
+    if (left == right || length != PyUnicode_GET_LENGTH(right) || PyUnicode_KIND(left) != PyUnicode_KIND(right))
+        return left == right;
+    const char *first = PyUnicode_DATA(left), *second = PyUnicode_DATA(right);
+    return !length || (*first == *second && memcmp(first, second, length * PyUnicode_KIND(left)) == 0);
 }
 
 int64_t character_at(PyObject *text, int64_t index)

@@ -49,7 +49,9 @@ HELPER(reduce_all)
 HELPER(mean_of_all)
 {
     npy_intp size = reduce(frame, op);
-    if (size)
+    if (size && RESULT_LAYOUT->dtype->type_num == NPY_FLOAT) /* by a count that is an int64 */
+        *(volatile float *)(OUT + PARTS) = (float)(*(float *)(OUT + PARTS) / (double)size);
+    else if (size)
         *(volatile double *)(OUT + PARTS) /= (double)size;
     return size && finish(frame, op);
 }
@@ -63,6 +65,97 @@ HELPER(count_true)
     OUT[PARTS].integer = total;
     OUT[LAYOUT].layout = RESULT_LAYOUT;
     return step != 0;
+}
+
+/* As the builtin `sum`, from the integer 0. */
+HELPER(add_in_turn)
+{
+    npy_intp size, step = one_stretch(frame, ARG(0), &size);
+    char *data = strided(ARG(0)).data;
+    double total = 0;
+    for (npy_intp i = 0; step && i < size; i++)
+        total += *(double *)(data + i * step);
+    OUT[PARTS].real = total;
+    OUT[LAYOUT].layout = RESULT_LAYOUT;
+    return step && isfinite(total);
+}
+
+/* Along the first axis of a matrix in C order, where NumPy applies its loop row by row. */
+HELPER(reduce_rows)
+{
+    Strided matrix = strided(ARG(0));
+    npy_intp size, step = one_stretch(frame, ARG(0), &size), width = matrix.shape[1];
+    PyArrayObject *result = step && width > 1 && matrix.shape[0] > 1 ? new_array(frame, op, &width) : NULL;
+    if (!result)
+        return 0;
+    char *total = PyArray_BYTES(result);
+    op->zeroed ? memset(total, 0, width * step) : memcpy(total, matrix.data, width * step);
+    clear_flags();
+    for (npy_intp row = !op->zeroed; row < matrix.shape[0]; row++)
+        ((PyUFuncGenericFunction)op->loop)((char *[]){total, matrix.data + row * width * step, total}, &width,
+                                           (npy_intp[]){step, step, step}, (void *)op->data);
+    return finish(frame, op);
+}
+
+#define MOST_COLUMNS 256
+
+/* Gives whether no NaN was met, which NumPy would pick. */
+VECTORISED static int first_largest(const double *data, npy_intp rows, npy_intp width, double sign,
+                                    npy_intp *restrict places)
+{
+    double best[MOST_COLUMNS];
+    npy_intp has_nan = 0;
+    for (npy_intp column = 0; column < width; column++) {
+        best[column] = -INFINITY;
+        places[column] = 0;
+    }
+    for (npy_intp row = 0; row < rows; row++)
+        for (npy_intp column = 0; column < width; column++) {
+            double value = sign * data[row * width + column];
+            npy_intp is_better = -(npy_intp)(value > best[column]);
+            has_nan |= value != value;
+            places[column] ^= (places[column] ^ row) & is_better;
+            best[column] = value > best[column] ? value : best[column];
+        }
+    return !has_nan;
+}
+
+/* `argmax` of doubles, or `argmin` if `op->data` is -1: of them all, or along the first axis of a matrix. */
+HELPER(find_extreme)
+{
+    Strided array = strided(ARG(0));
+    npy_intp size, width = RESULT_LAYOUT->ndim ? array.shape[1] : 1;
+    if (one_stretch(frame, ARG(0), &size) != sizeof(double) || width > MOST_COLUMNS ||
+        (RESULT_LAYOUT->ndim ? !new_array(frame, op, &width) : size > MOST_COLUMNS / 4))
+        return 0;
+    OUT[LAYOUT].layout = RESULT_LAYOUT;
+    return first_largest((double *)array.data, size / width, width, (double)op->data, (npy_intp *)strided(OUT).data);
+}
+
+#define RUNNING(type, next) \
+    for (type total = *(type *)out = *(type *)data, *to = (type *)out, *end = to + size; ++to < end; *to = total) { \
+        type item = *(type *)(data += step); \
+        total = next; \
+    }
+
+/* Of a vector. `op->data` is 0 for sums of doubles or of int64, and -1 or 1 for the least or greatest int64. */
+HELPER(accumulate)
+{
+    npy_intp size, step = one_stretch(frame, ARG(0), &size);
+    if (!step || !new_array(frame, op, &size))
+        return 0;
+    char *data = strided(ARG(0)).data, *out = strided(OUT).data;
+    if (RESULT_LAYOUT->dtype->type_num == NPY_DOUBLE) {
+        RUNNING(double, total + item)
+        return isfinite(((double *)out)[size - 1]);
+    }
+    if (op->data == 0)
+        RUNNING(uint64_t, total + item)
+    else if (op->data < 0)
+        RUNNING(int64_t, item < total ? item : total)
+    else
+        RUNNING(int64_t, item > total ? item : total)
+    return 1;
 }
 
 static int dot(Frame *frame, Operation *op, Word *left, Word *right)

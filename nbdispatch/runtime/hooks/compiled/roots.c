@@ -16,17 +16,22 @@ typedef struct Run {
     double started;
 } Run;
 
-static double spent(Root *root)
+static void restart_clock(Phase *phase, double time)
 {
-    return root->seconds + root->compiled_seconds;
+    phase->clock = time;
+    phase->native_clock = thread.native_seconds;
+    phase->compiling_clock = thread.compiling_seconds;
+    phase->clocked_index = phase->index;
 }
 
+/* Compiling a loop cannot save the time of the compiled loops inside it. */
 static void clock_turns(Phase *phase, double time)
 {
-    phase->root->seconds += time - phase->clock;
+    double seconds = time - phase->clock - (thread.compiling_seconds - phase->compiling_clock);
+    phase->root->whole_seconds += seconds;
+    phase->root->seconds += seconds - (thread.native_seconds - phase->native_clock);
     phase->root->turns += phase->index - phase->clocked_index;
-    phase->clock = time;
-    phase->clocked_index = phase->index;
+    restart_clock(phase, time);
 }
 
 int root_starts(Phase *phase)
@@ -42,7 +47,7 @@ int root_starts(Phase *phase)
         return -1;
     if (dispatcher->compiles && !recorder() && !PyThreadState_Get()->c_tracefunc) {
         phase->root = root;
-        phase->clock = phase->tiering.started;
+        restart_clock(phase, phase->tiering.started);
         phase->is_eager = dispatcher->min_size == 0;
         phase->verifies = dispatcher->verifies;
         phase->limit = PyDict_GET_SIZE(shared.pins) ? 0 : dispatcher->compiled_size;
@@ -72,7 +77,7 @@ static int wants_compiling(Phase *phase)
     Root *root = phase->root;
     if (phase->is_eager)
         return !root->is_settled;
-    return spent(root) >= root->due && (root->due < costs.SECONDS_BEFORE_TRANSLATING || !phase->outer_turn ||
+    return root->seconds >= root->due && (root->due < costs.SECONDS_BEFORE_TRANSLATING || !phase->outer_turn ||
                                         phase->clock - phase->outer_turn >= root->due / 2);
 }
 
@@ -166,10 +171,12 @@ static Frame *find_frame(Phase *phase, Variables *variables)
 
 static PyObject *ask_root(Phase *phase, PyObject *method, Variables *variables, PyObject *more)
 {
+    double started = now();
     PyObject *result = ask((PyObject *)phase->root, method, 7, phase->hook->place, PyEval_GetFrame(),
                            variables->locals, variables->cells, phase->is_eager ? Py_True : Py_False,
                            phase->outer_turn ? Py_True : Py_False, more);
-    phase->clock = now(); /* compiling is no time that the loop has spent */
+    double seconds = now() - started;
+    thread.compiling_seconds += seconds > costs.SECONDS_BEFORE_LOOKING_UP ? seconds : 0;
     return result;
 }
 
@@ -183,7 +190,7 @@ int try_compiled(Phase *phase)
     if (read_variables(phase, &variables) == 0 && !(frame = find_frame(phase, &variables)) && !PyErr_Occurred() &&
         wants_compiling(phase)) {
         Py_XDECREF(ask_root(phase, names.prepare, &variables, NULL));
-        started = phase->clock;
+        started = now();
         frame = PyErr_Occurred() ? NULL : find_frame(phase, &variables);
     }
     int is_held_up = frame && rebinds_fragile(frame);
@@ -276,14 +283,17 @@ static int execute(Run *run)
     Phase *phase = run->phase;
     Frame *frame = run->frame;
     PyObject *resumption = NULL;
+    double compiling = thread.compiling_seconds, started = now();
     begin_native(frame);
     int status = run->status = ((int (*)(Frame *))frame->code->address)(frame);
     end_native(frame);
+    double ended = now();
+    thread.native_seconds += ended - started;
     Word *position = frame->words + frame->code->position;
     long long turns = position[LAYOUT].layout ? position[PARTS].integer - phase->index : 0;
     phase->clocked_index = phase->index += turns;
     phase->iterator_is_behind |= turns && phase->iterable;
-    if (write_outputs(frame, 1) == 0 && count_turns(phase, turns, now() - run->started) == 0) {
+    if (write_outputs(frame, 1) == 0 && count_turns(phase, turns, ended - run->started) == 0) {
         if (status == RETURNED)
             run->result = box(frame, frame->words + frame->code->result);
         else if (status >= LEFT_AT)
@@ -300,7 +310,8 @@ static int execute(Run *run)
     run->error = error;
     phase->is_exhausted = run->status == EXHAUSTED;
     Root *root = phase->root;
-    root->compiled_seconds += (phase->clock = now()) - run->started;
+    restart_clock(phase, now());
+    root->compiled_seconds += phase->clock - run->started - (thread.compiling_seconds - compiling);
     if (++root->entries >= root->review_at && !phase->is_eager && !error) {
         PyObject *done = ask((PyObject *)root, names.review, 0);
         run->error = done ? NULL : take_error();
@@ -397,7 +408,7 @@ PyObject *current_resumption(PyObject *module, PyObject *unused)
 }
 
 #define M(name) MEMBER(Root, name)
-PyTypeObject RootType = {RECORD(Root, M(codes), M(counter), M(note), M(seconds), M(compiled_seconds), M(due),
+PyTypeObject RootType = {RECORD(Root, M(codes), M(counter), M(note), M(seconds), M(whole_seconds), M(compiled_seconds), M(due),
                                 M(turns), M(compiled_turns), M(entries), M(review_at), M(is_off), M(is_settled)),
                          .tp_flags = Py_TPFLAGS_BASETYPE};
 #undef M

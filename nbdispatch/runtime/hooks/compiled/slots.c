@@ -96,9 +96,11 @@ static inline int fits(PyObject *object, Layout *layout, Word *slot)
         slot[PARTS + 1].real = ((PyComplexObject *)object)->cval.imag;
         break;
     case FLOAT:
+        slot[PARTS].real = PyFloat_AS_DOUBLE(object);
+        break;
     case NUMPY:
-        if (layout->form == FLOAT || layout->dtype->type_num == NPY_DOUBLE)
-            slot[PARTS].real = PyFloat_AS_DOUBLE(object);
+        if (PyDataType_ELSIZE(layout->dtype) == sizeof(Word))
+            memcpy(slot + PARTS, &PyArrayScalar_VAL(object, Double), sizeof(Word));
         else
             PyArray_ScalarAsCtype(object, slot + PARTS);
     }
@@ -125,10 +127,12 @@ int unbox_result(Frame *frame, Operation *op, PyObject *object)
     return 0;
 }
 
-/* A float that only its container holds can take the new value, and no one can tell. */
+/* A float that only its container holds can take the new value, and no one can tell. An int may have it. */
 int overwrite_in_place(PyObject *old, Word *slot)
 {
     Layout *layout = slot[LAYOUT].layout;
+    if (old && layout->form == INT && PyLong_CheckExact(old) && is_small_number(old))
+        return small_number(old) == slot[PARTS].integer;
     if (!old || Py_REFCNT(old) != 1 || (PyObject *)Py_TYPE(old) != layout->type ||
         !(layout->form == FLOAT || Py_IS_TYPE(old, &PyDoubleArrType_Type)))
         return 0;
@@ -146,18 +150,33 @@ int is_fragile(PyObject *object)
            *(PyObject **)((char *)object + type->tp_weaklistoffset);
 }
 
-/* Machine code may still borrow it, and its death may run any code. So that waits for a pause. */
+#define MOST_ITEMS_SEEN 64
+
+static int dies_unseen(PyObject *object, int depth)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    if (type == &PyFloat_Type || type == &PyLong_Type || type == &PyUnicode_Type || type == &PyComplex_Type ||
+        type == &PyDoubleArrType_Type || type == &PyLongArrType_Type || type == &PyCDoubleArrType_Type)
+        return 1;
+    if (type == &PyArray_Type) {
+        PyObject *base = PyArray_BASE((PyArrayObject *)object);
+        return PyTypeNum_ISNUMBER(PyArray_TYPE((PyArrayObject *)object)) && !is_fragile(object) &&
+               (!base || Py_REFCNT(base) > 1 || dies_unseen(base, depth));
+    }
+    int is_unseen = (type == &PyList_Type || type == &PyTuple_Type) && depth < 2 && Py_SIZE(object) <= MOST_ITEMS_SEEN;
+    for (Py_ssize_t i = 0; is_unseen && i < Py_SIZE(object); i++)
+        is_unseen = dies_unseen(PySequence_Fast_GET_ITEM(object, i), depth + 1);
+    return is_unseen;
+}
+
+/* A death that may run any code waits for a pause. */
 void drop(Frame *frame, PyObject *object)
 {
-    if (!object)
-        return;
-    int is_number = PyFloat_CheckExact(object) || Py_IS_TYPE(object, &PyDoubleArrType_Type) ||
-                    (PyLong_CheckExact(object) && is_small_number(object));
-    if (Py_REFCNT(object) == 1 && !is_number &&
+    if (object && Py_REFCNT(object) == 1 && !dies_unseen(object, 0) &&
         ((!frame->dying && !(frame->dying = PyList_New(0))) || PyList_Append(frame->dying, object) < 0))
         PyErr_Clear(); /* out of memory: it leaks */
     else
-        Py_DECREF(object);
+        Py_XDECREF(object);
 }
 
 void keep(Frame *frame, Word *word, PyObject *owned)
