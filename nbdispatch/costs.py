@@ -58,6 +58,8 @@ LEAST_GAIN, SURE_GAIN, MOST_PATIENCE = 1.25, 3, 6
 """Where the guess at the gain is under the second, the loop must have spent up to so many times the cost."""
 ENTRIES_WITH_LARGE_ARRAYS = 2
 """After so many that end at one, the loop is left to the backends."""
+SECONDS_FOR_PASSES = 15e-3
+"""Translating goes on so long, even if the loop has not paid for that yet."""
 MOST_EAGER_COMPILATIONS = 8
 """Of one loop in one cell, at a minimum size of 0."""
 COMPILED_SIZE = 16_384
@@ -68,8 +70,10 @@ ENTRIES_BEFORE_REVIEW, WORTH_STAYING_COMPILED = 64, 0.7
 """A loop that is entered often must then take under this share of its time with hooks."""
 WORTH_HANDING_OVER = 100e-6
 """Of the rest of a comprehension."""
-SECONDS_BETWEEN_PAUSES = 2e-3
-"""In which signals are handled and other threads run."""
+SECONDS_BETWEEN_PAUSES, SECONDS_BEFORE_LEAVING = 2e-3, 20e-3
+"""In a pause, signals are handled and other threads run. On leaving, the turns are counted."""
+WORTH_SHARING = 6e-6
+"""For each thread, of one of NumPy's loops that a compiled loop calls again and again."""
 
 # Devices
 VIEW_WORTH_ITS_OWNER = 1 / 4

@@ -97,7 +97,7 @@ def _own_attribute(c: Context, owner: Typed, name: str, may_be_absent: bool) -> 
     example = _own(owner.example, name)
     if owner.slot and not c.knows("assigns attribute", name):
         return c.input("ATTRIBUTE", owner, name, example)
-    examples = containers.samples(c, name, (), example)
+    examples = containers.samples(c, owner.example, lambda each: [_own(each, name)], key=name)
     if may_be_absent:
         c.lessons.types[c.site].setdefault(NOTHING, UNBOUND)
     c.spend(10)
@@ -204,7 +204,7 @@ def check_store(c: Context, owner: Typed, name: str) -> None:
 def store(c: Context, owner: Typed, name: str, value: Typed) -> None:
     check_store(c, owner, name)
     c.declare("assigns attribute", name)
-    containers.note_store(c, name, value)
+    containers.note_store(c, None, value, name)
     if id(owner.example) in c.lessons.stand_ins:
         object.__setattr__(owner.example, name, value.example)
     containers.run_store(c, "store_attribute", [owner, value], **_place_of(c, owner, name))
@@ -225,10 +225,10 @@ def load_cell(c: Context, name: str) -> Typed:
         return c.input("CELL", cell, None, example)
     contents = c.load(cell.part, FACTS["cell_contents"], POINTER)
     c.guard(c.emit(f"icmp ne i8* {contents}, null"), f"{name}, which holds nothing")
-    return unboxed(c, contents, containers.samples(c, (name,), (), example))
+    return unboxed(c, contents, containers.samples(c, UNBOUND, first=example, key=(name,)))
 
 
 def store_cell(c: Context, name: str, value: Typed) -> None:
     c.declare("assigns cell", name)
-    containers.note_store(c, (name,), value)
+    containers.note_store(c, None, value, (name,))
     containers.run_store(c, "store_cell", [_cell(c, name), value])

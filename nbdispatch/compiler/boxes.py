@@ -30,7 +30,7 @@ _MOST_TRIALS = 6
 
 
 def constant(c: Context, value: Any) -> Typed:
-    kind = type_of(value)
+    value, kind = sys.intern(value) if type(value) is str else value, type_of(value)
     if kind.is_reference:
         return Typed(kind, [c.pointer_to(value)], value, constant=value, home=c.entry)
     if not kind.is_number:

@@ -3,7 +3,7 @@
 import itertools
 import operator
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from nbdispatch.compiler.boxes import (
 )
 from nbdispatch.compiler.context import Context, Unsupported
 from nbdispatch.compiler.conversions import converted, is_integer
+from nbdispatch.compiler.lessons import MOST_TYPES
 from nbdispatch.compiler.types import (
     CHAR,
     FACTS,
@@ -95,22 +96,43 @@ def length(c: Context, value: Typed) -> Typed:
     raise Unsupported(f"the length of a {value}")
 
 
-def samples(c: Context, key: Any, items: Any, first: Any = UNBOUND) -> list[Any]:
-    """Some of a container's items, and what the loop stores in it."""
-    c.loaded.add(key)
+def _some(items: Any) -> list[Any]:
     if type(items) is list or isinstance(items, tuple):
-        some = [*items[:: len(items) // _SAMPLES + 1], *items[-1:]]
-    else:
-        some = [] if items is UNBOUND else list(itertools.islice(items, _SAMPLES))
-    found = [first, *some, *c.lessons.stored[key].values()]
-    return found if first is UNBOUND else [each for each in found if each is first or type_of(each).is_number]
+        return [*items[:: len(items) // _SAMPLES + 1], *items[-1:]]
+    return [] if items is UNBOUND else list(itertools.islice(items, _SAMPLES))
 
 
-def note_store(c: Context, key: Any, value: Typed) -> None:
+def values_of(container: Any) -> list[Any]:
+    return _some(dict.values(container) if isinstance(container, dict) else container)
+
+
+def samples(
+    c: Context,
+    example: Any,
+    part: Callable[[Any], Iterable[Any]] = values_of,
+    first: Any = UNBOUND,
+    key: Any = None,
+) -> list[Any]:
+    """What a load may give: that part of the example and of others like it, and what the loop stores under the key."""
+    key = key or c.origins.get(id(example), (id(example),))[0]
+    alike = [each for each in (example, *c.siblings.get(id(example), ())) if each is not UNBOUND]
+    found = [first, *(item for each in alike for item in part(each)), *c.lessons.stored[key].values()]
+    by_type: dict[Type, list[Any]] = defaultdict(list)
+    for item in (item for item in found[: 8 * _SAMPLES] if item is not UNBOUND):
+        by_type[type_of(item)].append(item)
+    for items in by_type.values():
+        c.siblings.setdefault(id(items[0]), items[1:_SAMPLES])
+    c.examples += found
+    c.loaded[key] = c.loaded.get(key, by_type.keys()) & by_type.keys()
+    return [items[0] for items in by_type.values()][:MOST_TYPES]
+
+
+def note_store(c: Context, container: Any, value: Typed, key: Any = None) -> None:
+    key = key or c.origins.get(id(container), (id(container),))[0]
     for example in (option.example for option in value.options if option.example is not UNBOUND):
         if type_of(example) not in (stored := c.lessons.stored[key]):
             stored[type_of(example)] = example
-            c.wants_another_pass |= key in c.loaded
+            c.wants_another_pass |= type_of(example) not in c.loaded.get(key, [type_of(example)])
 
 
 def reference_at(c: Context, sequence: Typed, index: str) -> str:
@@ -130,8 +152,8 @@ def item_at(c: Context, sequence: Typed, index: str, example: Any, site: Any = N
         return Typed(CHAR, [code], first)
     item = reference_at(c, sequence, index)
     is_field = index.isdigit() and first is not UNBOUND and len(sequence.example) <= _SAMPLES
-    others = sequence.example if sequence.type == LIST or not is_field else ()
-    return unboxed(c, item, samples(c, id(sequence.example), others, first), site)
+    part = (lambda each: each[int(index) : int(index) + 1]) if is_field else values_of
+    return unboxed(c, item, samples(c, sequence.example, part, first), site)
 
 
 def _index_in(c: Context, sequence: Typed, index: Typed) -> str:
@@ -158,9 +180,9 @@ def entry(c: Context, mapping: Typed, key: Typed, *default: Typed) -> Typed:
     is_fixed = mapping.slot and key.constant is not UNBOUND and found is not UNBOUND
     if is_fixed and not c.knows("changes dicts") and not c.knows("assigns key", key.constant):
         return c.input("ENTRY", mapping, key.constant, found)
-    others = () if key.constant is not UNBOUND or items is UNBOUND else dict.values(items)
+    part = values_of if key.constant is UNBOUND else lambda each: [dict.get(each, key.constant, UNBOUND)]
     examples = [
-        *samples(c, id(items), others, found),
+        *samples(c, items, part, found, key.constant is not UNBOUND and ("key", key.constant)),
         *(each.example for value in default for each in value.options),
     ]
     c.spare(15)
@@ -184,8 +206,10 @@ def _entry_or_default(c: Context, mapping: Typed, key: Typed) -> Typed:
     if factory.type.form != "CONSTANT" or factory.type.of not in (int, float, list, set, dict):
         return entry(c, mapping, key)
     c.declare("changes dicts")  # a missing key is added, which the interpreter would only do again
-    examples = samples(c, id(mapping.example), dict.values(mapping.example), factory.type.of())
-    return call_pure(c, operator.getitem, [mapping, key], examples=examples, unchecked=1)
+    examples = [*samples(c, mapping.example), factory.type.of()]
+    return call_pure(
+        c, operator.getitem, [mapping, key], examples=examples, unchecked=1, shortcut=FACTS["load_item"]
+    )
 
 
 def spelled_index(c: Context, container: Typed, index: Typed) -> Typed:
@@ -276,7 +300,9 @@ def store(c: Context, container: Typed, index: Typed, value: Typed) -> None:
     if container.type.is_array:
         return _store_in_array(c, container, spelled_index(c, container, index), value)
     value = elementwise.settled(c, value)
-    note_store(c, id(container.example), value)
+    note_store(c, container.example, value)
+    if container.type in DICTS and index.constant is not UNBOUND:
+        note_store(c, None, value, ("key", index.constant))
     if container.type == LIST and is_integer(index):
         return run_store(c, "store_item", [container, Typed(INT, [_index_in(c, container, index)]), value])
     if container.type == LIST and views.is_slice(index) and value.type in (LIST, TUPLE):

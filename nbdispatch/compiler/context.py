@@ -2,7 +2,7 @@
 
 import ast
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -105,8 +105,14 @@ class Context(Frames):
         """Floats that must be finite, with their LLVM types. Arithmetic on one takes its place."""
         self.kernels: dict[str, list[Any]] = {}
         """The text of each, with the operations that call it."""
-        self.loaded: set[Any] = set()
-        """The containers and attributes that have been read, by their keys in `lessons.stored`."""
+        self.loaded: dict[Any, Set[Type]] = {}
+        """The types that every load expects, by the keys of `lessons.stored`."""
+        self.origins: dict[int, tuple[Any, Any]] = {}
+        """By the id of a new container's example: the site that makes it, and that example."""
+        self.siblings: dict[int, list[Any]] = {}
+        """By the id of an example: others of its type that the same load may give."""
+        self.examples: list[Any] = []
+        """So that those ids stay theirs."""
         self._conditions: dict[str, tuple[str, Any]] = {}
         self._asked: set[tuple[Any, ...]] = set()
         self._exit_blocks: dict[Any, BasicBlock] = {}
@@ -433,12 +439,12 @@ class Context(Frames):
             self._conditions, self.unchecked = waiting
         return result
 
-    def tick(self, countdown: Typed, work: int) -> Typed:
+    def tick(self, countdown: Typed, work: int, helper: str = "pause_loop") -> Typed:
         """Count the work, and pause for signals and other threads when enough has been done."""
         left = self.pure(f"sub i64 {countdown.part}, {work}")
 
         def pause() -> Typed:
-            self.succeeds(self.emit(self.call_text("pause_loop", "i32", FRAME)), PAUSED)
+            self.succeeds(self.emit(self.call_text(helper, "i32", FRAME)), PAUSED)
             return Typed(INT, [str(_WORK_BETWEEN_PAUSES)])
 
         cases = [(self.pure(f"icmp sgt i64 {left}, 0"), lambda: Typed(INT, [left])), ("true", pause)]

@@ -196,7 +196,7 @@ def _of_python(c: Context, owner: Typed, name: str, args: Sequence[Typed]) -> Ty
     if name == "choice" and len(args) == 1 and args[0].type.of in (list, tuple):
         items = containers.as_object(c, args[0]) if containers.is_spelled_out(args[0]) else args[0]
         item = containers.reference_at(c, items, below(containers.length(c, items)))
-        return after_effect(c, item, containers.samples(c, id(items.example), items.example))
+        return after_effect(c, item, containers.samples(c, items.example))
     return None
 
 

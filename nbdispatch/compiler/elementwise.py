@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch.backends.fused import native
 from nbdispatch.compiler import views
 from nbdispatch.compiler.boxes import boxed, check_size, composite, constant, with_example
 from nbdispatch.compiler.context import FLOAT_WARNING, Context, Unsupported
@@ -239,9 +240,18 @@ def apply(c: Context, ufunc: np.ufunc, operands: Sequence[Typed]) -> Typed | Non
         is_full = sum(each.details.get("leaves", 1) for each in inputs) > FACTS["MOST_ARGS"]
         value = _lazy(ufunc.__name__, result, [computed(c, each) for each in inputs] if is_full else inputs)
     elif loop := _safe_loop(ufunc, inputs, result):
+        c.spend(_broadcast_size(inputs))
+        c.spare(3 * _broadcast_size(inputs))
         kind = array(result, max(each.type.ndim for each in inputs))
         operation = _run(
-            c, [computed(c, each) for each in inputs], kind, None, may_raise=True, forwards_only=True, **loop
+            c,
+            [computed(c, each) for each in inputs],
+            kind,
+            None,
+            may_raise=True,
+            forwards_only=True,
+            shortcut=0 if native.MISSING else native.engine().SHARE_OUT,
+            **loop,
         )
         value = c.read_slot(operation.out, {kind: UNBOUND})
     else:

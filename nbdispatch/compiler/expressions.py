@@ -2,6 +2,7 @@
 
 import ast
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from nbdispatch.runtime.unbound import UNBOUND
 
 BY_NODE: dict[type, Operator] = {row.node: row for row in OPERATORS.values()}
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_MAKERS = (ast.List, ast.Dict, ast.Set, ast.Call, ast.BinOp, *_COMPREHENSIONS)
 _USUALLY_PURE = words("abs complex float int len max min range round np numpy math")
 _DESCRIPTIONS = {ast.Lambda: "a lambda", ast.Await: "an await", ast.Starred: "a starred item"}
 
@@ -70,6 +72,8 @@ class Expressions(Context, ABC):
         self.nodes += 1
         self.spare(10)
         value = handler()
+        if type(value.example) in (list, dict, set, deque) and type(node) in _MAKERS:
+            self.origins.setdefault(id(value.example), (self.site, value.example))
         if self.snapshot is None:
             self.mark_done(node, value)
             self.take_snapshot()

@@ -174,5 +174,5 @@ def iterator_of(c: Context, value: Typed) -> tuple[Typed, list[Any]]:
         return value, value.details["items"]
     if not containers.is_container(value):
         raise Unsupported(f"a loop over a {value}")
-    examples = containers.samples(c, ("keys", id(value.example)), value.example)
+    examples = containers.samples(c, value.example, lambda each: itertools.islice(each, 8), key=c.site)
     return call_pure(c, iter, [value], examples=[evaluated(iter, value.example)], unchecked=1), examples

@@ -214,7 +214,7 @@ def _on_arrays(row: Row) -> Row:
 
 def _append(c: Context, owner: Typed, item: Typed, /) -> Typed:
     item = elementwise.settled(c, item)
-    containers.note_store(c, id(owner.example), item)
+    containers.note_store(c, owner.example, item)
     if id(owner.example) in c.lessons.stand_ins:
         owner.example.extend(option.example for option in item.options if option.example is not UNBOUND)
     containers.run_store(c, "append_item", [owner, item])
@@ -344,12 +344,8 @@ def _of_heap(c: Context, function: Any, args: Sequence[Typed]) -> Typed:
         raise Unsupported(f"{name_of(function)} on such items")
     items = [elementwise.settled(c, item) for item in args[1:]]
     for item in items:
-        containers.note_store(c, id(args[0].example), item)
-    examples = (
-        [None]
-        if name_of(function) == "heappush"
-        else containers.samples(c, id(args[0].example), args[0].example)
-    )
+        containers.note_store(c, args[0].example, item)
+    examples = [None] if name_of(function) == "heappush" else containers.samples(c, args[0].example)
     return call_with_effect(c, function, [args[0], *items], examples=examples, unchecked=1, is_final=True)
 
 
@@ -433,9 +429,8 @@ def call_method(c: Context, owner: Typed, name: str, args: Sequence[Typed], keyw
         issubclass(kind, dict) and len(items) == 2
     )
     if is_kept and name != "extend":
-        containers.note_store(c, id(owner.example), items[-1])
-    values = dict.values(owner.example) if isinstance(owner.example, dict) else owner.example
+        containers.note_store(c, owner.example, items[-1])
     gives = name.startswith("pop") or name == "setdefault"
-    examples = containers.samples(c, id(owner.example), values) if gives else [None]
+    examples = containers.samples(c, owner.example) if gives else [None]
     unchecked = (name != "remove" or kind is set) | is_kept << len(items)
     return call_with_effect(c, function, [owner, *items], examples=examples, unchecked=unchecked)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nbdispatch.compiler import arithmetic, containers, elementwise, products
 from nbdispatch.compiler.arithmetic import COMPARISONS, Operator
-from nbdispatch.compiler.boxes import call_pure, check_lengths, composite, constant, evaluated
+from nbdispatch.compiler.boxes import call_pure, check_lengths, composite, constant, evaluated, run_helper
 from nbdispatch.compiler.context import Context, Unsupported
 from nbdispatch.compiler.conversions import is_nonzero
 from nbdispatch.compiler.types import BOOL, CHAR, NONE, POINTER, STR, UNION, instance
@@ -183,7 +183,11 @@ def contains(c: Context, item: Typed, container: Typed) -> Typed:
             and not is_hashed
         ):
             raise Unsupported(f"a search in a {container}")
-        return call_pure(c, operator.contains, [container, item], examples=[True], unchecked=is_hashed)
+        if is_hashed:
+            c.spend(25)
+            c.spare(15)
+            return run_helper(c, "has_key", [container, item], [True], "a search for such a key", c.site)
+        return call_pure(c, operator.contains, [container, item], examples=[True])
 
     result: Typed = c.each([item, container], search)
     return result

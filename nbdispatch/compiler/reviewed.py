@@ -93,7 +93,8 @@ MOST_POSITIONAL = {
     "outer": 2,
     "take": 3,
     "trace": 2,
-    "astype": 2, "nan_to_num": 1,
+    "astype": 2,
+    "nan_to_num": 1,
 }
 MOST_POSITIONAL |= dict.fromkeys(
     words("all amax amin any argmax argmin concatenate cumprod cumsum max mean"), 2

@@ -382,7 +382,9 @@ class Translator(Recursion):
             self.join([*paths, *continued], known)
             self.snapshot = top
             self.variables[self.countdown] = self.tick(
-                self.read(self.variables[self.countdown]), 1 + self.work + self.size // 8 - work
+                self.read(self.variables[self.countdown]),
+                1 + self.work + self.size // 8 - work,
+                "pause_loop" if step else "pause_outermost",
             )
             for variable, join in joins.items():
                 join.incoming.append((self.block, self.variables[variable]))

@@ -1,11 +1,16 @@
 """From a loop in a running frame to LLVM's text, in as many passes as its types need to settle."""
 
 import ast
+import gc
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from nbdispatch import costs
 from nbdispatch.compiler import iteration
 from nbdispatch.compiler.boxes import constant
 from nbdispatch.compiler.calls import FindSource
@@ -127,15 +132,29 @@ class Translation(Translator):
         )
 
 
-def translate(request: Request, lessons: Lessons) -> Translation:
-    """Raises Unsupported for a loop that cannot begin, and TooLarge."""
-    spare_passes = 1
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """A pass makes many objects, for which the collector would walk all of the user's."""
+    was_enabled = gc.isenabled()
+    gc.disable()
     try:
-        with np.errstate(all="ignore"), filtered("error"):
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def translate(request: Request, lessons: Lessons, seconds: float) -> Translation | None:
+    """None if it needs a further pass after so many seconds. Raises Unsupported for a loop that cannot begin."""
+    spare_passes, deadline = 1, time.perf_counter() + max(seconds, costs.SECONDS_FOR_PASSES)
+    try:
+        with np.errstate(all="ignore"), filtered("error"), _no_collections():
             for _ in range(MOST_PASSES):
                 translation = Translation(request, lessons)
                 if translation.is_final and not (translation.wants_another_pass and spare_passes):
                     return translation
+                if time.perf_counter() > deadline:
+                    return None
                 spare_passes -= translation.is_final
     finally:
         lessons.forget_examples()

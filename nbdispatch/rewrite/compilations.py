@@ -74,7 +74,7 @@ class Compilations:
 
     def _translate(
         self, frame: FrameType, variables: dict[str, Any], cells: Any, is_eager: bool
-    ) -> CompiledLoop:
+    ) -> CompiledLoop | None:
         if why := why_no_root(self.loop):
             raise NotCompiled(*why)
         limit = 0 if pins.by_op else getattr(scopes.dispatcher_for(scopes.in_force()), "compiled_size", 0)
@@ -91,7 +91,9 @@ class Compilations:
             limit,
             self._find_source,
         )
-        translation = translate(request, self.lessons)
+        translation = translate(request, self.lessons, float("inf") if is_eager else self.unspent)
+        if not translation:
+            return None
         last = translation.last_obstacle
         is_enough = translation.statements > 0 if is_eager else translation.nodes >= costs.NODES_WORTH_AN_EXIT
         is_hopeful = last and last.obstacle != LARGE and (is_enough or last.lesson)
@@ -108,8 +110,11 @@ class Compilations:
             started = time.perf_counter()
             self.least *= 2
             self.unlinked = self._translate(frame, variables, cells, is_eager)
-            self.unlinked.seconds = time.perf_counter() - started
-            self.unspent -= self.unlinked.seconds
+            self.unspent -= (seconds := time.perf_counter() - started)
+            if not self.unlinked:
+                self.least = max(self.least, 3 * seconds)
+                return self.least - self.unspent
+            self.unlinked.seconds = seconds
         code = self.unlinked
         cost = code.instructions * costs.SECONDS_PER_INSTRUCTION + costs.SECONDS_TO_LOAD_LLVM * (
             "llvmlite.binding" not in sys.modules
@@ -161,11 +166,12 @@ class Compilations:
         if not self.lessons.is_new(lesson, culprit) or code not in self.codes:
             return False
         self.is_learning = True
-        if way_out.hits * seconds < code.seconds / 2:
+        self.unspent += seconds
+        if self.unspent < code.seconds / 2:
             return False
         self.lessons.learn(lesson, culprit)
         self.codes.remove(code)
-        self.unspent, self.unlinked = max(self.unspent, 0) + 2 * code.seconds, None
+        self.unspent, self.unlinked = min(self.unspent, code.seconds), None
         self.least = 0.0
         return True
 

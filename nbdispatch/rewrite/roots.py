@@ -45,11 +45,13 @@ class _Timed(hooks.Root):
 
     def start(self) -> None:
         self.is_off = self.is_settled = False
-        self.seconds = self.whole_seconds = self.compiled_seconds = self.told = 0.0
+        self.seconds = self.whole_seconds = self.resumed_seconds = self.charged = self.compiled_seconds = (
+            self.told
+        ) = 0.0
         self.turns = self.compiled_turns = self.entries = self.attempts = 0
         self.due, self.review_at, self.note = (
             costs.SECONDS_BEFORE_LOOKING_UP,
-            costs.ENTRIES_BEFORE_REVIEW,
+            1,
             None,
         )
 
@@ -123,7 +125,10 @@ class LoopRoot(_Timed):
             first, last = (line + self.shift for line in compilations.lines)
             reason = reasons.HOT_LOOP(f"lines {first} to {last}" if last > first else f"line {first}")
             self.counter = new_counter(Place(self.place.file, first), "loop", "compiled", reason)
-            if self.codes:
+            if self.codes or (
+                self.due < costs.SECONDS_BEFORE_TRANSLATING and not (is_eager or self.is_probed)
+            ):
+                self.due = costs.SECONDS_BEFORE_TRANSLATING
                 return
         compilations.unspent += self.seconds - self.told
         self.told, self.attempts = self.seconds, self.attempts + 1
@@ -165,7 +170,10 @@ class LoopRoot(_Timed):
                 and 2 * self.entries >= self.compiled_turns
             ):
                 self.rest()
-            seconds = costs.SECONDS_PER_EXIT + self.seconds / max(1, self.turns)
+            seconds, self.charged = (
+                costs.SECONDS_PER_EXIT + self.resumed_seconds - self.charged,
+                self.resumed_seconds,
+            )
             if self.compilations.learn(
                 code, number, culprit, met_large, float("inf") if is_eager else seconds
             ):
@@ -185,16 +193,17 @@ class LoopRoot(_Timed):
     obstacle: tuple[Any, ...] = ()
 
     def review(self) -> None:
-        """Give up where entering and leaving cost more than the turns gain."""
+        """Give up where compiled turns are no faster. Turns may differ in length, so that needs a likely cause."""
         self.review_at *= 2
-        is_frequent = self.turns and 16 * self.entries > self.compiled_turns
-        if (
-            is_frequent
-            and self.compiled_seconds * self.turns
-            > costs.WORTH_STAYING_COMPILED * self.whole_seconds * self.compiled_turns
-        ):
-            if not (self.compilations and self.compilations.is_learning):
-                self.rest(self._note(reasons.NOT_COMPILED, *self.obstacle))
+        if not self.turns or not self.compilations or self.compilations.is_learning:
+            return
+        is_frequent = self.entries >= costs.ENTRIES_BEFORE_REVIEW and 16 * self.entries > self.compiled_turns
+        is_doubtful = self.compiled_seconds >= costs.SECONDS_BEFORE_LEAVING and all(
+            code.gain < costs.SURE_GAIN for code in self.codes
+        )
+        share = costs.WORTH_STAYING_COMPILED if is_frequent else 1 if is_doubtful else float("inf")
+        if self.compiled_seconds * self.turns > share * self.whole_seconds * max(1, self.compiled_turns):
+            self.rest(self._note(reasons.NOT_COMPILED, *(self.obstacle or ["it was no faster so"])))
 
     def verify(
         self,

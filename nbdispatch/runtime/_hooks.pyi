@@ -19,6 +19,7 @@ class Dispatcher:
     accelerates: bool  # has a backend besides NumPy
     fuses: bool
     compiles: bool
+    threads: int  # or 0 for one per CPU
     compiled_size: int  # a compiled loop leaves an op on this many elements to the backends
     verifies: bool
     adaptive: bool  # weighs its own overhead against the gain, even for arrays of `min_size`
@@ -226,6 +227,7 @@ class Root:
     seconds: float  # the same, without those of compiled loops inside
     turns: int
     compiled_seconds: float  # entering and leaving included
+    resumed_seconds: float  # of those, in the interpreter
     compiled_turns: int
     entries: int
     due: float  # the `seconds` after which `prepare` is called

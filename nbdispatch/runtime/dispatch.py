@@ -55,6 +55,7 @@ class Dispatcher(hooks.Dispatcher):
         self.adaptive = self.policy._adaptive and settings.min_size is None and not settings.verify
         self.has_device = any(isinstance(backend, Device) for backend in usable)
         self.compiles = settings.compile and self.policy._compiles and not settings.insisted
+        self.threads = settings.threads or 0
         is_for_backends = self.has_device or settings.strict or not settings.fuse
         self.compiled_size = min(
             costs.COMPILED_SIZE, self.min_size if is_for_backends else costs.COMPILED_SIZE

@@ -209,6 +209,19 @@ static PyTypeObject LaunchType = {
     .tp_vectorcall_offset = offsetof(Schedule, vectorcall),
 };
 
+/* For compiled loops, which call it by its address: `task` for each thread, and at most `*tasks`. */
+static void share_out(int (*task)(void *, int, ptrdiff_t), void *context, ptrdiff_t *tasks, int setting)
+{
+    static int cpus;
+    static double counted;
+    if (!setting && (!cpus || now() - counted > costs.SECONDS_BETWEEN_CPU_COUNTS)) {
+        cpus = threads_for(0, 0);
+        counted = now();
+    }
+    *tasks = MIN(*tasks, setting ? setting : cpus);
+    pool_run(&(Job){task, NULL, context, *tasks}, (int)*tasks);
+}
+
 static PyMethodDef functions[] = {
     {"by_mask", by_mask, METH_VARARGS, "Read or write the rows that a mask picks."},
     {"by_integers", by_integers, METH_VARARGS, "Read the rows with these numbers."},
@@ -227,7 +240,8 @@ PyMODINIT_FUNC PyInit__engine(void)
 #define READ_COST(type, name) && READ(constants, &costs, name)
     PyObject *module = constants COSTS(READ_COST) ? PyModule_Create(&definition) : NULL;
     Py_XDECREF(constants);
-    if (module && (PyModule_AddType(module, &LaunchType) < 0 || PyModule_AddIntMacro(module, MAX_DIMS) < 0))
+    if (module && (PyModule_AddType(module, &LaunchType) < 0 || PyModule_AddIntMacro(module, MAX_DIMS) < 0 ||
+ PyModule_AddObject(module, "SHARE_OUT", PyLong_FromVoidPtr((void *)share_out)) < 0))
         Py_CLEAR(module);
     return module;
 }

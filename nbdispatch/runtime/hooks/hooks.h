@@ -42,7 +42,7 @@
     X(double, SCALAR_SECONDS) X(double, SECONDS_BETWEEN_CLOCKS) X(int, SURELY_LARGE) \
     X(int, TIMES_MORE_WHEN_CHANGING) X(double, TOLERATED_OVERHEAD) X(double, VIEW_SECONDS) \
     X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) X(int, LIGHT_DECOMPOSITION_SIZE) \
-    X(double, SECONDS_BEFORE_LOOKING_UP) X(double, SECONDS_BEFORE_TRANSLATING) X(double, SECONDS_BETWEEN_PAUSES)
+    X(double, SECONDS_BEFORE_LEAVING) X(double, WORTH_SHARING) X(double, SECONDS_BEFORE_LOOKING_UP) X(double, SECONDS_BEFORE_TRANSLATING) X(double, SECONDS_BETWEEN_PAUSES)
 #define NAMES(X) \
     X(__builtins__) X(mend) X(prepare) X(remainder) X(resume) X(review) X(verify) \
     X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \
@@ -88,6 +88,7 @@ void record_dealloc(PyObject *record);
 typedef struct {
     PyObject_HEAD
     npy_intp min_size, serial, decomposition_size, compiled_size;
+    int threads;
     char accelerates, compiles, fuses, verifies, adaptive, has_device, takes_calls;
     PyObject *decomposed, *chunked_types;
 } Dispatcher;
@@ -197,7 +198,7 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     PyObject *codes, *counter, *note;
-    double seconds, whole_seconds, compiled_seconds, due;
+    double seconds, whole_seconds, compiled_seconds, resumed_seconds, due;
     long long turns, compiled_turns, entries, review_at;
     char is_off, is_settled;
 } Root;
@@ -232,6 +233,7 @@ typedef struct Phase {
     PyObject *remainder;
     long long index, clocked_index;
     npy_intp limit;
+    int threads;
     double clock, native_clock, compiling_clock, outer_turn, retry_at, retry_seconds;
     char is_eager, verifies, is_fed, must_interpret, iterator_is_behind;
 } Phase;

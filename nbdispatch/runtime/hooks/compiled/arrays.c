@@ -3,6 +3,11 @@
  * Every array is a real ndarray. An operation keeps its last few, and reuses one that nothing else holds. */
 #include "frame.h"
 
+#include <math.h>
+
+#define SHORTEST_SHARED 256
+#define PART_ALIGNMENT 64
+
 int is_small(Frame *frame, npy_intp size)
 {
     frame->met_large |= size >= frame->limit;
@@ -126,10 +131,64 @@ static inline int add_operand(Walk *walk, Strided operand)
     return 1;
 }
 
-/* The last axes count as one where no operand has a gap between them. */
-static void run_walk(Walk *walk, Operation *op, npy_intp item_size)
+/* One call of one of NumPy's loops, in parts for the engine's threads. */
+typedef struct {
+    Operation *op;
+    char **args;
+    const npy_intp *steps;
+    npy_intp count;
+    ptrdiff_t parts;
+    _Atomic int flags;
+} Parts;
+
+static int run_part(void *context, int worker, ptrdiff_t index)
 {
-    PyUFuncGenericFunction loop = op && op->loop ? (PyUFuncGenericFunction)op->loop : copy_rows;
+    Parts *whole = context;
+    Operation *op = whole->op;
+    npy_intp length = (whole->count / whole->parts + PART_ALIGNMENT) / PART_ALIGNMENT * PART_ALIGNMENT;
+    npy_intp start = index * length, count = Py_MIN(length, whole->count - start);
+    char *args[MAX_OPERANDS + 1];
+    for (int i = 0; i <= ARG_COUNT; i++)
+        args[i] = whole->args[i] + start * whole->steps[i];
+    clear_flags();
+    if (count > 0)
+        ((PyUFuncGenericFunction)op->loop)(args, &count, whole->steps, (void *)op->data);
+    whole->flags |= raised_flags();
+    return 0;
+}
+
+/* It is timed until it proves slow enough to share. */
+static void run_shared(Frame *frame, Operation *op, char **args, npy_intp count, const npy_intp *steps)
+{
+    Parts whole = {op, args, steps, count, op->misses > 2 ? (ptrdiff_t)(count * op->seconds / costs.WORTH_SHARING) : 1};
+    int earlier = raised_flags();
+    if (whole.parts > 1)
+        ((void (*)(int (*)(void *, int, ptrdiff_t), void *, ptrdiff_t *, int))op->shortcut)(run_part, &whole,
+                                                                                          &whole.parts, frame->threads);
+    else {
+        double started = op->misses > 2 ? 0 : now();
+        whole.parts = 1;
+        run_part(&whole, 0, 0);
+        if (started)
+            op->seconds = op->misses++ ? Py_MIN(op->seconds, (now() - started) / count) : INFINITY;
+    }
+    if ((whole.flags | earlier) & frame->code->watched)
+        feraiseexcept(whole.flags | earlier);
+}
+
+static inline void run_loop(Frame *frame, Operation *op, char **args, npy_intp *counts, npy_intp *steps, npy_intp *row_steps)
+{
+    if (!op || !op->loop)
+        copy_rows(args, counts, steps, row_steps);
+    else if (op->shortcut && counts[0] >= SHORTEST_SHARED)
+        run_shared(frame, op, args, counts[0], steps);
+    else
+        ((PyUFuncGenericFunction)op->loop)(args, counts, steps, op->has_rows ? row_steps : (void *)op->data);
+}
+
+/* The last axes count as one where no operand has a gap between them. */
+static void run_walk(Frame *frame, Walk *walk, Operation *op, npy_intp item_size)
+{
     int last = walk->ndim - 1, inner = last;
     npy_intp count = walk->shape[last];
     for (int joins = 1; joins && inner > 0;) {
@@ -139,15 +198,13 @@ static void run_walk(Walk *walk, Operation *op, npy_intp item_size)
             count *= walk->shape[--inner];
     }
     npy_intp rows[MOST_AXES] = {0}, counts[] = {count, 1, item_size};
-    int has_rows = loop == copy_rows || op->has_rows;
-    if (has_rows && inner > 0)
+    if ((!op || !op->loop || op->has_rows) && inner > 0)
         counts[1] = walk->shape[--inner];
-    void *data = has_rows ? walk->steps[inner] : (void *)op->data;
     for (int axis = 0; axis >= 0;) {
         char *args[MOST_ARGS + 1]; /* a loop may change them */
         for (int i = 0; i < walk->count; i++)
             args[i] = walk->data[i];
-        loop(args, counts, walk->steps[last], data);
+        run_loop(frame, op, args, counts, walk->steps[last], walk->steps[inner]);
         for (axis = inner - 1; axis >= 0; axis--) {
             int wraps = ++rows[axis] == walk->shape[axis];
             for (int i = 0; i < walk->count; i++)
@@ -225,13 +282,16 @@ static Strided whole(PyArrayObject *array)
     return (Strided){PyArray_BYTES(array), PyArray_NDIM(array), PyArray_DIMS(array), PyArray_STRIDES(array)};
 }
 
-/* The commonest case, with none of the bookkeeping: a new vector from numbers and vectors of its length. It gives -1
- * for any other. */
+/* The commonest case, with none of the bookkeeping: numbers and vectors of one length. It gives -1 for any other. */
 static int of_vectors(Frame *frame, Operation *op)
 {
     char *args[MOST_ARGS + 1];
-    npy_intp counts[] = {0, 1, PyDataType_ELSIZE(RESULT_LAYOUT->dtype)}, steps[MOST_ARGS + 1];
+    Strided target = op->target ? strided(frame->words + op->target) : (Strided){0};
+    npy_intp counts[] = {op->target ? target.shape[0] : 0, 1, PyDataType_ELSIZE(RESULT_LAYOUT->dtype)};
+    npy_intp steps[MOST_ARGS + 1];
     int count = ARG_COUNT;
+    if (op->target && (counts[0] < 2 || counts[0] > SHORTEST_SHARED || target.strides[0] < counts[2]))
+        return -1;
     for (int i = 0; i < count; i++) {
         Strided operand = strided(ARG(i));
         args[i] = operand.data;
@@ -240,42 +300,46 @@ static int of_vectors(Frame *frame, Operation *op)
             return -1;
         counts[0] = operand.ndim ? operand.shape[0] : counts[0];
     }
+    if (op->copies_view && steps[0] && steps[0] != target.strides[0])
+        return -1;
     PyArrayObject *result = is_small(frame, counts[0]) ? new_array(frame, op, counts) : NULL;
     if (!result)
         return 0;
     args[count] = PyArray_BYTES(result);
     steps[count] = counts[2];
-    int watched = op->may_raise ? frame->code->watched : 0;
-    (op->loop ? (PyUFuncGenericFunction)op->loop : copy_rows)(args, counts, steps,
-                                                              op->loop && !op->has_rows ? (void *)op->data : steps);
-    return watched && raised_flags() & watched ? -1 : 1; /* the flag may be older */
+    run_loop(frame, op, args, counts, steps, steps);
+    if (op->may_raise && raised_flags() & frame->code->watched)
+        return -1; /* the flag may be older */
+    if (op->target)
+        copy_rows((char *[]){PyArray_BYTES(result), target.data}, counts, (npy_intp[]){counts[2], target.strides[0]}, steps);
+    return 1;
 }
 
 /* Into a new array, or into `op->target`, which changes only once no flag has been raised. Without a loop it
  * copies. */
 HELPER(elementwise)
 {
-    int status = RESULT_LAYOUT->ndim == 1 && !op->target ? of_vectors(frame, op) : -1;
+    int status = RESULT_LAYOUT->ndim == 1 ? of_vectors(frame, op) : -1;
     if (status >= 0)
         return status;
     Walk walk;
-    Strided operands[MOST_ARGS], target = op->target ? strided(frame->words + op->target) : (Strided){0};
+    Strided target = op->target ? strided(frame->words + op->target) : (Strided){0};
     int count = ARG_COUNT, ndim = walk.ndim = RESULT_LAYOUT->ndim;
     npy_intp size = 1, item_size = PyDataType_ELSIZE(RESULT_LAYOUT->dtype);
     for (int axis = 0; axis < ndim; axis++)
         walk.shape[axis] = op->target ? target.shape[axis] : 1;
     for (int i = 0; i < count; i++) {
-        operands[i] = strided(ARG(i));
-        for (int axis = 0; !op->target && axis < operands[i].ndim; axis++)
-            if (operands[i].shape[axis] != 1)
-                walk.shape[ndim - operands[i].ndim + axis] = operands[i].shape[axis];
+        Strided operand = strided(ARG(i));
+        for (int axis = 0; !op->target && axis < operand.ndim; axis++)
+            if (operand.shape[axis] != 1)
+                walk.shape[ndim - operand.ndim + axis] = operand.shape[axis];
     }
     for (int axis = 0; axis < ndim; axis++)
         if (__builtin_mul_overflow(size, walk.shape[axis], &size))
             return 0;
     walk.count = 0;
     for (int i = 0; i < count; i++)
-        if (!add_operand(&walk, operands[i]) || (op->forwards_only && !goes_forwards(&walk, i)) ||
+        if (!add_operand(&walk, strided(ARG(i))) || (op->forwards_only && !goes_forwards(&walk, i)) ||
             (ndim > 1 && !op->target && !op->is_final && !is_in_c_order(&walk, i)))
             return 0;
     if (size == 0 || !is_small(frame, size) || (op->target && !is_disjoint(target, item_size)))
@@ -284,7 +348,7 @@ HELPER(elementwise)
     if (op->target && !watched) {
         add_operand(&walk, target);
         if (is_apart(frame, op, &walk, item_size))
-            return run_walk(&walk, op, item_size), 1;
+            return run_walk(frame, &walk, op, item_size), 1;
         if (op->copies_view && ndim == 1 && walk.steps[0][0] != walk.steps[0][1])
             return 0; /* NumPy copies such a vector over itself in an order of its own */
         walk.count--;
@@ -295,14 +359,14 @@ HELPER(elementwise)
     add_operand(&walk, whole(result));
     if (watched)
         clear_flags();
-    run_walk(&walk, op, item_size);
+    run_walk(frame, &walk, op, item_size);
     if (watched && raised_flags() & watched)
         return 0;
     if (op->target) {
         walk.count = 0;
         add_operand(&walk, whole(result));
         add_operand(&walk, target);
-        run_walk(&walk, NULL, item_size);
+        run_walk(frame, &walk, NULL, item_size);
     }
     return 1;
 }

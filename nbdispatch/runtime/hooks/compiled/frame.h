@@ -58,6 +58,7 @@ typedef struct {
     long long loop, data, shortcut;
     int out, kept, target, unchecked, misses;
     Py_ssize_t hint;
+    double seconds; /* the least that an element has taken */
     char is_member, has_rows, may_raise, forwards_only, zeroed, is_final, copies_view;
 } Operation;
 
@@ -81,8 +82,8 @@ typedef struct Frame {
     PyObject *error;   /* to raise where the code leaves */
     PyObject *dying;   /* a list of what has lost its last reference, until the next pause */
     npy_intp limit;    /* an op on this many elements is left to a backend */
-    double pause_at;
-    int collects, is_stale, met_large;
+    double pause_at, leave_at;
+    int threads, collects, is_stale, met_large;
     Word words[];
 } Frame;
 
@@ -138,6 +139,7 @@ PyObject *home_of(Frame *frame, Output *output);
 int write_outputs(Frame *frame, int locals_too);
 void release_frame(Frame *frame);
 int pause_loop(Frame *frame);
+int pause_outermost(Frame *frame);
 HELPER(advance_unknown);
 
 /* objects.c */
@@ -145,6 +147,7 @@ PyObject *attribute_of(PyObject *object, PyObject *name);
 HELPER(call_object);
 HELPER(box_slot);
 HELPER(load_item);
+HELPER(has_key);
 HELPER(load_entry);
 HELPER(substring);
 int are_equal_texts(PyObject *left, PyObject *right);

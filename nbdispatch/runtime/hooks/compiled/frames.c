@@ -207,6 +207,13 @@ int pause_loop(Frame *frame)
     return !frame->is_stale;
 }
 
+/* The same, but it leaves now and then, so that the loop's turns are counted and judged. */
+int pause_outermost(Frame *frame)
+{
+    frame->is_stale = now() >= frame->leave_at;
+    return !frame->is_stale && pause_loop(frame);
+}
+
 /* As `advance`, for an iterator that may run any code. */
 HELPER(advance_unknown)
 {

@@ -127,7 +127,7 @@ static const struct {
     OFFSET("globals", PyFunctionObject, func_globals), OFFSET("data", PyArrayObject_fields, data),
     OFFSET("shape", PyArrayObject_fields, dimensions), OFFSET("strides", PyArrayObject_fields, strides),
     OFFSET("digits", PyLongObject, INT_DIGITS), OFFSET("flags", PyArrayObject_fields, flags),
-    AT(hold), AT(pause_loop), AT(unbox_object), AT(call_object), AT(box_slot), AT(load_item), AT(load_entry), AT(substring), AT(are_equal_texts), AT(PyObject_Size), AT(reduce_rows), AT(find_extreme), AT(accumulate), AT(add_in_turn), AT(store_item),
+    AT(hold), AT(pause_loop), AT(unbox_object), AT(call_object), AT(box_slot), AT(load_item), AT(has_key), AT(pause_outermost), AT(load_entry), AT(substring), AT(are_equal_texts), AT(PyObject_Size), AT(reduce_rows), AT(find_extreme), AT(accumulate), AT(add_in_turn), AT(store_item),
     AT(append_item), AT(load_attribute), AT(store_attribute), AT(store_cell), AT(new_instance), AT(advance),
     AT(advance_unknown), AT(character_at), AT(make_array), AT(make_view), AT(elementwise), AT(scalar_loop),
     AT(reduce_all), AT(mean_of_all), AT(count_true), AT(dot_vectors), AT(norm_of_vector), AT(core_loop),

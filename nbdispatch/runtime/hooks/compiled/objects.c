@@ -8,11 +8,13 @@
 static int is_plain(Frame *frame, PyObject *object, int depth)
 {
     PyTypeObject *type = Py_TYPE(object);
+    if (type == &PyLong_Type || type == &PyUnicode_Type || type == &PyFloat_Type)
+        return 1;
     if (type == &PyArray_Type) {
         npy_intp size = size_of((PyArrayObject *)object); /* NumPy warns of some ops on empty ones */
         return PyTypeNum_ISNUMBER(PyArray_TYPE((PyArrayObject *)object)) && size && is_small(frame, size);
     }
-    if (type == &PyUnicode_Type || (type != &PyList_Type && kind_of(object) == SCALAR) || object == Py_None || object == Py_Ellipsis ||
+    if ((type != &PyList_Type && type != &PyTuple_Type && kind_of(object) == SCALAR) || object == Py_None || object == Py_Ellipsis ||
         type == &PyRange_Type || type == &PyBytes_Type || PyArray_DescrCheck(object) ||
         type == &PyUnicodeArrType_Type)
         return 1;
@@ -49,6 +51,8 @@ HELPER(call_object)
 {
     if (op->shortcut && ((int (*)(Frame *, Operation *))op->shortcut)(frame, op))
         return 1;
+    if (frame->error)
+        return 0;
     PyObject *args[MOST_ARGS], *result = NULL, *keywords = op->keywords == Py_None ? NULL : op->keywords;
     int count = 0, is_ready = 1;
     for (; is_ready && count < ARG_COUNT; count++)
@@ -106,6 +110,16 @@ HELPER(load_item)
     if (!value && is_asked && !PyErr_Occurred() && ARG_COUNT == 3)
         return give(frame, op, box(frame, ARG(2)));
     return value ? unbox_result(frame, op, value) : failed(frame);
+}
+
+/* Of a dict or a set. */
+HELPER(has_key)
+{
+    PyObject *key = box(frame, ARG(1)), *container = ARG(0)[REFERENCE].object;
+    int found = !key || !is_plain(frame, key, 0) ? -1 : PySequence_Contains(container, key);
+    Py_XDECREF(key);
+    OUT[PARTS].integer = found;
+    return found >= 0 || failed(frame);
 }
 
 static int store_entry(Frame *frame, Operation *op, PyObject *dict, PyObject *key, Word *slot)

@@ -49,6 +49,7 @@ int root_starts(Phase *phase)
         phase->root = root;
         restart_clock(phase, phase->tiering.started);
         phase->is_eager = dispatcher->min_size == 0;
+        phase->threads = dispatcher->threads;
         phase->verifies = dispatcher->verifies;
         phase->limit = PyDict_GET_SIZE(shared.pins) ? 0 : dispatcher->compiled_size;
     }
@@ -78,7 +79,7 @@ static int wants_compiling(Phase *phase)
     if (phase->is_eager)
         return !root->is_settled;
     return root->seconds >= root->due && (root->due < costs.SECONDS_BEFORE_TRANSLATING || !phase->outer_turn ||
-                                        phase->clock - phase->outer_turn >= root->due / 2);
+                                        phase->clock - phase->outer_turn >= root->due + costs.SECONDS_BEFORE_TRANSLATING);
 }
 
 /* At the top of a turn: whether to end this phase and try for a compiled one. */
@@ -177,6 +178,7 @@ static PyObject *ask_root(Phase *phase, PyObject *method, Variables *variables, 
                            phase->outer_turn ? Py_True : Py_False, more);
     double seconds = now() - started;
     thread.compiling_seconds += seconds > costs.SECONDS_BEFORE_LOOKING_UP ? seconds : 0;
+    thread.turn_started += thread.turn_started ? seconds : 0;
     return result;
 }
 
@@ -284,6 +286,8 @@ static int execute(Run *run)
     Frame *frame = run->frame;
     PyObject *resumption = NULL;
     double compiling = thread.compiling_seconds, started = now();
+    frame->leave_at = started + costs.SECONDS_BEFORE_LEAVING;
+    frame->threads = phase->threads;
     begin_native(frame);
     int status = run->status = ((int (*)(Frame *))frame->code->address)(frame);
     end_native(frame);
@@ -300,12 +304,14 @@ static int execute(Run *run)
             resumption = resumption_for(run, status - LEFT_AT);
     }
     int resumes = resumption && resumption != Py_None;
-    phase->must_interpret = resumption == Py_None;
+    phase->must_interpret = resumption == Py_None && !frame->is_stale;
     PyObject *error = PyErr_Occurred() ? take_error() : resumes ? NULL : Py_XNewRef(frame->error);
     run->frame = NULL;
     release_frame(frame);
+    double others = now() - thread.native_seconds - thread.compiling_seconds;
     if (resumes && finish_turn(run, (Resumption *)resumption) < 0)
         error = take_error();
+    phase->root->resumed_seconds += now() - thread.native_seconds - thread.compiling_seconds - others;
     Py_XDECREF(resumption);
     run->error = error;
     phase->is_exhausted = run->status == EXHAUSTED;
@@ -408,7 +414,7 @@ PyObject *current_resumption(PyObject *module, PyObject *unused)
 }
 
 #define M(name) MEMBER(Root, name)
-PyTypeObject RootType = {RECORD(Root, M(codes), M(counter), M(note), M(seconds), M(whole_seconds), M(compiled_seconds), M(due),
+PyTypeObject RootType = {RECORD(Root, M(codes), M(counter), M(note), M(seconds), M(whole_seconds), M(resumed_seconds), M(compiled_seconds), M(due),
                                 M(turns), M(compiled_turns), M(entries), M(review_at), M(is_off), M(is_settled)),
                          .tp_flags = Py_TPFLAGS_BASETYPE};
 #undef M
