@@ -58,7 +58,9 @@ LEAST_GAIN, SURE_GAIN, MOST_PATIENCE = 1.25, 3, 6
 """Where the guess at the gain is under the second, the loop must have spent up to so many times the cost."""
 ENTRIES_WITH_LARGE_ARRAYS = 2
 """After so many that end at one, the loop is left to the backends."""
-SECONDS_FOR_PASSES = 15e-3
+SECONDS_FOR_OUTER_LOOP = 60e-3
+"""A loop waits up to so much longer for one around it, which would be compiled with it inside."""
+SECONDS_FOR_PASSES = 30e-3
 """Translating goes on so long, even if the loop has not paid for that yet."""
 MOST_EAGER_COMPILATIONS = 8
 """Of one loop in one cell, at a minimum size of 0."""
@@ -72,6 +74,8 @@ WORTH_HANDING_OVER = 100e-6
 """Of the rest of a comprehension."""
 SECONDS_BETWEEN_PAUSES, SECONDS_BEFORE_LEAVING = 2e-3, 20e-3
 """In a pause, signals are handled and other threads run. On leaving, the turns are counted."""
+WORK_BETWEEN_PAUSES = 50_000
+"""In rough nanoseconds. Then the clock is read."""
 WORTH_SHARING = 6e-6
 """For each thread, of one of NumPy's loops that a compiled loop calls again and again."""
 

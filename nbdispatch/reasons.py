@@ -81,9 +81,7 @@ SMALL = CHOICE(
     "Stack the small arrays into a large one, and compute on that once.",
 )
 NOT_WORTH_PLANNING = CHOICE("too little work to pay for planning a kernel", SMALL.advice, numpy_only=True)
-ELEMENTS = CHOICE(
-    "one element at a time", "Write it on whole arrays or slices, such as u[1:] - u[:-1].", numpy_only=True
-)
+ELEMENTS = CHOICE("one element at a time", numpy_only=True)
 PLAIN_COPY = CHOICE("a plain copy or fill")
 CREATES = CHOICE("NumPy creates the array")
 DRAWS = CHOICE("NumPy draws random numbers, so that seeds keep their streams", numpy_only=True)
@@ -220,6 +218,7 @@ LARGE_RESULT = NOTE(
     "Dispatch to dask the cells that use it; np.array would load it into memory.",
 )
 NOT_VERIFIED = LINE_NOTE("was not verified: it writes in place, or its arrays are too large for NumPy.")
+LOOP_NOT_VERIFIED = LINE_NOTE("is a compiled loop that was not verified: {}.")
 VERIFIED = VERDICT("Verified: every op that was checked agrees with NumPy.")
 VERIFIED_TO_ROUNDING = VERDICT("Verified: every op that was checked agrees with NumPy to rounding.")
 MISMATCH = ALARM("Mismatch at line {}: {} gave {}.")

@@ -276,6 +276,41 @@ def binary(c: Context, op: Operator, left: Typed, right: Typed) -> Typed | None:
     return with_example(result, op, left, right) if result and not may_be_huge else result
 
 
+def _hypot(c: Context, value: Typed) -> str:
+    return c.emit(c.call_text("hypot", "double", *(("double", part) for part in value.parts)))
+
+
+def _magnitude(c: Context, kind: Type, value: Typed) -> Typed:
+    squares = [c.pure(f"fmul double {part}, {part}") for part in value.parts]
+    square = c.pure(f"fadd double {squares[0]}, {squares[1]}")
+    c.require(c.pure(f"fcmp olt double {square}, {real(1e300)}"), FLOAT_WARNING, c.by_objects)
+    part = _hypot(c, value)
+    return Typed(kind, [part], details={"magnitude": (value, square, c.block.lines, c.block.lines[-1])})
+
+
+def compare_magnitude(c: Context, op: Operator, magnitude: Typed, bound: Typed) -> Typed | None:
+    """Of an `abs(z)` that nothing else uses. Its square decides, unless that is very near the bound's."""
+    if bound.type not in (INT, FLOAT, FLOAT64) or op in (operator.eq, operator.ne):
+        return None
+    value, square, lines, call = magnitude.details["magnitude"]
+    lines.remove(call)
+    require_exact_as_float(c, bound)
+    limit, name = converted(c, bound, FLOAT).part, f"fcmp o{COMPARISONS[op]} double"
+    wanted = c.pure(f"fmul double {limit}, {limit}")
+    gap = c.intrinsic("fabs.f64", "double", ("double", c.pure(f"fsub double {square}, {wanted}")))
+    margin = c.pure(f"fmul double {wanted}, {real(1e-12)}")
+    is_clear = c.both(
+        c.pure(f"fcmp ogt double {limit}, {real(1e-100)}"), c.pure(f"fcmp ogt double {gap}, {margin}")
+    )
+    kind = result_type(op, magnitude.type, bound.type) or BOOL
+    cases = [
+        (is_clear, lambda: Typed(kind, [c.pure(f"{name} {square}, {wanted}")])),
+        ("true", lambda: Typed(kind, [c.emit(f"{name} {_hypot(c, value)}, {limit}")])),
+    ]
+    result: Typed = c.either(cases, is_likely=True)
+    return result
+
+
 def unary(c: Context, op: Operator, value: Typed) -> Typed | None:
     kind = result_type(op, value.type)
     if not kind or c.knows(*c.by_objects) or (value.type is BOOL and op is operator.invert):
@@ -291,8 +326,7 @@ def unary(c: Context, op: Operator, value: Typed) -> Typed | None:
     elif value.type.kind == "c" and op is operator.abs:
         if c.watched & FACTS["FE_UNDERFLOW"]:
             return None
-        parts = [c.pure(c.call_text("hypot", width, *((width, part) for part in parts)))]
-        check_float(c, width, parts[0], value.parts, ALL_FLAGS)
+        return with_example(_magnitude(c, kind, value), op, value)
     elif op is operator.neg or (op is operator.abs and kind.kind == "i"):
         negative = checked(c, "sub", kind, "0", value.part)
         is_kept = c.pure(f"icmp sge {width} {value.part}, 0") if op is operator.abs else "false"

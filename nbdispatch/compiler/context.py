@@ -19,8 +19,6 @@ FLOAT_WARNING = "arithmetic that warns or raises"
 OTHER_TYPE = "a value of a type that was not seen before"
 LARGE = "large arrays"
 PAUSED = "an interrupt"
-_WORK_BETWEEN_PAUSES = 50_000
-"""In rough nanoseconds."""
 _TURNS_OF_A_LOOP = 8
 Environment = dict[Variable, Bound]
 
@@ -445,7 +443,7 @@ class Context(Frames):
 
         def pause() -> Typed:
             self.succeeds(self.emit(self.call_text(helper, "i32", FRAME)), PAUSED)
-            return Typed(INT, [str(_WORK_BETWEEN_PAUSES)])
+            return Typed(INT, [self.load("%frame", FACTS["budget"], "i64")])
 
         cases = [(self.pure(f"icmp sgt i64 {left}, 0"), lambda: Typed(INT, [left])), ("true", pause)]
         result: Typed = self.either(cases, is_likely=True)

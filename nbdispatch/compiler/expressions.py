@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from nbdispatch.compiler import attributes, containers, operators
+from nbdispatch.compiler import arithmetic, attributes, containers, operators
 from nbdispatch.compiler.boxes import call_pure, composite, constant, is_plain
 from nbdispatch.compiler.context import Context, Unsupported
 from nbdispatch.compiler.elementwise import computed, settled
@@ -274,6 +274,19 @@ class Expressions(Context, ABC):
                 return self.call(node)
             case ast.Attribute(owner, name):
                 return self.on_each(lambda value: self.attribute(value, name), self.lazy(owner))
+            case ast.Compare(
+                ast.Call(ast.Name("abs")) as left, [op], [ast.Name() | ast.Constant() as right]
+            ) if type(op) in BY_NODE:
+                before, (size, bound) = self.snapshot, self.operands([left, right])
+                is_fresh = (
+                    "magnitude" in size.details
+                    and self.snapshot is before
+                    and self.load_name("abs").type.of is abs
+                )
+                quick = is_fresh and arithmetic.compare_magnitude(
+                    self, BY_NODE[type(op)].function, size, bound
+                )
+                return quick or self._compared(op, size, bound)
             case ast.Compare(left, ops, others):
                 return self._chain(self.operands([left], then=others)[0], ops, others)
             case ast.Tuple(items) | ast.List(items):

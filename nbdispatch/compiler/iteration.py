@@ -5,41 +5,22 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from nbdispatch.compiler import attributes, containers, elementwise, operators, views
 from nbdispatch.compiler.boxes import call_pure, composite, constant, evaluated
 from nbdispatch.compiler.context import Context, Unsupported
 from nbdispatch.compiler.conversions import OUT_OF_RANGE, as_index, is_within
 from nbdispatch.compiler.types import INT, NONE, UNION
 from nbdispatch.compiler.values import Typed
+from nbdispatch.runtime.frames import is_quiet
 from nbdispatch.runtime.unbound import UNBOUND
 
 _LARGEST_BOUND = 2**61
-_SEQUENCES = (list, tuple, str, range, np.ndarray)
-_HOLD_THEIR_ITEMS = {
-    *(
-        type(iter(each))
-        for each in ([], (), "", "é", range(0), {}, {}.values(), {}.items(), set(), reversed([]))
-    ),
-    *(itertools.combinations, itertools.permutations, itertools.product),
-}
 
 
 class Items(NamedTuple):
     has: Callable[[Typed], str]
     """Whether there is one at a position."""
     at: Callable[[Typed], Typed]
-
-
-def is_quiet(iterator: Any) -> bool | None:
-    """True for an iterator that can run no code of the user's."""
-    kind = type(iterator)
-    if kind in (enumerate, zip):
-        return all(map(is_quiet, iterator.__reduce__()[1][: 1 if kind is enumerate else None])) or None
-    if kind in (reversed, type(iter(np.ones(1)))):
-        return type(iterator.__reduce__()[1][0]) in _SEQUENCES or None
-    return kind in _HOLD_THEIR_ITEMS or None
 
 
 def next_example(iterator: Any) -> Any:

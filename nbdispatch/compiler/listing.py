@@ -1,7 +1,8 @@
 """A compiled loop as text: its statements, the calls that were put in place, and the types that it assigns."""
 
 import ast
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 
@@ -12,17 +13,22 @@ class Line(NamedTuple):
     notes: list[str]
 
 
-def text_of(lines: Iterable[Line]) -> str:
-    rows, previous = [], ""
+MOST_LISTINGS = 20
+latest: dict[str, list[Line]] = {}
+"""Of the loops that were compiled last, by their titles. It is replaced, and never changed."""
+
+
+def keep(title: str, lines: list[Line]) -> None:
+    global latest
+    others = [(each, listed) for each, listed in latest.items() if each != title]
+    latest = dict([*others, (title, lines)][-MOST_LISTINGS:])
+
+
+def rows_of(lines: Iterable[Line]) -> Iterator[tuple[int, int, str, str]]:
+    """Each statement's line, its depth, its first line of source, and what is known of it."""
+    previous = ""
     for depth, statement, function, notes in lines:
-        source = (
-            ast.unparse(statement).partition("\n")[0].replace("@", "_")
-            if function[:1] == "<"
-            else ast.unparse(statement).partition("\n")[0]
-        )
+        source = re.sub(r"@(?=[a-z])", "_", ast.unparse(statement).partition("\n")[0])
         remarks = [f"in {function}"] * (function not in ("", previous)) + list(dict.fromkeys(notes))
-        rows.append(
-            f"{statement.lineno:4} {'    ' * depth}{source}" + f"  # {', '.join(remarks)}" * bool(remarks)
-        )
+        yield statement.lineno, depth, source, ", ".join(remarks)
         previous = function
-    return "\n".join(rows)

@@ -6,7 +6,6 @@ from functools import cache
 from types import FunctionType
 from typing import Any
 
-from nbdispatch.compiler import listing
 from nbdispatch.compiler.snapshots import words_of
 from nbdispatch.compiler.translation import Translation
 from nbdispatch.compiler.types import FACTS
@@ -82,10 +81,6 @@ class CompiledLoop(hooks.MachineCode):
                 operation.loop = engine.get_function_address(f"kernel{n}")
         self._module = ""
         weakref.finalize(self, _free, engine, context).atexit = False
-
-    @property
-    def text(self) -> str:
-        return listing.text_of(self.lines)
 
     def mend(self, layouts: Sequence[hooks.Layout], found: Any) -> bool:
         """Take a function or a class that has only been defined again for the one that the code was made for.

@@ -5,8 +5,7 @@ import gc
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,54 +23,49 @@ from nbdispatch.compiler.snapshots import Activation
 from nbdispatch.compiler.statements import TooLarge, Translator
 from nbdispatch.compiler.types import FACTS, OBJECT
 from nbdispatch.compiler.values import OnEntry
-from nbdispatch.runtime.frames import ITEMS, POSITION, assigned_names, filtered
+from nbdispatch.runtime.frames import ITEMS, POSITION, assigned_names, filtered, is_quiet, local_names
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.unbound import UNBOUND
 
 MOST_PASSES = 12
 
 
-@dataclass
-class Request:
+class Request(NamedTuple):
     loop: ast.For | ast.While
     class_name: str
-    local_names: frozenset[str]
-    locals: dict[str, Any]
-    globals: dict[str, Any]
-    cells: Any
-    """A function whose closure has the variables that live in cells, or None."""
-    watched: int
-    limit: int
+    visit: hooks.Visit
     find_source: FindSource
+    watched: int
+    """The floating-point flags that NumPy reports."""
 
 
 class Translation(Translator):
     """One pass."""
 
     def __init__(self, request: Request, lessons: Lessons) -> None:
-        super().__init__(lessons, request.watched, request.limit)
-        self.find_source, self.frame_locals, self.node = request.find_source, request.locals, request.loop
-        self.root_globals = self.input("GLOBALS", None, None, request.globals)
-        cells = request.cells and self.input("GLOBALS", None, "cells", request.cells, OBJECT)
-        activation = Activation("", request.class_name, request.cells.__code__.co_freevars if cells else ())
+        visit = request.visit
+        super().__init__(lessons, request.watched, visit.limit)
+        own, names_outside = local_names(visit.frame.f_code), visit.frame.f_globals
+        self.find_source, self.frame_locals, self.node = request.find_source, visit.locals, request.loop
+        self.root_globals = self.input("GLOBALS", None, None, names_outside)
+        cells = visit.cells and self.input("GLOBALS", None, "cells", visit.cells, OBJECT)
+        activation = Activation("", request.class_name, visit.cells.__code__.co_freevars if cells else ())
         self.scope = Scope(activation, {}, cells, self.root_globals)
         self.scope.line = Line(0, request.loop, "", [])
         self.lines = [self.scope.line]
         self.routines, self.functions = {}, [(self.blocks, "i32 @loop(i8* %frame)")]
         self.outputs: list[hooks.Output] = []
         assigned = {*map(self.mangled, assigned_names(request.loop))} - {*activation.cells}
-        self.fixed_locals = request.local_names - assigned
-        for name in sorted(assigned & request.local_names):
-            self.scope.variables[name] = self._variable(name, request.locals.get(name, UNBOUND), -1)
-        names = assigned - request.local_names | {
-            fact[1] for fact in lessons.facts if fact[0] == "assigns global"
-        }
+        self.fixed_locals = own - assigned
+        for name in sorted(assigned & own):
+            self.scope.variables[name] = self._variable(name, visit.locals.get(name, UNBOUND), -1)
+        names = assigned - own | {fact[1] for fact in lessons.facts if fact[0] == "assigns global"}
         self.global_variables = {
-            name: self._variable(name, global_value(request.globals, name), self.root_globals.slot)
+            name: self._variable(name, global_value(names_outside, name), self.root_globals.slot)
             for name in sorted(names)
         }
         self.position, self.result = self.variable(POSITION), self.variable()
-        self.variables[self.position] = OnEntry(POSITION, False, request.locals[POSITION])
+        self.variables[self.position] = OnEntry(POSITION, False, visit.locals[POSITION])
         self.variables[self.countdown] = constant(self, 1)
         self.goes_round = self._run(request.loop)
         self.fill_phis()
@@ -93,12 +87,12 @@ class Translation(Translator):
                     f"a loop over {'an unusual array' if type(example) is np.ndarray else iterable}"
                 )
             return lambda: self.turn_at(loop, items, self.position)
-        if is_quiet := iteration.is_quiet(example):
-            self.input("CALL", iterable, iteration.is_quiet, True)
+        if runs_no_code := is_quiet(example):
+            self.input("CALL", iterable, is_quiet, True)
         item = iteration.next_example(example)
         examples = [self._previous(loop.target) if item is UNBOUND else item]
         return lambda: self.turn_of(
-            loop, iterable, examples, "advance" if is_quiet else "advance_unknown", self.position
+            loop, iterable, examples, "advance" if runs_no_code else "advance_unknown", self.position
         )
 
     def _previous(self, target: ast.expr) -> Any:

@@ -27,15 +27,8 @@ def _busiest(sources: Sources, test: Callable[[Row], object], field: str) -> lis
     return sorted(lines.items(), key=lambda line: -total(line[1], field))
 
 
-def _element_loops(sources: Sources, seconds: float) -> Iterator[str]:
-    for place, rows in _busiest(sources, lambda row: row.reason is reasons.ELEMENTS, "calls")[:1]:
-        # Such a loop's time is Python's, so it is what the ops on whole arrays leave.
-        on_arrays = sum(row.seconds for _, row in sources.rows if row.reason is not reasons.ELEMENTS)
-        if total(rows, "calls") >= _MANY_CALLS and on_arrays <= (1 - _LARGE_SHARE) * seconds:
-            yield (
-                f"{sources.name(place)} loops over single elements, which no backend can speed up. "
-                f"{reasons.ELEMENTS.advice}"
-            )
+def _is_compiled(row: Row) -> bool:
+    return row.reason.row is reasons.HOT_LOOP
 
 
 def _copies_in_loops(sources: Sources, seconds: float) -> Iterator[str]:
@@ -50,8 +43,11 @@ def _copies_in_loops(sources: Sources, seconds: float) -> Iterator[str]:
 def _small_arrays(sources: Sources, seconds: float) -> Iterator[str]:
     lines = _busiest(sources, lambda row: row.reason in (reasons.SMALL, reasons.NOT_WORTH_PLANNING), "calls")
     small, everything = [row for _, rows in lines for row in rows], (row for _, row in sources.rows)
-    if total(small, "calls") >= _MANY_CALLS and total(small, "seconds") >= _LARGE_SHARE * total(
-        everything, "seconds"
+    is_large = total(small, "seconds") >= _LARGE_SHARE * total(everything, "seconds")
+    if (
+        total(small, "calls") >= _MANY_CALLS
+        and is_large
+        and not any(_is_compiled(row) for _, row in sources.rows)
     ):
         place, rows = lines[0]
         each = volume(total(rows, "bytes") / total(rows, "calls"))
@@ -76,14 +72,17 @@ def _slow_fallbacks(sources: Sources, seconds: float) -> Iterator[str]:
 
 
 def _notes(sources: Sources, seconds: float) -> Iterator[str]:
+    is_in_python = total((row for _, row in sources.rows), "seconds") <= (1 - _LARGE_SHARE) * seconds
     for place, note in sources.notes:
+        if note.row in (reasons.NOT_COMPILED, reasons.KEEPS_LEAVING) and not is_in_python:
+            continue
         if note.kind is reasons.LINE_NOTE:
             yield f"{sources.name(place)} {note}"
         elif note.kind is reasons.NOTE:
             yield f"{sources.name(place)}: " * bool(place.line) + f"{note} {note.advice}".rstrip()
 
 
-_ADVISERS = (_element_loops, _copies_in_loops, _small_arrays, _slow_fallbacks, _notes)
+_ADVISERS = (_copies_in_loops, _small_arrays, _slow_fallbacks, _notes)
 
 
 def advice(sources: Sources, seconds: float) -> list[str]:

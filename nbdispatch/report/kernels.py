@@ -1,11 +1,15 @@
-"""What the backends make of a kernel."""
+"""What the backends make of a kernel, and the compiler of a loop."""
+
+from collections.abc import Sequence
 
 from nbdispatch.backends.cupy import codegen
 from nbdispatch.backends.cupy.device import CupyDevice
 from nbdispatch.backends.fused.chains import chain_of
 from nbdispatch.backends.fused.steps import lower
+from nbdispatch.compiler import listing
 from nbdispatch.program.ir import Kernel
 from nbdispatch.reasons import Refusal
+from nbdispatch.report.redaction import redacted
 
 
 def fused_steps(kernel: Kernel) -> str:
@@ -35,3 +39,13 @@ def cuda_source(kernel: Kernel) -> str:
         return CupyDevice().generate(kernel).source.removeprefix(codegen.prelude()).strip()
     except Refusal as refusal:
         return f"The GPU does not take this kernel: {refusal}."
+
+
+def loop_text(lines: Sequence[listing.Line]) -> str:
+    """A compiled loop's statements with their types. Strings are left out, since a panel may be saved."""
+    rows = list(listing.rows_of(lines))
+    shown = redacted("\n".join(source for _, _, source, _ in rows))
+    return "\n".join(
+        f"{line:4}  {'    ' * depth}{source}" + f"  # {remarks}" * bool(remarks)
+        for (line, depth, _, remarks), source in zip(rows, shown, strict=True)
+    )

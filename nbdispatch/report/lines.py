@@ -4,6 +4,7 @@ from html import escape
 from itertools import groupby
 from operator import attrgetter
 
+from nbdispatch import reasons
 from nbdispatch.program.ir import Place
 from nbdispatch.report.bars import bar_of
 from nbdispatch.report.colours import chip
@@ -44,6 +45,8 @@ def _explanations(rows: list[Row]) -> list[str]:
             ops = ops_of(group, 5)
             if lane == "copies":
                 ops += f" × {total(group, 'calls'):,}"  # noqa: RUF001
+            elif group[0].reason.row is reasons.HOT_LOOP:
+                ops = counted(total(group, "calls"), "turn")
             reason += " (sampled)" * any(map(attrgetter("sampled"), group))
             cells.append(
                 f'<td class="w">{chip(lane)}</td>'

@@ -63,7 +63,8 @@ def _verdicts(ledger: Ledger) -> list[Reason]:
 def _cost(lane: str, rows: list[Row]) -> tuple[str, str]:
     """Its time, if it was timed, and how much it did."""
     seconds, calls = total(rows, "seconds"), total(rows, "calls")
-    count = f"{calls:,}, {volume(total(rows, 'bytes'))}" if lane == "copies" else counted(calls, "op")
+    unit = "turn" if rows[0].reason.row is reasons.HOT_LOOP else "op"
+    count = f"{calls:,}, {volume(total(rows, 'bytes'))}" if lane == "copies" else counted(calls, unit)
     return duration(seconds) if seconds else "", f"({count})"
 
 

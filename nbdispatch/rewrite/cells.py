@@ -77,7 +77,6 @@ def rewrite_cell(
     is_guarded = is_guarded or may_record(_names(statements), vars(sys.modules["__main__"]))
     scope = Namespace() if line_of is int else Namespace.of_source(statements)
     rewriter = (_Cell if is_guarded else Statements)(link, scope=scope)
-    roots.rearm()
     if isinstance(rewriter, _Cell) and statements:
         rewriter.shows_all = interactivity in ("all", "last")
         if interactivity == "last_expr_or_assign":
@@ -103,3 +102,4 @@ def run_ends(is_outermost: bool = True) -> None:
     residency.of_thread().finish()
     if is_outermost:
         table.clear()
+        roots.rearm()

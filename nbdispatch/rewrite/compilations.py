@@ -2,35 +2,36 @@
 
 import ast
 import logging
+import math
 import pickle
 import sys
 import time
-from collections import OrderedDict
-from types import CodeType, FrameType, FunctionType
+import traceback
+from contextlib import suppress
+from types import CodeType, FunctionType
 from typing import Any
 
 from nbdispatch import costs
-from nbdispatch.compiler import machine
+from nbdispatch.compiler import listing, machine
 from nbdispatch.compiler.context import LARGE, Unsupported
 from nbdispatch.compiler.lessons import Lessons
 from nbdispatch.compiler.machine import CompiledLoop
 from nbdispatch.compiler.statements import TooLarge
-from nbdispatch.compiler.translation import Request, Translation, translate
+from nbdispatch.compiler.translation import Request, translate
 from nbdispatch.rewrite import resumes
 from nbdispatch.rewrite.functions import source_of
 from nbdispatch.rewrite.limits import CannotRewrite
 from nbdispatch.rewrite.links import LoopSource, MakeHook
-from nbdispatch.runtime import numpy_state, scopes
 from nbdispatch.runtime.frames import local_names, why_no_root
 from nbdispatch.runtime.native import hooks
-from nbdispatch.runtime.policy import pins
-from nbdispatch.runtime.stats import listings
+from nbdispatch.runtime.numpy_state import raising_errstate
 from nbdispatch.runtime.unbound import UNBOUND
-from nbdispatch.runtime.user_code import is_users
+from nbdispatch.runtime.user_code import is_users, is_users_file
 
-MOST_LOOPS, MOST_VARIANTS = 64, 6
+MOST_LOOPS, MOST_VARIANTS, MOST_SOURCES = 64, 6, 64
 _log = logging.getLogger("nbdispatch")
-_by_source: OrderedDict[Any, "Compilations"] = OrderedDict()
+_by_source: dict[Any, "Compilations"] = {}
+"""The latest last."""
 
 
 class NotCompiled(Exception):
@@ -38,182 +39,145 @@ class NotCompiled(Exception):
     backend serves."""
 
 
-def _remaining_passes(translation: Translation) -> NotCompiled:
-    last = translation.last_obstacle
-    return (
-        NotCompiled()
-        if not last or last.obstacle == LARGE
-        else NotCompiled(last.obstacle, last.line, last.function)
+def _is_from_a_signal(error: Exception) -> bool:
+    """A handler of the user's, as for a time limit, may raise in the midst of our work."""
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    return any(
+        is_users_file(frame.f_code.co_filename, frame.f_globals.get("__name__") == "__main__")
+        for frame in frames
     )
 
 
 class Compilations:
-    def __init__(self, source: LoopSource, key: Any) -> None:
-        self.loop, self.class_name, self.key = source.node, source.class_name, key
+    def __init__(self, source: LoopSource, shift: int) -> None:
+        self.loop, self.class_name, self.shift = source.node, source.class_name, shift
         self.lines = (
-            self.loop.lineno,
-            max(getattr(node, "end_lineno", 0) or 0 for node in [self.loop, *self.loop.body]),
+            self.loop.lineno + shift,
+            max(node.end_lineno for node in (self.loop, *self.loop.body)) + shift,
         )
         self.codes: list[CompiledLoop] = []
-        self.lessons, self.unlinked = Lessons(), None
         self.unspent = 0.0
         """The seconds that the loop has taken and that compiling has not."""
-        self.least = costs.SECONDS_BEFORE_TRANSLATING
         self.is_learning = False
-        self._sources: dict[CodeType, tuple[Any, str] | None] = {}
-
-    unlinked: CompiledLoop | None
+        """Whether an exit has shown how to make better code."""
+        self._least = costs.SECONDS_BEFORE_TRANSLATING
+        self._lessons = Lessons()
+        self._unlinked: CompiledLoop | None = None
+        self._sources: dict[CodeType, tuple[Any, str]] = {}
 
     def _find_source(self, function: FunctionType) -> tuple[Any, str] | None:
-        if function.__code__ not in self._sources:
-            try:
-                self._sources[function.__code__] = source_of(function)[:2] if is_users(function) else None
-            except CannotRewrite:
-                return None
-        return self._sources[function.__code__]
+        if (
+            function.__code__ not in self._sources
+            and len(self._sources) < MOST_SOURCES
+            and is_users(function)
+        ):
+            with suppress(CannotRewrite):
+                self._sources[function.__code__] = source_of(function)[:2]
+        return self._sources.get(function.__code__)
 
-    def _translate(
-        self, frame: FrameType, variables: dict[str, Any], cells: Any, is_eager: bool
-    ) -> CompiledLoop | None:
+    def _translate(self, visit: hooks.Visit) -> CompiledLoop | None:
         if why := why_no_root(self.loop):
             raise NotCompiled(*why)
-        limit = 0 if pins.by_op else getattr(scopes.dispatcher_for(scopes.in_force()), "compiled_size", 0)
-        watched = numpy_state.raising_errstate()[0]
-        names = local_names(frame.f_code)
-        request = Request(
-            self.loop,
-            self.class_name,
-            names,
-            variables,
-            frame.f_globals,
-            cells,
-            watched,
-            limit,
-            self._find_source,
-        )
-        translation = translate(request, self.lessons, float("inf") if is_eager else self.unspent)
-        if not translation:
-            return None
-        last = translation.last_obstacle
-        is_enough = translation.statements > 0 if is_eager else translation.nodes >= costs.NODES_WORTH_AN_EXIT
-        is_hopeful = last and last.obstacle != LARGE and (is_enough or last.lesson)
-        if not translation.goes_round and last and not is_hopeful:
-            raise _remaining_passes(translation)
-        return CompiledLoop(translation)
+        request = Request(self.loop, self.class_name, visit, self._find_source, raising_errstate()[0])
+        translation = translate(request, self._lessons, math.inf if visit.is_eager else self.unspent)
+        if translation and not translation.goes_round and (last := translation.last_obstacle):
+            if last.obstacle == LARGE:
+                raise NotCompiled
+            is_enough = (
+                translation.statements if visit.is_eager else translation.nodes >= costs.NODES_WORTH_AN_EXIT
+            )
+            if not is_enough and not last.lesson:
+                raise NotCompiled(last.obstacle, last.line, last.function)
+        return translation and CompiledLoop(translation)
 
-    def _advance(
-        self, frame: FrameType, variables: dict[str, Any], cells: Any, is_eager: bool, seconds_left: float
-    ) -> float:
-        if not self.unlinked:
-            if not is_eager and self.unspent < self.least:
-                return self.least - self.unspent
-            started = time.perf_counter()
-            self.least *= 2
-            self.unlinked = self._translate(frame, variables, cells, is_eager)
-            self.unspent -= (seconds := time.perf_counter() - started)
-            if not self.unlinked:
-                self.least = max(self.least, 3 * seconds)
-                return self.least - self.unspent
-            self.unlinked.seconds = seconds
-        code = self.unlinked
-        cost = code.instructions * costs.SECONDS_PER_INSTRUCTION + costs.SECONDS_TO_LOAD_LLVM * (
-            "llvmlite.binding" not in sys.modules
-        )
-        if not is_eager and code.gain < costs.LEAST_GAIN:
-            self.unlinked = None
-            raise NotCompiled("most of its time is in calls that compiling would not shorten")
-        cost *= min(costs.MOST_PATIENCE, max(1, costs.SURE_GAIN / code.gain) ** 2)
-        if not is_eager and (self.unspent < cost or seconds_left < cost):
-            return cost - self.unspent if self.unspent < cost else self.unspent
+    def _link(self, code: CompiledLoop, function: str) -> None:
         try:
             machine.llvm()
         except (ImportError, OSError) as error:
             raise NotCompiled(f"llvmlite cannot be used here ({error})") from None
-        started, self.unlinked = time.perf_counter(), None
+        started, self._unlinked = time.perf_counter(), None
         code.link()
         code.seconds += time.perf_counter() - started
         self.codes[:] = [code, *self.codes][:MOST_VARIANTS]
-        self.unspent, self.least, self.is_learning = 0.0, code.seconds * 2 ** len(self.codes), False
-        listings.keep(self.loop, code)
-        return self.least
+        self.unspent, self._least, self.is_learning = 0.0, code.seconds * 2 ** len(self.codes), False
+        listing.keep(f"Loop at line {self.lines[0]}" + f" in {function}" * (function[0] != "<"), code.lines)
 
-    def advance(
-        self, frame: FrameType, variables: dict[str, Any], cells: Any, is_eager: bool, seconds_left: float
-    ) -> float:
+    def _advance(self, visit: hooks.Visit, seconds_left: float) -> float:
+        if not self._unlinked:
+            if not visit.is_eager and self.unspent < self._least:
+                return self._least - self.unspent
+            started = time.perf_counter()
+            self._least *= 2
+            self._unlinked = self._translate(visit)
+            self.unspent -= (seconds := time.perf_counter() - started)
+            if not self._unlinked:
+                self._least = max(self._least, 2 * seconds)
+                return self._least - self.unspent
+            self._unlinked.seconds = seconds
+        code = self._unlinked
+        if not visit.is_eager:
+            if code.gain < costs.LEAST_GAIN:
+                self._unlinked = None
+                raise NotCompiled("most of its time is in calls that compiling would not shorten")
+            cost = code.instructions * costs.SECONDS_PER_INSTRUCTION
+            cost += costs.SECONDS_TO_LOAD_LLVM * ("llvmlite.binding" not in sys.modules)
+            wanted = cost * min(costs.MOST_PATIENCE, max(1, costs.SURE_GAIN / code.gain) ** 2)
+            if self.unspent < wanted:
+                return wanted - self.unspent
+            if seconds_left * (1 - 1 / code.gain) < cost:
+                return self.unspent
+        self._link(code, visit.frame.f_code.co_name)
+        return self._least
+
+    def advance(self, visit: hooks.Visit, seconds_left: float) -> float:
         """Compile as far as the loop's time has paid for. Gives the seconds after which to ask again."""
         try:
-            return self._advance(frame, variables, cells, is_eager, seconds_left)
+            return self._advance(visit, seconds_left)
         except Unsupported as obstacle:
             raise NotCompiled(obstacle.args[0], self.loop.lineno) from None
         except (TooLarge, RecursionError):
             raise NotCompiled("it is too large to compile quickly") from None
-        except (NotCompiled, TimeoutError):
-            raise
         except Exception as error:
-            self.failed(error)
+            if isinstance(error, NotCompiled) or _is_from_a_signal(error):
+                raise
+            _log.info("compiling the loop at line %s failed", self.lines[0], exc_info=error)
             raise NotCompiled(f"the compiler failed with {type(error).__name__}") from None
 
-    def failed(self, error: Exception) -> None:
-        _log.info("compiling the loop at line %s failed", self.loop.lineno, exc_info=error)
-
-    def learn(self, code: CompiledLoop, number: int, culprit: Any, met_large: bool, seconds: float) -> bool:
+    def learn(self, stop: hooks.Stop, seconds: float) -> bool:
         """From an exit that has cost so many seconds. Gives whether the code is to be replaced."""
-        way_out = code.exits[number]
-        way_out.hits += 1
-        lesson = way_out.lesson
-        if not lesson or met_large or (culprit is not UNBOUND and code.mend(code.layouts, culprit)):
+        code, culprit = stop.code, stop.culprit
+        lesson = code.exits[stop.exit].lesson
+        if not lesson or (culprit is not UNBOUND and code.mend(code.layouts, culprit)):
             return False
-        if not self.lessons.is_new(lesson, culprit) or code not in self.codes:
+        if not self._lessons.is_new(lesson, culprit) or code not in self.codes:
             return False
-        self.is_learning = True
-        self.unspent += seconds
+        self.is_learning, self.unspent = True, min(self.unspent + seconds, code.seconds)
         if self.unspent < code.seconds / 2:
             return False
-        self.lessons.learn(lesson, culprit)
+        self._lessons.learn(lesson, culprit)
         self.codes.remove(code)
-        self.unspent, self.unlinked = min(self.unspent, code.seconds), None
-        self.least = 0.0
+        self._unlinked, self._least = None, 0.0
         return True
 
+    def forget_examples(self) -> None:
+        """A lesson keeps an object of the user's for the next compilation, which may never come."""
+        self._lessons.forget_examples()
+
     def resumption(
-        self,
-        code: CompiledLoop,
-        number: int,
-        values: list[Any],
-        error: Any,
-        frame: FrameType,
-        variables: dict[str, Any],
-        cells: Any,
-        file: str,
-        make_hook: MakeHook,
+        self, visit: hooks.Visit, stop: hooks.Stop, make_hook: MakeHook
     ) -> hooks.Resumption | None:
-        if not (snapshot := code.exits[number].snapshot):
-            return None
-        caller = resumes.Caller(
-            self.loop, frame, variables, cells, file, self.key[-1], scopes.has_device(), make_hook
+        snapshot = stop.code.exits[stop.exit].snapshot
+        return (
+            resumes.resumption(snapshot, visit, stop, self.loop, self.shift, make_hook) if snapshot else None
         )
-        return resumes.resumption(snapshot, code.saved[number], values, error, caller, code.resumes)
-
-    def verify(self, *args: Any) -> None:
-        pass
 
 
-def compilations_of(
-    source: LoopSource, code: CodeType, cells: Any, shift: int, known: Compilations | None
-) -> Compilations:
-    if known:
-        return known
-    loop = source.node
+def compilations_of(source: LoopSource, visit: hooks.Visit, shift: int) -> Compilations:
+    loop, code = source.node, visit.frame.f_code
     text = pickle.dumps((loop.target if isinstance(loop, ast.For) else loop.test, loop.body))
-    key = (
-        text,
-        source.class_name,
-        code.co_name,
-        local_names(code),
-        cells and cells.__code__.co_freevars,
-        shift,
-    )
-    compilations = _by_source[key] = _by_source.pop(key, None) or Compilations(source, key)
+    cells = visit.cells and visit.cells.__code__.co_freevars
+    key = text, source.class_name, code.co_name, local_names(code), cells, shift
+    found = _by_source[key] = _by_source.pop(key, None) or Compilations(source, shift)
     if len(_by_source) > MOST_LOOPS:
-        _by_source.popitem(last=False)[1].codes.clear()
-    return compilations
+        _by_source.pop(next(iter(_by_source))).codes.clear()
+    return found

@@ -9,18 +9,18 @@ import ast
 import itertools
 from collections import deque
 from collections.abc import Sequence
-from types import CellType, CodeType, FrameType, FunctionType
-from typing import Any, NamedTuple
+from types import CellType, CodeType, FunctionType
+from typing import Any
 
 from nbdispatch.compiler import comprehensions
 from nbdispatch.compiler.snapshots import InBlock, InLoop, Level, Saved, Snapshot
-from nbdispatch.program.ir import Place
 from nbdispatch.rewrite.barriers import Guarded
 from nbdispatch.rewrite.expressions import changed, ours, placed, position_of
 from nbdispatch.rewrite.functions import compile_like, replaced
 from nbdispatch.rewrite.links import Constants, HookSpec, LoopSource, MakeHook, Position
 from nbdispatch.rewrite.namespaces import Namespace
 from nbdispatch.rewrite.statements import Statements, stored, unbinding, without_declarations
+from nbdispatch.runtime import scopes
 from nbdispatch.runtime.frames import assigned_names, filtered, local_names
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.unbound import UNBOUND
@@ -187,66 +187,6 @@ def bound(code: CodeType, names: dict[str, Any], cells: dict[str, CellType]) -> 
     return FunctionType(code, names, closure=tuple(cells[name] for name in code.co_freevars) or None)
 
 
-def resumption(
-    snapshot: Snapshot,
-    words: Sequence[int],
-    values: list[Any],
-    error: BaseException | None,
-    root: "Caller",
-    made: dict[Any, Any],
-) -> hooks.Resumption:
-    """`made` keeps the code for later exits."""
-    live, names, cells, file, shift = (
-        root.frame.f_code,
-        root.frame.f_globals,
-        cells_of(root.cells),
-        root.file,
-        root.shift,
-    )
-    saved = values.copy()
-    values.append(error)
-    for depth, level in enumerate(snapshot):
-        activation = level.activation
-        if activation.function:
-            function = saved[words.index(activation.function)]
-            live, names, cells, file, shift = (
-                function.__code__,
-                function.__globals__,
-                cells_of(function),
-                function.__code__.co_filename,
-                0,
-            )
-        key = id(snapshot), depth, error is None, root.guarded
-        if key not in made:
-            like = (
-                live.replace(co_name=activation.name, co_qualname=activation.name)
-                if depth and not activation.function
-                else live
-            )
-            variables = [*activation.locals] if depth else sorted(local_names(live) - cells.keys())
-            where = root.loop if not depth else _first(level)
-            maker = _Resume(like, file, shift, root.guarded, root.make_hook, where)
-            maker.words = words
-            code = maker.code(
-                snapshot,
-                depth,
-                error is not None,
-                variables,
-                [name for name in cells if name not in variables],
-            )
-            made[key] = code, variables, [words.index(word) for word in activation.locals.values()]
-        code, variables, places = made[key]
-        if code.co_filename != live.co_filename:  # the cell has run again
-            made[key] = (code := replaced(code, co_filename=live.co_filename)), variables, places
-        held = (
-            [saved[place] for place in places]
-            if depth
-            else [root.locals.get(name, UNBOUND) for name in variables]
-        )
-        values += [bound(code, names, cells), held]
-    return hooks.Resumption(function=values[len(words) + 1], values=values, status=hooks.FACTS["RETURNED"])
-
-
 def _first(level: Level) -> ast.AST:
     return (
         next((step.statements[0] for step in level.path if isinstance(step, InBlock)), None)
@@ -254,39 +194,65 @@ def _first(level: Level) -> ast.AST:
     )
 
 
-class Caller(NamedTuple):
-    """The frame that the loop stands in."""
+def _named(live: CodeType, name: str) -> CodeType:
+    return live.replace(co_name=name, co_qualname=name)
 
-    loop: ast.AST
-    frame: FrameType
-    locals: dict[str, Any]
-    cells: FunctionType | None
-    file: str
-    shift: int
-    """From a line of the code to that of the cell."""
-    guarded: bool
-    make_hook: MakeHook
+
+def resumption(
+    snapshot: Snapshot, visit: hooks.Visit, stop: hooks.Stop, loop: ast.AST, shift: int, make_hook: MakeHook
+) -> hooks.Resumption:
+    """`shift` leads from a line of the loop's code to that of the cell."""
+    words, values, made, guarded = (
+        stop.code.saved[stop.exit],
+        stop.values,
+        stop.code.resumes,
+        scopes.has_device(),
+    )
+    live, names, cells, file = (
+        visit.frame.f_code,
+        visit.frame.f_globals,
+        cells_of(visit.cells),
+        visit.place.file,
+    )
+    values.append(stop.error)
+    for depth, (activation, *_) in enumerate(snapshot):
+        if activation.function:
+            function = values[words.index(activation.function)]
+            live, names, cells = function.__code__, function.__globals__, cells_of(function)
+            file, shift = live.co_filename, 0
+        if (key := (id(snapshot), depth, stop.error is None, guarded)) not in made:
+            like = _named(live, activation.name) if depth and not activation.function else live
+            variables = [*activation.locals] if depth else sorted(local_names(live) - cells.keys())
+            maker = _Resume(like, file, shift, guarded, make_hook, _first(snapshot[depth]) if depth else loop)
+            maker.words = words
+            code = maker.code(
+                snapshot, depth, stop.error is not None, variables, sorted(cells.keys() - variables)
+            )
+            made[key] = code, variables, [words.index(word) for word in activation.locals.values()]
+        code, variables, places = made[key]
+        if code.co_filename != live.co_filename:  # the cell has run again
+            made[key] = (code := replaced(code, co_filename=live.co_filename)), variables, places
+        held = (
+            [values[place] for place in places]
+            if depth
+            else [visit.locals.get(name, UNBOUND) for name in variables]
+        )
+        values += [bound(code, names, cells), held]
+    return hooks.Resumption(function=values[len(words) + 1], values=values, status=hooks.FACTS["RETURNED"])
 
 
 def of_comprehension(
     source: LoopSource,
-    live: CodeType,
-    place: Place,
+    visit: hooks.Visit,
     among: set[str],
     cells: Sequence[str],
     guarded: bool,
     make_hook: MakeHook,
 ) -> tuple[CodeType, list[str]]:
     """A function that does its rest, and the variables that this takes between the helpers and the result."""
-    node, name = source.node, comprehensions.name_of(source.node)
-    maker = Maker(
-        live.replace(co_name=name, co_qualname=name),
-        place.file,
-        place.line - node.lineno,
-        guarded,
-        make_hook,
-        node,
-    )
+    node, (file, line) = source.node, visit.place
+    live = _named(visit.frame.f_code, comprehensions.name_of(node))
+    maker = Maker(live, file, line - node.lineno, guarded, make_hook, node)
     mangled = Statements(maker.link, source.class_name).mangled
     names = comprehensions.free_names(node, among, mangled)
     own = {*map(mangled, comprehensions.targets(node))}
@@ -294,9 +260,7 @@ def of_comprehension(
     body = list(comprehensions.body_of(node, source.consumer, is_batched=bool(source.consumer)))
     scope, variables = Namespace.of_source(body, cells), {*own, *names, "@item", comprehensions.RESULT}
     scope = scope._replace(locals=scope.locals & variables, cells=scope.cells & {*variables, *cells})
-    parameters = [comprehensions.ITEMS, *comprehensions.HELPERS, *names, comprehensions.RESULT]
     body = maker.rewritten(body, source.class_name, scope)
-    rewriter = Guarded(maker.link)
-    return maker.function(
-        rewriter.then_barrier(body, node) if guarded else body, source.class_name, cells, parameters
-    ), names
+    body = Guarded(maker.link).then_barrier(body, node) if guarded else body
+    parameters = [comprehensions.ITEMS, *comprehensions.HELPERS, *names, comprehensions.RESULT]
+    return maker.function(body, source.class_name, cells, parameters), names

@@ -1,11 +1,11 @@
 """A loop or a comprehension in the source, as a place from which code may be compiled. `roots.c` asks it."""
 
 import ast
-import operator
+import math
 import sys
 from collections.abc import Callable
 from functools import partial
-from types import CodeType, FrameType
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
@@ -21,17 +21,21 @@ from nbdispatch.runtime.stats.counters import new_counter, note_counter
 
 if TYPE_CHECKING:
     from nbdispatch.rewrite.compilations import Compilations
+    from nbdispatch.runtime.verify.loops import LoopCheck
 
-_COMPILER = "nbdispatch.rewrite.compilations"
-_resting: WeakSet["_Timed"] = WeakSet()
-"""Those that have given up until the next cell."""
+_changed: WeakSet["_Timed"] = WeakSet()
+"""Those with a verdict or with data that must not outlast the cell."""
 
 
 def rearm() -> None:
-    """The next cell may bring other data."""
-    for root in list(_resting):
+    """When a cell ends. The next may bring other data."""
+    for root in list(_changed):
         root.start()
-    _resting.clear()
+    _changed.clear()
+
+
+def _is_loaded() -> bool:
+    return "nbdispatch.rewrite.compilations" in sys.modules
 
 
 class _Probed(Exception):
@@ -44,36 +48,24 @@ class _Timed(hooks.Root):
         self.start()
 
     def start(self) -> None:
-        self.is_off = self.is_settled = False
-        self.seconds = self.whole_seconds = self.resumed_seconds = self.charged = self.compiled_seconds = (
-            self.told
-        ) = 0.0
-        self.turns = self.compiled_turns = self.entries = self.attempts = 0
-        self.due, self.review_at, self.note = (
-            costs.SECONDS_BEFORE_LOOKING_UP,
-            1,
-            None,
-        )
+        self.is_off = self.is_settled = self.has_compiled_inside = False
+        self.seconds = self.whole_seconds = self.compiled_seconds = self.resumed_seconds = 0.0
+        self.turns = self.compiled_turns = self.entries = 0
+        self.due, self.review_at, self.note = costs.SECONDS_BEFORE_LOOKING_UP, 1, None
 
-    def rest(self, note: hooks.Counter | None = None) -> None:
+    def give_up(self, note: hooks.Counter | None = None) -> None:
         self.is_off, self.note = True, note
-        _resting.add(self)
+        _changed.add(self)
         if note:
             note.count(0, 0.0)
 
-    def seconds_left(self, variables: dict[str, Any]) -> float:
+    def seconds_left(self, visit: hooks.Visit) -> float:
         """Of this execution, in the interpreter, as far as its items tell."""
-        items = variables[ITEMS]
+        items = visit.locals[ITEMS]
         if not self.turns or items is None or hasattr(type(items), "__next__"):
-            return float("inf")
-        return float(
-            (
-                operator.length_hint(items[: sys.maxsize] if type(items) is range else items)
-                - variables[POSITION]
-            )
-            * self.seconds
-            / self.turns
-        )
+            return math.inf
+        count: int = len(items[: sys.maxsize] if type(items) is range else items) - visit.locals[POSITION]
+        return count * self.seconds / self.turns
 
 
 class LoopRoot(_Timed):
@@ -81,201 +73,179 @@ class LoopRoot(_Timed):
     is_probed = False
     """Whether it is to be compiled now, but not entered."""
 
-    def _shift(self, place: Place) -> int:
-        node = self.source.node
-        return int(place.line - (node.iter if isinstance(node, ast.For) else node.test).lineno)
+    def start(self) -> None:
+        super().start()
+        self._credited = self._charged = 0.0
+        """Of `seconds` and of `resumed_seconds`, what the compilations have been told."""
+        self._attempts = 0
+        self._obstacle: tuple[Any, ...] = ()
+        self._check: LoopCheck | None = None
+        if self.compilations:
+            self.compilations.forget_examples()
 
-    def prepare(
-        self,
-        place: Place,
-        frame: FrameType,
-        variables: dict[str, Any],
-        cells: Any,
-        is_eager: bool,
-        is_nested: bool,
-        _: None,
-    ) -> None:
+    def prepare(self, visit: hooks.Visit) -> None:
         """No code fits, and the loop has spent the time that was due."""
-        self.place, self.shift = place, self._shift(place)
-        if not is_eager and _COMPILER not in sys.modules and self.seconds < costs.SECONDS_BEFORE_IMPORTING:
-            self.due = costs.SECONDS_BEFORE_IMPORTING
+        is_repeated = visit.is_nested or self.turns > visit.locals[POSITION]
+        seconds_left = math.inf if is_repeated else self.seconds_left(visit)
+        if visit.is_eager or _is_loaded():
+            self._compile(visit, seconds_left)
+        elif self.seconds < costs.SECONDS_BEFORE_IMPORTING or seconds_left < 3 * costs.SECONDS_TO_LOAD_LLVM:
+            self.due = max(costs.SECONDS_BEFORE_IMPORTING, 2 * self.seconds)
         else:
-            is_repeated = is_nested or self.turns > variables[POSITION]
-            self._compile(
-                frame,
-                variables,
-                cells,
-                is_eager,
-                float("inf") if is_repeated else self.seconds_left(variables),
-            )
+            self._compile(visit, seconds_left)
         if self.is_probed:
             raise _Probed
 
-    def _compile(
-        self, frame: FrameType, variables: dict[str, Any], cells: Any, is_eager: bool, seconds_left: float
-    ) -> None:
-        if not is_eager and _COMPILER not in sys.modules and seconds_left < costs.SECONDS_TO_LOAD_LLVM:
-            self.due = 2 * self.seconds
-            return
-        from nbdispatch.rewrite.compilations import NotCompiled, compilations_of
+    def _look_up(self, visit: hooks.Visit) -> "Compilations":
+        from nbdispatch.rewrite.compilations import compilations_of
 
-        compilations = compilations_of(self.source, frame.f_code, cells, self.shift, self.compilations)
-        if compilations is not self.compilations:
-            self.compilations, self.codes = compilations, compilations.codes
-            first, last = (line + self.shift for line in compilations.lines)
-            reason = reasons.HOT_LOOP(f"lines {first} to {last}" if last > first else f"line {first}")
-            self.counter = new_counter(Place(self.place.file, first), "loop", "compiled", reason)
-            if self.codes or (
-                self.due < costs.SECONDS_BEFORE_TRANSLATING and not (is_eager or self.is_probed)
-            ):
-                self.due = costs.SECONDS_BEFORE_TRANSLATING
-                return
-        compilations.unspent += self.seconds - self.told
-        self.told, self.attempts = self.seconds, self.attempts + 1
-        if is_eager and self.attempts >= costs.MOST_EAGER_COMPILATIONS:
-            self.is_settled = True
-            _resting.add(self)
+        node = self.source.node
+        shift = visit.place.line - (node.iter if isinstance(node, ast.For) else node.test).lineno
+        found = self.compilations = compilations_of(self.source, visit, shift)
+        first, last = found.lines
+        reason = reasons.HOT_LOOP(f"lines {first} to {last}" if last > first else f"line {first}")
+        self.codes, self.counter = (
+            found.codes,
+            new_counter(Place(visit.place.file, first), "loop", "compiled", reason),
+        )
+        return found
+
+    def _compile(self, visit: hooks.Visit, seconds_left: float) -> None:
+        from nbdispatch.rewrite.compilations import NotCompiled
+
+        is_first, compilations = not self.compilations, self.compilations or self._look_up(visit)
+        is_early = self.due < costs.SECONDS_BEFORE_TRANSLATING and not (visit.is_eager or self.is_probed)
+        if is_first and (self.codes or is_early):
+            self.due = costs.SECONDS_BEFORE_TRANSLATING
+            return
+        compilations.unspent += self.seconds - self._credited
+        self._credited, self._attempts = self.seconds, self._attempts + 1
+        if visit.is_eager:
+            self.is_settled = self._attempts >= costs.MOST_EAGER_COMPILATIONS
+            _changed.add(self)
         try:
-            self.due = self.seconds + compilations.advance(frame, variables, cells, is_eager, seconds_left)
+            self.due = self.seconds + compilations.advance(visit, seconds_left)
         except NotCompiled as why:
-            if self.codes and not is_eager:  # for other types
+            if self.codes and not visit.is_eager:  # they serve other types
                 self.due = 2 * self.seconds
             else:
-                self.rest(self._note(reasons.NOT_COMPILED, *why.args))
+                self.give_up(self._note(reasons.NOT_COMPILED, *why.args))
 
     def _note(
         self, reason: Reason, obstacle: str = "", line: int = 0, function: str = ""
     ) -> hooks.Counter | None:
-        subject = f"line {line} (in {function})" if function else f"line {line + self.shift}"
+        assert self.compilations
+        subject = f"line {line} (in {function})" if function else f"line {line + self.compilations.shift}"
         text = f"{subject} has {obstacle}" if line else obstacle
         return note_counter(self.counter.key.place, reason(text)) if obstacle else None
 
-    def resume(
-        self,
-        place: Place,
-        frame: FrameType,
-        variables: dict[str, Any],
-        cells: Any,
-        is_eager: bool,
-        _: bool,
-        stop: Any,
-    ) -> Any:
+    def resume(self, visit: hooks.Visit, stop: hooks.Stop) -> hooks.Resumption | None:
         """What finishes the turn that compiled code has left, or None at the top of a turn."""
         assert self.compilations
-        code, number, values, error, culprit, met_large = stop
-        if error is None and met_large is not None:  # and not for a change that other code made
-            if (
-                met_large
-                and self.entries >= costs.ENTRIES_WITH_LARGE_ARRAYS
-                and 2 * self.entries >= self.compiled_turns
-            ):
-                self.rest()
-            seconds, self.charged = (
-                costs.SECONDS_PER_EXIT + self.resumed_seconds - self.charged,
-                self.resumed_seconds,
-            )
-            if self.compilations.learn(
-                code, number, culprit, met_large, float("inf") if is_eager else seconds
-            ):
-                self.due = 0.0
-            elif (way_out := code.exits[number]).hits % costs.ENTRIES_BEFORE_REVIEW == 0 and not met_large:
-                self.obstacle = way_out.obstacle, way_out.line, way_out.function
-                if (
-                    not self.compilations.is_learning
-                    and 4 * self.entries > self.compiled_turns
-                    and (note := self._note(reasons.KEEPS_LEAVING, *self.obstacle))
-                ):
-                    note.count(0, 0.0)
-        return self.compilations.resumption(
-            code, number, values, error, frame, variables, cells, place.file, self.make_hook
-        )
+        if stop.met_large:
+            if self.entries >= costs.ENTRIES_WITH_LARGE_ARRAYS and 2 * self.entries >= self.compiled_turns:
+                self.give_up()
+        elif stop.error is None and not stop.is_stale:
+            self._learn(self.compilations, stop, visit.is_eager)
+        return self.compilations.resumption(visit, stop, self.make_hook)
 
-    obstacle: tuple[Any, ...] = ()
+    def _learn(self, compilations: "Compilations", stop: hooks.Stop, is_eager: bool) -> None:
+        seconds, self._charged = (
+            costs.SECONDS_PER_EXIT + self.resumed_seconds - self._charged,
+            self.resumed_seconds,
+        )
+        way_out = stop.code.exits[stop.exit]
+        way_out.hits += 1
+        if compilations.learn(stop, math.inf if is_eager else seconds):
+            self.due = 0.0
+            _changed.add(self)
+        elif way_out.hits % costs.ENTRIES_BEFORE_REVIEW == 0 and not compilations.is_learning:
+            self._obstacle = way_out.obstacle, way_out.line, way_out.function
+            if 4 * self.entries > self.compiled_turns and (
+                note := self._note(reasons.KEEPS_LEAVING, *self._obstacle)
+            ):
+                note.count(0, 0.0)
 
     def review(self) -> None:
         """Give up where compiled turns are no faster. Turns may differ in length, so that needs a likely cause."""
         self.review_at *= 2
-        if not self.turns or not self.compilations or self.compilations.is_learning:
+        if not self.turns or not self.compilations or self.compilations.is_learning or self._check:
             return
         is_frequent = self.entries >= costs.ENTRIES_BEFORE_REVIEW and 16 * self.entries > self.compiled_turns
-        is_doubtful = self.compiled_seconds >= costs.SECONDS_BEFORE_LEAVING and all(
-            code.gain < costs.SURE_GAIN for code in self.codes
+        is_doubtful = all(code.gain < costs.SURE_GAIN for code in self.codes)
+        is_measured = self.compiled_seconds >= 2 * costs.SECONDS_BEFORE_LEAVING
+        share = (
+            costs.WORTH_STAYING_COMPILED if is_frequent else 1 if is_doubtful and is_measured else math.inf
         )
-        share = costs.WORTH_STAYING_COMPILED if is_frequent else 1 if is_doubtful else float("inf")
         if self.compiled_seconds * self.turns > share * self.whole_seconds * max(1, self.compiled_turns):
-            self.rest(self._note(reasons.NOT_COMPILED, *(self.obstacle or ["it was no faster so"])))
+            self.give_up(
+                self._note(reasons.NOT_COMPILED, *(self._obstacle or ["compiled turns were no faster"]))
+            )
 
-    def verify(
-        self,
-        place: Place,
-        frame: FrameType,
-        variables: dict[str, Any],
-        cells: Any,
-        _: bool,
-        __: bool,
-        code: Any,
-    ) -> None:
-        assert self.compilations
-        self.compilations.verify(code, self.counter.key.place, frame, variables, cells)
+    def verify(self, visit: hooks.Visit, code_and_inputs: tuple[hooks.MachineCode, list[Any]]) -> bool:
+        """Whether the interpreter is to take this turn."""
+        from nbdispatch.runtime.verify.loops import LoopCheck
+
+        self._check = self._check or LoopCheck(self.counter.key.place)
+        _changed.add(self)
+        return self._check.at_turn(visit, *code_and_inputs)
 
 
 class ComprehensionRoot(_Timed):
     """It hands the rest of its items to a function with a loop, once that loop is compiled."""
 
-    code: CodeType | None = None
-    loop: LoopRoot
+    _code: CodeType | None = None
+    _guarded = False
+    _loop: LoopRoot
 
     def _make_hook(self, spec: HookSpec, file: str) -> hooks.Hook:
         hook = self.make_hook(spec, file)
         if spec.source and getattr(getattr(spec.source.node, "iter", None), "id", "") == comprehensions.ITEMS:
-            self.loop = hook.root
+            self._loop = hook.root
         return hook
 
-    def remainder(
-        self,
-        place: Place,
-        frame: FrameType,
-        variables: dict[str, Any],
-        cells: Any,
-        is_eager: bool,
-        _: bool,
-        items: hooks.Cursor,
-    ) -> Callable[[Any], Any] | None:
-        least = (
-            costs.SECONDS_BEFORE_TRANSLATING if _COMPILER in sys.modules else costs.SECONDS_BEFORE_IMPORTING
-        )
-        is_ready = self.code and self.loop.codes and not self.loop.is_off
-        if not is_eager and (
-            self.seconds_left(variables) < costs.WORTH_HANDING_OVER or (self.seconds < least and not is_ready)
-        ):
-            self.due = max(least, 1.5 * self.seconds)
-            return None
-        from nbdispatch.rewrite.resumes import bound, cells_of, of_comprehension
+    def _is_ready(self) -> bool:
+        return bool(self._code and self._loop.codes and not self._loop.is_off)
 
-        node, live, guarded = self.source.node, frame.f_code, scopes.has_device()
-        if not comprehensions.is_plain(node):
-            self.rest()
+    def remainder(self, visit: hooks.Visit, items: hooks.Cursor) -> Callable[[Any], Any] | None:
+        least = costs.SECONDS_BEFORE_TRANSLATING if _is_loaded() else costs.SECONDS_BEFORE_IMPORTING
+        is_early = self.seconds < least and not self._is_ready()
+        if not visit.is_eager and (is_early or self.seconds_left(visit) < costs.WORTH_HANDING_OVER):
+            self.due = least if is_early else 1.5 * self.seconds
             return None
-        in_cells = {name: cell for name, cell in cells_of(cells).items() if name not in self.source.enclosing}
-        if not self.code or self.guarded != guarded:
-            among = {*local_names(live), *live.co_freevars, *self.source.enclosing} - in_cells.keys()
-            self.code, self.names = of_comprehension(
-                self.source, live, place, among, [*in_cells], guarded, self._make_hook
+        if not comprehensions.is_plain(self.source.node):
+            self.give_up()
+            return None
+        function = self._function(visit, items)
+        if function and not self._is_ready():
+            self._probe(function)
+        return function if self._is_ready() else None
+
+    def _function(self, visit: hooks.Visit, items: hooks.Cursor) -> Callable[[Any], Any] | None:
+        from nbdispatch.rewrite import resumes
+
+        live, enclosing, guarded = visit.frame.f_code, self.source.enclosing, scopes.has_device()
+        cells = {name: cell for name, cell in resumes.cells_of(visit.cells).items() if name not in enclosing}
+        if not self._code or self._guarded != guarded:
+            among = {*local_names(live), *live.co_freevars, *enclosing} - cells.keys()
+            self._guarded = guarded
+            self._code, self._names = resumes.of_comprehension(
+                self.source, visit, among, [*cells], guarded, self._make_hook
             )
-            self.guarded = guarded
-        if any(name not in variables for name in self.names):
+        if any(name not in visit.locals for name in self._names):
             return None
-        given = [items, *comprehensions.HELPERS.values(), *(variables[name] for name in self.names)]
-        function = partial(
-            bound(self.code.replace(co_filename=live.co_filename), frame.f_globals, in_cells), *given
+        function = resumes.bound(
+            self._code.replace(co_filename=live.co_filename), visit.frame.f_globals, cells
         )
-        if not is_ready:
-            self._probe(function, is_eager)
-        return function if self.loop.codes and not self.loop.is_off else None
+        return partial(
+            function, items, *comprehensions.HELPERS.values(), *(visit.locals[name] for name in self._names)
+        )
 
-    def _probe(self, function: Callable[[Any], Any], is_eager: bool) -> None:
-        loop = self.loop
-        loop.seconds, loop.turns, loop.due, loop.is_probed = self.seconds, self.turns, 0.0, True
+    def _probe(self, function: Callable[[Any], Any]) -> None:
+        """Its loop comes as far as the top of its first turn."""
+        loop = self._loop
+        loop.seconds, loop.whole_seconds, loop.turns = self.seconds, self.whole_seconds, self.turns
+        loop.due, loop.is_probed = 0.0, True
         try:
             if not loop.is_off:
                 function(comprehensions.empty(self.source.node, self.source.consumer))
@@ -284,7 +254,7 @@ class ComprehensionRoot(_Timed):
         finally:
             loop.is_probed = False
         if loop.is_off:
-            self.rest(loop.note)
+            self.give_up(loop.note)
 
 
 def root_for(source: LoopSource, make_hook: MakeHook) -> hooks.Root:

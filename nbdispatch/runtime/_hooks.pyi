@@ -1,6 +1,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
@@ -232,8 +232,29 @@ class Root:
     entries: int
     due: float  # the `seconds` after which `prepare` is called
     review_at: int  # the entries after which `review` is
+    has_compiled_inside: bool
     is_off: bool
     is_settled: bool  # `prepare` is not called even at a minimum size of 0
+
+class Visit:
+    """A root's loop at the top of a turn, or where compiled code has left it."""
+
+    place: Place
+    frame: FrameType
+    locals: dict[str, Any]  # a copy, with the loop's items and position
+    cells: Any  # a function whose closure has the variables that live in cells, or None
+    limit: int  # an op on this many elements is left to a backend
+    is_eager: bool  # the minimum size is 0
+    is_nested: bool  # in a loop that may yet be compiled
+
+class Stop:
+    code: Any
+    exit: int
+    values: list[Any]  # of the words that the code has saved for that exit
+    error: BaseException | None  # from a signal, or from a call that cannot be repeated
+    culprit: Any  # the object that failed a check of its type
+    met_large: bool
+    is_stale: bool  # it has left for time, or for what other code has changed
 
 @dataclass(kw_only=True)
 class Resumption:
@@ -252,4 +273,7 @@ class Cursor:
 FACTS: dict[str, int]
 
 def ufunc_loop(ufunc: np.ufunc, index: int, /) -> tuple[int, int] | None: ...
+def run_one_turn(
+    code: MachineCode, locals: dict[str, Any], globals: dict[str, Any], cells: Any, /
+) -> bool | None: ...
 def current_resumption() -> Resumption: ...

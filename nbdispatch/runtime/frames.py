@@ -3,6 +3,7 @@
 import ast
 import dis
 import inspect
+import itertools
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,8 @@ from contextlib import contextmanager
 from functools import lru_cache
 from types import CodeType
 from typing import Any
+
+import numpy as np
 
 from nbdispatch.ops.tables import words
 
@@ -21,6 +24,14 @@ _SEE_THE_FRAME = words(
     "locals vars dir eval exec breakpoint super _getframe currentframe getrefcount resize stack"
 )
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_SEQUENCES = (list, tuple, str, range, np.ndarray)
+_HOLD_THEIR_ITEMS = {
+    *(
+        type(iter(each))
+        for each in ([], (), "", "é", range(0), {}, {}.values(), {}.items(), set(), reversed([]))
+    ),
+    *(itertools.combinations, itertools.permutations, itertools.product),
+}
 _OURS = re.compile(r"nbdispatch\.|numpy|<")
 
 
@@ -98,3 +109,13 @@ def why_no_root(loop: ast.For | ast.While) -> tuple[str, int] | None:
             case ast.keyword("stacklevel") | ast.alias("*"):
                 return "code that depends on its frame", node.lineno
     return None
+
+
+def is_quiet(iterator: Any) -> bool | None:
+    """True for an iterator that can run no code of the user's."""
+    kind = type(iterator)
+    if kind in (enumerate, zip):
+        return all(map(is_quiet, iterator.__reduce__()[1][: 1 if kind is enumerate else None])) or None
+    if kind in (reversed, type(iter(np.ones(1)))):
+        return type(iterator.__reduce__()[1][0]) in _SEQUENCES or None
+    return kind in _HOLD_THEIR_ITEMS or None

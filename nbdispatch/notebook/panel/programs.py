@@ -1,4 +1,4 @@
-"""The Programs tab: what recorded cells did, as kernels, as a picture and as source."""
+"""The Programs tab: what recorded cells did, as kernels, as a picture and as source; and compiled loops."""
 
 import os
 from html import escape
@@ -7,6 +7,7 @@ from typing import Any
 import ipywidgets
 
 from nbdispatch.api.programs import Program
+from nbdispatch.compiler import listing
 from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.panel.parts import (
     Control,
@@ -81,6 +82,7 @@ class ProgramsPage(Page):
         self._programs, self._view = dropdown("Program"), choice(_VIEWS)
         self._kernel, self._library = dropdown("Kernel"), dropdown("For", options=("numpy", "cupy"))
         self._heading, self._body, self._saved = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
+        self._loops, self._typed = dropdown("Compiled"), ipywidgets.HTML()
         self._path = text_box("File name", "12em", "program.json")
         self._explorer = ipywidgets.VBox(
             [
@@ -90,18 +92,26 @@ class ProgramsPage(Page):
             ]
         )
         self.widget = ipywidgets.VBox(
-            [row(self._records.widget, self._programs), self._heading, self._explorer]
+            [
+                row(self._records.widget, self._programs),
+                self._heading,
+                self._explorer,
+                self._loops,
+                self._typed,
+            ]
         )
+        self._listed_loops: dict[str, list[listing.Line]] = {}
         self._listed: dict[str, Program] = {}
         self._program: Program | None = None
         self._blocks: list[Block] = []
-        super().__init__(self._programs, self._view, self._kernel, self._library)
+        super().__init__(self._programs, self._view, self._kernel, self._library, self._loops)
 
     def state(self) -> Any:
-        return activity.programs, activity.records
+        return activity.programs, activity.records, listing.latest
 
     def draw(self, state: Any) -> None:
         self._records.refresh()
+        self._draw_loops(state[2])
         if state[0] is not self._listed:
             self._listed = state[0]
             self._programs.options = list(reversed(self._listed))
@@ -117,6 +127,15 @@ class ProgramsPage(Page):
         show(self._kernel, view == "kernel" and self._kernel.options)
         show(self._library, view == "Python")
         self._body.value = self._render(program, view)
+
+    def _draw_loops(self, loops: dict[str, list[listing.Line]]) -> None:
+        if loops is not self._listed_loops:
+            self._listed_loops = loops
+            self._loops.options = list(reversed(loops))
+            self._loops.index = 0 if loops else None
+        lines = loops.get(self._loops.value)
+        show(self._loops, lines is not None)
+        self._typed.value = code(kernels.loop_text(lines)) if lines else ""
 
     def _open(self, program: Program) -> None:
         self._program, self._blocks = program, blocks_of(program._listing)

@@ -113,6 +113,12 @@ class SettingsBar:
                 lambda: scopes.current().fuse,
                 lambda is_on: scopes.change_current({"fuse": is_on}),
             ),
+            Control(
+                "compiling",
+                switch("Compile loops", "Turn hot Python loops into machine code"),
+                lambda: scopes.current().compile,
+                lambda is_on: scopes.change_current({"compile": is_on}),
+            ),
         ]
         widgets = (control.widget for control in (*self._controls, self._size))
         self.widget = ipywidgets.VBox([row(*widgets), self._machine, self._status])

@@ -42,7 +42,7 @@
     X(double, SCALAR_SECONDS) X(double, SECONDS_BETWEEN_CLOCKS) X(int, SURELY_LARGE) \
     X(int, TIMES_MORE_WHEN_CHANGING) X(double, TOLERATED_OVERHEAD) X(double, VIEW_SECONDS) \
     X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) X(int, LIGHT_DECOMPOSITION_SIZE) \
-    X(double, SECONDS_BEFORE_LEAVING) X(double, WORTH_SHARING) X(double, SECONDS_BEFORE_LOOKING_UP) X(double, SECONDS_BEFORE_TRANSLATING) X(double, SECONDS_BETWEEN_PAUSES)
+    X(double, SECONDS_BEFORE_LEAVING) X(double, WORTH_SHARING) X(double, SECONDS_FOR_OUTER_LOOP) X(int, WORK_BETWEEN_PAUSES) X(double, SECONDS_BEFORE_LOOKING_UP) X(double, SECONDS_BEFORE_TRANSLATING) X(double, SECONDS_BETWEEN_PAUSES)
 #define NAMES(X) \
     X(__builtins__) X(mend) X(prepare) X(remainder) X(resume) X(review) X(verify) \
     X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \
@@ -200,7 +200,7 @@ typedef struct {
     PyObject *codes, *counter, *note;
     double seconds, whole_seconds, compiled_seconds, resumed_seconds, due;
     long long turns, compiled_turns, entries, review_at;
-    char is_off, is_settled;
+    char is_off, is_settled, has_compiled_inside;
 } Root;
 
 typedef struct {
@@ -275,7 +275,7 @@ enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, MATMUL }; /* the first of those */
 
 extern PyTypeObject BindingType, BoundType, CounterType, DeferredType, DispatcherType, EntryType, HookType,
     OpSpellingType, OutcomeType, PhasesType, PhaseType, PlanType, RewrittenFunctionType, ShareType, TurnsType,
-    TypedOpType, CursorType, FeedType, ResumptionType, RootType, RunType;
+    TypedOpType, CursorType, FeedType, ResumptionType, RootType, RunType, StopType, VisitType;
 
 static inline OperandKind kind_of(PyObject *object)
 {
@@ -455,6 +455,7 @@ int try_remainder(Phase *phase);
 PyObject *iterator_at(PyObject *sequence, long long index);
 PyObject *new_cursor(Phase *phase);
 PyObject *current_resumption(PyObject *module, PyObject *unused);
+PyObject *run_one_turn(PyObject *module, PyObject *args);
 int add_compiler_support(PyObject *module);
 HOOK(compiled_hook);
 HOOK(finish_hook);

@@ -83,7 +83,8 @@ typedef struct Frame {
     PyObject *dying;   /* a list of what has lost its last reference, until the next pause */
     npy_intp limit;    /* an op on this many elements is left to a backend */
     double pause_at, leave_at;
-    int threads, collects, is_stale, met_large;
+    int64_t budget; /* the work between two calls for a pause */
+    int threads, has_turned, collects, is_stale, met_large;
     Word words[];
 } Frame;
 

@@ -210,7 +210,7 @@ int pause_loop(Frame *frame)
 /* The same, but it leaves now and then, so that the loop's turns are counted and judged. */
 int pause_outermost(Frame *frame)
 {
-    frame->is_stale = now() >= frame->leave_at;
+    frame->is_stale = frame->has_turned = now() >= frame->leave_at;
     return !frame->is_stale && pause_loop(frame);
 }
 

@@ -120,7 +120,7 @@ static const struct {
 } facts[] = {
     FORMS(NUMBERED) WAYS(NUMBERED) STATUSES(NUMBERED) AT(MOST_AXES), AT(MOST_ARGS), AT(RING),
     AT(FE_DIVBYZERO), AT(FE_OVERFLOW), AT(FE_UNDERFLOW), AT(FE_INVALID), AT(NPY_ARRAY_WRITEABLE),
-    OFFSET("words", Frame, words), OFFSET("layout_type", Layout, type), OFFSET("ob_type", PyObject, ob_type),
+    OFFSET("words", Frame, words), OFFSET("budget", Frame, budget), OFFSET("layout_type", Layout, type), OFFSET("ob_type", PyObject, ob_type),
     OFFSET("ob_size", PyVarObject, ob_size), OFFSET("ob_fval", PyFloatObject, ob_fval),
     OFFSET("list_items", PyListObject, ob_item), OFFSET("tuple_items", PyTupleObject, ob_item),
     OFFSET("cell_contents", PyCellObject, ob_ref), OFFSET("text_length", PyASCIIObject, length),
@@ -178,10 +178,10 @@ static PyTypeObject MachineCodeType = {RECORD(MachineCode, M(inputs), M(outputs)
 int add_compiler_support(PyObject *module)
 {
     static PyMethodDef functions[] = {{"ufunc_loop", ufunc_loop, METH_VARARGS},
- {"current_resumption", current_resumption, METH_NOARGS}, {NULL}};
+ {"run_one_turn", run_one_turn, METH_VARARGS}, {"current_resumption", current_resumption, METH_NOARGS}, {NULL}};
     PyTypeObject *types[] = {&LayoutType,      &InputType, &OutputType, &OperationType,
                              &MachineCodeType, &RootType,  &RunType,    &CursorType,
- &FeedType, &ResumptionType};
+ &FeedType, &ResumptionType, &StopType, &VisitType};
     PyObject *table = PyDict_New();
     int status = table ? PyModule_AddFunctions(module, functions) : -1;
     for (size_t i = 0; status == 0 && i < sizeof types / sizeof *types; i++)

@@ -6,6 +6,20 @@
 
 #define MOST_MENDS 64 /* two classes of one name could take turns for ever */
 
+typedef struct {
+    PyObject_HEAD
+    PyObject *place, *frame, *locals, *cells;
+    npy_intp limit;
+    char is_eager, is_nested;
+} Visit;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *code, *values, *error, *culprit;
+    int exit;
+    char met_large, is_stale;
+} Stop;
+
 typedef struct Run {
     PyObject_HEAD
     Phase *phase; /* which owns it */
@@ -28,6 +42,10 @@ static void restart_clock(Phase *phase, double time)
 static void clock_turns(Phase *phase, double time)
 {
     double seconds = time - phase->clock - (thread.compiling_seconds - phase->compiling_clock);
+    if (thread.native_seconds > phase->native_clock && !phase->root->has_compiled_inside) {
+        phase->root->has_compiled_inside = 1; /* so the turns until now say nothing of those to come */
+        phase->root->seconds = phase->root->whole_seconds = phase->root->turns = 0;
+    }
     phase->root->whole_seconds += seconds;
     phase->root->seconds += seconds - (thread.native_seconds - phase->native_clock);
     phase->root->turns += phase->index - phase->clocked_index;
@@ -79,6 +97,7 @@ static int wants_compiling(Phase *phase)
     if (phase->is_eager)
         return !root->is_settled;
     return root->seconds >= root->due && (root->due < costs.SECONDS_BEFORE_TRANSLATING || !phase->outer_turn ||
+                                        root->seconds >= root->due + costs.SECONDS_FOR_OUTER_LOOP ||
                                         phase->clock - phase->outer_turn >= root->due + costs.SECONDS_BEFORE_TRANSLATING);
 }
 
@@ -173,13 +192,58 @@ static Frame *find_frame(Phase *phase, Variables *variables)
 static PyObject *ask_root(Phase *phase, PyObject *method, Variables *variables, PyObject *more)
 {
     double started = now();
-    PyObject *result = ask((PyObject *)phase->root, method, 7, phase->hook->place, PyEval_GetFrame(),
-                           variables->locals, variables->cells, phase->is_eager ? Py_True : Py_False,
-                           phase->outer_turn ? Py_True : Py_False, more);
+    Visit *visit = PyObject_New(Visit, &VisitType);
+    if (visit)
+        *visit = (Visit){visit->ob_base,
+                         .place = Py_NewRef(phase->hook->place),
+                         .frame = Py_NewRef(PyEval_GetFrame()),
+                         .locals = Py_NewRef(variables->locals),
+                         .cells = Py_NewRef(variables->cells),
+                         .limit = phase->limit,
+                         .is_eager = phase->is_eager,
+                         .is_nested = phase->outer_turn != 0};
+    PyObject *result = visit ? ask((PyObject *)phase->root, method, 1 + !!more, visit, more) : NULL;
+    Py_XDECREF(visit);
     double seconds = now() - started;
     thread.compiling_seconds += seconds > costs.SECONDS_BEFORE_LOOKING_UP ? seconds : 0;
     thread.turn_started += thread.turn_started ? seconds : 0;
     return result;
+}
+
+/* Whether the interpreter is to take the next turn, for `--verify` to compare with. */
+static int is_being_verified(Phase *phase, Variables *variables, Frame *frame)
+{
+    PyObject *inputs = frame->code->inputs, *objects = PyList_New(PyTuple_GET_SIZE(inputs));
+    for (Py_ssize_t i = 0; objects && i < PyTuple_GET_SIZE(inputs); i++)
+        PyList_GET_ITEM(objects, i) = Py_NewRef(frame->words[((Input *)ITEM(inputs, i))->word + REFERENCE].object);
+    PyObject *pair = objects ? Py_BuildValue("ON", frame->code, objects) : NULL;
+    PyObject *answer = pair ? ask_root(phase, names.verify, variables, pair) : NULL;
+    Py_XDECREF(pair);
+    Py_XDECREF(answer);
+    return answer != Py_False;
+}
+
+/* (code, locals, globals, cells): one turn. Gives whether it came to its end, or None if the code does not fit. */
+PyObject *run_one_turn(PyObject *module, PyObject *args)
+{
+    MachineCode *code;
+    Variables variables;
+    PyObject *culprit = NULL;
+    int missed;
+    if (!PyArg_ParseTuple(args, "OOOO", &code, &variables.locals, &variables.globals, &variables.cells))
+        return NULL;
+    Frame *frame = enter(code, &variables, code->limit, &missed, &culprit);
+    Py_XDECREF(culprit);
+    if (!frame)
+        return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    begin_native(frame);
+    int status = ((int (*)(Frame *))code->address)(frame);
+    end_native(frame);
+    int is_whole = status >= LEFT_AT && frame->has_turned;
+    if (write_outputs(frame, 1) == 0 && frame->error)
+        PyErr_SetObject((PyObject *)Py_TYPE(frame->error), frame->error);
+    release_frame(frame);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(is_whole);
 }
 
 /* Sets `phase->run` if the next phase can be a compiled one. */
@@ -195,10 +259,9 @@ int try_compiled(Phase *phase)
         started = now();
         frame = PyErr_Occurred() ? NULL : find_frame(phase, &variables);
     }
-    int is_held_up = frame && rebinds_fragile(frame);
-    if (frame && !is_held_up && barrier(phase->hook) == 0 && phase->verifies)
-        Py_XDECREF(ask_root(phase, names.verify, &variables, (PyObject *)frame->code));
-    Run *run = frame && !is_held_up && !PyErr_Occurred() ? (Run *)PyType_GenericAlloc(&RunType, 0) : NULL;
+    int goes_in = frame && !rebinds_fragile(frame) && barrier(phase->hook) == 0;
+    int is_watched = goes_in && phase->verifies && is_being_verified(phase, &variables, frame);
+    Run *run = goes_in && !is_watched ? (Run *)PyType_GenericAlloc(&RunType, 0) : NULL;
     if (run) {
         *run = (Run){run->ob_base, phase, frame, variables, .started = started};
         frame->variables = &run->variables;
@@ -208,7 +271,7 @@ int try_compiled(Phase *phase)
     if (frame)
         release_frame(frame);
     clear_variables(&variables);
-    phase->retry_at = phase->is_eager ? 0 : now() + phase->retry_seconds;
+    phase->retry_at = phase->is_eager || is_watched ? 0 : now() + phase->retry_seconds;
     phase->retry_seconds = 2 * phase->retry_seconds + costs.SECONDS_BETWEEN_CLOCKS;
     root->entries += has_code(root);
     root->compiled_seconds += has_code(root) ? now() - started : 0;
@@ -245,11 +308,17 @@ static PyObject *resumption_for(Run *run, int exit)
 {
     Frame *frame = run->frame;
     PyObject *values = saved_values(frame, exit);
-    PyObject *stop = values ? Py_BuildValue("OiOOOO", frame->code, exit, values, frame->error ? frame->error : Py_None,
-                                            frame->culprit ? frame->culprit : shared.unbound,
-                                            frame->met_large ? Py_True : frame->is_stale ? Py_None : Py_False)
-                            : NULL;
-    PyObject *resumption = stop ? ask_root(run->phase, names.resume, &run->variables, stop) : NULL;
+    Stop *stop = values ? PyObject_New(Stop, &StopType) : NULL;
+    if (stop)
+        *stop = (Stop){stop->ob_base,
+                       .code = Py_NewRef(frame->code),
+                       .values = Py_NewRef(values),
+                       .error = Py_NewRef(frame->error ? frame->error : Py_None),
+                       .culprit = Py_NewRef(frame->culprit ? frame->culprit : shared.unbound),
+                       .exit = exit,
+                       .met_large = frame->met_large,
+                       .is_stale = frame->is_stale};
+    PyObject *resumption = stop ? ask_root(run->phase, names.resume, &run->variables, (PyObject *)stop) : NULL;
     Py_XDECREF(values);
     Py_XDECREF(stop);
     return resumption;
@@ -277,6 +346,7 @@ static int count_turns(Phase *phase, long long turns, double seconds)
     if (count((Counter *)root->counter, 0, seconds) < 0)
         return -1;
     ((Counter *)root->counter)->calls += turns ? turns - 1 : 0;
+    ((Counter *)root->counter)->stamp = -1; /* its count is never a sample */
     return 0;
 }
 
@@ -288,6 +358,7 @@ static int execute(Run *run)
     double compiling = thread.compiling_seconds, started = now();
     frame->leave_at = started + costs.SECONDS_BEFORE_LEAVING;
     frame->threads = phase->threads;
+    frame->budget = costs.WORK_BETWEEN_PAUSES;
     begin_native(frame);
     int status = run->status = ((int (*)(Frame *))frame->code->address)(frame);
     end_native(frame);
@@ -413,9 +484,17 @@ PyObject *current_resumption(PyObject *module, PyObject *unused)
     return Py_NewRef(thread.resumption ? (PyObject *)thread.resumption : Py_None);
 }
 
+#define M(name) MEMBER(Visit, name)
+PyTypeObject VisitType = {RECORD(Visit, M(place), M(frame), M(locals), M(cells), M(limit), M(is_eager), M(is_nested))};
+#undef M
+
+#define M(name) MEMBER(Stop, name)
+PyTypeObject StopType = {RECORD(Stop, M(code), M(values), M(error), M(culprit), M(exit), M(met_large), M(is_stale))};
+#undef M
+
 #define M(name) MEMBER(Root, name)
 PyTypeObject RootType = {RECORD(Root, M(codes), M(counter), M(note), M(seconds), M(whole_seconds), M(resumed_seconds), M(compiled_seconds), M(due),
-                                M(turns), M(compiled_turns), M(entries), M(review_at), M(is_off), M(is_settled)),
+                                M(turns), M(compiled_turns), M(entries), M(review_at), M(is_off), M(is_settled), M(has_compiled_inside)),
                          .tp_flags = Py_TPFLAGS_BASETYPE};
 #undef M
 
