@@ -65,7 +65,7 @@ SECONDS_FOR_PASSES = 30e-3
 MOST_EAGER_COMPILATIONS = 8
 """Of one loop in one cell, at a minimum size of 0."""
 COMPILED_SIZE = 16_384
-"""From this many elements, a compiled loop leaves an op to the backends. Below it NumPy reuses no temporaries."""
+"""From this many elements, a compiled loop leaves an op to the backends. Below, NumPy reuses no temporary."""
 SECONDS_PER_EXIT, NODES_WORTH_AN_EXIT = 10e-6, 60
 """A loop that must leave in every turn is compiled if so many nodes of its source come first."""
 ENTRIES_BEFORE_REVIEW, WORTH_STAYING_COMPILED = 64, 0.7

@@ -1,4 +1,4 @@
-"""Operators on numbers, with Python's or NumPy's rules. Each function gives None for what it leaves to those."""
+"""Operators on numbers, with Python's or NumPy's rules. None is for what is left to their own code."""
 
 import operator
 import sys

@@ -117,9 +117,9 @@ def _of_instance(c: Context, owner: Typed, name: str) -> Typed:
         index = class_member(c, kind, name, is_exact=True).example.__reduce__()[1][0]
         return containers.load(c, owner, constant(c, index))
     is_slot = member.type == instance(MemberDescriptorType) and kind.of.__flags__ & _HEAP_TYPE
-    if _is_descriptor(member) and not is_slot and member.type.form != "FUNCTION":
-        if member.type not in (instance(staticmethod), instance(classmethod)):
-            raise Unsupported(f"the attribute {name} of a {kind}")
+    is_method = member.type.form == "FUNCTION" or member.type in map(instance, (staticmethod, classmethod))
+    if _is_descriptor(member) and not is_slot and not is_method:
+        raise Unsupported(f"the attribute {name} of a {kind}")
 
     def found(own: Typed) -> Typed:
         if own.type != NOTHING:

@@ -261,8 +261,8 @@ def call_with_effect(
     is_final: bool = False,
     is_sure: bool = False,
 ) -> Typed:
-    """Unless it `is_final`, the function must raise before its effect or not at all. With `is_sure`, the result has
-    the type of the example."""
+    """Unless it `is_final`, the function must raise before its effect or not at all. With `is_sure`, the
+    result has the type of the example."""
     obstacle = _check_plain(c, function, args, unchecked)
     check_size(c, *examples)
     c.flush()

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from nbdispatch.compiler import attributes, comprehensions, containers, draws, library
 from nbdispatch.compiler.attributes import field
 from nbdispatch.compiler.boxes import boxed, call_pure, composite, constant, name_of
@@ -111,7 +113,8 @@ class Calls(Expressions):
             return self.call_value(
                 callee, [self.evaluate(nodes[0], lambda: self.comprehension(nodes[0], consumer))]
             )
-        before, args = self.snapshot, []
+        before = self.snapshot
+        args: list[Typed] = []
         for arg, value in zip([*node.args, *node.keywords], self.operands(nodes), strict=True):
             is_starred = isinstance(arg, ast.Starred)
             if is_starred and (
@@ -133,7 +136,7 @@ class Calls(Expressions):
         kind = callee.type
         self._check_callable(callee)
         if kind.form == "CONSTANT" and library.is_library(kind.of):
-            may_wait = kind.of is abs or type(kind.of).__name__ == "ufunc" and not kind.of.signature
+            may_wait = kind.of is abs or (type(kind.of) is np.ufunc and not kind.of.signature)
             return library.call(
                 self, callee, args if may_wait else [computed(self, arg) for arg in args], keywords
             )

@@ -36,7 +36,7 @@ def adds_in_turn(consumer: str) -> bool:
 
 
 def may_be_batched(node: ast.GeneratorExp, consumer: str) -> bool:
-    """An item that the generator changes later must be consumed at once, and only the outer loop can stop for that."""
+    """An item that the generator changes later must be consumed at once. Only the outer loop stops for it."""
     return (
         consumer in _KEEPERS
         or adds_in_turn(consumer)
@@ -93,7 +93,7 @@ def free_names(node: Comprehension, among: Iterable[str], mangled: Callable[[str
 
 
 def body_of(node: Comprehension, consumer: str = "", is_batched: bool = False) -> Sequence[ast.stmt]:
-    """It adds to `RESULT` from `ITEMS`, and returns that. In batches, it returns whether there may be more."""
+    """It adds to `RESULT` from `ITEMS`, and returns that. In batches, it returns whether more may come."""
     is_batched = is_batched and not adds_in_turn(consumer)
     element = node.key if isinstance(node, ast.DictComp) else node.elt
     template, result = _TEMPLATES[type(node)], "False" if is_batched else "RESULT"

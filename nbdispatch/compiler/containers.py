@@ -45,7 +45,7 @@ DICTS = tuple(map(instance, (dict, defaultdict, Counter, OrderedDict)))
 OTHER_SIZED = (*DICTS, *map(instance, (set, frozenset, deque, range, bytes, np.ndarray)))
 MISSING_KEY = "a key that is missing, or a value of a new type"
 _SAMPLES = 8
-_VIEWS_OF_DICTS = (type({}.keys()), type({}.values()), type({}.items()))
+_VIEWS_OF_DICTS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _CONTAINERS = (list, tuple, str, range, set, frozenset, deque, dict, defaultdict, Counter, *_VIEWS_OF_DICTS)
 
 
@@ -113,7 +113,7 @@ def samples(
     first: Any = UNBOUND,
     key: Any = None,
 ) -> list[Any]:
-    """What a load may give: that part of the example and of others like it, and what the loop stores under the key."""
+    """What a load may give: that part of the example and of its like, and what is stored under the key."""
     key = key or c.origins.get(id(example), (id(example),))[0]
     alike = [each for each in (example, *c.siblings.get(id(example), ())) if each is not UNBOUND]
     found = [first, *(item for each in alike for item in part(each)), *c.lessons.stored[key].values()]

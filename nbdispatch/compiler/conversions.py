@@ -65,8 +65,8 @@ def require_exact_as_float(c: Context, value: Typed) -> None:
 def check_float(
     c: Context, kind: str, result: str, operands: Sequence[str], flags: int, passed: int = 0
 ) -> None:
-    """Leave if the op would have raised one of the flags. The first `passed` operands need no check of their own
-    any more, since the result is not finite where one of them is not."""
+    """Leave if the op would have raised one of the flags. The first `passed` operands need no check of
+    their own any more, since the result is not finite where one of them is not."""
     if not flags & ALL_FLAGS:
         return
     if not c.knows("careful"):
@@ -173,8 +173,7 @@ def chosen(c: Context, condition: str, yes: Typed, no: Typed) -> Typed:
         for pool, value in zip(pools, (yes, no), strict=True)
         for option in value.options
     ):
-        result = c.either([(condition, lambda: yes), ("true", lambda: no)])
-        assert result
+        result: Typed = c.either([(condition, lambda: yes), ("true", lambda: no)])
         return result
     pool = pools[0] | pools[1]
     for kinds in pools[0].keys() & pools[1].keys():

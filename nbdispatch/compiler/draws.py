@@ -29,14 +29,14 @@ from nbdispatch.runtime.unbound import UNBOUND
 
 _BAD_PARAMETER = "a draw with an unusual parameter"
 _OF_NUMPY = words("""
-    beta binomial chisquare choice dirichlet exponential f gamma geometric gumbel hypergeometric integers laplace
-    logistic lognormal logseries multinomial negative_binomial normal pareto permutation poisson power rand randint
-    randn random random_sample rayleigh standard_cauchy standard_exponential standard_gamma standard_normal
-    standard_t triangular uniform vonmises wald weibull zipf
+    beta binomial chisquare choice dirichlet exponential f gamma geometric gumbel hypergeometric integers
+    laplace logistic lognormal logseries multinomial negative_binomial normal pareto permutation poisson power
+    rand randint randn random random_sample rayleigh standard_cauchy standard_exponential standard_gamma
+    standard_normal standard_t triangular uniform vonmises wald weibull zipf
 """)
 _OF_PYTHON = words("""
-    betavariate choice choices expovariate gammavariate gauss getrandbits lognormvariate normalvariate paretovariate
-    randint random randrange sample triangular uniform vonmisesvariate weibullvariate
+    betavariate choice choices expovariate gammavariate gauss getrandbits lognormvariate normalvariate
+    paretovariate randint random randrange sample triangular uniform vonmisesvariate weibullvariate
 """)
 _PARAMETERS: dict[str, dict[str, float | None]] = {
     **{name: {} for name in words("random rand random_sample randn standard_normal standard_exponential")},
@@ -65,7 +65,7 @@ def _function(name: str) -> int:
 def _spare_offset() -> int:
     """Where a `RandomState` keeps its `LegacyStream`, or 0. It is found by a mark, and then checked."""
     marked = np.random.RandomState(0)
-    marked.set_state((*marked.get_state()[:3], 1, 0.123456789))  # type: ignore[index]
+    marked.set_state((*marked.get_state()[:3], 1, 0.123456789))  # type: ignore[arg-type, index]
     memory = ctypes.string_at(id(marked), type(marked).__basicsize__)
     offset = memory.find(np.float64(0.123456789).tobytes()) - 16
     pointer, has_spare = np.frombuffer(memory, "i8,i4", 1, max(offset, 0))[0]
@@ -206,7 +206,7 @@ def draw(c: Context, owner: Typed, name: str, args: Sequence[Typed], keywords: S
         name == "shuffle"
         and len(args) == 1
         and not keywords
-        and (args[0].type == LIST or args[0].type.ndim == 1 and args[0].type.is_array)
+        and (args[0].type == LIST or (args[0].type.ndim == 1 and args[0].type.is_array))
     ):
         return call_with_effect(
             c, getattr(kind, name), [owner, args[0]], unchecked=1 + 2 * (args[0].type == LIST)

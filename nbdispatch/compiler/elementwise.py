@@ -195,7 +195,7 @@ def _on_numbers(c: Context, ufunc: np.ufunc, operands: Sequence[Typed], result: 
 
 
 def _safe_loop(ufunc: np.ufunc, operands: Sequence[Typed], result: Type) -> dict[str, int] | None:
-    """The loop for powers of integers may raise, and that for floats depends on how an exponent is broadcast."""
+    """The loop for powers of integers may raise. That for floats depends on how an exponent broadcasts."""
     if ufunc is np.power and (result.kind in "iu" or operands[1].type.is_array):
         return None
     return loop_of(ufunc, *(operand.type.element for operand in operands), result)

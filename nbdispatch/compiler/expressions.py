@@ -1,4 +1,4 @@
-"""Expressions, in Python's order. Whatever comes before an effect is kept in a slot, so that it runs only once."""
+"""Expressions, in Python's order. What comes before an effect is kept in a slot, so that it runs once."""
 
 import ast
 from abc import ABC, abstractmethod

@@ -1,4 +1,4 @@
-"""The frame of a compiled loop: its slots, its inputs, and the calls of helpers. `frame.h` is the other side."""
+"""The frame of a compiled loop: its slots, its inputs, and the calls of helpers. See also `frame.h`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""The items of a `for` loop. Those of sequences are found by one position, which `zip` and `enumerate` share."""
+"""The items of a `for` loop. A sequence's are found by one position, which `zip` and `enumerate` share."""
 
 import itertools
 import operator

@@ -41,8 +41,8 @@ TEMPLATES = {
     },
     "b": _BITWISE | {"invert": "icmp eq {t} {0}, zeroinitializer"},
 }
-"""By the kind of the operands and the ufunc's name. IEEE 754 fixes the bits of those on floats, whose orderings
-are left out because they would raise a flag for a NaN."""
+"""By the kind of the operands and the ufunc's name. IEEE 754 fixes the bits of those on floats, whose
+orderings are left out because they would raise a flag for a NaN."""
 
 
 class Step(NamedTuple):
@@ -91,7 +91,8 @@ class _Writer:
         part = self.types[index].parts[0]
         first = self.emit(f"insertelement {_vector(part, LANES)} undef, {part} {value}, i32 0")
         return self.emit(
-            f"shufflevector {_vector(part, LANES)} {first}, {_vector(part, LANES)} undef, <{LANES} x i32> zeroinitializer"
+            f"shufflevector {_vector(part, LANES)} {first}, {_vector(part, LANES)} undef, "
+            f"<{LANES} x i32> zeroinitializer"
         )
 
     def body(self, fixed: dict[int, str], strides: Sequence[str], index: str, lanes: int) -> None:

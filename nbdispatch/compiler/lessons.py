@@ -24,7 +24,7 @@ class Lessons:
         self.stored: dict[Any, dict[Type, Any]] = defaultdict(dict)
         """What the loop stores in a container, by its id, or in an attribute, by its name."""
         self.stand_ins: dict[int, Any] = {}
-        """The examples that were made for new objects, by their ids. Unlike the user's, they may be filled in."""
+        """The examples made for new objects, by their ids. Unlike the user's, they may be filled in."""
         self.trees: dict[Any, Any] = {}
         """Source that was made up for a node, so that its sites stay the same."""
 

@@ -43,6 +43,7 @@ from nbdispatch.compiler.types import (
 )
 from nbdispatch.compiler.values import Typed
 from nbdispatch.ops.registry import op_of
+from nbdispatch.ops.tables import words
 from nbdispatch.runtime.sites import check_special
 from nbdispatch.runtime.unbound import UNBOUND
 
@@ -162,7 +163,7 @@ def _element_type(dtype: Typed | None, default: Type) -> Type | None:
     if not dtype or dtype.type == NONE:
         return default
     is_known = dtype.type.form == "CONSTANT" or dtype.constant is not UNBOUND
-    found = evaluated(np.dtype, dtype.example) if is_known and is_plain(dtype.example) else UNBOUND
+    found: Any = evaluated(np.dtype, dtype.example) if is_known and is_plain(dtype.example) else UNBOUND
     return NUMBERS.get(found.type) if found is not UNBOUND and found.isnative else None
 
 
@@ -189,7 +190,7 @@ def _like(fill: int | None, c: Context, model: Typed, dtype: Typed | None = None
 def _array(c: Context, value: Typed, /, dtype: Typed | None = None) -> Typed | None:
     if value.type.is_array:
         return None if dtype else elementwise.copied(c, value, is_in_c_order=False)
-    element = dtype and _element_type(dtype, NONE)
+    element = _element_type(dtype, NONE) if dtype else None
     return None if dtype and element in (None, NONE) else elementwise.literal_array(c, value, element)
 
 
@@ -230,9 +231,12 @@ _REDUCTIONS = {
 }
 _REDUCTIONS |= {name: partial(products.extreme, name) for name in ("argmax", "argmin")}
 _REDUCTIONS["cumsum"] = partial(products.running, np.add)
-_LIBM = "sqrt fabs exp expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh"
+_LIBM = words("""
+    sqrt fabs exp expm1 log log2 log10 log1p pow fmod erf erfc
+    sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh
+""")
 ROWS: dict[Any, Row] = {
-    **{getattr(math, name): partial(_libm, name) for name in (*_LIBM.split(), "erf", "erfc", "pow", "fmod")},
+    **{getattr(math, name): partial(_libm, name) for name in _LIBM},
     **{getattr(math, name): partial(_classify, name) for name in ("isnan", "isinf", "isfinite")},
     **{
         getattr(math, name): partial(_rounded, name, getattr(math, name))
@@ -366,9 +370,8 @@ def call(c: Context, callee: Typed, args: Sequence[Typed], keywords: Sequence[st
         return result
     args = [elementwise.computed(c, arg) for arg in args]
     if any(arg.type is UNION for arg in args) and (function in ROWS or type(function) is np.ufunc):
-        result = c.each(args, lambda *options: elementwise.settled(c, call(c, callee, options, keywords)))
-        assert result
-        return result
+        joined: Typed = c.each(args, lambda *each: elementwise.settled(c, call(c, callee, each, keywords)))
+        return joined
     if function in reviewed.AS_METHODS and args and args[0].type.is_array and len(keywords) < len(args):
         return _reviewed(c, reviewed.AS_METHODS[function], args, keywords)
     if function in reviewed.OF_HEAPS and not keywords:

@@ -1,4 +1,4 @@
-"""A compiled loop as text: its statements, the calls that were put in place, and the types that it assigns."""
+"""A compiled loop as text: its statements, those of inlined calls, and the types that they assign."""
 
 import ast
 import re

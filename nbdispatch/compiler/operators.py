@@ -132,9 +132,8 @@ def apply(c: Context, op: Operator, *operands: Typed) -> Typed:
     if all(each.type is not UNION for each in operands):
         return _by_objects(c, op, list(operands))
     computed = [elementwise.computed(c, each) for each in operands]
-    result = c.each(computed, lambda *options: elementwise.settled(c, apply(c, op, *options)))
-    assert result
-    return result
+    joined: Typed = c.each(computed, lambda *options: elementwise.settled(c, apply(c, op, *options)))
+    return joined
 
 
 def is_same(c: Context, left: Typed, right: Typed) -> Typed:

@@ -1,10 +1,10 @@
-"""Reductions and linear algebra of small arrays, by the shortcuts of `products.c`. None is for NumPy's own way."""
+"""Reductions and linear algebra of small arrays, by `products.c`. None is for NumPy's own way."""
 
 import operator
 from typing import Any
 
 import numpy as np
-from numpy.linalg import _umath_linalg  # type: ignore[attr-defined]
+from numpy.linalg import _umath_linalg
 
 from nbdispatch.compiler import arithmetic, elementwise, views
 from nbdispatch.compiler.boxes import call_pure, composite, constant, evaluated
@@ -13,7 +13,7 @@ from nbdispatch.compiler.types import FACTS, FLOAT32, FLOAT64, INT64, NP_BOOL
 from nbdispatch.compiler.values import Typed
 from nbdispatch.runtime.unbound import UNBOUND
 
-_REDUCTIONS = {"sum": np.add, "mean": np.add, "min": np.minimum, "max": np.maximum}
+_REDUCTIONS: dict[str, np.ufunc] = {"sum": np.add, "mean": np.add, "min": np.minimum, "max": np.maximum}
 _REDUCTIONS |= {"any": np.logical_or, "all": np.logical_and}
 
 
@@ -67,7 +67,7 @@ def extreme(name: str, c: Context, value: Typed, /, axis: Typed | None = None) -
 
 
 def running(ufunc: np.ufunc, c: Context, value: Typed, /) -> Typed | None:
-    way = {np.add: 0, np.minimum: -1, np.maximum: 1}.get(ufunc)
+    way = {"add": 0, "minimum": -1, "maximum": 1}.get(ufunc.__name__)
     types = (np.int64, np.float64) if ufunc is np.add else (np.int64,)
     if way is None or not value.type.is_array or value.type.ndim != 1 or value.type.of not in types:
         return None

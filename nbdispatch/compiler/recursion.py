@@ -1,7 +1,7 @@
 """A recursive function becomes a function of the machine code's own.
 
-It must have no effect, so that the interpreter can always do the outermost call again. Its arguments are numbers,
-or objects that stay the same for the whole run, and its result is a number."""
+It must have no effect, so that the interpreter can always do the outermost call again. Its arguments
+are numbers, or objects that stay the same for the whole run, and its result is a number."""
 
 import ast
 import sys
@@ -57,7 +57,7 @@ class Recursion(Calls):
 
     def call_helper(self, name: str, operation: hooks.Operation, *more: tuple[str, str]) -> str:
         gives_objects = any(
-            layout.type not in (int, float, bool) and not layout.dtype or layout.ndim
+            (layout.type not in (int, float, bool) and not layout.dtype) or layout.ndim
             for layout in operation.layouts
         )
         if self.is_redone and name not in _LEND_ONLY and (gives_objects or not operation.layouts):

@@ -4,6 +4,7 @@ A pure one changes nothing, calls nothing that it is given, and warns only throu
 array is empty. So the interpreter can call it again, and then warn or raise."""
 
 import bisect
+import builtins
 import cmath
 import heapq
 import itertools
@@ -17,13 +18,14 @@ import numpy as np
 from nbdispatch.ops.tables import words
 
 _OF_NUMPY = """
-    abs all allclose amax amin angle any append argmax argmin argsort argwhere around array array_equal asarray
-    atleast_1d atleast_2d average bincount clip column_stack concatenate convolve copy correlate count_nonzero
-    cumprod cumsum delete diag diagonal diff digitize dot einsum empty_like flatnonzero flip fliplr flipud full_like
-    gradient hstack imag inner insert interp isclose isin isscalar max mean median min nan_to_num nancumsum nansum ndim nonzero ones_like
-    outer pad partition percentile polyval prod ptp quantile ravel real reshape roll rot90 round searchsorted shape sinc
-    size sort squeeze stack std sum swapaxes take tensordot trace transpose trapezoid tril triu unique unravel_index
-    var vdot vstack where zeros_like
+    abs all allclose amax amin angle any append argmax argmin argsort argwhere around array array_equal
+    asarray atleast_1d atleast_2d average bincount clip column_stack concatenate convolve copy correlate
+    count_nonzero cumprod cumsum delete diag diagonal diff digitize dot einsum empty_like flatnonzero flip
+    fliplr flipud full_like gradient hstack imag inner insert interp isclose isin isscalar max mean median min
+    nan_to_num nancumsum nansum ndim nonzero ones_like outer pad partition percentile polyval prod ptp
+    quantile ravel real reshape roll rot90 round searchsorted shape sinc size sort squeeze stack std sum
+    swapaxes take tensordot trace transpose trapezoid tril triu unique unravel_index var vdot vstack where
+    zeros_like
     bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128
 """
 _OF_LINALG = "cholesky det eigh eigvalsh inv matrix_power norm pinv qr slogdet solve svd"
@@ -52,27 +54,8 @@ PURE = {
     ),
     *_named(bisect, "bisect_left bisect_right"),
     *_named(operator, "add sub mul truediv neg"),
-    *(
-        abs,
-        all,
-        any,
-        bin,
-        bool,
-        chr,
-        complex,
-        divmod,
-        float,
-        format,
-        frozenset,
-        hex,
-        int,
-        max,
-        min,
-        ord,
-        pow,
-        repr,
-    ),
-    *(round, set, sorted, str, sum),
+    *_named(builtins, "abs all any bin bool chr complex divmod float format frozenset hex int max min ord"),
+    *_named(builtins, "pow repr round set sorted str sum"),
 }
 AS_METHODS = {
     getattr(np, name): getattr(np.ndarray, name)
@@ -86,34 +69,25 @@ ITERATORS = {enumerate, zip, reversed, *_named(itertools, "chain combinations pa
 REFUSED_KEYWORDS = words("out key ddof correction overwrite_input copy like where mode")
 """They make a function write, call or warn."""
 MOST_POSITIONAL = {
-    "clip": 3,
-    "round": 2,
-    "around": 2,
-    "dot": 2,
-    "outer": 2,
-    "take": 3,
-    "trace": 2,
-    "astype": 2,
     "nan_to_num": 1,
+    **dict.fromkeys(words("all amax amin any argmax argmin around astype concatenate cumprod cumsum dot"), 2),
+    **dict.fromkeys(words("max mean median min nancumsum nansum outer prod ptp round stack std sum"), 2),
+    **dict.fromkeys(words("trace var"), 2),
+    **dict.fromkeys(words(f"clip percentile quantile take {_OF_FFT}"), 3),
 }
-MOST_POSITIONAL |= dict.fromkeys(
-    words("all amax amin any argmax argmin concatenate cumprod cumsum max mean"), 2
-)
-MOST_POSITIONAL |= dict.fromkeys(words("median min nancumsum nansum prod ptp stack std sum var"), 2)
-MOST_POSITIONAL |= dict.fromkeys(words(f"percentile quantile {_OF_FFT}"), 3)
 """A later one could be such a keyword."""
 
 _OF_DICTS = words("copy get items keys values")
 _OF_SETS = words("copy difference intersection isdisjoint issubset union")
 PURE_METHODS: dict[type, frozenset[str]] = {
     np.ndarray: words("""
-        all any argmax argmin argsort astype clip conj conjugate copy cumprod cumsum diagonal dot flatten item max
-        mean min nonzero prod ravel reshape round squeeze std sum swapaxes take tolist trace transpose var
+        all any argmax argmin argsort astype clip conj conjugate copy cumprod cumsum diagonal dot flatten item
+        max mean min nonzero prod ravel reshape round squeeze std sum swapaxes take tolist trace transpose var
     """),
     np.ufunc: words("accumulate outer reduce"),
     str: words("""
-        count endswith find index isalpha isdigit islower isupper join lower lstrip replace rstrip split startswith
-        strip upper zfill
+        count endswith find index isalpha isdigit islower isupper join lower lstrip replace rstrip split
+        startswith strip upper zfill
     """),
     list: words("copy count index"),
     tuple: words("count index"),

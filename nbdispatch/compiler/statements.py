@@ -147,7 +147,7 @@ class Translator(Recursion):
     def _store_all(
         self, pairs: Sequence[tuple[ast.expr, Typed]], before: Callable[[], None] = lambda: None
     ) -> None:
-        """`before` is an effect that comes once nothing can fail any more, or that a snapshot then knows of."""
+        """`before` is an effect that comes once nothing can fail, or that a snapshot then knows of."""
         are_variables = all(
             isinstance(each, ast.Name) and self.variable_named(self.mangled(each.id)) for each, _ in pairs
         )
@@ -352,8 +352,8 @@ class Translator(Recursion):
     def turns(
         self, step: InLoop | None, node: ast.For | ast.While, turn: Callable[[], None], *hidden: Variable
     ) -> tuple[list[Path], list[Path], bool]:
-        """The paths that break the loop, those on which its items end, and whether a turn can lead to another.
-        Without `step` it is the outermost one."""
+        """The paths that break the loop, those on which its items end, and whether a turn can lead to
+        another. Without `step` it is the outermost one."""
         scope, outside, start = self.scope, self.scope.path, self.end_path()
         names = self.lessons.trees.get((node, "assigned")) or self.lessons.trees.setdefault(
             (node, "assigned"), assigned_names(node)

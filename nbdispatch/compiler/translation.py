@@ -139,7 +139,7 @@ def _no_collections() -> Iterator[None]:
 
 
 def translate(request: Request, lessons: Lessons, seconds: float) -> Translation | None:
-    """None if it needs a further pass after so many seconds. Raises Unsupported for a loop that cannot begin."""
+    """None if it needs a further pass after so many seconds. Raises Unsupported if no turn can begin."""
     spare_passes, deadline = 1, time.perf_counter() + max(seconds, costs.SECONDS_FOR_PASSES)
     try:
         with np.errstate(all="ignore"), filtered("error"), _no_collections():

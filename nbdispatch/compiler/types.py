@@ -88,6 +88,10 @@ def exactly(value: Any) -> Type:
     return Type("CONSTANT", value, value.num + 2 if isinstance(value, np.dtype) else int(type(value) is int))
 
 
+def _hashes_by_identity(metaclass: Any) -> bool:
+    return metaclass.__hash__ is type.__hash__
+
+
 def _is_constant(value: Any) -> bool:
     """Whether code may be specialised to this very object, which must then keep no data alive."""
     kind = type(value)
@@ -99,7 +103,7 @@ def _is_constant(value: Any) -> bool:
         return not value.__name__.endswith("(vectorized)")
     if issubclass(kind, np.dtype):
         return value is np.dtype(value.type)
-    is_class = issubclass(kind, type) and kind.__hash__ is type.__hash__
+    is_class = issubclass(kind, type) and _hashes_by_identity(kind)
     return (
         value is None
         or value is ...
@@ -123,7 +127,7 @@ def type_of(value: Any) -> Type:
         return exactly(value)
     if kind is FunctionType:
         return Type("FUNCTION", value.__code__)
-    return instance(kind) if type(kind).__hash__ is type.__hash__ else OBJECT
+    return instance(kind) if _hashes_by_identity(type(kind)) else OBJECT
 
 
 def sample_of(kind: Type) -> Any:

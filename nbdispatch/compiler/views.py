@@ -43,7 +43,7 @@ def require_writable(c: Context, value: Typed) -> None:
 
 
 def wrapped(c: Context, index: Typed, length: str, may_guess: bool = True) -> tuple[str, str]:
-    """The index from the start, and whether it is in range. It may be taken not to be negative until one has been."""
+    """The index from the start, and whether it is in range. It is taken as not negative until one is."""
     index = as_index(c, index)
     (lowest, highest), place = c.bounds_of(index.part), index.part
     if lowest < 0 and (index.example < 0 or lowest > -(2**32) or not may_guess or c.knows("negative")):

@@ -1,4 +1,4 @@
-"""All that has been compiled for one loop, by its source and the scopes of its names, and when to compile more."""
+"""All that has been compiled for one loop's source, and when to compile more."""
 
 import ast
 import logging
@@ -88,7 +88,7 @@ class Compilations:
             )
             if not is_enough and not last.lesson:
                 raise NotCompiled(last.obstacle, last.line, last.function)
-        return translation and CompiledLoop(translation)
+        return CompiledLoop(translation) if translation else None
 
     def _link(self, code: CompiledLoop, function: str) -> None:
         try:
@@ -177,7 +177,8 @@ def compilations_of(source: LoopSource, visit: hooks.Visit, shift: int) -> Compi
     text = pickle.dumps((loop.target if isinstance(loop, ast.For) else loop.test, loop.body))
     cells = visit.cells and visit.cells.__code__.co_freevars
     key = text, source.class_name, code.co_name, local_names(code), cells, shift
-    found = _by_source[key] = _by_source.pop(key, None) or Compilations(source, shift)
+    found = _by_source.pop(key) if key in _by_source else Compilations(source, shift)
+    _by_source[key] = found
     if len(_by_source) > MOST_LOOPS:
         _by_source.pop(next(iter(_by_source))).codes.clear()
     return found

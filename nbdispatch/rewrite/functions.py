@@ -50,7 +50,7 @@ def _bare(node: sources.Definition) -> sources.Definition:
 def compile_like(
     node: sources.Definition, class_name: str, imported: frozenset[str], live: CodeType, free: Sequence[str]
 ) -> CodeType:
-    """Compile a function with the live code's file and name, inside just enough scopes to give it free variables."""
+    """Compile a function with the live code's file and name, in scopes that give it its free variables."""
     inner: ast.stmt = ast.Expr(node) if isinstance(node, ast.Lambda) else node
     scopes: list[ast.stmt] = [inner]
     if class_name:

@@ -6,7 +6,7 @@ from typing import Any
 MOST_LEVELS = 120
 MOST_NODES = 20_000
 MOST_BLOCKS = 16
-"""Python allows 20 nested blocks. A rewritten loop takes two, its innermost one more, and barriers take some more."""
+"""Python allows 20 nested blocks. A rewritten loop takes two, the innermost three, and barriers some."""
 TOO_DEEP = "it is nested too deeply to rewrite"
 
 _BLOCKS = {

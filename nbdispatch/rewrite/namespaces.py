@@ -1,4 +1,4 @@
-"""Where the variables of the code that is being rewritten live. A compiled loop takes each kind in its own way."""
+"""Where the variables of rewritten code live. A compiled loop takes each kind in its own way."""
 
 import ast
 from collections.abc import Iterable, Sequence

@@ -37,7 +37,9 @@ def _advanced(items: Any, count: int = 0) -> Any:
 
 def _once(body: list[ast.stmt], orelse: list[ast.stmt]) -> ast.stmt:
     """The rest of a turn, in which `break` and `continue` keep their meanings."""
-    return ours(ast.For(stored([]), ast.Constant(((),)), body or [ast.Pass()], orelse))
+    return ours(
+        ast.For(stored([]), ast.Tuple([ast.Tuple([], ast.Load())], ast.Load()), body or [ast.Pass()], orelse)
+    )
 
 
 class Maker:
@@ -117,7 +119,7 @@ class _Resume(Maker):
     def rest(self, snapshot: Snapshot, depth: int, raises: bool) -> list[ast.stmt]:
         level, done = snapshot[depth], dict(snapshot[depth].done)
         if level.call:
-            call = ours(ast.Call(self.value(len(self.words) + 3 + 2 * depth), [], []))
+            call: ast.expr = ours(ast.Call(self.value(len(self.words) + 3 + 2 * depth), [], []))
             if gives := snapshot[depth + 1].activation.gives:
                 call = ours(
                     ast.Subscript(

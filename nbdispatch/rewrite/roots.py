@@ -167,7 +167,7 @@ class LoopRoot(_Timed):
                 note.count(0, 0.0)
 
     def review(self) -> None:
-        """Give up where compiled turns are no faster. Turns may differ in length, so that needs a likely cause."""
+        """Give up where compiled turns are no faster. Turns differ, so that needs a likely cause too."""
         self.review_at *= 2
         if not self.turns or not self.compilations or self.compilations.is_learning or self._check:
             return

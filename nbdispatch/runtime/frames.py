@@ -25,19 +25,15 @@ _SEE_THE_FRAME = words(
 )
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _SEQUENCES = (list, tuple, str, range, np.ndarray)
-_HOLD_THEIR_ITEMS = {
-    *(
-        type(iter(each))
-        for each in ([], (), "", "é", range(0), {}, {}.values(), {}.items(), set(), reversed([]))
-    ),
-    *(itertools.combinations, itertools.permutations, itertools.product),
-}
+_CONTAINERS: tuple[Any, ...] = ([], (), "", "é", range(0), {}, {}.values(), {}.items(), set(), reversed([]))
+_HOLD_THEIR_ITEMS = {type(iter(each)) for each in _CONTAINERS}
+_HOLD_THEIR_ITEMS |= {itertools.combinations, itertools.permutations, itertools.product}
 _OURS = re.compile(r"nbdispatch\.|numpy|<")
 
 
 @lru_cache(maxsize=256)
 def local_names(code: CodeType) -> frozenset[str]:
-    """With its own cells. From Python 3.12 a comprehension's variable is listed too, even where that name is global."""
+    """With its own cells. From Python 3.12 code lists a comprehension's variable, even beside a global."""
     if not code.co_flags & inspect.CO_OPTIMIZED:
         return frozenset()
     names = {*code.co_varnames, *code.co_cellvars} - {*code.co_freevars}
@@ -47,7 +43,7 @@ def local_names(code: CodeType) -> frozenset[str]:
 
 
 def sees_its_frame(code: CodeType) -> bool:
-    """Whether it may notice that its variables are elsewhere, or that one more frame has a reference to them."""
+    """Whether it may notice that its variables are elsewhere, or that one more frame refers to them."""
     names = _SEE_THE_FRAME.intersection(code.co_names)
     return bool(names - {"stack"} or (names and {"inspect", "traceback"} & {*code.co_names}))
 

@@ -1,6 +1,6 @@
 """Random loop programs, as self-contained source text for `oracle.assert_same`.
 
-Each program draws a few features, so that many stay within what compiles. About a quarter raise.
+Each program draws a few features, so that many stay within what compiles. Many raise.
 """
 
 import ast
@@ -278,6 +278,7 @@ class Writer:
         if self.features & {"slices", "grids"}:
             self.features.add("arrays")
         self.types = self.random.choices(TYPES, k=2)
+        self.is_brief = self.chance(0.7)  # so that an early error hides little, and many can be run
         self.length = self.random.randint(6, 12)
         self.bound = []  # the kind and name of each loop variable in reach
         self.serial, self.wildness = 0, 0.35
@@ -367,7 +368,7 @@ class Writer:
         else:
             head = f"for {self.header()}:"
         body = self.block(least, max(least, most - len(first)), levels, ["break", "continue", *returns])
-        if is_root and self.chance(0.26):
+        if is_root and len(body) > 1 and self.chance(0.26):
             body[self.random.randrange(len(body))] = self.fill("$fault", 1)
         del self.bound[outer:]
         otherwise = "\n" + suite("else:", self.fill("$do", 1)) if self.chance(0.15) else ""
@@ -392,7 +393,8 @@ class Writer:
             form = self.pick(forms[:4] if "," in element else forms)
             text = "w = " + form.format(self.comprehension(element, 3, may_filter=True))
         else:
-            text = self.loop(3, self.pick([6, 6, 10]), 2, ["return $r, t"] * is_in_function, is_root=True)
+            least, most, levels = (1, 3, 1) if self.is_brief else (3, self.pick([6, 6, 10]), 2)
+            text = self.loop(least, most, levels, ["return $r, t"] * is_in_function, is_root=True)
         if self.chance(0.1):
             state = self.pick(["all='ignore'", "all='raise'", "all='warn'", "over='raise', divide='ignore'"])
             text = suite(f"with np.errstate({state}):", text)

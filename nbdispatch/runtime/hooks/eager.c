@@ -68,7 +68,8 @@ PyObject *perform(const Call *call)
     PyObject *product = call->callee == shared.dot && call->nargs == 2 && !call->kwnames
                             ? vector_product(args[0], args[1])
                             : NULL;
-    if ((call->callee == shared.array || call->callee == shared.asarray) && call->nargs == 1 && !call->kwnames)
+    if ((call->callee == shared.array || call->callee == shared.asarray) && call->nargs == 1 &&
+        !call->kwnames)
         product = array_of_numbers(args[0]);
     if (product || PyErr_Occurred())
         return product;

@@ -27,22 +27,28 @@
 
 /* What `install` was given, and interned names. */
 #define SHARED(X) \
-    X(array) X(asarray) X(consumers) X(do_nothing) X(items_name) X(position_name) X(raising_errstate) X(unbound) \
-    X(adopt) X(bind) X(check_errstate) X(dot) X(elides) X(errstate) X(getitem) X(hold_warning) X(holder) \
-    X(matmul) X(numpy_scalars_elide) X(own_types) X(partial) X(pins) X(recording) X(Refusal) X(scope) \
-    X(setitem) X(spellings) X(squares_elide) X(warnings)
+    X(array) \
+    X(asarray) X(consumers) X(do_nothing) X(items_name) X(position_name) X(raising_errstate) X(unbound) \
+        X(adopt) X(bind) X(check_errstate) X(dot) X(elides) X(errstate) X(getitem) X(hold_warning) X(holder) \
+            X(matmul) X(numpy_scalars_elide) X(own_types) X(partial) X(pins) X(recording) X(Refusal) \
+                X(scope) X(setitem) X(spellings) X(squares_elide) X(warnings)
 #define REASONS(X) \
     X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) X(NOT_WORTH_PLANNING) X(NUMPY_RAISES) X(PLAIN_COPY) \
     X(REVERSED) X(SCALAR_DOES_NOT_FIT) X(SMALL) X(TWO_MAPS) X(UNUSUAL_MEMORY) X(WARNINGS_RAISE)
 #define COSTS(X) \
-    X(double, AS_WRITTEN_SECONDS) X(double, CALL_SECONDS) X(int, FEW_PLANS) X(double, HOOK_SECONDS) \
-    X(int, HOOKS_PER_CALL) X(int, HOOKS_PER_COUNTED_CALL) X(int, HOOKS_PER_DEFERRAL) \
-    X(int, HOOKS_PER_FUNCTION) X(int, HOOKS_PER_LOOP) X(int, HOOKS_PER_TURN) X(int, HOOKS_PER_VERDICT) \
-    X(double, ITERATOR_SECONDS) X(double, LAUNCH_SECONDS) X(double, LITTLE_WORK) X(double, PRODUCT_SECONDS) \
-    X(double, SCALAR_SECONDS) X(double, SECONDS_BETWEEN_CLOCKS) X(int, SURELY_LARGE) \
-    X(int, TIMES_MORE_WHEN_CHANGING) X(double, TOLERATED_OVERHEAD) X(double, VIEW_SECONDS) \
-    X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) X(int, LIGHT_DECOMPOSITION_SIZE) \
-    X(double, SECONDS_BEFORE_LEAVING) X(double, WORTH_SHARING) X(double, SECONDS_FOR_OUTER_LOOP) X(int, WORK_BETWEEN_PAUSES) X(double, SECONDS_BEFORE_LOOKING_UP) X(double, SECONDS_BEFORE_TRANSLATING) X(double, SECONDS_BETWEEN_PAUSES)
+    X(double, AS_WRITTEN_SECONDS) \
+    X(double, CALL_SECONDS) X(int, FEW_PLANS) X(double, HOOK_SECONDS) X(int, HOOKS_PER_CALL) \
+        X(int, HOOKS_PER_COUNTED_CALL) X(int, HOOKS_PER_DEFERRAL) X(int, HOOKS_PER_FUNCTION) \
+            X(int, HOOKS_PER_LOOP) X(int, HOOKS_PER_TURN) X(int, HOOKS_PER_VERDICT) \
+                X(double, ITERATOR_SECONDS) X(double, LAUNCH_SECONDS) X(double, LITTLE_WORK) \
+                    X(double, PRODUCT_SECONDS) X(double, SCALAR_SECONDS) X(double, SECONDS_BETWEEN_CLOCKS) \
+                        X(int, SURELY_LARGE) X(int, TIMES_MORE_WHEN_CHANGING) X(double, TOLERATED_OVERHEAD) \
+                            X(double, VIEW_SECONDS) X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) \
+                                X(int, LIGHT_DECOMPOSITION_SIZE) X(double, SECONDS_BEFORE_LEAVING) \
+                                    X(double, WORTH_SHARING) X(double, SECONDS_FOR_OUTER_LOOP) \
+                                        X(int, WORK_BETWEEN_PAUSES) X(double, SECONDS_BEFORE_LOOKING_UP) \
+                                            X(double, SECONDS_BEFORE_TRANSLATING) \
+                                                X(double, SECONDS_BETWEEN_PAUSES)
 #define NAMES(X) \
     X(__builtins__) X(mend) X(prepare) X(remainder) X(resume) X(review) X(verify) \
     X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \

@@ -48,7 +48,8 @@ static PyObject *hook_unbound(PyObject *hook, PyObject *unused)
     return Py_NewRef(shared.unbound);
 }
 
-static PyMappingMethods hook_mapping = {.mp_subscript = hook_unbound, .mp_ass_subscript = (objobjargproc)hook_store};
+static PyMappingMethods hook_mapping = {.mp_subscript = hook_unbound,
+                                        .mp_ass_subscript = (objobjargproc)hook_store};
 
 #define M(name) MEMBER(Hook, name)
 PyTypeObject HookType = {

@@ -38,7 +38,8 @@ void record_dealloc(PyObject *record)
 #define M(name) MEMBER(Dispatcher, name)
 PyTypeObject DispatcherType = {
     RECORD(Dispatcher, M(min_size), M(serial), M(accelerates), M(fuses), M(verifies), M(adaptive),
-           M(has_device), M(takes_calls), M(decomposed), M(decomposition_size), M(compiles), M(threads), M(compiled_size), M(chunked_types)),
+           M(has_device), M(takes_calls), M(decomposed), M(decomposition_size), M(compiles), M(threads),
+           M(compiled_size), M(chunked_types)),
     .tp_flags = Py_TPFLAGS_BASETYPE,
 };
 #undef M

@@ -56,7 +56,8 @@ PyArrayObject *new_array(Frame *frame, Operation *op, const npy_intp *shape)
     Layout *layout = RESULT_LAYOUT;
     PyArrayObject *array = spare(frame, op, shape, NULL);
     if (!array) {
-        array = (PyArrayObject *)PyArray_Empty(layout->ndim, shape, (PyArray_Descr *)Py_NewRef(layout->dtype), 0);
+        array =
+            (PyArrayObject *)PyArray_Empty(layout->ndim, shape, (PyArray_Descr *)Py_NewRef(layout->dtype), 0);
         if (!array)
             return failed(frame), NULL;
         add_to_ring(frame, op, (PyObject *)array);
@@ -83,7 +84,8 @@ HELPER(make_view)
     PyArrayObject *parent = (PyArrayObject *)ARG(0)[REFERENCE].object;
     PyArrayObject *array = spare(frame, op, view.shape, view.strides);
     PyObject *base = PyArray_CHKFLAGS(parent, NPY_ARRAY_OWNDATA) ? (PyObject *)parent : PyArray_BASE(parent);
-    if (array && PyArray_BASE(array) == base && is_writable((PyObject *)array) && is_writable((PyObject *)parent))
+    if (array && PyArray_BASE(array) == base && is_writable((PyObject *)array) &&
+        is_writable((PyObject *)parent))
         ((PyArrayObject_fields *)array)->data = view.data;
     else if ((array = (PyArrayObject *)box(frame, ARG(0))))
         add_to_ring(frame, op, (PyObject *)array);
@@ -96,7 +98,8 @@ HELPER(make_view)
             memcpy(to + i * steps[1], from + i * steps[0], size); \
         break;
 
-/* Like a kernel, it takes a second count, of rows, and the steps between those. The item size follows the counts. */
+/* Like a kernel, it takes a second count, of rows, and the steps between those. The item size follows the
+ * counts. */
 static void copy_rows(char **args, const npy_intp *counts, const npy_intp *steps, void *row_steps)
 {
     npy_intp size = counts[2], *between = row_steps;
@@ -160,11 +163,12 @@ static int run_part(void *context, int worker, ptrdiff_t index)
 /* It is timed until it proves slow enough to share. */
 static void run_shared(Frame *frame, Operation *op, char **args, npy_intp count, const npy_intp *steps)
 {
-    Parts whole = {op, args, steps, count, op->misses > 2 ? (ptrdiff_t)(count * op->seconds / costs.WORTH_SHARING) : 1};
+    Parts whole = {op, args, steps, count,
+                   op->misses > 2 ? (ptrdiff_t)(count * op->seconds / costs.WORTH_SHARING) : 1};
     int earlier = raised_flags();
     if (whole.parts > 1)
-        ((void (*)(int (*)(void *, int, ptrdiff_t), void *, ptrdiff_t *, int))op->shortcut)(run_part, &whole,
-                                                                                          &whole.parts, frame->threads);
+        ((void (*)(int (*)(void *, int, ptrdiff_t), void *, ptrdiff_t *, int))op->shortcut)(
+            run_part, &whole, &whole.parts, frame->threads);
     else {
         double started = op->misses > 2 ? 0 : now();
         whole.parts = 1;
@@ -176,7 +180,8 @@ static void run_shared(Frame *frame, Operation *op, char **args, npy_intp count,
         feraiseexcept(whole.flags | earlier);
 }
 
-static inline void run_loop(Frame *frame, Operation *op, char **args, npy_intp *counts, npy_intp *steps, npy_intp *row_steps)
+static inline void run_loop(Frame *frame, Operation *op, char **args, npy_intp *counts, npy_intp *steps,
+                            npy_intp *row_steps)
 {
     if (!op || !op->loop)
         copy_rows(args, counts, steps, row_steps);
@@ -282,7 +287,8 @@ static Strided whole(PyArrayObject *array)
     return (Strided){PyArray_BYTES(array), PyArray_NDIM(array), PyArray_DIMS(array), PyArray_STRIDES(array)};
 }
 
-/* The commonest case, with none of the bookkeeping: numbers and vectors of one length. It gives -1 for any other. */
+/* The commonest case, with none of the bookkeeping: numbers and vectors of one length. It gives -1 for any
+ * other. */
 static int of_vectors(Frame *frame, Operation *op)
 {
     char *args[MOST_ARGS + 1];
@@ -296,7 +302,8 @@ static int of_vectors(Frame *frame, Operation *op)
         Strided operand = strided(ARG(i));
         args[i] = operand.data;
         steps[i] = operand.ndim ? operand.strides[0] : 0;
-        if (operand.ndim && (operand.shape[0] < 2 || steps[i] < 0 || (counts[0] && counts[0] != operand.shape[0])))
+        if (operand.ndim &&
+            (operand.shape[0] < 2 || steps[i] < 0 || (counts[0] && counts[0] != operand.shape[0])))
             return -1;
         counts[0] = operand.ndim ? operand.shape[0] : counts[0];
     }
@@ -311,7 +318,8 @@ static int of_vectors(Frame *frame, Operation *op)
     if (op->may_raise && raised_flags() & frame->code->watched)
         return -1; /* the flag may be older */
     if (op->target)
-        copy_rows((char *[]){PyArray_BYTES(result), target.data}, counts, (npy_intp[]){counts[2], target.strides[0]}, steps);
+        copy_rows((char *[]){PyArray_BYTES(result), target.data}, counts,
+                  (npy_intp[]){counts[2], target.strides[0]}, steps);
     return 1;
 }
 

@@ -5,7 +5,8 @@
 PyObject *iterator_at(PyObject *sequence, long long index)
 {
     PyObject *iterator = PyObject_GetIter(sequence);
-    PyObject *done = iterator && index ? PyObject_CallMethod(iterator, "__setstate__", "L", index) : Py_NewRef(Py_None);
+    PyObject *done =
+        iterator && index ? PyObject_CallMethod(iterator, "__setstate__", "L", index) : Py_NewRef(Py_None);
     if (!done)
         Py_CLEAR(iterator);
     Py_XDECREF(done);
@@ -86,8 +87,8 @@ static PyObject *feed_next(Feed *feed)
     }
 }
 
-PyTypeObject FeedType = {RECORD(Feed, MEMBER(Feed, iterator), MEMBER(Feed, phase)), .tp_iter = PyObject_SelfIter,
-                         .tp_iternext = (iternextfunc)feed_next};
+PyTypeObject FeedType = {RECORD(Feed, MEMBER(Feed, iterator), MEMBER(Feed, phase)),
+                         .tp_iter = PyObject_SelfIter, .tp_iternext = (iternextfunc)feed_next};
 
 /* (the consumer, the generator that was made just now) */
 HOOK(feed_hook)

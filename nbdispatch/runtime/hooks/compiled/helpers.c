@@ -118,23 +118,97 @@ static const struct {
     const char *name;
     long long value;
 } facts[] = {
-    FORMS(NUMBERED) WAYS(NUMBERED) STATUSES(NUMBERED) AT(MOST_AXES), AT(MOST_ARGS), AT(RING),
-    AT(FE_DIVBYZERO), AT(FE_OVERFLOW), AT(FE_UNDERFLOW), AT(FE_INVALID), AT(NPY_ARRAY_WRITEABLE),
-    OFFSET("words", Frame, words), OFFSET("budget", Frame, budget), OFFSET("layout_type", Layout, type), OFFSET("ob_type", PyObject, ob_type),
-    OFFSET("ob_size", PyVarObject, ob_size), OFFSET("ob_fval", PyFloatObject, ob_fval),
-    OFFSET("list_items", PyListObject, ob_item), OFFSET("tuple_items", PyTupleObject, ob_item),
-    OFFSET("cell_contents", PyCellObject, ob_ref), OFFSET("text_length", PyASCIIObject, length),
-    OFFSET("globals", PyFunctionObject, func_globals), OFFSET("data", PyArrayObject_fields, data),
-    OFFSET("shape", PyArrayObject_fields, dimensions), OFFSET("strides", PyArrayObject_fields, strides),
-    OFFSET("digits", PyLongObject, INT_DIGITS), OFFSET("flags", PyArrayObject_fields, flags),
-    AT(hold), AT(pause_loop), AT(unbox_object), AT(call_object), AT(box_slot), AT(load_item), AT(has_key), AT(pause_outermost), AT(load_entry), AT(substring), AT(are_equal_texts), AT(PyObject_Size), AT(reduce_rows), AT(find_extreme), AT(accumulate), AT(add_in_turn), AT(store_item),
-    AT(append_item), AT(load_attribute), AT(store_attribute), AT(store_cell), AT(new_instance), AT(advance),
-    AT(advance_unknown), AT(character_at), AT(make_array), AT(make_view), AT(elementwise), AT(scalar_loop),
-    AT(reduce_all), AT(mean_of_all), AT(count_true), AT(dot_vectors), AT(norm_of_vector), AT(core_loop),
-    AT(is_quiet), AT(floor_remainder), AT(floor_quotient), AT(integer_power), AT(square_by_pow), AT(legacy_normal), AT(draw_below),
-    AT(pow), AT(powf), AT(hypot), AT(fmod), AT(exp), AT(expm1), AT(log), AT(log2), AT(log10), AT(log1p),
-    AT(sin), AT(cos), AT(tan), AT(asin), AT(acos), AT(atan), AT(atan2), AT(sinh), AT(cosh), AT(tanh),
-    AT(asinh), AT(acosh), AT(atanh), AT(erf), AT(erfc),
+    FORMS(NUMBERED) WAYS(NUMBERED) STATUSES(NUMBERED) AT(MOST_AXES),
+    AT(MOST_ARGS),
+    AT(RING),
+    AT(FE_DIVBYZERO),
+    AT(FE_OVERFLOW),
+    AT(FE_UNDERFLOW),
+    AT(FE_INVALID),
+    AT(NPY_ARRAY_WRITEABLE),
+    OFFSET("words", Frame, words),
+    OFFSET("budget", Frame, budget),
+    OFFSET("layout_type", Layout, type),
+    OFFSET("ob_type", PyObject, ob_type),
+    OFFSET("ob_size", PyVarObject, ob_size),
+    OFFSET("ob_fval", PyFloatObject, ob_fval),
+    OFFSET("list_items", PyListObject, ob_item),
+    OFFSET("tuple_items", PyTupleObject, ob_item),
+    OFFSET("cell_contents", PyCellObject, ob_ref),
+    OFFSET("text_length", PyASCIIObject, length),
+    OFFSET("globals", PyFunctionObject, func_globals),
+    OFFSET("data", PyArrayObject_fields, data),
+    OFFSET("shape", PyArrayObject_fields, dimensions),
+    OFFSET("strides", PyArrayObject_fields, strides),
+    OFFSET("digits", PyLongObject, INT_DIGITS),
+    OFFSET("flags", PyArrayObject_fields, flags),
+    AT(hold),
+    AT(pause_loop),
+    AT(unbox_object),
+    AT(call_object),
+    AT(box_slot),
+    AT(load_item),
+    AT(has_key),
+    AT(pause_outermost),
+    AT(load_entry),
+    AT(substring),
+    AT(are_equal_texts),
+    AT(PyObject_Size),
+    AT(reduce_rows),
+    AT(find_extreme),
+    AT(accumulate),
+    AT(add_in_turn),
+    AT(store_item),
+    AT(append_item),
+    AT(load_attribute),
+    AT(store_attribute),
+    AT(store_cell),
+    AT(new_instance),
+    AT(advance),
+    AT(advance_unknown),
+    AT(character_at),
+    AT(make_array),
+    AT(make_view),
+    AT(elementwise),
+    AT(scalar_loop),
+    AT(reduce_all),
+    AT(mean_of_all),
+    AT(count_true),
+    AT(dot_vectors),
+    AT(norm_of_vector),
+    AT(core_loop),
+    AT(is_quiet),
+    AT(floor_remainder),
+    AT(floor_quotient),
+    AT(integer_power),
+    AT(square_by_pow),
+    AT(legacy_normal),
+    AT(draw_below),
+    AT(pow),
+    AT(powf),
+    AT(hypot),
+    AT(fmod),
+    AT(exp),
+    AT(expm1),
+    AT(log),
+    AT(log2),
+    AT(log10),
+    AT(log1p),
+    AT(sin),
+    AT(cos),
+    AT(tan),
+    AT(asin),
+    AT(acos),
+    AT(atan),
+    AT(atan2),
+    AT(sinh),
+    AT(cosh),
+    AT(tanh),
+    AT(asinh),
+    AT(acosh),
+    AT(atanh),
+    AT(erf),
+    AT(erfc),
 };
 
 /* The addresses of a ufunc's loop and of its data, or None. */
@@ -155,7 +229,8 @@ static PyTypeObject LayoutType = {RECORD(Layout, M(type), M(items), M(dtype), M(
 #undef M
 
 #define M(name) MEMBER(Input, name)
-static PyTypeObject InputType = {RECORD(Input, M(key), M(layouts), M(way), M(owner), M(word), M(is_variable))};
+static PyTypeObject InputType = {
+    RECORD(Input, M(key), M(layouts), M(way), M(owner), M(word), M(is_variable))};
 #undef M
 
 #define M(name) MEMBER(Output, name)
@@ -163,22 +238,25 @@ static PyTypeObject OutputType = {RECORD(Output, M(name), M(owner), M(word))};
 #undef M
 
 #define M(name) MEMBER(Operation, name)
-static PyTypeObject OperationType = {
-    RECORD(Operation, M(callee), M(keywords), M(args), M(layouts), M(core), M(loop), M(data), M(shortcut), M(out),
-           M(kept), M(target), M(unchecked), M(may_raise), M(is_member), M(has_rows), M(forwards_only), M(zeroed), M(is_final),
-           M(copies_view))};
+static PyTypeObject OperationType = {RECORD(Operation, M(callee), M(keywords), M(args), M(layouts), M(core),
+                                            M(loop), M(data), M(shortcut), M(out), M(kept), M(target),
+                                            M(unchecked), M(may_raise), M(is_member), M(has_rows),
+                                            M(forwards_only), M(zeroed), M(is_final), M(copies_view))};
 #undef M
 
 #define M(name) MEMBER(MachineCode, name)
-static PyTypeObject MachineCodeType = {RECORD(MachineCode, M(inputs), M(outputs), M(owned), M(saved), M(address),
-                                              M(size), M(watched), M(limit), M(position), M(result)),
+static PyTypeObject MachineCodeType = {RECORD(MachineCode, M(inputs), M(outputs), M(owned), M(saved),
+                                              M(address), M(size), M(watched), M(limit), M(position),
+                                              M(result)),
                                        .tp_flags = Py_TPFLAGS_BASETYPE};
 #undef M
 
 int add_compiler_support(PyObject *module)
 {
     static PyMethodDef functions[] = {{"ufunc_loop", ufunc_loop, METH_VARARGS},
- {"run_one_turn", run_one_turn, METH_VARARGS}, {"current_resumption", current_resumption, METH_NOARGS}, {NULL}};
+                                      {"run_one_turn", run_one_turn, METH_VARARGS},
+                                      {"current_resumption", current_resumption, METH_NOARGS},
+                                      {NULL}};
     PyTypeObject *types[] = {&LayoutType,      &InputType, &OutputType, &OperationType,
                              &MachineCodeType, &RootType,  &RunType,    &CursorType,
  &FeedType, &ResumptionType, &StopType, &VisitType};

@@ -14,9 +14,9 @@ static int is_plain(Frame *frame, PyObject *object, int depth)
         npy_intp size = size_of((PyArrayObject *)object); /* NumPy warns of some ops on empty ones */
         return PyTypeNum_ISNUMBER(PyArray_TYPE((PyArrayObject *)object)) && size && is_small(frame, size);
     }
-    if ((type != &PyList_Type && type != &PyTuple_Type && kind_of(object) == SCALAR) || object == Py_None || object == Py_Ellipsis ||
-        type == &PyRange_Type || type == &PyBytes_Type || PyArray_DescrCheck(object) ||
-        type == &PyUnicodeArrType_Type)
+    if ((type != &PyList_Type && type != &PyTuple_Type && kind_of(object) == SCALAR) || object == Py_None ||
+        object == Py_Ellipsis || type == &PyRange_Type || type == &PyBytes_Type ||
+        PyArray_DescrCheck(object) || type == &PyUnicodeArrType_Type)
         return 1;
     if (type == &PyType_Type)
         return !(((PyTypeObject *)object)->tp_flags & Py_TPFLAGS_HEAPTYPE);
@@ -28,7 +28,8 @@ static int is_plain(Frame *frame, PyObject *object, int depth)
                is_plain(frame, slice->step, depth + 1);
     }
     int is_sequence = type == &PyList_Type || type == &PyTuple_Type;
-    if (!is_sequence && !PyAnySet_CheckExact(object) && type != &PyDictValues_Type && type != &PyDictKeys_Type)
+    if (!is_sequence && !PyAnySet_CheckExact(object) && type != &PyDictValues_Type &&
+        type != &PyDictKeys_Type)
         return 0;
     PyObject *items = is_sequence ? Py_NewRef(object) : PySequence_Tuple(object);
     int plain = items != NULL;
@@ -209,7 +210,8 @@ HELPER(load_attribute)
 
 HELPER(store_attribute)
 {
-    PyObject *object = ARG(0)[REFERENCE].object, **member = op->is_member ? member_of(object, op->callee) : NULL;
+    PyObject *object = ARG(0)[REFERENCE].object,
+             **member = op->is_member ? member_of(object, op->callee) : NULL;
     PyObject *dict = op->is_member ? NULL : dict_of(object);
     return member ? store_reference(frame, member, ARG(1))
            : dict ? store_entry(frame, op, dict, op->callee, ARG(1))
@@ -241,13 +243,15 @@ HELPER(advance)
 /* Between two indices that are in range. */
 HELPER(substring)
 {
-    return give(frame, op, PyUnicode_Substring(ARG(0)[REFERENCE].object, ARG(1)[PARTS].integer, ARG(2)[PARTS].integer));
+    return give(frame, op,
+                PyUnicode_Substring(ARG(0)[REFERENCE].object, ARG(1)[PARTS].integer, ARG(2)[PARTS].integer));
 }
 
 int are_equal_texts(PyObject *left, PyObject *right)
 {
     Py_ssize_t length = PyUnicode_GET_LENGTH(left);
-    if (left == right || length != PyUnicode_GET_LENGTH(right) || PyUnicode_KIND(left) != PyUnicode_KIND(right))
+    if (left == right || length != PyUnicode_GET_LENGTH(right) ||
+        PyUnicode_KIND(left) != PyUnicode_KIND(right))
         return left == right;
     const char *first = PyUnicode_DATA(left), *second = PyUnicode_DATA(right);
     return !length || (*first == *second && memcmp(first, second, length * PyUnicode_KIND(left)) == 0);

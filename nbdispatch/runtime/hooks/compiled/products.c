@@ -129,16 +129,19 @@ HELPER(find_extreme)
         (RESULT_LAYOUT->ndim ? !new_array(frame, op, &width) : size > MOST_COLUMNS / 4))
         return 0;
     OUT[LAYOUT].layout = RESULT_LAYOUT;
-    return first_largest((double *)array.data, size / width, width, (double)op->data, (npy_intp *)strided(OUT).data);
+    return first_largest((double *)array.data, size / width, width, (double)op->data,
+                         (npy_intp *)strided(OUT).data);
 }
 
 #define RUNNING(type, next) \
-    for (type total = *(type *)out = *(type *)data, *to = (type *)out, *end = to + size; ++to < end; *to = total) { \
+    for (type total = *(type *)out = *(type *)data, *to = (type *)out, *end = to + size; ++to < end; \
+         *to = total) { \
         type item = *(type *)(data += step); \
         total = next; \
     }
 
-/* Of a vector. `op->data` is 0 for sums of doubles or of int64, and -1 or 1 for the least or greatest int64. */
+/* Of a vector. `op->data` is 0 for sums of doubles or of int64, and -1 or 1 for the least or greatest int64.
+ */
 HELPER(accumulate)
 {
     npy_intp size, step = one_stretch(frame, ARG(0), &size);
@@ -182,8 +185,8 @@ HELPER(norm_of_vector)
     return 1;
 }
 
-/* A generalized ufunc on float64 operands with no outer axes. `op->core` numbers the core axes of each operand
- * and then of the result, with None for one that is left out. */
+/* A generalized ufunc on float64 operands with no outer axes. `op->core` numbers the core axes of each
+ * operand and then of the result, with None for one that is left out. */
 HELPER(core_loop)
 {
     npy_intp lengths[4] = {1}, steps[9] = {0}, shape[2], size = 1;

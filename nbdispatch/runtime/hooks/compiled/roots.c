@@ -96,9 +96,10 @@ static int wants_compiling(Phase *phase)
     Root *root = phase->root;
     if (phase->is_eager)
         return !root->is_settled;
-    return root->seconds >= root->due && (root->due < costs.SECONDS_BEFORE_TRANSLATING || !phase->outer_turn ||
-                                        root->seconds >= root->due + costs.SECONDS_FOR_OUTER_LOOP ||
-                                        phase->clock - phase->outer_turn >= root->due + costs.SECONDS_BEFORE_TRANSLATING);
+    return root->seconds >= root->due &&
+           (root->due < costs.SECONDS_BEFORE_TRANSLATING || !phase->outer_turn ||
+            root->seconds >= root->due + costs.SECONDS_FOR_OUTER_LOOP ||
+            phase->clock - phase->outer_turn >= root->due + costs.SECONDS_BEFORE_TRANSLATING);
 }
 
 /* At the top of a turn: whether to end this phase and try for a compiled one. */
@@ -148,7 +149,8 @@ static int read_variables(Phase *phase, Variables *variables)
     variables->globals = PyFrame_GetGlobals(frame);
     variables->cells = Py_NewRef(phase->cells ? phase->cells : Py_None);
     variables->locals = index ? copy_of_locals(frame, variables->globals) : NULL;
-    int is_read = variables->locals && PyDict_SetItem(variables->locals, shared.items_name, items_of(phase)) == 0 &&
+    int is_read = variables->locals &&
+                  PyDict_SetItem(variables->locals, shared.items_name, items_of(phase)) == 0 &&
                   PyDict_SetItem(variables->locals, shared.position_name, index) == 0;
     Py_XDECREF(index);
     return is_read ? 0 : -1;
@@ -215,7 +217,8 @@ static int is_being_verified(Phase *phase, Variables *variables, Frame *frame)
 {
     PyObject *inputs = frame->code->inputs, *objects = PyList_New(PyTuple_GET_SIZE(inputs));
     for (Py_ssize_t i = 0; objects && i < PyTuple_GET_SIZE(inputs); i++)
-        PyList_GET_ITEM(objects, i) = Py_NewRef(frame->words[((Input *)ITEM(inputs, i))->word + REFERENCE].object);
+        PyList_GET_ITEM(objects, i) =
+            Py_NewRef(frame->words[((Input *)ITEM(inputs, i))->word + REFERENCE].object);
     PyObject *pair = objects ? Py_BuildValue("ON", frame->code, objects) : NULL;
     PyObject *answer = pair ? ask_root(phase, names.verify, variables, pair) : NULL;
     Py_XDECREF(pair);
@@ -223,7 +226,8 @@ static int is_being_verified(Phase *phase, Variables *variables, Frame *frame)
     return answer != Py_False;
 }
 
-/* (code, locals, globals, cells): one turn. Gives whether it came to its end, or None if the code does not fit. */
+/* (code, locals, globals, cells): one turn. Gives whether it came to its end, or None if the code does not
+ * fit. */
 PyObject *run_one_turn(PyObject *module, PyObject *args)
 {
     MachineCode *code;
@@ -253,8 +257,8 @@ int try_compiled(Phase *phase)
     Variables variables = {0};
     Frame *frame = NULL;
     double started = now();
-    if (read_variables(phase, &variables) == 0 && !(frame = find_frame(phase, &variables)) && !PyErr_Occurred() &&
-        wants_compiling(phase)) {
+    if (read_variables(phase, &variables) == 0 && !(frame = find_frame(phase, &variables)) &&
+        !PyErr_Occurred() && wants_compiling(phase)) {
         Py_XDECREF(ask_root(phase, names.prepare, &variables, NULL));
         started = now();
         frame = PyErr_Occurred() ? NULL : find_frame(phase, &variables);
@@ -318,7 +322,8 @@ static PyObject *resumption_for(Run *run, int exit)
                        .exit = exit,
                        .met_large = frame->met_large,
                        .is_stale = frame->is_stale};
-    PyObject *resumption = stop ? ask_root(run->phase, names.resume, &run->variables, (PyObject *)stop) : NULL;
+    PyObject *resumption =
+        stop ? ask_root(run->phase, names.resume, &run->variables, (PyObject *)stop) : NULL;
     Py_XDECREF(values);
     Py_XDECREF(stop);
     return resumption;
@@ -485,16 +490,19 @@ PyObject *current_resumption(PyObject *module, PyObject *unused)
 }
 
 #define M(name) MEMBER(Visit, name)
-PyTypeObject VisitType = {RECORD(Visit, M(place), M(frame), M(locals), M(cells), M(limit), M(is_eager), M(is_nested))};
+PyTypeObject VisitType = {
+    RECORD(Visit, M(place), M(frame), M(locals), M(cells), M(limit), M(is_eager), M(is_nested))};
 #undef M
 
 #define M(name) MEMBER(Stop, name)
-PyTypeObject StopType = {RECORD(Stop, M(code), M(values), M(error), M(culprit), M(exit), M(met_large), M(is_stale))};
+PyTypeObject StopType = {
+    RECORD(Stop, M(code), M(values), M(error), M(culprit), M(exit), M(met_large), M(is_stale))};
 #undef M
 
 #define M(name) MEMBER(Root, name)
-PyTypeObject RootType = {RECORD(Root, M(codes), M(counter), M(note), M(seconds), M(whole_seconds), M(resumed_seconds), M(compiled_seconds), M(due),
-                                M(turns), M(compiled_turns), M(entries), M(review_at), M(is_off), M(is_settled), M(has_compiled_inside)),
+PyTypeObject RootType = {RECORD(Root, M(codes), M(counter), M(note), M(seconds), M(whole_seconds),
+                                M(resumed_seconds), M(compiled_seconds), M(due), M(turns), M(compiled_turns),
+                                M(entries), M(review_at), M(is_off), M(is_settled), M(has_compiled_inside)),
                          .tp_flags = Py_TPFLAGS_BASETYPE};
 #undef M
 

@@ -163,7 +163,8 @@ static int dies_unseen(PyObject *object, int depth)
         return PyTypeNum_ISNUMBER(PyArray_TYPE((PyArrayObject *)object)) && !is_fragile(object) &&
                (!base || Py_REFCNT(base) > 1 || dies_unseen(base, depth));
     }
-    int is_unseen = (type == &PyList_Type || type == &PyTuple_Type) && depth < 2 && Py_SIZE(object) <= MOST_ITEMS_SEEN;
+    int is_unseen =
+        (type == &PyList_Type || type == &PyTuple_Type) && depth < 2 && Py_SIZE(object) <= MOST_ITEMS_SEEN;
     for (Py_ssize_t i = 0; is_unseen && i < Py_SIZE(object); i++)
         is_unseen = dies_unseen(PySequence_Fast_GET_ITEM(object, i), depth + 1);
     return is_unseen;
