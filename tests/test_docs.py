@@ -10,6 +10,8 @@ from nbdispatch import reasons
 from nbdispatch.backends import catalogue
 from nbdispatch.backends.base import Backend
 from nbdispatch.backends.interpret import evaluate
+from nbdispatch.compiler import listing
+from nbdispatch.report.kernels import loop_text
 from tests.devices import forget_devices
 from tests.notebooks import ops_on
 from tests.oracle import assert_same
@@ -35,6 +37,15 @@ def test_the_guide_has_the_advice_of_the_table_of_reasons():
     )
     of_ops = [row for row in reasons.TABLE.values() if row.kind in (reasons.CHOICE, reasons.FALLBACK)]
     assert listed == [(row.text.replace("{}", "…"), row.advice) for row in of_ops if row.advice]
+
+
+def test_the_page_on_loops_shows_the_types_of_its_example(notebook):
+    setup, cell = code_on("loops.md")
+    notebook.run(setup.replace("1_000_000", "100"))
+    notebook.run(cell.replace("%%dispatch", "%%dispatch --min-size 0"))
+    *_, lines = listing.latest.values()
+    assert ops_on("compiled") == {"loop"}
+    assert f"```text\n{loop_text(lines)}\n```" in (DOCS / "loops.md").read_text(encoding="utf-8")
 
 
 def test_the_architecture_shows_what_the_rewriter_prints():
