@@ -46,8 +46,8 @@ AS_WRITTEN_SECONDS = 5e-3
 SECONDS_BETWEEN_CLOCKS = 4e-6
 SURELY_LARGE = 32_768
 """An argument of this size brings the hooks back to an `@nd.dispatch` function."""
-VIEW_SECONDS, SCALAR_SECONDS, PRODUCT_SECONDS = 70e-9, 20e-9, 1e-6
-"""What the hooks save by making a view, a float64 or `a @ b` themselves."""
+VIEW_SECONDS, PRODUCT_SECONDS = 70e-9, 1e-6
+"""What the hooks save by making a view or `a @ b` themselves."""
 
 # Compiling loops. Each step waits until the loop has spent what the step will cost.
 SECONDS_BEFORE_LOOKING_UP = 200e-6

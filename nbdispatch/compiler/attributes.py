@@ -93,9 +93,31 @@ def _place_of(c: Context, owner: Typed, name: str) -> dict[str, Any]:
     }
 
 
+def _shares_its_dict(owner: Any) -> bool:
+    return sys.getrefcount(evaluated(object.__getattribute__, owner, "__dict__")) > 2
+
+
+def _may_change_as_key(c: Context, owner: Typed, name: str) -> bool:
+    """Through `vars(owner)`."""
+    if not (c.knows("changes dicts") or c.knows("assigns key", name)) or not owner.type.of.__dictoffset__:
+        return False
+    is_shared = _shares_its_dict(owner.example)
+    c.input("CALL", owner, _shares_its_dict, is_shared, exactly(is_shared))
+    return is_shared
+
+
+def _index_of(getter: Any) -> int:
+    """Of a named tuple's field."""
+    return int(getter.__reduce__()[1][0])
+
+
+def is_in_class(c: Context, owner: Typed, name: str) -> bool:
+    return class_member(c, owner.type, name).type not in (NOTHING, instance(MemberDescriptorType))
+
+
 def _own_attribute(c: Context, owner: Typed, name: str, may_be_absent: bool) -> Typed:
     example = _own(owner.example, name)
-    if owner.slot and not c.knows("assigns attribute", name):
+    if owner.slot and not c.knows("assigns attribute", name) and not _may_change_as_key(c, owner, name):
         return c.input("ATTRIBUTE", owner, name, example)
     examples = containers.samples(c, owner.example, lambda each: [_own(each, name)], key=name)
     if may_be_absent:
@@ -114,7 +136,8 @@ def _of_instance(c: Context, owner: Typed, name: str) -> Typed:
     if member.type == instance(property):
         return composite(property, [field(c, member, "fget"), owner])
     if member.type == instance(_TUPLE_FIELD) and containers.is_tuple(c, owner):
-        index = class_member(c, kind, name, is_exact=True).example.__reduce__()[1][0]
+        index = _index_of(member.example)
+        c.input("CALL", member, _index_of, index, exactly(index))
         return containers.load(c, owner, constant(c, index))
     is_slot = member.type == instance(MemberDescriptorType) and kind.of.__flags__ & _HEAP_TYPE
     is_method = member.type.form == "FUNCTION" or member.type in map(instance, (staticmethod, classmethod))

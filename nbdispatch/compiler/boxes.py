@@ -15,6 +15,7 @@ from nbdispatch.compiler.types import (
     FLOAT,
     FLOAT64,
     INT,
+    NANS,
     NONE,
     NOTHING,
     OBJECT,
@@ -27,6 +28,7 @@ from nbdispatch.compiler.values import Typed
 from nbdispatch.runtime.unbound import UNBOUND
 
 _MOST_TRIALS = 6
+_LONGEST_RANGE = 100_000
 
 
 def constant(c: Context, value: Any) -> Typed:
@@ -76,6 +78,8 @@ def is_plain(example: Any, depth: int = 0) -> bool:
     kind = type(example)
     if kind in (list, tuple, set, frozenset, type({}.keys()), type({}.values())):
         return depth < 4 and all(is_plain(item, depth + 1) for item in example)
+    if kind is range:
+        return not example[_LONGEST_RANGE:]
     if kind is slice:
         return is_plain((example.start, example.stop, example.step), depth)
     if kind is np.ndarray:
@@ -83,12 +87,7 @@ def is_plain(example: Any, depth: int = 0) -> bool:
     if kind is type:
         return not example.__flags__ & 1 << 9  # written in Python
     is_numpys = issubclass(kind, np.number | np.bool | np.str_ | np.dtype) and not kind.__flags__ & 1 << 9
-    return (
-        is_numpys
-        or example is None
-        or example is ...
-        or kind in (bool, int, float, complex, str, bytes, range)
-    )
+    return is_numpys or example is None or example is ... or kind in (bool, int, float, complex, str, bytes)
 
 
 def run_helper(
@@ -101,8 +100,8 @@ def run_helper(
     **details: Any,
 ) -> Typed:
     """A helper with no effect, whose result has the type of one of the examples, or one that it has met."""
-    types = c.expected(examples, site)
-    operation = c.operation(list(map(c.argument, args)), types, **details)
+    types = c.expected(examples, site, is_load=name != "call_object")
+    operation = c.operation(list(map(c.object_argument, args)), types, **details)
     status = c.call_helper(name, operation)
     if not types:
         raise Unsupported(obstacle, ("type", site))
@@ -113,7 +112,7 @@ def run_helper(
 def boxed(c: Context, value: Typed, kind: Type = OBJECT) -> Typed:
     if value.type.is_reference:
         return value
-    operation = c.operation([c.argument(value)], [kind])
+    operation = c.operation([c.object_argument(value)], [kind])
     c.succeeds(c.call_helper("box_slot", operation), "too little memory")
     c.spend(50)
     return c.read_slot(operation.out, {kind: value.example})
@@ -153,20 +152,32 @@ def unboxed(c: Context, pointer: str, examples: Iterable[Any], site: Any = None)
         c.branch(
             c.emit(f"icmp eq i8* {c.load(pointer, FACTS['ob_type'], POINTER)}, {wanted}"), fits, other, True
         )
+        if kind in (FLOAT, FLOAT64):
+            c.block = fits
+            number, fits = c.load(pointer, FACTS["ob_fval"], "double"), c.new_block()
+            c.branch(c.emit(f"fcmp ord double {number}, {number}"), fits, other, True)
         c.block = other
         c.call_helper("unbox_object", operation, (POINTER, pointer))  # which notes the object
         c.jump(c.exit(OTHER_TYPE, lesson))
         c.block = fits
         if kind is INT:
             return _int_of(c, pointer, operation, types[kind], lesson)
-        return Typed(
-            kind, [pointer if kind.is_reference else c.load(pointer, FACTS["ob_fval"], "double")], types[kind]
-        )
+        return Typed(kind, [pointer if kind.is_reference else number], types[kind])
     status = c.call_helper("unbox_object", operation, (POINTER, pointer))
     if not types:
         raise Unsupported(OTHER_TYPE, lesson)
     c.succeeds(status, OTHER_TYPE, lesson)
     return c.read_slot(operation.out, types)
+
+
+def as_number(c: Context, value: Typed) -> Typed:
+    """With its value in place of a NaN that is kept as an object. Anything else stays as it is."""
+
+    def read(each: Typed) -> Typed:
+        kind = NANS.get(each.type)
+        return Typed(kind, [c.load(each.part, FACTS["ob_fval"], "double")], each.example) if kind else each
+
+    return c.each([value], read) if any(each.type in NANS for each in value.options) else value
 
 
 def name_of(function: Any) -> str:
@@ -273,7 +284,7 @@ def call_with_effect(
     }
     results = {type_of(examples[0]): examples[0]} if is_sure else {OBJECT: UNBOUND}
     operation = c.operation(
-        list(map(c.argument, args)),
+        list(map(c.object_argument, args)),
         results,
         callee=function,
         may_raise=not is_sure and _is_numpys(function, args),

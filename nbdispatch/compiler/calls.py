@@ -16,7 +16,7 @@ from nbdispatch.compiler.attributes import field
 from nbdispatch.compiler.boxes import boxed, call_pure, composite, constant, name_of
 from nbdispatch.compiler.context import Scope, Unsupported
 from nbdispatch.compiler.elementwise import computed, settled
-from nbdispatch.compiler.expressions import Expressions
+from nbdispatch.compiler.expressions import ExpressionTranslator
 from nbdispatch.compiler.snapshots import Activation
 from nbdispatch.compiler.types import FACTS, LIST, NONE, POINTER, UNION, exactly, instance
 from nbdispatch.compiler.values import ABSENT, Typed
@@ -38,7 +38,7 @@ def _has_no_keywords(function: "functools.partial[Any]") -> bool | None:
     return not function.keywords or None
 
 
-class Calls(Expressions):
+class Calls(ExpressionTranslator):
     find_source: FindSource
     routines: dict[CodeType, Any]
     """The recursive functions that are being compiled."""
@@ -77,7 +77,7 @@ class Calls(Expressions):
         elif (
             kind.form == "FUNCTION" and callee.example is not UNBOUND and not self.find_source(callee.example)
         ):
-            raise Unsupported(f"a call of {kind.of.co_qualname}")
+            raise Unsupported(f"a call of {callee.example.__qualname__}")
 
     def _is_users_class(self, callee: Typed) -> bool:
         return type(callee.type.of) is type and not attributes.is_library_class(callee.type.of)
@@ -108,7 +108,7 @@ class Calls(Expressions):
         if callee.type is not UNION:
             self._check_callable(callee)
         if consumer := self._consumer(callee, node):
-            if comprehensions.adds_in_turn(consumer):
+            if comprehensions.takes_over(consumer):
                 return self.comprehension(nodes[0], consumer)
             return self.call_value(
                 callee, [self.evaluate(nodes[0], lambda: self.comprehension(nodes[0], consumer))]
@@ -170,6 +170,7 @@ class Calls(Expressions):
             new.example is not object.__new__
             or finalizer.example is not UNBOUND
             or initializer.type.form != "FUNCTION"
+            or not self.find_source(initializer.example)
         ):
             raise Unsupported(f"a call of {kind}")
         operation = self.operation((), [kind])
@@ -237,8 +238,9 @@ class Calls(Expressions):
         if len(self.scope.key) >= MOST_CALLS_DEEP or any(
             level.activation.code is code for level in (*self.scope.outer, self.scope.level())
         ):
-            if len(self.scope.key) < MOST_CALLS_DEEP:
-                self.declare("recursive", code)
+            if len(self.scope.key) >= MOST_CALLS_DEEP:
+                raise Unsupported(f"calls that are nested over {MOST_CALLS_DEEP} deep")
+            self.declare("recursive", code)
             if code not in self.routines:
                 raise Unsupported(f"a recursive call of {code.co_qualname}")
         if isinstance(definition, ast.Lambda):
@@ -306,21 +308,19 @@ class Calls(Expressions):
         if not (body := self.lessons.trees[node, consumer]):
             raise Unsupported("a comprehension that assigns a variable outside it")
         items = self.first_iterable(node.generators[0].iter)
-        if comprehensions.adds_in_turn(consumer):
+        if comprehensions.takes_over(consumer):
             result = constant(self, 0)
         else:
             kind = type(comprehensions.empty(node, consumer))
             result = call_pure(self, kind, []) if kind is not list else boxed(self, composite(list, []), LIST)
             self.lessons.stand_ins[id(result.example)] = result.example
-        names = [*caller.variables, *(() if caller.key else self.fixed_locals)]
+        names = {*caller.variables, *(() if caller.key else self.fixed_locals)} - {*caller.activation.cells}
         bound = {name: self.load_name(name) for name in comprehensions.free_names(node, names, self.mangled)}
         own = {*map(self.mangled, comprehensions.targets(node))}
         bound |= dict.fromkeys(["@item", *own], ABSENT) | {
             comprehensions.ITEMS: items,
             comprehensions.RESULT: result,
         }
-        if consumer in ("any", "all"):
-            bound[comprehensions.IS_IMMUTABLE] = constant(self, comprehensions.is_immutable)
         cells = [name for name in caller.activation.cells if name not in own]
         activation = Activation(comprehensions.name_of(node), caller.activation.class_name, cells)
         return self.inline(activation, body, bound, caller.function, caller.globals)

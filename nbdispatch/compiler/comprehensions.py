@@ -12,6 +12,7 @@ ITEMS, RESULT, IS_IMMUTABLE = "@iterable", "@result", "@is_immutable"
 BATCH = 4096
 
 _KEEPERS = ("list", "sorted", "tuple")
+_DECIDERS = ("any", "all")
 _IMMUTABLE = (bool, int, float, complex, str, np.number, np.bool)
 _FRESH = (ast.BinOp, ast.Compare, ast.Constant, ast.UnaryOp)
 _TEMPLATES = {
@@ -35,11 +36,16 @@ def adds_in_turn(consumer: str) -> bool:
     return consumer == "sum" and sys.version_info < (3, 12)
 
 
+def takes_over(consumer: str) -> bool:
+    """Whether the loop does the consumer's work itself, and so needs no list of the items."""
+    return consumer in _DECIDERS or adds_in_turn(consumer)
+
+
 def may_be_batched(node: ast.GeneratorExp, consumer: str) -> bool:
     """An item that the generator changes later must be consumed at once. Only the outer loop stops for it."""
     return (
         consumer in _KEEPERS
-        or adds_in_turn(consumer)
+        or takes_over(consumer)
         or len(node.generators) == 1
         or isinstance(node.elt, _FRESH)
     )
@@ -97,8 +103,11 @@ def body_of(node: Comprehension, consumer: str = "", is_batched: bool = False) -
     is_batched = is_batched and not adds_in_turn(consumer)
     element = node.key if isinstance(node, ast.DictComp) else node.elt
     template, result = _TEMPLATES[type(node)], "False" if is_batched else "RESULT"
-    if consumer in ("any", "all"):
-        template += f"\nif IS_IMMUTABLE(ITEM) and {'not ' * (consumer == 'all')}ITEM: return {result}"
+    if consumer in _DECIDERS:
+        verdict = consumer == "any"
+        ending = f"RESULT.append({verdict}); return False" if is_batched else f"return {verdict}"
+        template = f"if {'not ' * (not verdict)}ELEMENT: {ending}"
+        result, is_batched = "False" if is_batched else str(not verdict), False
     elif adds_in_turn(consumer):
         template = "RESULT = RESULT + ELEMENT"
     body = _filled(template, element, ELEMENT=element, VALUE=getattr(node, "value", None))

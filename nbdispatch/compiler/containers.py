@@ -36,6 +36,7 @@ from nbdispatch.compiler.types import (
     Type,
     exactly,
     instance,
+    type_held,
     type_of,
 )
 from nbdispatch.compiler.values import Typed
@@ -119,7 +120,7 @@ def samples(
     found = [first, *(item for each in alike for item in part(each)), *c.lessons.stored[key].values()]
     by_type: dict[Type, list[Any]] = defaultdict(list)
     for item in (item for item in found[: 8 * _SAMPLES] if item is not UNBOUND):
-        by_type[type_of(item)].append(item)
+        by_type[type_held(item)].append(item)
     for items in by_type.values():
         c.siblings.setdefault(id(items[0]), items[1:_SAMPLES])
     c.examples += found
@@ -178,7 +179,8 @@ def entry(c: Context, mapping: Typed, key: Typed, *default: Typed) -> Typed:
     items = mapping.example
     found = dict.get(items, key.example, UNBOUND) if _is_key(items, key) else UNBOUND
     is_fixed = mapping.slot and key.constant is not UNBOUND and found is not UNBOUND
-    if is_fixed and not c.knows("changes dicts") and not c.knows("assigns key", key.constant):
+    changes = [["changes dicts"], ["assigns key", key.constant], ["assigns attribute", key.constant]]
+    if is_fixed and not any(c.knows(*change) for change in changes):
         return c.input("ENTRY", mapping, key.constant, found)
     part = values_of if key.constant is UNBOUND else lambda each: [dict.get(each, key.constant, UNBOUND)]
     examples = [
@@ -200,12 +202,13 @@ def _is_key(items: Any, key: Typed) -> bool:
 def _entry_or_default(c: Context, mapping: Typed, key: Typed) -> Typed:
     if mapping.type.of is Counter:
         return entry(c, mapping, key, constant(c, 0))
-    if mapping.type.of is not defaultdict or not mapping.slot:
+    c.open_defaultdicts -= mapping.type.of is defaultdict
+    if mapping.type.of is not defaultdict or not mapping.slot or c.open_defaultdicts > 0:
         return entry(c, mapping, key)
     factory = c.input("FIELD", mapping, "default_factory", mapping.example.default_factory)
     if factory.type.form != "CONSTANT" or factory.type.of not in (int, float, list, set, dict):
         return entry(c, mapping, key)
-    c.declare("changes dicts")  # a missing key is added, which the interpreter would only do again
+    c.declare("changes dicts")  # a key is added, which nothing that the interpreter may do again has seen
     examples = [*samples(c, mapping.example), factory.type.of()]
     return call_pure(
         c, operator.getitem, [mapping, key], examples=examples, unchecked=1, shortcut=FACTS["load_item"]
@@ -288,7 +291,7 @@ def _store_in_array(c: Context, container: Typed, index: Typed, value: Typed) ->
 
 
 def run_store(c: Context, helper: str, args: Sequence[Typed], **details: Any) -> None:
-    operation = c.operation([c.argument(arg) for arg in args], (), **details)
+    operation = c.operation(list(map(c.object_argument, args)), (), **details)
     c.flush()
     c.succeeds(c.call_helper(helper, operation), "a store that drops an object with a finalizer")
     c.effect()

@@ -9,9 +9,9 @@ from typing import Any
 from nbdispatch.compiler.emitter import BasicBlock, real
 from nbdispatch.compiler.frames import FRAME, Frames, Variable
 from nbdispatch.compiler.lessons import Lessons
-from nbdispatch.compiler.listing import Line
+from nbdispatch.compiler.listing import ListedLine
 from nbdispatch.compiler.snapshots import Activation, Enclosing, Exit, Level, Snapshot, saved
-from nbdispatch.compiler.types import FACTS, INT, UNION, Type, type_of
+from nbdispatch.compiler.types import FACTS, INT, POINTER, UNION, Type, instance, type_held, type_of
 from nbdispatch.compiler.values import Bound, Choices, Join, OnEntry, Typed
 from nbdispatch.runtime.unbound import UNBOUND
 
@@ -63,7 +63,7 @@ class Scope:
     returns: list[Path] = field(default_factory=list)
     loops: list[tuple[list[Path], list[Path], list[Path]]] = field(default_factory=list)
     """The paths that continue each open loop, those that break it, and those on which its items end."""
-    line: Line | None = None
+    line: ListedLine | None = None
 
     def level(self, call: ast.AST | None = None) -> Level:
         return Level(self.activation, self.path, self.pending, dict(self.done), call)
@@ -77,6 +77,8 @@ def _references(value: Typed) -> int:
 class Context(Frames):
     is_redone = False
     """Whether this is a recursive function, from which every exit leads back to before the outermost call."""
+    open_defaultdicts = 0
+    """That have been evaluated since the snapshot, and not for a subscript."""
     countdown = Variable("@countdown", 0)
     scope: Scope
     node: ast.AST
@@ -145,11 +147,13 @@ class Context(Frames):
         self.is_final &= fact in self.lessons.facts or fact not in self._asked
         self.lessons.facts.add(fact)
 
-    def expected(self, examples: Iterable[Any], site: Any) -> dict[Type, Any]:
+    def expected(self, examples: Iterable[Any], site: Any, is_load: bool = True) -> dict[Type, Any]:
         """The types to compile a site for: those of the examples, and those that it has met."""
-        types = self.lessons.types[site]
-        fresh = {type_of(example): example for example in reversed(list(examples)) if example is not UNBOUND}
-        return dict(reversed(fresh.items())) | {kind: types[kind] for kind in types if kind not in fresh}
+        found: dict[Type, Any] = {}
+        for example in (each for each in examples if each is not UNBOUND):
+            found.setdefault(type_of(example), example)
+            found.setdefault((type_held if is_load else type_of)(example), example)
+        return found | {kind: each for kind, each in self.lessons.types[site].items() if kind not in found}
 
     # Checks
 
@@ -213,7 +217,7 @@ class Context(Frames):
 
     def take_snapshot(self) -> None:
         if not self.is_redone:
-            self.snapshot = (*self.scope.outer, self.scope.level())
+            self.snapshot, self.open_defaultdicts = (*self.scope.outer, self.scope.level()), 0
 
     def variable(self, name: str = "") -> Variable:
         return Variable(name, 0) if self.is_redone else super().variable(name)
@@ -262,9 +266,40 @@ class Context(Frames):
         self.save(variable, value, owns=False)
         return variable.word
 
+    def is_nan(self, value: Typed) -> str:
+        """Of an option of a union too, or of anything else."""
+        if not value.type.is_number or value.type.kind not in "fc":
+            return "false"
+        return self.pure(f"fcmp uno {value.type.parts[0]} {value.parts[0]}, {value.parts[-1]}")
+
+    def _with_nan_as_object(self, value: Typed) -> Typed:
+        def as_object() -> Typed:
+            operation = self.operation([self.argument(value)], ())
+            call = self.call_text("nan_object", POINTER, FRAME, (POINTER, self.pointer_to(operation)))
+            return Typed(instance(value.type.of), [self.emit(call)])
+
+        result: Typed = self.either([(self.is_nan(value), as_object), ("true", lambda: value)])
+        return result
+
+    def _guard_shared_nan(self, value: Typed, name: str | None, is_live: str = "true") -> None:
+        name = value.details.get("variable", name)
+        for option in value.options:
+            is_it = self.both(is_live, self.has_type(value, option.type))
+            if name is not None and (is_nan := self.is_nan(option)) != "false":
+                self.guard(self.negated(self.both(is_it, is_nan)), "a NaN that is kept", ("keeps NaN", name))
+            for item in option.items:
+                self._guard_shared_nan(item, name, is_it)
+
+    def object_argument(self, value: Typed) -> int:
+        """For a helper that makes an object of it. One NaN must not become two."""
+        self._guard_shared_nan(value, None)
+        return self.argument(value)
+
     def assign(self, variable: Variable, value: Typed) -> None:
         if variable.word:
             self.effect()
+            if self.knows("keeps NaN", variable.name):
+                value = self.each([value], self._with_nan_as_object)
             if _references(value) > 1:  # storing one could free another
                 self.pin(value)
             self.save(variable, value)
@@ -273,8 +308,8 @@ class Context(Frames):
     def input(self, way: str, owner: Typed | None, key: Any, example: Any, kind: Type | None = None) -> Typed:
         """What is fetched once, on entry."""
         word = owner.slot if owner else 0
-        if (name := (way, word, key)) not in self._inputs:
-            self._inputs[name] = self.new_input(way, word, key, {kind or type_of(example): example})
+        if (name := (way, word, key, kind)) not in self._inputs:
+            self._inputs[name] = self.new_input(way, word, key, {kind or type_held(example): example})
         return self.here(self._inputs[name])
 
     def here(self, value: Typed) -> Typed:
@@ -290,7 +325,7 @@ class Context(Frames):
             if value := source if isinstance(source, Typed) else source.value:
                 choices.add(value)
             elif isinstance(source, OnEntry):
-                choices.setdefault(type_of(source.example), (source.example, []))
+                choices.setdefault(type_held(source.example), (source.example, []))
             elif isinstance(source, Join) and source.site:
                 heads.append(self.lessons.heads[source.site])
         for head in heads:
@@ -415,6 +450,10 @@ class Context(Frames):
                 break
         return self.join(paths, known)
 
+    def option(self, union: Typed, option: Typed) -> Typed:
+        details = {"variable": union.details["variable"]} if "variable" in union.details else {}
+        return replace(option, home=self.block, details=details)
+
     def each(
         self, values: Sequence[Typed], work: Callable[..., Typed | None], is_checked: bool = True
     ) -> Any:
@@ -429,7 +468,7 @@ class Context(Frames):
             pairs = list(zip(values, options, strict=True))
             condition = self.both(*(self.has_type(value, option.type) for value, option in pairs))
             return condition, lambda: work(
-                *(o if o is value else replace(o, home=self.block, details={}) for value, o in pairs)
+                *(o if o is value else self.option(value, o) for value, o in pairs)
             )
 
         result = self.either(list(map(case, itertools.product(*(value.options for value in values)))))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nbdispatch.compiler.boxes import constant, evaluated
+from nbdispatch.compiler.boxes import as_number, constant, evaluated
 from nbdispatch.compiler.context import FLOAT_WARNING, Context, Unsupported
 from nbdispatch.compiler.emitter import real
 from nbdispatch.compiler.types import FACTS, FLOAT, FLOAT32, INT, UNION, Type
@@ -122,6 +122,7 @@ def _to_integer(c: Context, value: Typed, to: Type) -> str:
 
 def converted(c: Context, value: Typed, to: Type) -> Typed:
     """The value may be a union of numbers."""
+    value = as_number(c, value)
     if not all(option.type.is_number for option in value.options):
         raise Unsupported(f"a {value} where a number is needed")
     example = evaluated(to.of, value.example)

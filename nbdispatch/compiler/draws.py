@@ -22,7 +22,7 @@ from nbdispatch.compiler.boxes import (
 from nbdispatch.compiler.context import Context, Unsupported
 from nbdispatch.compiler.conversions import ZERO, as_index, converted, is_integer
 from nbdispatch.compiler.emitter import real
-from nbdispatch.compiler.types import FLOAT, INT, INT64, LIST, POINTER
+from nbdispatch.compiler.types import FACTS, FLOAT, FLOAT64, INT, INT64, LIST, POINTER, exactly
 from nbdispatch.compiler.values import Typed
 from nbdispatch.ops.tables import words
 from nbdispatch.runtime.unbound import UNBOUND
@@ -200,6 +200,24 @@ def _of_python(c: Context, owner: Typed, name: str, args: Sequence[Typed]) -> Ty
     return None
 
 
+def _is_patched(generator: random.Random) -> bool:
+    return generator is not UNBOUND and len(vars(generator)) > 1
+
+
+def _require_quiet(c: Context, name: str, parameter: Typed) -> None:
+    """`random` computes with it after the draw, when it is too late to leave for one of NumPy's warnings."""
+    kinds = {option.type for option in parameter.options}
+    if kinds <= {INT, FLOAT}:
+        return
+    is_linear = name in ("gauss", "normalvariate", "uniform", "expovariate")
+    if not is_linear or not kinds <= {INT, FLOAT, INT64, FLOAT64} or c.watched & FACTS["FE_UNDERFLOW"]:
+        raise Unsupported(f"{name} of a {parameter}")
+    size = c.intrinsic("fabs.f64", "double", ("double", converted(c, parameter, FLOAT).part))
+    c.require(c.pure(f"fcmp olt double {size}, {real(1e18)}"), _BAD_PARAMETER)
+    if name == "expovariate":
+        c.require(c.pure(f"fcmp ogt double {size}, {real(1e-300)}"), _BAD_PARAMETER)
+
+
 def draw(c: Context, owner: Typed, name: str, args: Sequence[Typed], keywords: Sequence[str]) -> Typed:
     kind = owner.type.of
     if (
@@ -214,6 +232,10 @@ def draw(c: Context, owner: Typed, name: str, args: Sequence[Typed], keywords: S
     if name not in (_OF_PYTHON if kind is random.Random else _OF_NUMPY) or "out" in keywords:
         raise Unsupported(f"a call of {name}")
     if kind is random.Random:
+        if _is_patched(owner.example):
+            raise Unsupported("a generator with methods of its own")
+        if owner.slot:
+            c.input("CALL", owner, _is_patched, False, exactly(False))
         result = None if keywords else _of_python(c, owner, name, args)
     else:
         result = _in_c(c, owner, name, args, keywords)
@@ -231,4 +253,9 @@ def draw(c: Context, owner: Typed, name: str, args: Sequence[Typed], keywords: S
         if all(map(is_plain, examples))
         else UNBOUND
     )
-    return call_with_effect(c, getattr(kind, name), [owner, *args], keywords, [example], unchecked=1)
+    computes = kind is random.Random and name.endswith(("variate", "gauss", "triangular", "uniform"))
+    for arg in args if computes else ():
+        _require_quiet(c, name, arg)
+    return call_with_effect(
+        c, getattr(kind, name), [owner, *args], keywords, [example], unchecked=1, is_final=computes
+    )

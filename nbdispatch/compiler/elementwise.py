@@ -8,7 +8,7 @@ import numpy as np
 
 from nbdispatch.backends.fused import native
 from nbdispatch.compiler import views
-from nbdispatch.compiler.boxes import boxed, check_size, composite, constant, with_example
+from nbdispatch.compiler.boxes import as_number, boxed, check_size, composite, constant, with_example
 from nbdispatch.compiler.context import FLOAT_WARNING, Context, Unsupported
 from nbdispatch.compiler.conversions import check_float, converted
 from nbdispatch.compiler.kernels import LANES, TEMPLATES, Step, kernel_text
@@ -203,6 +203,7 @@ def _safe_loop(ufunc: np.ufunc, operands: Sequence[Typed], result: Type) -> dict
 
 def apply(c: Context, ufunc: np.ufunc, operands: Sequence[Typed]) -> Typed | None:
     """None for what NumPy itself must do. A union will do if all its types lead to one loop."""
+    operands = [as_number(c, operand) for operand in operands]
     has_arrays = any(operand.type.is_array for operand in operands)
     if has_arrays:
         check_size(c, *(operand.example for operand in operands))
@@ -277,6 +278,7 @@ def literal_array(c: Context, value: Typed, element: Type | None = None) -> Type
             return None
         shape.append(len(leaves[0].items))
         leaves = [item for each in leaves for item in each.items]
+    leaves = [as_number(c, leaf) for leaf in leaves]
     if not shape or not all(option.type.is_number for leaf in leaves for option in leaf.options):
         return None
     if not element:  # which no union may change

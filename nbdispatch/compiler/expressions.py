@@ -2,7 +2,7 @@
 
 import ast
 from abc import ABC, abstractmethod
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +12,7 @@ from nbdispatch.compiler.context import Context, Unsupported
 from nbdispatch.compiler.elementwise import computed, settled
 from nbdispatch.compiler.frames import Variable
 from nbdispatch.compiler.types import NONE, NOTHING, UNION
-from nbdispatch.compiler.values import Typed
+from nbdispatch.compiler.values import Typed, mark_shared
 from nbdispatch.ops.op import Operator
 from nbdispatch.ops.tables import OPERATORS, words
 from nbdispatch.runtime.unbound import UNBOUND
@@ -43,12 +43,13 @@ def looks_like_effect(node: ast.AST) -> bool:
     )
 
 
-class Expressions(Context, ABC):
+class ExpressionTranslator(Context, ABC):
     fixed_locals: frozenset[str]
     """Those of the loop's own frame that it does not assign."""
     frame_locals: dict[str, Any]
     global_variables: dict[str, Variable]
     nodes = 0
+    _searched: ast.expr | None = None
 
     @abstractmethod
     def call(self, node: ast.Call) -> Typed: ...
@@ -74,6 +75,7 @@ class Expressions(Context, ABC):
         value = handler()
         if type(value.example) in (list, dict, set, deque) and type(node) in _MAKERS:
             self.origins.setdefault(id(value.example), (self.site, value.example))
+        self.open_defaultdicts += any(each.type.of is defaultdict for each in value.options)
         if self.snapshot is None:
             self.mark_done(node, value)
             self.take_snapshot()
@@ -149,12 +151,12 @@ class Expressions(Context, ABC):
         bound = [option for option in value.options if option.type != NOTHING]
         if not bound:
             raise Unsupported(f"{name}, which holds nothing")
-        if len(bound) == len(value.options):
-            return value
-        self.guard(self.negated(self.has_type(value, NOTHING)), f"{name}, which holds nothing")
-        if len(bound) > 1:
-            return Typed(UNION, value.parts, items=bound)
-        return Typed(bound[0].type, bound[0].parts, bound[0].example, bound[0].items, home=self.block)
+        if len(bound) < len(value.options):
+            self.guard(self.negated(self.has_type(value, NOTHING)), f"{name}, which holds nothing")
+            value = Typed(UNION, value.parts, items=bound) if bound[1:] else self.option(value, bound[0])
+        if variable:
+            mark_shared(value, name)
+        return value
 
     def store_name(self, name: str, value: Typed) -> None:
         if variable := self.variable_named(name):
@@ -198,6 +200,7 @@ class Expressions(Context, ABC):
         return result if isinstance(op, ast.Is | ast.In) else operators.as_bool(self.negated(result.part))
 
     def _chain(self, left: Typed, ops: Sequence[ast.cmpop], nodes: Sequence[ast.expr]) -> Typed:
+        self._searched = nodes[0] if isinstance(ops[0], ast.In | ast.NotIn) else None
         right = self.watched_value(nodes[0], self.may_have_effect(nodes[0]))
         if len(ops) == 1:
             return self._compared(ops[0], left, right)
@@ -328,6 +331,9 @@ class Expressions(Context, ABC):
                 )
                 return call_pure(self, _dict_of, values, examples=[shown], unchecked=0x2AAAAAAA)
             case ast.Set(items):
+                is_constant = not any(isinstance(each, ast.Name) for each in ast.walk(node))
+                if is_constant and len(items) > 2 and node is not self._searched:
+                    raise Unsupported("a set of constants")  # which Python fills in an order of its own
                 return call_pure(
                     self, set, [composite(tuple, [computed(self, each) for each in self.operands(items)])]
                 )

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from nbdispatch.compiler.types import Type, type_of
+from nbdispatch.compiler.types import Type, type_held
 from nbdispatch.compiler.values import Choices
 from nbdispatch.runtime.unbound import UNBOUND
 
@@ -32,11 +32,11 @@ class Lessons:
         if lesson[0] != "type":
             return lesson not in self.facts
         known = self.types[lesson[1]]
-        return culprit is not UNBOUND and type_of(culprit) not in known and len(known) < MOST_TYPES
+        return culprit is not UNBOUND and type_held(culprit) not in known and len(known) < MOST_TYPES
 
     def learn(self, lesson: tuple[Any, ...], culprit: Any) -> None:
         if lesson[0] == "type":
-            self.types[lesson[1]][type_of(culprit)] = culprit
+            self.types[lesson[1]][type_held(culprit)] = culprit
         else:
             self.facts.add(lesson)
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from nbdispatch.compiler import containers, draws, elementwise, operators, products, reviewed, views
 from nbdispatch.compiler.boxes import (
+    as_number,
     call_pure,
     call_with_effect,
     check_lengths,
@@ -73,6 +74,7 @@ def _libm(name: str, c: Context, *args: Typed) -> Typed | None:
 
 
 def _classify(name: str, c: Context, value: Typed, /) -> Typed | None:
+    value = as_number(c, value)
     if not _are_real(value):
         return None
     part = converted(c, value, FLOAT).part
@@ -104,7 +106,7 @@ def _rounded(how: str, function: Any, c: Context, value: Typed, /) -> Typed | No
     return with_example(converted(c, whole, INT), function, value)
 
 
-def _as_number(to: Type, c: Context, value: Typed, /) -> Typed | None:
+def _cast(to: Type, c: Context, value: Typed, /) -> Typed | None:
     return converted(c, value, to) if _are_real(value) else None
 
 
@@ -246,7 +248,7 @@ ROWS: dict[Any, Row] = {
     math.degrees: partial(_scaled, 180 / math.pi),
     int: partial(_rounded, "trunc", int),
     round: partial(_rounded, "nearbyint", round),
-    float: partial(_as_number, FLOAT),
+    float: partial(_cast, FLOAT),
     bool: lambda c, value, /: operators.as_bool(operators.truth(c, value)),
     complex: _complex,
     abs: lambda c, value, /: operators.natively(c, operator.abs, [value]),
@@ -262,7 +264,7 @@ ROWS: dict[Any, Row] = {
     ),
     isinstance: lambda c, value, classes, /: None if value.type is UNION else _isinstance(c, value, classes),
     is_immutable: lambda c, value, /: constant(c, all(is_immutable(each.example) for each in value.options)),
-    **{kind.of: partial(_as_number, kind) for kind in NUMBERS.values() if kind.is_numpy and kind.kind != "c"},
+    **{kind.of: partial(_cast, kind) for kind in NUMBERS.values() if kind.is_numpy and kind.kind != "c"},
     np.zeros: partial(_filled, 0),
     np.empty: partial(_filled, None),
     np.zeros_like: partial(_like, 0),
@@ -307,10 +309,12 @@ def _reviewed(
 ) -> Typed:
     name, count = name_of(function), len(args) - len(keywords)
     is_numpys = function not in (min, max, sum, round)
-    if reviewed.REFUSED_KEYWORDS & {*keywords} or (
-        is_numpys and count > reviewed.MOST_POSITIONAL.get(name, count)
-    ):
-        raise Unsupported(f"a call of {name} with such arguments")
+    if refused := reviewed.REFUSED_KEYWORDS & {*keywords}:
+        raise Unsupported(f"a call of {name} with {min(refused)}=")
+    if is_numpys and count > reviewed.MOST_POSITIONAL.get(name, count):
+        raise Unsupported(f"a call of {name} with {count} arguments by position")
+    if name in reviewed.WARN_IF_EMPTY and not all(arg.type.is_array for arg in args[:1]):
+        args = [call_pure(c, np.asarray, args[:1]), *args[1:]]
     takes_number = function in (int, float, complex, round) or getattr(function, "__module__", "") in (
         "math",
         "cmath",

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 
-class Line(NamedTuple):
+class ListedLine(NamedTuple):
     depth: int
     statement: ast.stmt
     function: str
@@ -14,17 +14,17 @@ class Line(NamedTuple):
 
 
 MOST_LISTINGS = 20
-latest: dict[str, list[Line]] = {}
+latest: dict[str, list[ListedLine]] = {}
 """Of the loops that were compiled last, by their titles. It is replaced, and never changed."""
 
 
-def keep(title: str, lines: list[Line]) -> None:
+def keep(title: str, lines: list[ListedLine]) -> None:
     global latest
     others = [(each, listed) for each, listed in latest.items() if each != title]
     latest = dict([*others, (title, lines)][-MOST_LISTINGS:])
 
 
-def rows_of(lines: Iterable[Line]) -> Iterator[tuple[int, int, str, str]]:
+def rows_of(lines: Iterable[ListedLine]) -> Iterator[tuple[int, int, str, str]]:
     """Each statement's line, its depth, its first line of source, and what is known of it."""
     previous = ""
     for depth, statement, function, notes in lines:

@@ -7,10 +7,18 @@ import numpy as np
 
 from nbdispatch.compiler import arithmetic, containers, elementwise, products
 from nbdispatch.compiler.arithmetic import COMPARISONS, Operator
-from nbdispatch.compiler.boxes import call_pure, check_lengths, composite, constant, evaluated, run_helper
+from nbdispatch.compiler.boxes import (
+    as_number,
+    call_pure,
+    check_lengths,
+    composite,
+    constant,
+    evaluated,
+    run_helper,
+)
 from nbdispatch.compiler.context import Context, Unsupported
 from nbdispatch.compiler.conversions import is_nonzero
-from nbdispatch.compiler.types import BOOL, CHAR, NONE, POINTER, STR, UNION, instance
+from nbdispatch.compiler.types import BOOL, CHAR, NANS, NONE, NUMBERS, POINTER, STR, UNION, instance
 from nbdispatch.compiler.values import Typed
 from nbdispatch.ops import loops
 from nbdispatch.ops.registry import registry
@@ -33,7 +41,7 @@ def _truth_of_one(c: Context, value: Typed) -> Typed:
         return as_bool(is_nonzero(c, value))
     if kind == NONE or kind.form == "FUNCTION":
         return constant(c, kind != NONE)
-    if kind.is_array or kind.of is int:
+    if kind.is_array or kind.of in NUMBERS:
         return call_pure(c, operator.truth, [value], examples=[True])
     if (
         kind.form == "INSTANCE"
@@ -51,11 +59,10 @@ def _truth_of_one(c: Context, value: Typed) -> Typed:
 
 
 def truth(c: Context, value: Typed) -> str:
-    if (
-        value.type is UNION
-        and len({(each.type.parts, each.parts and each.part) for each in value.items}) == 1
-    ):
-        value = value.items[0] if all(each.type.is_number for each in value.items) else value
+    value = as_number(c, value)
+    registers = {(each.type.parts, *each.parts) for each in value.options}
+    if len(registers) == 1 and all(each.type.is_number for each in value.options):
+        value = value.options[0]
     return str(c.each([value], lambda option: _truth_of_one(c, option)).part)
 
 
@@ -117,6 +124,7 @@ def _by_objects(c: Context, op: Operator, operands: list[Typed]) -> Typed:
 
 def natively(c: Context, op: Operator, operands: list[Typed]) -> Typed | None:
     """It may be an array expression that waits."""
+    operands = operands if op is operator.pos else [as_number(c, each) for each in operands]
     if any(each.type.is_array for each in operands):
         return _of_arrays(c, op, operands)
     if not all(option.type.is_number for each in operands for option in each.options):
@@ -151,6 +159,9 @@ def is_same(c: Context, left: Typed, right: Typed) -> Typed:
             return as_bool(c.pure(f"icmp eq i8* {first.part}, {second.part}"))
         if first.type is BOOL and second.type is BOOL:
             return as_bool(c.pure(f"icmp eq i1 {first.part}, {second.part}"))
+        if first.type.is_number and second.type in NANS:
+            c.guard(c.is_nan(as_number(c, second)), f"a test of identity on a {first}")
+            return constant(c, False)
         if "OBJECT" in (first.type.form, second.type.form) or not (
             second.type.form == "CONSTANT" or second.type is BOOL
         ):

@@ -154,4 +154,5 @@ def cross(c: Context, left: Typed, right: Typed) -> Typed | None:
         of(operator.sub, of(operator.mul, a[i], b[j]), of(operator.mul, a[j], b[i]))
         for i, j in ((1, 2), (2, 0), (0, 1))
     ]
-    return elementwise.literal_array(c, composite(list, parts)) if all(parts) else None
+    result = elementwise.literal_array(c, composite(list, parts)) if all(parts) else None
+    return result and views.transposed(c, result)  # as NumPy gives a view

@@ -14,7 +14,7 @@ from nbdispatch.compiler.context import DeadEnd, HasEffect, Unsupported
 from nbdispatch.compiler.emitter import BasicBlock
 from nbdispatch.compiler.frames import Variable
 from nbdispatch.compiler.snapshots import Activation
-from nbdispatch.compiler.types import INT, Type
+from nbdispatch.compiler.types import INT, Type, exactly
 from nbdispatch.compiler.values import ABSENT, Typed
 from nbdispatch.runtime.frames import local_names
 from nbdispatch.runtime.native import hooks
@@ -30,6 +30,7 @@ _LEND_ONLY = ("unbox_object", "load_item", "load_entry", "load_attribute", "scal
 class _Routine:
     name: str
     site: Any
+    function: Typed
     fixed: dict[str, Typed]
     slots: dict[str, Variable]
     """Through which the other arguments and the result pass."""
@@ -134,9 +135,12 @@ class Recursion(Calls):
             slots = {
                 name: Variable(name, self.new_words()) for name in (*bound, _RESULT) if name not in fixed
             }
-            self.routines[code] = _Routine(f"routine{self.words}", self.site, fixed, slots, {})
+            self.routines[code] = _Routine(f"routine{self.words}", self.site, function, fixed, slots, {})
         routine, scope = self.routines[code], self.scope
         try:
+            if function.example is not routine.function.example:  # another closure, with other cells
+                raise HasEffect
+            self.input("SAME", function, routine.function.slot, True, exactly(True))
             for name, value in bound.items():
                 if name not in routine.fixed:
                     self._pass(routine, name, value)

@@ -22,7 +22,7 @@ _OF_NUMPY = """
     asarray atleast_1d atleast_2d average bincount clip column_stack concatenate convolve copy correlate
     count_nonzero cumprod cumsum delete diag diagonal diff digitize dot einsum empty_like flatnonzero flip
     fliplr flipud full_like gradient hstack imag inner insert interp isclose isin isscalar max mean median min
-    nan_to_num nancumsum nansum ndim nonzero ones_like outer pad partition percentile polyval prod ptp
+    nan_to_num nancumsum nansum ndim nonzero ones_like outer partition percentile polyval prod ptp
     quantile ravel real reshape roll rot90 round searchsorted shape sinc size sort squeeze stack std sum
     swapaxes take tensordot trace transpose trapezoid tril triu unique unravel_index var vdot vstack where
     zeros_like
@@ -36,10 +36,8 @@ def _named(owner: Any, names: str) -> set[Any]:
     return {getattr(owner, name) for name in words(names)}
 
 
-MAKERS = _named(np, "arange empty eye full identity kron linspace ones repeat tile zeros") | {
-    math.factorial,
-    math.comb,
-}
+MAKERS = _named(np, "arange empty eye full identity kron linspace ones pad repeat tile zeros")
+MAKERS |= _named(math, "comb factorial perm")
 """Pure, with arguments that say how much they make."""
 PURE = {
     *MAKERS,
@@ -57,6 +55,8 @@ PURE = {
     *_named(builtins, "abs all any bin bool chr complex divmod float format frozenset hex int max min ord"),
     *_named(builtins, "pow repr round set sorted str sum"),
 }
+WARN_IF_EMPTY = words("average mean median percentile quantile std var")
+"""They are given a list as an array, which is refused if it is empty."""
 AS_METHODS = {
     getattr(np, name): getattr(np.ndarray, name)
     for name in words("argmax argmin argsort cumprod cumsum max min nonzero prod searchsorted sum")

@@ -11,11 +11,11 @@ from nbdispatch.compiler.context import PAUSED, DeadEnd, Path, Unsupported
 from nbdispatch.compiler.elementwise import computed, settled
 from nbdispatch.compiler.expressions import BY_NODE
 from nbdispatch.compiler.frames import Variable
-from nbdispatch.compiler.listing import Line
+from nbdispatch.compiler.listing import ListedLine
 from nbdispatch.compiler.recursion import Recursion
 from nbdispatch.compiler.snapshots import InBlock, InLoop, InTry, made_up, saved
 from nbdispatch.compiler.types import INT, LIST, NONE, OBJECT, UNION
-from nbdispatch.compiler.values import Join, Typed
+from nbdispatch.compiler.values import Join, Typed, mark_shared
 from nbdispatch.ops.op import Operator
 from nbdispatch.runtime.frames import assigned_names, leaves_loop
 from nbdispatch.runtime.unbound import UNBOUND
@@ -35,7 +35,7 @@ class TooLarge(Exception):
 
 
 class Translator(Recursion):
-    lines: list[Line]
+    lines: list[ListedLine]
     statements = 0
     """That have been compiled to their ends."""
 
@@ -55,7 +55,9 @@ class Translator(Recursion):
     def _listed(self, node: ast.stmt) -> None:
         levels = [*self.scope.outer, self.scope.level()]
         depth = sum(isinstance(step, InBlock) for level in levels for step in level.path)
-        self.scope.line = line = Line(depth, node, self.scope.activation.name if self.scope.key else "", [])
+        self.scope.line = line = ListedLine(
+            depth, node, self.scope.activation.name if self.scope.key else "", []
+        )
         self.lines.append(line)
         try:
             self.statement(node)
@@ -124,7 +126,7 @@ class Translator(Recursion):
             isinstance(each, ast.Starred) or (has_stores and isinstance(each, ast.Tuple | ast.List))
             for each in target.elts
         ):
-            raise Unsupported("such an unpacking")
+            raise Unsupported("an unpacking with a star, or with nested stores")
         outer, self.node = self.node, target
         packed = self.on_each(
             lambda each: composite(tuple, containers.unpacked(self, each, len(target.elts))), value
@@ -136,7 +138,7 @@ class Translator(Recursion):
     def _assign(self, targets: Sequence[ast.expr], node: ast.expr) -> None:
         target = targets[0]
         if len(targets) > 1 and any(isinstance(each, ast.Tuple | ast.List) for each in targets):
-            raise Unsupported("such an unpacking")
+            raise Unsupported("a chain of assignments that unpacks")
         if len(targets) == 1 and not isinstance(target, ast.Tuple | ast.List):
             value, *place = self.operands([node, *_parts_of(target)])
             self._store_at(target, place, value)
@@ -192,7 +194,7 @@ class Translator(Recursion):
             elementwise.store(self, old, result)
         elif old.type == LIST and row.function is operator.add and value.type.of in (list, tuple):
             call_with_effect(self, list.extend, [old, settled(self, value)], unchecked=3)
-        elif old.type.form == "INSTANCE" and old.type.of not in (str, int, tuple):
+        elif old.type.form in ("INSTANCE", "OBJECT") and old.type.of not in (str, int, tuple):
             raise Unsupported(f"an update of a {old}")
         else:
             return operators.apply(self, row.function, old, value)
@@ -202,6 +204,8 @@ class Translator(Recursion):
         target, row = node.target, BY_NODE[type(node.op)]
         place = [computed(self, part) for part in self.operands(_parts_of(target), then=[node.value])]
         self.node = target
+        for key in place[1:]:
+            mark_shared(key, "")
         if isinstance(target, ast.Name):
             old = self.load_name(self.mangled(target.id))
         elif isinstance(target, ast.Attribute):
@@ -227,12 +231,15 @@ class Translator(Recursion):
             and any(each.type.is_array for each in place[0].options)
             and not views.is_basic(place[1])
         )
+        is_inherited = isinstance(target, ast.Attribute) and any(
+            attributes.is_in_class(self, owner, self.mangled(target.attr)) for owner in place[0].options
+        )
         place = [settled(self, part) for part in place] if is_copy else place
         old = settled(self, old) if is_copy else old
 
         def finish(old: Typed) -> None:
             new = self._in_place(row, old, value)
-            if not new and (is_kept or is_copy):  # otherwise the target holds it still
+            if not new and (is_kept or is_copy or is_inherited):  # otherwise the target holds it still
                 words = [self.pin(part) for part in place]
                 self.begin(made_up(ast.Assign([_at_saved(target, words)], saved(self.pin(old), node)), node))
                 new = old

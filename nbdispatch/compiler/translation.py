@@ -18,7 +18,7 @@ from nbdispatch.compiler.emitter import function_text
 from nbdispatch.compiler.expressions import global_value
 from nbdispatch.compiler.frames import Variable
 from nbdispatch.compiler.lessons import Lessons
-from nbdispatch.compiler.listing import Line
+from nbdispatch.compiler.listing import ListedLine
 from nbdispatch.compiler.snapshots import Activation
 from nbdispatch.compiler.statements import TooLarge, Translator
 from nbdispatch.compiler.types import FACTS, OBJECT
@@ -51,7 +51,7 @@ class Translation(Translator):
         cells = visit.cells and self.input("GLOBALS", None, "cells", visit.cells, OBJECT)
         activation = Activation("", request.class_name, visit.cells.__code__.co_freevars if cells else ())
         self.scope = Scope(activation, {}, cells, self.root_globals)
-        self.scope.line = Line(0, request.loop, "", [])
+        self.scope.line = ListedLine(0, request.loop, "", [])
         self.lines = [self.scope.line]
         self.routines, self.functions = {}, [(self.blocks, "i32 @loop(i8* %frame)")]
         self.outputs: list[hooks.Output] = []

@@ -71,7 +71,10 @@ PARTS: dict[Type, tuple[str, ...]] = {
     **{Type("NUMPY", dtype.type): (f"i{8 * dtype.itemsize}",) for dtype in _INTEGERS},
 }
 NUMBERS: dict[type, Type] = {each.of: each for each in PARTS if each is not CHAR}
+NANS = {Type("INSTANCE", each.of): each for each in (FLOAT, FLOAT64)}
+"""The types of a NaN that is kept as an object, and those of its value."""
 _KINDS = {of: np.dtype(of).kind for of in NUMBERS}
+_SAMPLES = {STR: "1", BIG_INT: 2**64} | {kind: kind.of("nan") for kind in NANS}
 _LIBRARY_CALLABLES = (np.ufunc, type(np.sum))
 
 
@@ -123,11 +126,19 @@ def type_of(value: Any) -> Type:
         return Type("NDARRAY", value.dtype.type, value.ndim) if is_plain else OBJECT
     if value is UNBOUND:
         return NOTHING
+    if kind is dict and "__builtins__" in value:  # some globals, which machine code may hold in registers
+        return OBJECT
     if _is_constant(value):
         return exactly(value)
     if kind is FunctionType:
         return Type("FUNCTION", value.__code__)
     return instance(kind) if _hashes_by_identity(type(kind)) else OBJECT
+
+
+def type_held(value: Any) -> Type:
+    """Of an object that exists already. A NaN stays one, since containers find it by its identity alone."""
+    kind = type_of(value)
+    return instance(kind.of) if kind.is_number and value != value else kind
 
 
 def sample_of(kind: Type) -> Any:
@@ -137,4 +148,4 @@ def sample_of(kind: Type) -> Any:
         return values + np.eye(3, dtype=kind.of) if kind.ndim == 2 else values
     if kind.form == "CONSTANT":
         return kind.of
-    return kind.of(1) if kind in PARTS else {STR: "1", BIG_INT: 2**64}.get(kind, UNBOUND)
+    return kind.of(1) if kind in PARTS else _SAMPLES.get(kind, UNBOUND)

@@ -49,6 +49,12 @@ class Typed:
 ABSENT = Typed(NOTHING)
 
 
+def mark_shared(value: Typed, name: str) -> None:
+    """As one that may become an object more than once, being that variable's."""
+    if value.type.is_number or value.items:
+        value.details.setdefault("variable", name)
+
+
 class Choices(dict[Type, tuple[Any, list["Choices"]]]):
     """The types that a value may have, each with an example and with the choices for its items."""
 

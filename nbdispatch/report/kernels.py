@@ -41,7 +41,7 @@ def cuda_source(kernel: Kernel) -> str:
         return f"The GPU does not take this kernel: {refusal}."
 
 
-def loop_text(lines: Sequence[listing.Line]) -> str:
+def loop_text(lines: Sequence[listing.ListedLine]) -> str:
     """A compiled loop's statements with their types. Strings are left out, since a panel may be saved."""
     rows = list(listing.rows_of(lines))
     shown = redacted("\n".join(source for _, _, source, _ in rows))

@@ -28,7 +28,7 @@ _MOST_LINES = 48
 _MOST_NOTES = 6
 _MOST_OPS_NAMED = 6
 _LONGEST_NOTE = 400
-_SAMPLED = "Code that could not gain went on as written, so its counts are sampled."
+_SAMPLED = "Some code went on as written or compiled, so the counts of its ops are sampled."
 _SLOW = 0.25
 """After this many seconds, the text form names the costliest lines."""
 

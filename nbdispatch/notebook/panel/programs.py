@@ -100,7 +100,7 @@ class ProgramsPage(Page):
                 self._typed,
             ]
         )
-        self._listed_loops: dict[str, list[listing.Line]] = {}
+        self._listed_loops: dict[str, list[listing.ListedLine]] = {}
         self._listed: dict[str, Program] = {}
         self._program: Program | None = None
         self._blocks: list[Block] = []
@@ -128,7 +128,7 @@ class ProgramsPage(Page):
         show(self._library, view == "Python")
         self._body.value = self._render(program, view)
 
-    def _draw_loops(self, loops: dict[str, list[listing.Line]]) -> None:
+    def _draw_loops(self, loops: dict[str, list[listing.ListedLine]]) -> None:
         if loops is not self._listed_loops:
             self._listed_loops = loops
             self._loops.options = list(reversed(loops))

@@ -13,9 +13,6 @@ static inline PyObject *apply_operator(Hook *hook, PyObject *const *args, int co
     if (count != 2 || !is_number(args[0]) || !is_number(args[1]) || recordings)
         return apply(hook, hook->spelling, args, count, NULL, in_place);
     int number = hook->spelling->operator;
-    PyObject *result = scalar_arithmetic(number, args[0], args[1]);
-    if (result)
-        return result;
     if (thread.pending && (PyArray_IsScalar(args[0], Double) || PyArray_IsScalar(args[1], Double)))
         return apply(hook, hook->spelling, args, count, NULL, in_place); /* it may warn */
     return (in_place ? operators[number].in_place : operators[number].binary)(args[0], args[1]);
@@ -265,13 +262,6 @@ HOOK(item_hook)
 static PyObject *set_item(Hook *hook, PyObject *container, PyObject *index, PyObject *value)
 {
     if (kind_of(container) == ARRAY) {
-        Part part;
-        if (!IS_WATCHED && find_part(&part, container, index) && can_write_element(&part, container, value)) {
-            if (count_element(hook, SETITEM, container) < 0)
-                return NULL;
-            write_element(&part, value);
-            Py_RETURN_NONE;
-        }
         PyObject *args[] = {container, index, value};
         return index_array(hook, SETITEM, args, 3,
                               is_writable(container) ? indexing_of(container, index) : NOT_WRITABLE);

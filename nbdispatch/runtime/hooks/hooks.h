@@ -27,34 +27,30 @@
 
 /* What `install` was given, and interned names. */
 #define SHARED(X) \
-    X(array) \
-    X(asarray) X(consumers) X(do_nothing) X(items_name) X(position_name) X(raising_errstate) X(unbound) \
-        X(adopt) X(bind) X(check_errstate) X(dot) X(elides) X(errstate) X(getitem) X(hold_warning) X(holder) \
-            X(matmul) X(numpy_scalars_elide) X(own_types) X(partial) X(pins) X(recording) X(Refusal) \
-                X(scope) X(setitem) X(spellings) X(squares_elide) X(warnings)
+    X(adopt) X(array) X(asarray) X(bind) X(check_errstate) X(consumers) X(do_nothing) X(dot) X(elides) \
+    X(errstate) X(getitem) X(hold_warning) X(holder) X(items_name) X(matmul) X(numpy_scalars_elide) \
+    X(own_types) X(partial) X(pins) X(position_name) X(raising_errstate) X(recording) X(Refusal) X(scope) \
+    X(setitem) X(spellings) X(squares_elide) X(unbound) X(warnings)
 #define REASONS(X) \
     X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) X(NOT_WORTH_PLANNING) X(NUMPY_RAISES) X(PLAIN_COPY) \
     X(REVERSED) X(SCALAR_DOES_NOT_FIT) X(SMALL) X(TWO_MAPS) X(UNUSUAL_MEMORY) X(WARNINGS_RAISE)
 #define COSTS(X) \
-    X(double, AS_WRITTEN_SECONDS) \
-    X(double, CALL_SECONDS) X(int, FEW_PLANS) X(double, HOOK_SECONDS) X(int, HOOKS_PER_CALL) \
-        X(int, HOOKS_PER_COUNTED_CALL) X(int, HOOKS_PER_DEFERRAL) X(int, HOOKS_PER_FUNCTION) \
-            X(int, HOOKS_PER_LOOP) X(int, HOOKS_PER_TURN) X(int, HOOKS_PER_VERDICT) \
-                X(double, ITERATOR_SECONDS) X(double, LAUNCH_SECONDS) X(double, LITTLE_WORK) \
-                    X(double, PRODUCT_SECONDS) X(double, SCALAR_SECONDS) X(double, SECONDS_BETWEEN_CLOCKS) \
-                        X(int, SURELY_LARGE) X(int, TIMES_MORE_WHEN_CHANGING) X(double, TOLERATED_OVERHEAD) \
-                            X(double, VIEW_SECONDS) X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) \
-                                X(int, LIGHT_DECOMPOSITION_SIZE) X(double, SECONDS_BEFORE_LEAVING) \
-                                    X(double, WORTH_SHARING) X(double, SECONDS_FOR_OUTER_LOOP) \
-                                        X(int, WORK_BETWEEN_PAUSES) X(double, SECONDS_BEFORE_LOOKING_UP) \
-                                            X(double, SECONDS_BEFORE_TRANSLATING) \
-                                                X(double, SECONDS_BETWEEN_PAUSES)
+    X(double, AS_WRITTEN_SECONDS) X(double, CALL_SECONDS) X(int, FEW_PLANS) X(double, HOOK_SECONDS) \
+    X(int, HOOKS_PER_CALL) X(int, HOOKS_PER_COUNTED_CALL) X(int, HOOKS_PER_DEFERRAL) \
+    X(int, HOOKS_PER_FUNCTION) X(int, HOOKS_PER_LOOP) X(int, HOOKS_PER_TURN) X(int, HOOKS_PER_VERDICT) \
+    X(double, ITERATOR_SECONDS) X(double, LAUNCH_SECONDS) X(int, LIGHT_DECOMPOSITION_SIZE) \
+    X(double, LITTLE_WORK) X(double, PRODUCT_SECONDS) X(double, SECONDS_BEFORE_LEAVING) \
+    X(double, SECONDS_BEFORE_LOOKING_UP) X(double, SECONDS_BEFORE_TRANSLATING) \
+    X(double, SECONDS_BETWEEN_CLOCKS) X(double, SECONDS_BETWEEN_PAUSES) X(double, SECONDS_FOR_OUTER_LOOP) \
+    X(int, SURELY_LARGE) X(int, TIMES_MORE_WHEN_CHANGING) X(double, TOLERATED_OVERHEAD) \
+    X(double, VIEW_SECONDS) X(int, WORK_BETWEEN_PAUSES) X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) \
+    X(double, WORTH_SHARING)
 #define NAMES(X) \
-    X(__builtins__) X(mend) X(prepare) X(remainder) X(resume) X(review) X(verify) \
-    X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) X(before_next) \
-    X(before_set) X(before_use) X(begin) X(counter) X(dtype) X(end) X(error) X(fget) X(filters) X(func) \
-    X(holds) X(keywords) X(note_callback) X(note_operator) X(numpy) X(out) X(pinned) X(plan_kernel) X(ran) \
-    X(read) X(run_call) X(scoped) X(shape) X(took) X(typed)
+    X(__builtins__) X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) \
+    X(before_next) X(before_set) X(before_use) X(begin) X(counter) X(dtype) X(end) X(error) X(fget) \
+    X(filters) X(func) X(holds) X(keywords) X(mend) X(note_callback) X(note_operator) X(numpy) X(out) \
+    X(pinned) X(plan_kernel) X(prepare) X(ran) X(read) X(remainder) X(resume) X(review) X(run_call) \
+    X(scoped) X(shape) X(took) X(typed) X(verify)
 #define DECLARE(name) PyObject *name;
 extern struct Shared {
     SHARED(DECLARE)
@@ -394,9 +390,6 @@ typedef struct {
 } Part;
 int find_part(Part *part, PyObject *array, PyObject *index);
 PyObject *read_part(const Part *part, PyObject *array);
-int can_write_element(const Part *part, PyObject *array, PyObject *value);
-void write_element(const Part *part, PyObject *value);
-PyObject *scalar_arithmetic(int operator, PyObject *left, PyObject *right);
 PyObject *array_of_numbers(PyObject *list);
 PyObject *vector_product(PyObject *left, PyObject *right);
 

@@ -1,10 +1,9 @@
-/* What NumPy does for the plainest indexing, scalar arithmetic and products, without its search for the
- * case at hand. That pays for the hooks in loops over rows and elements. Each gives NULL or 0, with no error
- * set, for whatever it leaves to NumPy. */
+/* What NumPy does for the plainest indexing, products and lists, without its search for the case at hand.
+ * That pays for the hooks in loops over rows. Each gives NULL or 0, with no error set, for whatever it leaves
+ * to NumPy. */
 #include "hooks.h"
 
-#include <float.h>
-#include <math.h>
+#include <fenv.h>
 #include <numpy/ufuncobject.h>
 
 #define SHORTEST_LIST 32
@@ -96,8 +95,7 @@ PyObject *read_part(const Part *part, PyObject *object)
     PyArrayObject *array = (PyArrayObject *)object;
     thread.effort.saved += part->ndim ? costs.VIEW_SECONDS : 0;
     if (part->ndim == 0)
-        return holds_doubles(array) ? new_double(*(double *)part->data)
-                                    : PyArray_Scalar(part->data, PyArray_DESCR(array), object);
+        return PyArray_Scalar(part->data, PyArray_DESCR(array), object);
     PyObject *view =
         PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(PyArray_DESCR(array)), part->ndim,
                              part->shape, part->strides, part->data, PyArray_FLAGS(array), NULL);
@@ -109,46 +107,6 @@ PyObject *read_part(const Part *part, PyObject *object)
 static int is_double(PyObject *object)
 {
     return Py_IS_TYPE(object, &PyDoubleArrType_Type) || PyFloat_CheckExact(object);
-}
-
-int can_write_element(const Part *part, PyObject *object, PyObject *value)
-{
-    return part->ndim == 0 && is_double(value) && holds_doubles((PyArrayObject *)object) &&
-           is_writable(object);
-}
-
-void write_element(const Part *part, PyObject *value)
-{
-    *(double *)part->data = PyFloat_AS_DOUBLE(value);
-}
-
-static int read_double(PyObject *object, double *value)
-{
-    if (is_double(object))
-        *value = PyFloat_AS_DOUBLE(object);
-    else if (PyLong_CheckExact(object) && is_small_number(object))
-        *value = (double)small_number(object);
-    else
-        return 0;
-    return 1;
-}
-
-/* Of two scalars, one a float64. A result that is a normal number has raised no floating-point error. */
-PyObject *scalar_arithmetic(int operator, PyObject *left, PyObject *right)
-{
-    double a, b;
-    if (operator > DIVIDE ||
-        !(Py_IS_TYPE(left, &PyDoubleArrType_Type) || Py_IS_TYPE(right, &PyDoubleArrType_Type)) ||
-        !read_double(left, &a) || !read_double(right, &b))
-        return NULL;
-    double result = operator == ADD        ? a + b
-                    : operator == SUBTRACT ? a - b
-                    : operator == MULTIPLY ? a * b
-                                           : a / b;
-    if (!(isfinite(result) && fabs(result) > DBL_MIN) && !(operator <= SUBTRACT && result == 0))
-        return NULL;
-    thread.effort.saved += costs.SCALAR_SECONDS;
-    return new_double(result);
 }
 
 static int is_short_vector(PyObject *object)

@@ -82,8 +82,11 @@ typedef struct Frame {
     PyObject *error;   /* to raise where the code leaves */
     PyObject *dying;   /* a list of what has lost its last reference, until the next pause */
     npy_intp limit;    /* an op on this many elements is left to a backend */
-    double pause_at, leave_at;
+    double resumed_at, leave_at;
     int64_t budget; /* the work between two calls for a pause */
+    Py_ssize_t items_dying;
+    unsigned calls;
+    int is_overdue; /* calls have taken more time or memory than was counted for them */
     int threads, has_turned, collects, is_stale, met_large;
     Word words[];
 } Frame;
@@ -124,6 +127,7 @@ static inline void clear_flags(void)
 PyObject *box(Frame *frame, Word *slot);
 int unbox(PyObject *object, PyObject *layouts, Word *slot);
 int unbox_result(Frame *frame, Operation *op, PyObject *object);
+PyObject *nan_object(Frame *frame, Operation *op);
 int overwrite_in_place(PyObject *old, Word *slot);
 int is_fragile(PyObject *object);
 void drop(Frame *frame, PyObject *object);

@@ -99,7 +99,8 @@ Frame *enter(MachineCode *code, Variables *variables, npy_intp limit, int *misse
 void begin_native(Frame *frame)
 {
     frame->collects = PyGC_Disable();
-    frame->pause_at = 0;
+    frame->resumed_at = now();
+    frame->items_dying = frame->is_overdue = 0;
 }
 
 void end_native(Frame *frame)
@@ -145,7 +146,7 @@ void release_frame(Frame *frame)
     PyMem_Free(frame);
 }
 
-/* A list of what the assigned globals hold, or None where one holds nothing. */
+/* A tuple of what the assigned globals hold. */
 static PyObject *assigned_globals(Frame *frame)
 {
     Py_ssize_t count = PyTuple_GET_SIZE(frame->code->outputs);
@@ -156,6 +157,29 @@ static PyObject *assigned_globals(Frame *frame)
         ITEM(values, i) = Py_NewRef(value ? value : shared.unbound);
     }
     return values;
+}
+
+static uint64_t mixed(uint64_t hash, uintptr_t value)
+{
+    hash = (hash ^ value) * 0x9E3779B97F4A7C15;
+    return hash ^ hash >> 29;
+}
+
+/* A hash of what machine code reads once from the objects that it holds: classes, and arrays' headers. */
+static uint64_t fingerprint(Frame *frame)
+{
+    uint64_t hash = 0;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(frame->code->owned); i++) {
+        PyArrayObject *array = (PyArrayObject *)frame->words[WORD_AT(frame->code->owned, i)].object;
+        hash = array ? mixed(hash, (uintptr_t)Py_TYPE(array)) : hash;
+        if (!array || !PyArray_CheckExact(array))
+            continue;
+        hash = mixed(mixed(hash, (uintptr_t)PyArray_DATA(array)), (uintptr_t)PyArray_DESCR(array));
+        hash = mixed(hash, PyArray_FLAGS(array));
+        for (int axis = 0; axis < PyArray_NDIM(array); axis++)
+            hash = mixed(mixed(hash, PyArray_DIM(array, axis)), PyArray_STRIDE(array, axis));
+    }
+    return hash;
 }
 
 static int has_changed(Frame *frame, PyObject *globals_before)
@@ -184,11 +208,12 @@ static int has_changed(Frame *frame, PyObject *globals_before)
 static PyObject *let_others_run(Frame *frame, PyObject *iterator)
 {
     PyObject *item = NULL, *globals = write_outputs(frame, 0) < 0 ? NULL : assigned_globals(frame);
+    uint64_t before = fingerprint(frame);
     end_native(frame);
     Py_CLEAR(frame->dying);
     if (globals) /* starting a Python function handles signals and hands over the GIL */
         item = iterator ? PyIter_Next(iterator) : ask(shared.do_nothing, NULL, 0);
-    frame->is_stale = PyErr_Occurred() || has_changed(frame, globals);
+    frame->is_stale = PyErr_Occurred() || has_changed(frame, globals) || fingerprint(frame) != before;
     if (PyErr_Occurred())
         Py_XSETREF(frame->error, take_error());
     Py_XDECREF(globals);
@@ -199,10 +224,7 @@ static PyObject *let_others_run(Frame *frame, PyObject *iterator)
 /* Called every few thousand ops. Gives 0 if the code must leave. */
 int pause_loop(Frame *frame)
 {
-    double time = now();
-    if (!frame->pause_at)
-        frame->pause_at = time + costs.SECONDS_BETWEEN_PAUSES;
-    if (frame->dying || time >= frame->pause_at)
+    if (frame->dying || now() >= frame->resumed_at + costs.SECONDS_BETWEEN_PAUSES)
         Py_XDECREF(let_others_run(frame, NULL));
     return !frame->is_stale;
 }

@@ -143,6 +143,7 @@ static const struct {
     OFFSET("digits", PyLongObject, INT_DIGITS),
     OFFSET("flags", PyArrayObject_fields, flags),
     AT(hold),
+    AT(nan_object),
     AT(pause_loop),
     AT(unbox_object),
     AT(call_object),
@@ -259,7 +260,7 @@ int add_compiler_support(PyObject *module)
                                       {NULL}};
     PyTypeObject *types[] = {&LayoutType,      &InputType, &OutputType, &OperationType,
                              &MachineCodeType, &RootType,  &RunType,    &CursorType,
- &FeedType, &ResumptionType, &StopType, &VisitType};
+                             &FeedType,        &StopType,  &VisitType,  &ResumptionType};
     PyObject *table = PyDict_New();
     int status = table ? PyModule_AddFunctions(module, functions) : -1;
     for (size_t i = 0; status == 0 && i < sizeof types / sizeof *types; i++)

@@ -3,6 +3,7 @@
 
 #define MOST_NESTING 4
 #define MOST_MISSES 64
+#define CALLS_BETWEEN_CLOCKS 8
 
 /* Whether NumPy and the builtins can hash, compare, convert and print it by themselves. */
 static int is_plain(Frame *frame, PyObject *object, int depth)
@@ -52,7 +53,9 @@ HELPER(call_object)
 {
     if (op->shortcut && ((int (*)(Frame *, Operation *))op->shortcut)(frame, op))
         return 1;
-    if (frame->error)
+    if (++frame->calls % CALLS_BETWEEN_CLOCKS == 0)
+        frame->is_overdue |= now() > frame->resumed_at + costs.SECONDS_BEFORE_LEAVING;
+    if ((frame->is_stale = frame->is_overdue) || frame->error)
         return 0;
     PyObject *args[MOST_ARGS], *result = NULL, *keywords = op->keywords == Py_None ? NULL : op->keywords;
     int count = 0, is_ready = 1;

@@ -348,10 +348,11 @@ static int count_turns(Phase *phase, long long turns, double seconds)
     root->compiled_turns += turns;
     thread.effort.saved += seconds + (root->turns ? turns * root->seconds / root->turns : 0);
     thread.effort.gains += phase->is_eager;
-    if (count((Counter *)root->counter, 0, seconds) < 0)
+    Counter *counter = (Counter *)root->counter;
+    if (count(counter, 0, seconds) < 0)
         return -1;
-    ((Counter *)root->counter)->calls += turns ? turns - 1 : 0;
-    ((Counter *)root->counter)->stamp = -1; /* its count is never a sample */
+    counter->calls = Py_MAX(1, counter->calls + turns - 1);
+    counter->stamp = -1; /* its count is never a sample */
     return 0;
 }
 

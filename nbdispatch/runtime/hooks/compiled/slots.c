@@ -1,6 +1,7 @@
 /* Between objects and slots, and who owns what. */
 #include "frame.h"
 
+#include <math.h>
 
 static PyObject *new_view(Word *slot)
 {
@@ -63,6 +64,15 @@ PyObject *box(Frame *frame, Word *slot)
     }
 }
 
+static inline int is_nan(Layout *layout, Word *slot)
+{
+    int kind = layout->form == NUMPY ? layout->dtype->type_num : -1;
+    if (layout->form == COMPLEX || kind == NPY_CDOUBLE)
+        return isnan(slot[PARTS].real) || isnan(slot[PARTS + 1].real);
+    return kind == NPY_FLOAT ? isnan(*(float *)(slot + PARTS))
+                             : (layout->form == FLOAT || kind == NPY_DOUBLE) && isnan(slot[PARTS].real);
+}
+
 static inline int fits(PyObject *object, Layout *layout, Word *slot)
 {
     PyArrayObject *array = (PyArrayObject *)object;
@@ -107,11 +117,12 @@ static inline int fits(PyObject *object, Layout *layout, Word *slot)
     return !overflows;
 }
 
-/* By the first layout that fits. The slot borrows the object. */
-int unbox(PyObject *object, PyObject *layouts, Word *slot)
+/* A NaN that others may hold stays an object, since containers find it by its identity alone. */
+static inline int unbox_as(PyObject *object, PyObject *layouts, Word *slot, int is_new)
 {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(layouts); i++)
-        if (fits(object, (Layout *)ITEM(layouts, i), slot)) {
+        if (fits(object, (Layout *)ITEM(layouts, i), slot) &&
+            (is_new || !is_nan((Layout *)ITEM(layouts, i), slot))) {
             slot[LAYOUT].object = ITEM(layouts, i);
             slot[REFERENCE].object = object;
             return 1;
@@ -119,12 +130,29 @@ int unbox(PyObject *object, PyObject *layouts, Word *slot)
     return 0;
 }
 
+/* By the first layout that fits. The slot borrows the object. */
+int unbox(PyObject *object, PyObject *layouts, Word *slot)
+{
+    return unbox_as(object, layouts, slot, 0);
+}
+
 int unbox_result(Frame *frame, Operation *op, PyObject *object)
 {
-    if (unbox(object, op->layouts, OUT))
+    int is_new = Py_REFCNT(object) == 1 && frame->words[op->kept].object == object;
+    if (unbox_as(object, op->layouts, OUT, is_new))
         return 1;
     Py_XSETREF(frame->culprit, Py_NewRef(object));
     return 0;
+}
+
+/* It has no way to fail, since it comes in the midst of an assignment. */
+PyObject *nan_object(Frame *frame, Operation *op)
+{
+    PyObject *object = box(frame, ARG(0));
+    if (!object)
+        Py_FatalError("no memory for a float");
+    keep(frame, frame->words + op->kept, object);
+    return object;
 }
 
 /* A float that only its container holds can take the new value, and no one can tell. An int may have it. */
@@ -151,6 +179,7 @@ int is_fragile(PyObject *object)
 }
 
 #define MOST_ITEMS_SEEN 64
+#define MOST_ITEMS_DYING 200000
 
 static int dies_unseen(PyObject *object, int depth)
 {
@@ -173,11 +202,16 @@ static int dies_unseen(PyObject *object, int depth)
 /* A death that may run any code waits for a pause. */
 void drop(Frame *frame, PyObject *object)
 {
-    if (object && Py_REFCNT(object) == 1 && !dies_unseen(object, 0) &&
-        ((!frame->dying && !(frame->dying = PyList_New(0))) || PyList_Append(frame->dying, object) < 0))
-        PyErr_Clear(); /* out of memory: it leaks */
-    else
-        Py_XDECREF(object);
+    if (object && Py_REFCNT(object) == 1 && !dies_unseen(object, 0)) {
+        if ((!frame->dying && !(frame->dying = PyList_New(0))) || PyList_Append(frame->dying, object) < 0)
+            return PyErr_Clear(); /* out of memory: it leaks */
+        Py_ssize_t length = PyList_Check(object) || PyTuple_Check(object) ? Py_SIZE(object)
+                            : PyDict_Check(object)                        ? PyDict_GET_SIZE(object)
+                            : PyAnySet_Check(object)                      ? PySet_GET_SIZE(object)
+                                                                          : 1;
+        frame->is_overdue |= (frame->items_dying += length) > MOST_ITEMS_DYING;
+    }
+    Py_XDECREF(object);
 }
 
 void keep(Frame *frame, Word *word, PyObject *owned)
