@@ -20,15 +20,15 @@ KINDS = [
 CONTAINERS = {
     "collections": """
 import collections, heapq
-queue, seen, heap = collections.deque([0], 5), set(), []
+queue, seen, heap = collections.deque([0], 5), {1, 5, 90}, []
 groups, counts = collections.defaultdict(list), collections.Counter()
 for i in range(TURNS):
     queue.append(i)
-    seen.add(i * 37 % 101)
+    groups[i in seen].append(i)
     heapq.heappush(heap, xs[i])
     counts[i % 7] += 1
     if i % 3 == 0:
-        out.append((queue.popleft(), heapq.heappop(heap), seen.pop()))
+        out.append((queue.popleft(), heapq.heappop(heap)))
 last = list(queue), list(seen)""",
     "slots": """
 class Point:
@@ -43,6 +43,27 @@ last = point.at, point.before""",
 table = dict(enumerate(xs))
 for key, item in table.items():
     table[key] = item * 2""",
+    "the keys of a dict with gaps": """
+table = dict(enumerate(xs))
+del table[0], table[2], table[5]
+for key in table:
+    out.append(table[key])""",
+    "the values of a dict": "for item in dict(enumerate(xs)).values():\n    out.append(item * 2)",
+    "an outer loop over a dict with gaps": """
+table = dict(enumerate(xs[:12]))
+del table[0], table[2]
+for key in table:
+    print(key)
+    for i in range(20):
+        table[key] += i""",
+    "a dict that loses and gains keys": """
+table = dict(enumerate(xs[:5]))
+for i in range(TURNS):
+    table[i + 5] = table.pop(i + 2) + 1""",
+    "bound methods": """
+push, draw = out.append, np.random.default_rng(0).random
+for i in range(TURNS):
+    push(draw())""",
     "the members of a set": "total = 0\nfor k in set(range(0, 7 * TURNS, 7)):\n    total = total * 0.5 + k",
     "a list that grows": "todo = [0]\nfor n in todo:\n    if n < TURNS:\n        todo.append(n + 1)",
     "the rows of an array": "for row in x.reshape(-1, 2):\n    row += 1",
@@ -66,6 +87,19 @@ def test_the_summary_says_verified(notebook):
     assert "Verified" in notebook.run(VERIFY + cell).summary
     assert notebook.names["total"] == 4_999_950_000 and compiled_turns()
     assert "Verified" not in notebook.run(f"{VERIFY} --no-compile{cell}").summary
+
+
+def test_an_outer_loop_over_a_deque_sees_no_change():
+    source = """
+import collections
+queue = collections.deque(xs[:5])
+for item in queue:
+    print(item)
+    for i in range(20):
+        out.append(item * len(queue))"""
+    with loop_verdicts() as verdicts:
+        agrees(source, names, verify=True)
+    assert reasons.VERIFIED in verdicts and reasons.MISMATCH not in {verdict.row for verdict in verdicts}
 
 
 def test_a_print_happens_once():
@@ -127,6 +161,20 @@ def test_a_loop_whose_items_cannot_be_taken_twice_says_so(notebook):
     assert notebook.names["total"] == 1296 and compiled_turns()
     assert "Line 3 is a compiled loop that was not verified: its items cannot be taken twice." in ran.summary
     assert "Verified" not in ran.summary
+
+
+@pytest.mark.parametrize("add", ["seen.add", "add"])
+def test_a_loop_that_changes_a_set_keeps_its_order_and_says_so(add):
+    source = f"""
+seen = set(range(0, 900, 9))
+add = seen.add
+for i in range(TURNS):
+    {add}(i * 37 % 1001)
+    out.append(seen.pop())
+last = list(seen)"""
+    with loop_verdicts() as verdicts:
+        assert agrees(source, names, verify=True)
+    assert {verdict.row for verdict in verdicts} == {reasons.LOOP_NOT_VERIFIED}
 
 
 def test_a_loop_that_reaches_too_much_says_so(notebook, monkeypatch):

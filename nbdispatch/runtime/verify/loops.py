@@ -8,6 +8,8 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from functools import partial
+from operator import is_
 from types import CellType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
@@ -25,6 +27,14 @@ _PATIENCE = 4
 """Times as long as a check took, until the next."""
 _MOST_OBJECTS = 1_000_000
 _SEQUENCES = (list, tuple, deque)
+_CHANGE_A_SET = (set.add, set.discard, set.pop, set.remove)
+_HOLDERS: dict[type, Callable[[list[Any]], Iterable[Any]]] = {
+    type(iter({})): dict.fromkeys,
+    type(iter({}.values())): lambda items: dict(enumerate(items)).values(),
+    type(iter({}.items())): lambda items: dict(items).items(),
+    type(iter(set())): set,
+}
+"""For the iterators whose own copy is one over a list, which the code would not take."""
 
 
 class _TooMuch(Exception):
@@ -42,6 +52,29 @@ def _attempt(read: Callable[..., Any], *args: Any) -> Any:
         return read(*args)
     except (AttributeError, ValueError):
         return UNBOUND
+
+
+def _restore_items(sequence: Any, items: list[Any]) -> None:
+    """Only if it has changed, since an outer loop over a deque would notice."""
+    if len(sequence) != len(items) or not all(map(is_, sequence, items)):
+        sequence.clear()
+        sequence.extend(items)
+
+
+def _restore_entries(mapping: Any, entries: list[tuple[Any, Any]]) -> None:
+    """Filling it anew would close its gaps, and a loop over it would then skip keys."""
+    while len(mapping) > len(entries):
+        mapping.popitem()
+    if not all(key is entry[0] for key, entry in zip(mapping, entries, strict=False)):
+        mapping.clear()
+    for key, item in entries:
+        mapping[key] = item
+
+
+def _changes_a_set(code: Any) -> bool:
+    """The order of a set depends on its history, which cannot be put back."""
+    callees = (getattr(each, "callee", None) for each in code._alive)
+    return any(callee is method for callee in callees for method in _CHANGE_A_SET)
 
 
 class _State:
@@ -83,15 +116,13 @@ class _State:
             )
         if kind in _SEQUENCES or issubclass(kind, tuple):
             items = list(tuple.__iter__(value) if issubclass(kind, tuple) else value)
-            self._undo += [lambda: (value.clear(), value.extend(items))] * (kind in (list, deque))
+            self._undo += [partial(_restore_items, value, items)] * (kind in (list, deque))
             return list(map(self._picture, items))
         if kind is set:
-            members = value.copy()
-            self._undo.append(lambda: value == members or (value.clear(), value.update(members)))
-            return members
+            return value.copy()
         if issubclass(kind, dict) and kind.__module__ in ("builtins", "collections"):
             entries = list(value.items())
-            self._undo.append(lambda: (value.clear(), [value.__setitem__(*entry) for entry in entries]))
+            self._undo.append(partial(_restore_entries, value, entries))
             return self._picture(tuple(entries))
         if kind is CellType:
             held = _attempt(getattr, value, "cell_contents")
@@ -131,7 +162,10 @@ class _State:
 
 
 def _copy_of(iterator: Any) -> Any:
+    """It is good for one item."""
     make, args, *state = iterator.__reduce__()
+    if holder := _HOLDERS.get(type(iterator)):
+        return iter(holder(args[0][:1]))
     copy = make(*(_copy_of(arg) if hasattr(arg, "__next__") else arg for arg in args))
     if state and state[0] is not None:
         copy.__setstate__(state[0])
@@ -170,6 +204,8 @@ class LoopCheck:
 
     def _rehearse(self, visit: hooks.Visit, code: hooks.MachineCode, inputs: list[Any]) -> None:
         variables, names, items = visit.locals.copy(), visit.frame.f_globals, visit.locals[ITEMS]
+        if _changes_a_set(code):
+            return note(self._place, reasons.LOOP_NOT_VERIFIED("it changes a set"))
         if hasattr(type(items), "__next__"):
             if not is_quiet(items) or type(items).__module__ == "itertools":
                 return note(self._place, reasons.LOOP_NOT_VERIFIED("its items cannot be taken twice"))
