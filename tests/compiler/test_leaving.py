@@ -154,7 +154,7 @@ for i in range(40):
         total += 1 / (i % 10)
     except ZeroDivisionError:
         caught += 1
-    finally:
+    else:
         out.append(total)"""
     leaves(placed(loop, "a function"), 30)
 

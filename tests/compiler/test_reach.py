@@ -28,7 +28,9 @@ bend, dx = np.zeros(TURNS + 2), 0.1
 u = np.concatenate([[0.0], x, [0.0]])
 for i in range(1, TURNS + 1):
     bend[i] = (u[i + 1] - 2 * u[i] + u[i - 1]) / dx**2""",
-    "a range downwards": "for i in range(3 * TURNS, 0, -3):\n    out.append((i // 7, i % -5, i >> 2, ~i & 12))",
+    "a range downwards": """
+for i in range(3 * TURNS, 0, -3):
+    out.append((i // 7, i % -5, i >> 2, ~i & 12))""",
     "an array": "total = 0\nfor item in x:\n    total += item\n    out.append(max(0.0, item))",
     "a list": "total = 0\nfor item in xs:\n    total += item * item",
     "enumerate and zip": """
@@ -89,7 +91,7 @@ for i, letter in enumerate(text):
     "math": """
 for item in xs:
     out.append((math.sin(item), math.exp(item), math.log(abs(item)), math.sqrt(item * item), math.tanh(item)))
-    out.append((math.floor(item), math.atan2(item, 2), math.hypot(item, 1), math.erf(item), math.pi * item))""",
+    out.append((math.floor(item), math.atan2(item, 2), math.hypot(item, 1), math.erf(item), math.pi))""",
     "builtins": """
 for i, item in enumerate(xs):
     out.append((abs(item), int(item * 9), round(item * 9), round(item, 2), float(i), bool(i % 2), len(xs)))
@@ -227,10 +229,10 @@ for seen in x:
 rays, centre = np.stack([x, x[::-1], np.ones(TURNS)], 1), np.array([0.0, 0.5, 3.0])
 for ray in rays:
     unit = ray / np.linalg.norm(ray)
-    along, side = np.dot(unit, centre), np.cross(unit, centre)
+    along, side = np.dot(unit, centre), 2 * np.cross(unit, centre)
     if along > 1:
         ray -= 2 * along * unit
-    out.append((side * 2, side.sum(), side.min(), np.max(side), np.zeros(3)))""",
+    out.append((side, side.sum(), side.min(), np.max(side), np.zeros(3)))""",
 }
 
 GRIDS = {

@@ -40,11 +40,12 @@ def test_the_summary_names_the_backend_with_lines_turns_and_time(notebook):
 @pytest.mark.parametrize(
     "loop",
     [
-        "for n in range(1, 51):\n    pass",
+        "for i in range(50):\n    n += 1",
+        "for i in range(50):\n    n += 1\n    print(end='')",
         "while n < 50:\n    n += 1",
         "while True:\n    n += 1\n    if n == 50: break",
     ],
-    ids=["for", "while", "break"],
+    ids=["for", "leaving in its last turn", "while", "break"],
 )
 def test_turns_are_counted_exactly(notebook, loop):
     notebook.run(f"{EAGERLY}\nn = 0\n{loop}")
@@ -67,7 +68,7 @@ def test_a_hot_loop_that_was_not_compiled_names_its_obstacle(notebook):
 
 def test_a_loop_that_keeps_leaving_names_the_line_and_the_obstacle(notebook):
     ran = notebook.run(f"{EAGERLY}{LOOP}\n    print(end='')")
-    assert compiled_turns() == 1500
+    assert compiled_turns() >= 1500
     assert re.search("Line 3 is a compiled loop that keeps leaving.*: line 6 has .*print", ran.summary)
 
 

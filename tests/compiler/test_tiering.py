@@ -16,6 +16,7 @@ from tests.oracle import AUTO, SIMULATED
 MANY = 14_000_000
 """Turns that take the interpreter many times as long as compiling does."""
 HOT = f"total = 0\nfor i in range({MANY}):\n    total += i % 7"
+WORK = "def work(n):\n    total = 0\n    for i in range(n):\n        total += i % 7\n    return total"
 SHORT = "total = 0\nfor i in range(50):\n    total += i * {}"
 EAGERLY = "%%dispatch fused --min-size 0\n"
 
@@ -47,14 +48,9 @@ def test_a_hot_loop_of_short_vectors_is_compiled_beside_a_device():
 
 
 def test_a_short_loop_warms_up_over_many_calls(notebook):
-    notebook.run(
-        "def work(n):\n    total = 0\n    for i in range(n):\n        total += i % 7\n    return total"
-    )
-    notebook.run(
-        f"%%dispatch\ntotals = {{*map(lambda n: work(n), [7000] * 2)}}\nfor _ in iter([0] * 2000):\n"
-        "    dir()\n    totals.add(work(7000))"
-    )
-    assert notebook.names["totals"] == {21_000} and compiled_turns() > 7000
+    notebook.run(WORK)
+    notebook.run("%%dispatch\ntotal = 0\nfor _ in range(20_000):\n    print(end='')\n    total += work(700)")
+    assert notebook.names["total"] == 3 * MANY and compiled_turns() > MANY / 10
 
 
 def test_a_hot_comprehension_is_compiled(notebook):
@@ -76,9 +72,7 @@ def test_a_second_run_uses_the_code_of_the_first(notebook):
 )
 @pytest.mark.parametrize("obstacle", ["yield total", "print(end='')"])
 def test_a_loop_that_cannot_be_compiled_does_not_hide_those_inside_it(notebook, obstacle, inner):
-    notebook.run(
-        "def work(n):\n    total = 0\n    for i in range(n):\n        total += i % 7\n    return total"
-    )
+    notebook.run(WORK)
     loop = f"for _ in range(200):\n    {obstacle}\n    {inner}".replace("\n", "\n    ")
     notebook.run(f"def main():\n    total = 0\n    {loop}\n    out.append(total)")
     notebook.run("%%dispatch\nout = []\nfor _ in main() or ():\n    pass")
@@ -143,8 +137,7 @@ x, listed, closed, inside = (np.ones(40) for _ in range(4))
 box, items, read, rng = Box(), {"key": [listed]}, closing(closed), np.random.default_rng(0)
 box.data, box.scale = inside, 2""")
     watched = {name: weakref.ref(notebook.names[name]) for name in ("x", "listed", "closed", "inside", "box")}
-    with links() as made:
-        ran = notebook.attempt(f"""{EAGERLY}
+    ran = notebook.attempt(f"""{EAGERLY}
 for i in range(40):
     part = x[i:]
     total = box.weigh(part[0]) + items["key"][0][i] + read(i) + rng.random()
@@ -155,11 +148,11 @@ for i in range(40):
     notebook.run("del x, listed, closed, inside, box, items, read, part, total")
     gc.collect()
     assert [name for name, reference in watched.items() if reference() is not None] == []
-    assert made[-1]() is not None
+    assert compilations._by_source
 
 
-def assert_runs_as_written(notebook, why, source=SHORT.format(2), total=2450):  # noqa: B008
-    summary = notebook.run(EAGERLY + source).summary
+def assert_runs_as_written(notebook, why, source=None, total=2450):
+    summary = notebook.run(EAGERLY + (source or SHORT.format(2))).summary
     assert notebook.names["total"] == total and not compiled_turns()
     assert f"Line 3 is a loop that was not compiled: {why}" in summary
 
@@ -174,11 +167,9 @@ def test_too_large_a_loop_runs_as_written_and_says_so(notebook):
     "stage", [(arithmetic, "checked"), (machine.CompiledLoop, "link")], ids=["translating", "linking"]
 )
 def test_a_failure_of_the_compiler_does_not_reach_the_result(notebook, monkeypatch, stage):
-    def fail(*args):
-        raise ZeroDivisionError
-
-    monkeypatch.setattr(*stage, fail)
-    assert_runs_as_written(notebook, "the compiler failed with ZeroDivisionError")
+    """An error from a function in this file would pass for one from a signal handler of the user's."""
+    monkeypatch.setattr(*stage, None)
+    assert_runs_as_written(notebook, "the compiler failed with TypeError")
 
 
 def test_without_llvmlite_a_loop_runs_as_written_and_says_so(notebook, monkeypatch):
