@@ -4,6 +4,7 @@ import gc
 import subprocess
 import sys
 import weakref
+from pathlib import Path
 
 import pytest
 
@@ -29,7 +30,7 @@ with Notebook() as notebook:
     for header in ("%%dispatch\\n", {EAGERLY!r}):
         notebook.run(header + {SHORT.format(2)!r})
         print(notebook.names["total"], calls(backend="compiled"), "llvmlite" in sys.modules)"""
-    root = __file__.rpartition("tests")[0]
+    root = Path(__file__).parents[2]
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True, timeout=300)
     assert printed.splitlines() == ["2450 0 False", "2450 50 True"]
 
