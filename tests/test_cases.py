@@ -20,8 +20,8 @@ LEFT_TO_NUMPY = {
     "simulated": NO_ARRAY_WORK,
     "fused": NO_ARRAY_WORK
     | words("""
-        argmax_first_tie loop_big_integers loop_negative_indices loop_random_streams loop_remainder_signs
-        loop_zero_division statistics_of_large_arrays
+        argmax_first_tie element_stores_on_device loop_big_integers loop_negative_indices loop_random_streams
+        loop_remainder_signs loop_zero_division statistics_of_large_arrays
     """),
 }
 SLOW_ON_A_DEVICE = words(
@@ -65,6 +65,8 @@ def test_a_case_agrees(path, backend):
     assert any(record["backend"] == backend for record in records) == (
         path.stem not in LEFT_TO_NUMPY[backend]
     )
+    if path.stem.startswith(("loop_", "element_")) and backend == "fused":
+        assert any(record["backend"] == "compiled" for record in records)
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
@@ -90,8 +92,12 @@ def test_a_fast_workload_agrees_and_has_its_bytes_on_the_backend(path, header, b
 
 @pytest.mark.parametrize("path", sorted(WORKLOADS.glob("[os]*/*.py")), ids=lambda path: path.stem)
 def test_a_workload_with_little_to_gain_agrees(path):
-    records = stats_of_agreeing_run(path, "auto")
-    assert bool(records) == (path.stem != "plain_python")
+    assert stats_of_agreeing_run(path, "auto")
+
+
+@pytest.mark.parametrize("path", sorted(WORKLOADS.glob("[lru]*/*.py")), ids=lambda path: path.stem)
+def test_a_workload_of_loops_agrees_and_is_compiled(path):
+    assert any(record["backend"] == "compiled" for record in stats_of_agreeing_run(path, "auto"))
 
 
 def test_the_heat_plate_moves_once_each_way():

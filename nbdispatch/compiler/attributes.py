@@ -133,7 +133,7 @@ def _of_instance(c: Context, owner: Typed, name: str) -> Typed:
     if class_member(c, kind, "__getattribute__", is_exact=True).example not in _PLAIN_LOOKUPS:
         raise Unsupported(f"an attribute of a {kind}")
     member = class_member(c, kind, name)
-    if member.type == instance(property):
+    if member.type == instance(property) and not is_in_class(c, owner, "__getattr__"):
         return composite(property, [field(c, member, "fget"), owner])
     if member.type == instance(_TUPLE_FIELD) and containers.is_tuple(c, owner):
         index = _index_of(member.example)

@@ -269,19 +269,15 @@ def call_with_effect(
     keywords: Sequence[str] = (),
     examples: Sequence[Any] = (None,),
     unchecked: int = 0,
-    is_final: bool = False,
     is_sure: bool = False,
+    **details: Any,
 ) -> Typed:
     """Unless it `is_final`, the function must raise before its effect or not at all. With `is_sure`, the
     result has the type of the example."""
     obstacle = _check_plain(c, function, args, unchecked)
     check_size(c, *examples)
     c.flush()
-    details: dict[str, Any] = {
-        "keywords": tuple(keywords) or None,
-        "unchecked": unchecked,
-        "is_final": is_final,
-    }
+    details |= {"keywords": tuple(keywords) or None, "unchecked": unchecked}
     results = {type_of(examples[0]): examples[0]} if is_sure else {OBJECT: UNBOUND}
     operation = c.operation(
         list(map(c.object_argument, args)),

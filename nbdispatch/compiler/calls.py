@@ -105,6 +105,9 @@ class Calls(ExpressionTranslator):
         [callee] = self.operands([node.func], then=nodes)
         if len(keywords) < len(node.keywords):
             raise Unsupported("a call with ** arguments")
+        starred = [n for n, arg in enumerate(node.args) if isinstance(arg, ast.Starred)]
+        if starred and any(map(self.may_have_effect, nodes[starred[0] + 1 :])):
+            raise Unsupported("a call among the arguments that follow a *")
         if callee.type is not UNION:
             self._check_callable(callee)
         if consumer := self._consumer(callee, node):

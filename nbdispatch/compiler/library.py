@@ -354,7 +354,9 @@ def _of_heap(c: Context, function: Any, args: Sequence[Typed]) -> Typed:
     for item in items:
         containers.note_store(c, args[0].example, item)
     examples = [None] if name_of(function) == "heappush" else containers.samples(c, args[0].example)
-    return call_with_effect(c, function, [args[0], *items], examples=examples, unchecked=1, is_final=True)
+    return call_with_effect(
+        c, function, [args[0], *items], examples=examples, unchecked=1, is_final=True, is_on_heap=True
+    )
 
 
 def call(c: Context, callee: Typed, args: Sequence[Typed], keywords: Sequence[str]) -> Typed:

@@ -54,7 +54,7 @@ class CompiledLoop(hooks.MachineCode):
         words = {id(each.snapshot): each.snapshot for each in self.exits}
         saved = {key: words_of(snapshot) for key, snapshot in words.items()}
         self.saved = tuple(saved[id(each.snapshot)] for each in self.exits)
-        self.layouts, self._alive, self.lines = (
+        self.layouts, self.alive, self.lines = (
             list(translation.layouts.values()),
             translation.alive,
             translation.lines,

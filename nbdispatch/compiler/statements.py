@@ -17,7 +17,7 @@ from nbdispatch.compiler.snapshots import InBlock, InLoop, InTry, made_up, saved
 from nbdispatch.compiler.types import INT, LIST, NONE, OBJECT, UNION
 from nbdispatch.compiler.values import Join, Typed, mark_shared
 from nbdispatch.ops.op import Operator
-from nbdispatch.runtime.frames import assigned_names, leaves_loop
+from nbdispatch.runtime.frames import assigned_names, in_order, leaves_loop
 from nbdispatch.runtime.unbound import UNBOUND
 
 MOST_NODES = 4000
@@ -38,6 +38,8 @@ class Translator(Recursion):
     lines: list[ListedLine]
     statements = 0
     """That have been compiled to their ends."""
+    _ending: tuple[ast.stmt, Variable] | None = None
+    """What ends the outermost `while` when its test fails, which is no turn, and that loop's position."""
 
     def run_block(self, statements: Sequence[ast.stmt]) -> None:
         scope, outside = self.scope, self.scope.path
@@ -95,6 +97,8 @@ class Translator(Recursion):
                 scope.returns.append(self.end_path(settled(self, self.lazy(value)) if value else Typed(NONE)))
                 raise DeadEnd
             case ast.Break() | ast.Continue():
+                if self._ending and node is self._ending[0]:
+                    self.count_turn(self._ending[1], -1)
                 scope.loops[-1][isinstance(node, ast.Break)].append(self.end_path())
                 raise DeadEnd
             case ast.Assert(test):
@@ -260,7 +264,7 @@ class Translator(Recursion):
             name = node.func.id if isinstance(node.func, ast.Name) else node.func.attr
             if name in _ITERATORS:
                 return self.evaluate(node, lambda: self._iterator_call(node))
-        return iteration.as_iterable(self, self.value(node))
+        return iteration.as_iterable(self, self.value(in_order(node)))
 
     def has_unpacking(self, node: ast.Call) -> bool:
         return any(isinstance(arg, ast.Starred) for arg in node.args) or not all(
@@ -305,8 +309,8 @@ class Translator(Recursion):
         self.scope.loops[-1][2].append(ended)
         self.block = more
 
-    def count_turn(self, position: Variable) -> None:
-        count = self.pure(f"add i64 {self.read(self.variables[position]).part}, 1")
+    def count_turn(self, position: Variable, step: int = 1) -> None:
+        count = self.pure(f"add i64 {self.read(self.variables[position]).part}, {step}")
         self.assign(position, Typed(INT, [count]))
 
     def _bind(self, node: ast.For, item: Typed, before: Callable[[], None] = lambda: None) -> None:
@@ -353,6 +357,7 @@ class Translator(Recursion):
             self.lessons.trees[node] = ast.copy_location(ast.If(node.test, node.body, otherwise), node.test)
         if position:
             self.count_turn(position)
+            self._ending = self.lessons.trees[node].orelse[-1], position
         self.begin(self.lessons.trees[node])
         self.statement(self.lessons.trees[node])
 

@@ -126,7 +126,9 @@ def type_of(value: Any) -> Type:
         return Type("NDARRAY", value.dtype.type, value.ndim) if is_plain else OBJECT
     if value is UNBOUND:
         return NOTHING
-    if kind is dict and "__builtins__" in value:  # some globals, which machine code may hold in registers
+    if kind is dict and (
+        "__builtins__" in value or "__spec__" in value
+    ):  # globals, which may be in registers
         return OBJECT
     if _is_constant(value):
         return exactly(value)

@@ -17,6 +17,7 @@ from nbdispatch.runtime import scopes
 from nbdispatch.runtime.native import MISSING
 from nbdispatch.runtime.policy.names import NAMES
 from nbdispatch.runtime.stats import ledgers
+from nbdispatch.runtime.stats.ledgers import COMPILED
 
 if TYPE_CHECKING:
     from nbdispatch.api.programs import Recording
@@ -82,7 +83,8 @@ class CellRun:
             self._compare(self.recording)
 
     def _show(self, seconds: float, backends: set[str]) -> None:
-        dashboard = next(filter(None, (self.settings.backend(name).dashboard() for name in backends)), None)
+        dashboards = (self.settings.backend(name).dashboard() for name in backends - {COMPILED})
+        dashboard = next(filter(None, dashboards), None)
         title = self.settings.policy + " (simulated)" * self.settings.simulate
         history = self.shell.history_manager.input_hist_parsed + self.shell.history_manager.input_hist_raw
         summary = Summary(

@@ -18,6 +18,7 @@ from types import FunctionType
 from nbdispatch.rewrite.expressions import N, changed, is_constant, operation, placed
 from nbdispatch.rewrite.sources import Definition
 from nbdispatch.rewrite.statements import Statements
+from nbdispatch.runtime.frames import in_order
 from nbdispatch.runtime.recording.reach import names_read
 
 _KEYS_PER_BUILD = 32
@@ -92,7 +93,7 @@ class Guarded(Statements):
         return placed(ast.BoolOp(ast.Or(), [self.before_unseen(node), node]), node)
 
     def iterated(self, iterable: ast.expr, target: ast.expr) -> ast.expr:
-        return self.hook("iterate", iterable, [self.expr(iterable)], guard=self.unpacking(target))
+        return self.hook("iterate", iterable, [self.expr(in_order(iterable))], guard=self.unpacking(target))
 
     def unpacking(self, target: ast.expr) -> str:
         if not isinstance(target, ast.Tuple | ast.List):

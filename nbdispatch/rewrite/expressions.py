@@ -15,7 +15,7 @@ from nbdispatch.compiler import comprehensions
 from nbdispatch.ops.tables import OPERATORS
 from nbdispatch.rewrite.links import HookSpec, Link, LoopSource, Position
 from nbdispatch.rewrite.namespaces import Namespace, names_in
-from nbdispatch.runtime.frames import CONSUMERS
+from nbdispatch.runtime.frames import CONSUMERS, in_order
 from nbdispatch.runtime.spellings import is_fusable_method
 
 N = TypeVar("N", bound=ast.AST)
@@ -189,7 +189,7 @@ class Expressions:
 
     def iterated(self, iterable: ast.expr, target: ast.expr) -> ast.expr:
         """The iterable of a loop that has no phases."""
-        return self.expr(iterable)
+        return self.expr(in_order(iterable))
 
     def unpacking(self, target: ast.expr) -> str:
         """The guard for a value that is assigned to `target`."""
@@ -343,7 +343,7 @@ class Expressions:
         phases = self.hook(
             "comprehension",
             node,
-            [self.expr(first.iter), *(self.cells_in([node], node) if is_root else ())],
+            [self.expr(in_order(first.iter)), *(self.cells_in([node], node) if is_root else ())],
             guard=self.unpacking(first.target),
             may_defer=is_generator,
             source=source if is_root else None,

@@ -8,7 +8,8 @@ import __future__
 import ast
 import itertools
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
@@ -239,7 +240,9 @@ def resumption(
             if depth
             else [visit.locals.get(name, UNBOUND) for name in variables]
         )
-        values += [bound(code, names, cells), held]
+        finish: Callable[[], Any] = bound(code, names, cells)
+        is_generator = depth and activation.name == "<genexpr>"
+        values += [partial(hooks.call_as_generator, finish) if is_generator else finish, held]
     return hooks.Resumption(function=values[len(words) + 1], values=values, status=hooks.FACTS["RETURNED"])
 
 

@@ -18,6 +18,7 @@ from nbdispatch.runtime import scopes
 from nbdispatch.runtime.frames import ITEMS, POSITION, local_names
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.stats.counters import new_counter, note_counter
+from nbdispatch.runtime.stats.ledgers import COMPILED
 
 if TYPE_CHECKING:
     from nbdispatch.rewrite.compilations import Compilations
@@ -106,7 +107,7 @@ class LoopRoot(_Timed):
         reason = reasons.HOT_LOOP(f"lines {first} to {last}" if last > first else f"line {first}")
         self.codes, self.counter = (
             found.codes,
-            new_counter(Place(visit.place.file, first), "loop", "compiled", reason),
+            new_counter(Place(visit.place.file, first), "loop", COMPILED, reason),
         )
         return found
 

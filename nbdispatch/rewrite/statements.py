@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from nbdispatch.rewrite.expressions import OPS, Expressions, N, changed, is_ours, placed
 from nbdispatch.rewrite.links import LoopSource
-from nbdispatch.runtime.frames import assigned_names, leaves_loop
+from nbdispatch.runtime.frames import assigned_names, in_order, leaves_loop
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _RESIZE_WANTS_ONE_REFERENCE = sys.version_info >= (3, 14)
@@ -149,7 +149,7 @@ class Statements(Expressions):
             otherwise = [ast.If(compiled, self._compiled(turns, compiled), otherwise)]
         choice = ast.If(self.hook("with_hooks", where), phase(rewritten), otherwise)
         header = changed(node, end_lineno=where.end_lineno, end_col_offset=where.end_col_offset)
-        items = [self.expr(where)] if isinstance(node, ast.For) else []
+        items = [self.expr(in_order(where))] if isinstance(node, ast.For) else []
         phases = self.hook(
             "loop",
             where,

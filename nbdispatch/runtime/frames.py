@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from types import CodeType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -115,3 +115,15 @@ def is_quiet(iterator: Any) -> bool | None:
     if kind in (reversed, type(iter(np.ones(1)))):
         return type(iterator.__reduce__()[1][0]) in _SEQUENCES or None
     return kind in _HOLD_THEIR_ITEMS or None
+
+
+def in_order(iterable: ast.expr) -> ast.expr:
+    """Python loops over a set of constants in another order than the same set has anywhere else."""
+    if type(iterable) is not ast.Set or any(isinstance(node, ast.Name) for node in ast.walk(iterable)):
+        return iterable
+    loop: Any = ast.parse("[each for each in ()]", mode="eval")
+    loop.body.generators[0].iter = iterable
+    with filtered("ignore", None):
+        constants = compile(loop, "", "eval").co_consts
+    found = [tuple(each) for each in constants if type(each) is frozenset]
+    return ast.copy_location(ast.Constant(cast(Any, found[0])), iterable) if found else iterable

@@ -45,7 +45,7 @@ BYTES = {
 )
 @pytest.mark.parametrize("source", BYTES)
 def test_bytes_are_operands_plus_result_on_every_backend(source, settings):
-    assert_same(source, lambda: {"a": np.ones(N), "f": np.ones(N, "f")}, **settings)
+    assert_same(source, lambda: {"a": np.ones(N), "f": np.ones(N, "f")}, compile=False, **settings)
     counted = {row["op"]: row["bytes"] for row in rows() if not row["op"].startswith("to_")}
     assert counted == BYTES[source]
 

@@ -94,7 +94,7 @@ def test_a_function_without_source_runs_as_primitives():
 @pytest.mark.parametrize("error", [RecursionError, SyntaxError, SystemError])
 def test_so_does_one_that_the_compiler_fails_at(monkeypatch, error):
     compiler = Mock(side_effect=error)
-    monkeypatch.setattr("nbdispatch.rewrite.functions._compile", compiler)
+    monkeypatch.setattr("nbdispatch.rewrite.functions.compile_like", compiler)
     assert_same(nd.op(lambda x: np.exp(x) + 2, name="deep")(X, backend="fused"), np.exp(X) + 2)
     assert compiler.called and backends_of("exp") == {"fused"}
 

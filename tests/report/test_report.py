@@ -65,7 +65,6 @@ def test_the_setup_of_timeit_is_counted_on_the_magics_line(notebook):
 @pytest.mark.parametrize(
     "header, body, advice",
     [
-        ("auto", "for i in range(5000):\n    a[i] = a[i + 1]", "Line 3 loops over single elements"),
         ("fused", "s = a[:8]\nfor i in range(300):\n    s = s * 0.5", "Line 4 works on arrays too small"),
         (
             "gpu --simulate",
@@ -99,12 +98,12 @@ def test_a_slow_fallback_and_the_time_outside_ops_are_named():
         assert "outside array ops 1.40 s" in text and "Line 2 spends 30% of the cell in sort" in text
 
 
-def test_an_element_loop_that_costs_nothing_gets_no_advice():
+def test_a_loop_that_costs_nothing_gets_no_note():
     ledger = ledgers.Ledger()
-    ledger.add(ledgers.Key(Place("", 1), "getitem", "numpy", reasons.ELEMENTS), 500, 0.0, 0)
+    ledger.add(ledgers.Key(Place("", 1), "", "", reasons.NOT_COMPILED("it is odd")), 1, 0.0, 0)
     ledger.add(ledgers.Key(Place("", 2), "exp", "fused", reasons.RULE("the policy is fused")), 1, 0.9, 800)
-    assert "single elements" not in repr(Summary("fused", 1.0, ledger, []))
-    assert "single elements" in repr(Summary("fused", 9.0, ledger, []))
+    assert "not compiled" not in repr(Summary("fused", 1.0, ledger, []))
+    assert "not compiled" in repr(Summary("fused", 9.0, ledger, []))
 
 
 def test_a_rule_of_the_users_policy_is_no_fallback(notebook):

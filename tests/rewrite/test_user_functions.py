@@ -205,7 +205,7 @@ def test_a_loop_over_elements_runs_as_written_and_says_so(arrays):
 
 
 def test_with_no_minimum_size_array_code_keeps_its_hooks(arrays):
-    arrays.run(f"%%dispatch fused --min-size 0\ntotal = 0\n{SCALAR_LOOP}")
+    arrays.run(f"%%dispatch fused --min-size 0 --no-compile\ntotal = 0\n{SCALAR_LOOP}")
     assert calls(op="getitem") == 200_000
 
 

@@ -32,7 +32,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
 
 
-class Context:
+class DeviceContext:
     def __init__(self, index: int) -> None:
         self.index = index
         self.lost: str | None = None

@@ -22,7 +22,7 @@ class CupyDevice(AllowListed):
     options = ("index",)
 
     def __init__(self, index: int = 0) -> None:
-        self._context = context.Context(index)
+        self._context = context.DeviceContext(index)
         self._launches = functools.lru_cache(maxsize=512)(functools.partial(GpuLaunch, self._context))
 
     @functools.cached_property

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.backends.cupy import checks, codegen, geometry
-from nbdispatch.backends.cupy.context import Context
+from nbdispatch.backends.cupy.context import DeviceContext
 from nbdispatch.backends.cupy.formulas import working
 from nbdispatch.backends.device import DeviceArray
 from nbdispatch.costs import GPU_BLOCK
@@ -58,7 +58,7 @@ def _reductions(kernel: Kernel) -> list[codegen.CudaFunction]:
 class GpuLaunch:
     """Call it as a `Launch`. `source` is the CUDA text of the first launch that it makes."""
 
-    def __init__(self, context: Context, kernel: Kernel) -> None:
+    def __init__(self, context: DeviceContext, kernel: Kernel) -> None:
         checks.check_kernel(kernel)
         self._context, self._kernel = context, kernel
         self._on_host, self._on_device = checks.conditions(kernel)

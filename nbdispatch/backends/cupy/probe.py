@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nbdispatch.backends.cupy.context import Context
+from nbdispatch.backends.cupy.context import DeviceContext
 from nbdispatch.backends.cupy.launch import GpuLaunch, copy_kernel
 from nbdispatch.program.ir import Value
 
@@ -16,7 +16,7 @@ def _first_line(error: BaseException) -> str:
     return next((line for line in lines if line.strip("=")), type(error).__name__)
 
 
-def _device_problem(context: Context) -> str | None:
+def _device_problem(context: DeviceContext) -> str | None:
     runtime = context.cupy.cuda.runtime
     try:
         count = runtime.getDeviceCount()
@@ -37,7 +37,7 @@ def _device_problem(context: Context) -> str | None:
     return None
 
 
-def _kernel_problem(context: Context) -> str | None:
+def _kernel_problem(context: DeviceContext) -> str | None:
     source, target = Value(np.dtype(np.int32), (4,), (4,)), Value(np.dtype(np.float32), (4,), (4,))
 
     def cast_a_range() -> list[float]:
@@ -59,7 +59,7 @@ def _kernel_problem(context: Context) -> str | None:
     return None if right else f"a test kernel gave a wrong answer; reinstall CuPy with {_INSTALL}"
 
 
-def problem(context: Context) -> str | None:
+def problem(context: DeviceContext) -> str | None:
     try:
         version = context.cupy.__version__
     except Exception as error:

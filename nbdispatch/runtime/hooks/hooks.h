@@ -454,6 +454,7 @@ int try_remainder(Phase *phase);
 PyObject *iterator_at(PyObject *sequence, long long index);
 PyObject *new_cursor(Phase *phase);
 PyObject *current_resumption(PyObject *module, PyObject *unused);
+PyObject *call_as_generator(PyObject *module, PyObject *function);
 PyObject *run_one_turn(PyObject *module, PyObject *args);
 int add_compiler_support(PyObject *module);
 HOOK(compiled_hook);

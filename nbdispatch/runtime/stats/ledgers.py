@@ -13,6 +13,8 @@ from nbdispatch.reasons import Reason
 from nbdispatch.runtime.native import MISSING, hooks
 
 COPIES = ("to_device", "to_host")
+COMPILED = "compiled"
+"""In the place of a backend, for a compiled loop."""
 RECORD_KEYS = ("op", "backend", "calls", "seconds", "bytes", "reason")
 MOST_SPANS = 128
 

@@ -73,7 +73,7 @@ def _restore_entries(mapping: Any, entries: list[tuple[Any, Any]]) -> None:
 
 def _changes_a_set(code: Any) -> bool:
     """The order of a set depends on its history, which cannot be put back."""
-    callees = (getattr(each, "callee", None) for each in code._alive)
+    callees = (getattr(each, "callee", None) for each in code.alive)
     return any(callee is method for callee in callees for method in _CHANGE_A_SET)
 
 

@@ -187,7 +187,9 @@ def test_short_rows_are_summed_in_numpys_order(length):
 def test_one_plan_serves_shapes_that_change_and_counts_their_bytes(monkeypatch):
     plans, plan = [], Dispatcher.plan
     monkeypatch.setattr(Dispatcher, "plan", lambda *args: plans.append(None) or plan(*args))
-    assert_same("r = [(a[:k, : k + 5] * v[: k + 5]).sum(axis=1) for k in range(20, 60)]", fields)
+    assert_same(
+        "r = [(a[:k, : k + 5] * v[: k + 5]).sum(axis=1) for k in range(20, 60)]", fields, compile=False
+    )
     assert len(plans) == 1
     assert {row["op"]: row["bytes"] for row in rows(backend="fused")} == {
         "multiply": sum(8 * (2 * k + 1) * (k + 5) for k in range(20, 60)),

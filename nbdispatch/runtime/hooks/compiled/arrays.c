@@ -27,7 +27,9 @@ static PyArrayObject *spare(Frame *frame, Operation *op, const npy_intp *shape, 
 {
     for (int i = 1; i <= RING; i++) {
         PyArrayObject *array = (PyArrayObject *)frame->words[op->kept + i].object;
-        if (array && Py_REFCNT(array) == 1 && has_lengths(PyArray_DIMS(array), shape, PyArray_NDIM(array)) &&
+        if (array && Py_REFCNT(array) == 1 && PyArray_DESCR(array) == RESULT_LAYOUT->dtype &&
+            PyArray_NDIM(array) == RESULT_LAYOUT->ndim && is_writable((PyObject *)array) &&
+            has_lengths(PyArray_DIMS(array), shape, PyArray_NDIM(array)) &&
             (!strides || has_lengths(PyArray_STRIDES(array), strides, PyArray_NDIM(array))) &&
             !((PyArrayObject_fields *)array)->weakreflist)
             return array;
@@ -84,8 +86,7 @@ HELPER(make_view)
     PyArrayObject *parent = (PyArrayObject *)ARG(0)[REFERENCE].object;
     PyArrayObject *array = spare(frame, op, view.shape, view.strides);
     PyObject *base = PyArray_CHKFLAGS(parent, NPY_ARRAY_OWNDATA) ? (PyObject *)parent : PyArray_BASE(parent);
-    if (array && PyArray_BASE(array) == base && is_writable((PyObject *)array) &&
-        is_writable((PyObject *)parent))
+    if (array && PyArray_BASE(array) == base && is_writable((PyObject *)parent))
         ((PyArrayObject_fields *)array)->data = view.data;
     else if ((array = (PyArrayObject *)box(frame, ARG(0))))
         add_to_ring(frame, op, (PyObject *)array);

@@ -38,6 +38,11 @@ static PyObject *as_from_generator(PyObject *result)
     return result;
 }
 
+PyObject *call_as_generator(PyObject *module, PyObject *function)
+{
+    return as_from_generator(PyObject_CallNoArgs(function));
+}
+
 /* Given a comprehension's list, set or dict, or a sum, it adds the items that were left to compiled code. */
 HOOK(finish_hook)
 {

@@ -59,7 +59,7 @@ typedef struct {
     int out, kept, target, unchecked, misses;
     Py_ssize_t hint;
     double seconds; /* the least that an element has taken */
-    char is_member, has_rows, may_raise, forwards_only, zeroed, is_final, copies_view;
+    char is_member, has_rows, may_raise, forwards_only, zeroed, is_final, is_on_heap, copies_view;
 } Operation;
 
 typedef struct {

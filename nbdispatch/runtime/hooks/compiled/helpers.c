@@ -242,7 +242,8 @@ static PyTypeObject OutputType = {RECORD(Output, M(name), M(owner), M(word))};
 static PyTypeObject OperationType = {RECORD(Operation, M(callee), M(keywords), M(args), M(layouts), M(core),
                                             M(loop), M(data), M(shortcut), M(out), M(kept), M(target),
                                             M(unchecked), M(may_raise), M(is_member), M(has_rows),
-                                            M(forwards_only), M(zeroed), M(is_final), M(copies_view))};
+                                            M(forwards_only), M(zeroed), M(is_final), M(is_on_heap),
+                                            M(copies_view))};
 #undef M
 
 #define M(name) MEMBER(MachineCode, name)
@@ -256,6 +257,7 @@ int add_compiler_support(PyObject *module)
 {
     static PyMethodDef functions[] = {{"ufunc_loop", ufunc_loop, METH_VARARGS},
                                       {"run_one_turn", run_one_turn, METH_VARARGS},
+                                      {"call_as_generator", call_as_generator, METH_O},
                                       {"current_resumption", current_resumption, METH_NOARGS},
                                       {NULL}};
     PyTypeObject *types[] = {&LayoutType,      &InputType, &OutputType, &OperationType,

@@ -62,6 +62,8 @@ HELPER(call_object)
     for (; is_ready && count < ARG_COUNT; count++)
         is_ready = (args[count] = box(frame, ARG(count))) &&
                    (op->unchecked >> count & 1 || is_plain(frame, args[count], 0));
+    if (is_ready && op->is_on_heap && PyList_GET_SIZE(args[0])) /* its other items are taken to be alike */
+        is_ready = is_plain(frame, PyList_GET_ITEM(args[0], 0), 0);
     if (is_ready && op->may_raise && !frame->token)
         is_ready = (frame->token = PyContextVar_Set(shared.errstate, frame->raising)) != NULL;
     if (is_ready)

@@ -417,14 +417,21 @@ static PyObject *taken_back(Run *run)
     return values;
 }
 
-/* First it runs, and gives the local variables. Once those are assigned, it raises any error. No call lies in
- * between, after which Python would handle a signal. */
+/* First it runs, and gives the local variables. Once those are assigned, it gives itself to be unpacked if it
+ * has an error to raise. No call lies in between, after which Python would handle a signal. */
 static PyObject *run_next(Run *run)
 {
     if (run->frame)
         return execute(run) < 0 ? NULL : taken_back(run);
-    if (run->error)
-        PyErr_Restore(Py_NewRef(Py_TYPE(run->error)), run->error, PyException_GetTraceback(run->error));
+    return run->error ? Py_NewRef(run) : NULL;
+}
+
+/* Raised from `run_next`, a StopIteration would only end the loop. */
+static PyObject *run_iter(Run *run)
+{
+    if (!run->error)
+        return Py_NewRef(run);
+    PyErr_Restore(Py_NewRef(Py_TYPE(run->error)), run->error, PyException_GetTraceback(run->error));
     run->error = NULL;
     return NULL;
 }
@@ -468,7 +475,7 @@ PyTypeObject RunType = {
     .tp_name = "nbdispatch.runtime._hooks.Run",
     .tp_basicsize = sizeof(Run),
     .tp_dealloc = (destructor)run_dealloc,
-    .tp_iter = PyObject_SelfIter,
+    .tp_iter = (getiterfunc)run_iter,
     .tp_iternext = (iternextfunc)run_next,
     .tp_members = (PyMemberDef[]){MEMBER(Run, result), {NULL}},
     .tp_methods = (PyMethodDef[]){{"__enter__", run_enter, METH_NOARGS},

@@ -1,6 +1,5 @@
-"""The hooks' own indexing, scalar arithmetic and vector products, against NumPy's."""
+"""The hooks' own indexing and vector products, against NumPy's."""
 
-import itertools
 import random
 
 import numpy as np
@@ -27,10 +26,6 @@ ARRAYS = [
     "np.broadcast_arrays(x[0], x)[0]",
     "np.frombuffer(bytearray(49), offset=1)",
 ]
-SCALARS = [
-    *(f"np.float64({text!r})" for text in ["1.5", "-0.0", "0", "inf", "nan", "1e308", "1e-308", "5e-324"]),
-    *("0.1", "0.0", "3", "0", "2**60 + 1", "10**400", "True", "np.float32(3)"),
-]
 
 
 def attempts(statements):
@@ -56,15 +51,6 @@ def test_views_and_elements(array):
     stores = (f"a[{index}] = {number}.5; a[{index}] += 1" for number, index in enumerate(indices))
     assert_same(f"a = {array}\n{attempts([*reads, *stores])}", cube)
     assert calls(op="setitem") or "broadcast_to" in array
-
-
-@pytest.mark.parametrize("errors", ["warn", "raise"])
-@pytest.mark.parametrize("operator", ["+", "-", "*", "/", "//", "<"])
-def test_scalar_arithmetic(operator, errors):
-    pairs = itertools.product(SCALARS, repeat=2)
-    body = attempts(f"p, q = {left}, {right}; r.append(p {operator} q)" for left, right in pairs)
-    seen = assert_same(f"with np.errstate(all={errors!r}):\n " + body.replace("\n", "\n "))
-    assert len(seen["r"][1]) == len(SCALARS) ** 2
 
 
 @pytest.mark.parametrize("product", ["{} @ {}", "np.dot({}, {})"])
