@@ -138,7 +138,14 @@ def _int_of(c: Context, pointer: str, operation: Any, example: int, lesson: Any)
         return c.read_slot(operation.out, {INT: example})
 
     result: Typed = c.either([(is_short, short), ("true", long)], is_likely=True)
+    result.details["object"] = Typed(OBJECT, [pointer], example), c.snapshot
     return result
+
+
+def as_it_came(c: Context, value: Typed) -> Typed:
+    """The object that an int was read from, while no effect can have freed it. That saves making another."""
+    source, snapshot = value.details.get("object", (value, None))
+    return source if snapshot is c.snapshot else value
 
 
 def unboxed(c: Context, pointer: str, examples: Iterable[Any], site: Any = None) -> Typed:

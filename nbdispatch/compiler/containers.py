@@ -10,6 +10,7 @@ import numpy as np
 
 from nbdispatch.compiler import elementwise, views
 from nbdispatch.compiler.boxes import (
+    as_it_came,
     boxed,
     call_pure,
     call_with_effect,
@@ -291,6 +292,7 @@ def _store_in_array(c: Context, container: Typed, index: Typed, value: Typed) ->
 
 
 def run_store(c: Context, helper: str, args: Sequence[Typed], **details: Any) -> None:
+    args = [*args[:-1], as_it_came(c, args[-1])]
     operation = c.operation(list(map(c.object_argument, args)), (), **details)
     c.flush()
     c.succeeds(c.call_helper(helper, operation), "a store that drops an object with a finalizer")

@@ -9,9 +9,10 @@ from typing import Any
 from nbdispatch.compiler import arithmetic, attributes, containers, operators
 from nbdispatch.compiler.boxes import call_pure, composite, constant, is_plain
 from nbdispatch.compiler.context import Context, Unsupported
+from nbdispatch.compiler.conversions import chosen
 from nbdispatch.compiler.elementwise import computed, settled
 from nbdispatch.compiler.frames import Variable
-from nbdispatch.compiler.types import NONE, NOTHING, UNION
+from nbdispatch.compiler.types import INT, INT64, NONE, NOTHING, UNION
 from nbdispatch.compiler.values import Typed, mark_shared
 from nbdispatch.ops.op import Operator
 from nbdispatch.ops.tables import OPERATORS, words
@@ -185,6 +186,29 @@ class ExpressionTranslator(Context, ABC):
         self.scope.done[test] = ast.copy_location(ast.Constant(outcome), test)
         return settled(self, work())
 
+    def _is_cheap(self, node: ast.expr, depth: int = 0) -> bool:
+        """Whether it is quicker to compute in vain than to branch past. A check in it can only leave."""
+        match node:
+            case ast.Constant(int() | float() as number):
+                return not depth or type(number) is int
+            case ast.Name(name) if variable := self.variable_named(self.mangled(name)):
+                kinds = {option.type for option in self.read(self.variables[variable]).options}
+                return kinds in ({INT}, {INT64}) or (not depth and all(kind.is_number for kind in kinds))
+            case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult(), right) if depth < 2:
+                return self._is_cheap(left, depth + 1) and self._is_cheap(right, depth + 1)
+            case ast.BinOp(left, ast.FloorDiv() | ast.Mod() | ast.RShift(), ast.Constant(1 | 2 | 4 | 8)):
+                return depth < 2 and self._is_cheap(left, depth + 1)
+        return False
+
+    def _conditional(self, test: ast.expr, yes: ast.expr, no: ast.expr) -> Typed:
+        condition = self.test(test)
+        if condition[0] == "%" and self._is_cheap(yes) and self._is_cheap(no):
+            return chosen(self, condition, self.value(yes), self.value(no))
+        cases = [(condition, lambda: self._decided(test, True, lambda: self.lazy(yes)))]
+        cases += [("true", lambda: self._decided(test, False, lambda: self.lazy(no)))]
+        result: Typed = self.either(cases)
+        return result
+
     def _compared(self, op: ast.cmpop, left: Typed, right: Typed) -> Typed:
         if (
             type(op) in BY_NODE and len(getattr(self.node, "ops", ())) > 1
@@ -310,11 +334,7 @@ class ExpressionTranslator(Context, ABC):
             case ast.BoolOp(_, parts):
                 return self._shortcut(node, parts, is_test=False)
             case ast.IfExp(test, yes, no):
-                cases = [(self.test(test), lambda: self._decided(test, True, lambda: self.lazy(yes)))]
-                result: Typed = self.either(
-                    [*cases, ("true", lambda: self._decided(test, False, lambda: self.lazy(no)))]
-                )
-                return result
+                return self._conditional(test, yes, no)
             case ast.NamedExpr(ast.Name(name), assigned):
                 result = settled(self, self.lazy(assigned))
                 self.store_name(self.mangled(name), result)

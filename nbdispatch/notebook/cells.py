@@ -92,13 +92,13 @@ class Cells:
                 self.begin(line, cell or "", has_header)
             except (OptionError, FallbackError):
                 return ast.parse(header.magic_call(line))
+        if not starts_cell:  # a function that `%time` defines has no source but this
+            sources.remember(tree.body)
         if self.runs and not MISSING:
             from nbdispatch.rewrite.cells import rewrite_cell
 
             shown = self.shell.ast_node_interactivity if has_header or starts_cell else "last_expr"
             tree.body = rewrite_cell(tree.body, shown, self.line_finder())
-        elif not starts_cell:  # a function that `%time` defines has no source but this
-            sources.remember(tree.body)
         return tree
 
     def line_finder(self) -> Callable[[int], int]:

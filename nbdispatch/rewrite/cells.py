@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from nbdispatch import reasons
 from nbdispatch.program.ir import Place
-from nbdispatch.rewrite import roots, sources
+from nbdispatch.rewrite import roots
 from nbdispatch.rewrite.barriers import Guarded, may_record
 from nbdispatch.rewrite.expressions import changed, placed
 from nbdispatch.rewrite.hooks import make_hook
@@ -68,10 +68,9 @@ def rewrite_cell(
 ) -> list[ast.stmt]:
     """`interactivity` says which values IPython shows. `line_of` gives a line's number in the cell."""
     table.install(make_hook)
-    sources.remember(statements)
 
     def link(spec: HookSpec, at: Position) -> ast.expr:
-        return table.link(spec._replace(line=line_of(spec.line)), at)
+        return table.link(spec if line_of is int else spec._replace(line=line_of(spec.line)), at)
 
     is_guarded = scopes.has_device() or scopes.recording.get()
     is_guarded = is_guarded or may_record(_names(statements), vars(sys.modules["__main__"]))

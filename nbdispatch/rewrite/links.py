@@ -3,7 +3,6 @@
 import ast
 import builtins
 import itertools
-import json
 import sys
 from collections.abc import Callable, Sequence
 from types import CodeType
@@ -90,27 +89,26 @@ class BuiltinsTable:
 
     def __init__(self) -> None:
         self.entries: dict[str, Any] = {}
-        self.sources: dict[str, LoopSource] = {}
+        self.specs: dict[str, HookSpec] = {}
         self.serials = itertools.count()
         self.outlived = False
 
     def link(self, spec: HookSpec, at: Position) -> ast.expr:
-        key = json.dumps([next(self.serials), *spec[:-1]])
-        if spec.source:
-            self.sources[key] = spec.source
+        key = repr((next(self.serials), *spec[:-1]))
+        self.specs[key] = spec
         return ast.Subscript(
             ast.Name(TABLE_NAME, ast.Load(), **at), ast.Constant(key, **at), ast.Load(), **at
         )
 
     def install(self, make_hook: MakeHook) -> None:
         def make(key: str) -> hooks.Hook:
-            return make_hook(HookSpec(*json.loads(key)[1:])._replace(source=self.sources.get(key)), "")
+            return make_hook(self.specs.get(key) or HookSpec(*ast.literal_eval(key)[1:]), "")
 
         vars(builtins)[TABLE_NAME] = hooks.Table(entries=self.entries, make=make)
 
     def clear(self) -> None:
         self.entries.clear()
-        self.sources.clear()
+        self.specs.clear()
 
     def uninstall(self) -> None:
         self.clear()

@@ -8,9 +8,9 @@ import __future__
 import ast
 import itertools
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from functools import partial
-from types import CellType, CodeType, FunctionType
+from types import CodeType
 from typing import Any
 
 from nbdispatch.compiler import comprehensions
@@ -22,7 +22,7 @@ from nbdispatch.rewrite.links import Constants, HookSpec, LoopSource, MakeHook, 
 from nbdispatch.rewrite.namespaces import Namespace
 from nbdispatch.rewrite.statements import Statements, stored, unbinding, without_declarations
 from nbdispatch.runtime import scopes
-from nbdispatch.runtime.frames import assigned_names, filtered, local_names
+from nbdispatch.runtime.frames import assigned_names, bound, cells_of, filtered, local_names
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.unbound import UNBOUND
 
@@ -180,16 +180,6 @@ class _Resume(Maker):
         return self.function([*start, *unbinding(names, self.constant(UNBOUND)), *body], class_name, cells)
 
 
-def cells_of(function: FunctionType | None) -> dict[str, CellType]:
-    return (
-        dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)) if function else {}
-    )
-
-
-def bound(code: CodeType, names: dict[str, Any], cells: dict[str, CellType]) -> FunctionType:
-    return FunctionType(code, names, closure=tuple(cells[name] for name in code.co_freevars) or None)
-
-
 def _first(level: Level) -> ast.AST:
     return (
         next((step.statements[0] for step in level.path if isinstance(step, InBlock)), None)
@@ -249,7 +239,7 @@ def resumption(
 def of_comprehension(
     source: LoopSource,
     visit: hooks.Visit,
-    among: set[str],
+    among: Set[str],
     cells: Sequence[str],
     guarded: bool,
     make_hook: MakeHook,

@@ -2,11 +2,12 @@
 
 import ast
 import math
+import pickle
 import sys
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence, Set
+from functools import cached_property, partial
 from types import CodeType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakSet
 
 from nbdispatch import costs, reasons
@@ -15,7 +16,7 @@ from nbdispatch.program.ir import Place
 from nbdispatch.reasons import Reason
 from nbdispatch.rewrite.links import HookSpec, LoopSource, MakeHook
 from nbdispatch.runtime import scopes
-from nbdispatch.runtime.frames import ITEMS, POSITION, local_names
+from nbdispatch.runtime.frames import ITEMS, POSITION, bound, cells_of, local_names
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.stats.counters import new_counter, note_counter
 from nbdispatch.runtime.stats.ledgers import COMPILED
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
     from nbdispatch.rewrite.compilations import Compilations
     from nbdispatch.runtime.verify.loops import LoopCheck
 
+MOST_COMPREHENSIONS = 64
+_rests: dict[Any, "_Rest"] = {}
+"""By source and scopes, so that a cell that runs again hands over at once."""
 _changed: WeakSet["_Timed"] = WeakSet()
 """Those with a verdict or with data that must not outlast the cell."""
 
@@ -192,59 +196,72 @@ class LoopRoot(_Timed):
         return self._check.at_turn(visit, *code_and_inputs)
 
 
+class _Rest(NamedTuple):
+    """The function that does the rest of a comprehension."""
+
+    code: CodeType
+    names: list[str]
+    loop: LoopRoot
+
+    @property
+    def is_ready(self) -> bool:
+        return bool(self.loop.codes and not self.loop.is_off)
+
+
 class ComprehensionRoot(_Timed):
     """It hands the rest of its items to a function with a loop, once that loop is compiled."""
 
-    _code: CodeType | None = None
-    _guarded = False
-    _loop: LoopRoot
-
-    def _make_hook(self, spec: HookSpec, file: str) -> hooks.Hook:
-        hook = self.make_hook(spec, file)
-        if spec.source and getattr(getattr(spec.source.node, "iter", None), "id", "") == comprehensions.ITEMS:
-            self._loop = hook.root
-        return hook
-
-    def _is_ready(self) -> bool:
-        return bool(self._code and self._loop.codes and not self._loop.is_off)
+    @cached_property
+    def _text(self) -> bytes:
+        return pickle.dumps(self.source)
 
     def remainder(self, visit: hooks.Visit, items: hooks.Cursor) -> Callable[[Any], Any] | None:
+        live = visit.frame.f_code
+        cells = {
+            name: cell for name, cell in cells_of(visit.cells).items() if name not in self.source.enclosing
+        }
+        among = frozenset({*local_names(live), *live.co_freevars, *self.source.enclosing} - cells.keys())
+        key = self._text, visit.place, among, (*cells,), scopes.has_device()
+        rest = _rests.get(key)
         least = costs.SECONDS_BEFORE_TRANSLATING if _is_loaded() else costs.SECONDS_BEFORE_IMPORTING
-        is_early = self.seconds < least and not self._is_ready()
+        is_early = self.seconds < least and not (rest and rest.is_ready)
         if not visit.is_eager and (is_early or self.seconds_left(visit) < costs.WORTH_HANDING_OVER):
             self.due = least if is_early else 1.5 * self.seconds
             return None
-        if not comprehensions.is_plain(self.source.node):
+        if not rest and not comprehensions.is_plain(self.source.node):
             self.give_up()
             return None
-        function = self._function(visit, items)
-        if function and not self._is_ready():
-            self._probe(function)
-        return function if self._is_ready() else None
-
-    def _function(self, visit: hooks.Visit, items: hooks.Cursor) -> Callable[[Any], Any] | None:
-        from nbdispatch.rewrite import resumes
-
-        live, enclosing, guarded = visit.frame.f_code, self.source.enclosing, scopes.has_device()
-        cells = {name: cell for name, cell in resumes.cells_of(visit.cells).items() if name not in enclosing}
-        if not self._code or self._guarded != guarded:
-            among = {*local_names(live), *live.co_freevars, *enclosing} - cells.keys()
-            self._guarded = guarded
-            self._code, self._names = resumes.of_comprehension(
-                self.source, visit, among, [*cells], guarded, self._make_hook
-            )
-        if any(name not in visit.locals for name in self._names):
+        rest = _rests[key] = rest or self._rest(visit, *key[2:])
+        if len(_rests) > MOST_COMPREHENSIONS:
+            del _rests[next(iter(_rests))]
+        if any(name not in visit.locals for name in rest.names):
             return None
-        function = resumes.bound(
-            self._code.replace(co_filename=live.co_filename), visit.frame.f_globals, cells
+        function = partial(
+            bound(rest.code.replace(co_filename=live.co_filename), visit.frame.f_globals, cells),
+            items,
+            *comprehensions.HELPERS.values(),
+            *(visit.locals[name] for name in rest.names),
         )
-        return partial(
-            function, items, *comprehensions.HELPERS.values(), *(visit.locals[name] for name in self._names)
-        )
+        if not rest.is_ready:
+            self._probe(rest.loop, function)
+        return function if rest.is_ready else None
 
-    def _probe(self, function: Callable[[Any], Any]) -> None:
+    def _rest(self, visit: hooks.Visit, among: Set[str], cells: Sequence[str], guarded: bool) -> _Rest:
+        from nbdispatch.rewrite.resumes import of_comprehension
+
+        loops = []
+
+        def make_hook(spec: HookSpec, file: str) -> hooks.Hook:
+            hook = self.make_hook(spec, file)
+            match spec.source and spec.source.node:
+                case ast.For(iter=ast.Name(comprehensions.ITEMS)):
+                    loops.append(hook.root)
+            return hook
+
+        return _Rest(*of_comprehension(self.source, visit, among, cells, guarded, make_hook), loops[0])
+
+    def _probe(self, loop: LoopRoot, function: Callable[[Any], Any]) -> None:
         """Its loop comes as far as the top of its first turn."""
-        loop = self._loop
         loop.seconds, loop.whole_seconds, loop.turns = self.seconds, self.whole_seconds, self.turns
         loop.due, loop.is_probed = 0.0, True
         try:

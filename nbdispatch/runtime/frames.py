@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from types import CodeType
+from types import CellType, CodeType, FunctionType
 from typing import Any, cast
 
 import numpy as np
@@ -127,3 +127,13 @@ def in_order(iterable: ast.expr) -> ast.expr:
         constants = compile(loop, "", "eval").co_consts
     found = [tuple(each) for each in constants if type(each) is frozenset]
     return ast.copy_location(ast.Constant(cast(Any, found[0])), iterable) if found else iterable
+
+
+def cells_of(function: FunctionType | None) -> dict[str, CellType]:
+    return (
+        dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)) if function else {}
+    )
+
+
+def bound(code: CodeType, names: dict[str, Any], cells: dict[str, CellType]) -> FunctionType:
+    return FunctionType(code, names, closure=tuple(cells[name] for name in code.co_freevars) or None)

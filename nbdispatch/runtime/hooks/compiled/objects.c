@@ -145,7 +145,7 @@ static int store_entry(Frame *frame, Operation *op, PyObject *dict, PyObject *ke
 
 static int store_reference(Frame *frame, PyObject **place, Word *slot)
 {
-    if (overwrite_in_place(*place, slot))
+    if (slot[LAYOUT].layout->form != OBJECT && overwrite_in_place(*place, slot))
         return 1;
     PyObject *value = *place && is_fragile(*place) ? NULL : box(frame, slot);
     if (!value)
@@ -168,8 +168,14 @@ HELPER(store_item)
 
 HELPER(append_item)
 {
+    PyListObject *list = (PyListObject *)ARG(0)[REFERENCE].object;
     PyObject *value = box(frame, ARG(1));
-    int status = value ? PyList_Append(ARG(0)[REFERENCE].object, value) : -1;
+    if (value && Py_SIZE(list) < list->allocated) {
+        list->ob_item[Py_SIZE(list)] = value;
+        Py_SET_SIZE(list, Py_SIZE(list) + 1);
+        return 1;
+    }
+    int status = value ? PyList_Append((PyObject *)list, value) : -1;
     Py_XDECREF(value);
     return status == 0 || failed(frame);
 }

@@ -29,8 +29,7 @@ static PyObject *box_composite(Frame *frame, Layout *layout)
     return items;
 }
 
-/* A new reference. */
-PyObject *box(Frame *frame, Word *slot)
+static Py_NO_INLINE PyObject *box_any(Frame *frame, Word *slot)
 {
     Layout *layout = slot[LAYOUT].layout;
     PyObject *scalar;
@@ -39,8 +38,6 @@ PyObject *box(Frame *frame, Word *slot)
         return Py_NewRef(shared.unbound);
     case BOOL:
         return PyBool_FromLong(*(char *)(slot + PARTS));
-    case INT:
-        return PyLong_FromLongLong(slot[PARTS].integer);
     case FLOAT:
         return PyFloat_FromDouble(slot[PARTS].real);
     case COMPLEX:
@@ -62,6 +59,13 @@ PyObject *box(Frame *frame, Word *slot)
     default:
         return Py_NewRef(slot[REFERENCE].object);
     }
+}
+
+/* A new reference. */
+PyObject *box(Frame *frame, Word *slot)
+{
+    Layout *layout = slot[LAYOUT].layout;
+    return layout && layout->form == INT ? PyLong_FromLongLong(slot[PARTS].integer) : box_any(frame, slot);
 }
 
 static inline int is_nan(Layout *layout, Word *slot)
