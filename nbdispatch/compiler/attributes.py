@@ -13,12 +13,12 @@ from nbdispatch.compiler.boxes import (
     composite,
     constant,
     evaluated,
-    run_helper,
+    search,
     unboxed,
     with_example,
 )
 from nbdispatch.compiler.containers import class_member
-from nbdispatch.compiler.context import OTHER_TYPE, Context, Unsupported
+from nbdispatch.compiler.context import Context, Unsupported
 from nbdispatch.compiler.types import (
     FACTS,
     FLOAT,
@@ -122,8 +122,8 @@ def _own_attribute(c: Context, owner: Typed, name: str, may_be_absent: bool) -> 
     examples = containers.samples(c, owner.example, lambda each: [_own(each, name)], key=name)
     if may_be_absent:
         c.lessons.types[c.site].setdefault(NOTHING, UNBOUND)
-    c.spend(10)
-    return run_helper(c, "load_attribute", [owner], examples, OTHER_TYPE, c.site, **_place_of(c, owner, name))
+    c.spend(7)
+    return unboxed(c, search(c, "find_attribute", [owner], **_place_of(c, owner, name))[0], examples)
 
 
 def _of_instance(c: Context, owner: Typed, name: str) -> Typed:

@@ -10,6 +10,7 @@ import numpy as np
 
 from nbdispatch.compiler.context import LARGE, OTHER_TYPE, Context, Unsupported
 from nbdispatch.compiler.emitter import real
+from nbdispatch.compiler.frames import FRAME
 from nbdispatch.compiler.types import (
     FACTS,
     FLOAT,
@@ -17,7 +18,6 @@ from nbdispatch.compiler.types import (
     INT,
     NANS,
     NONE,
-    NOTHING,
     OBJECT,
     POINTER,
     Type,
@@ -100,13 +100,21 @@ def run_helper(
     **details: Any,
 ) -> Typed:
     """A helper with no effect, whose result has the type of one of the examples, or one that it has met."""
-    types = c.expected(examples, site, is_load=name != "call_object")
+    types = c.expected(examples, site, is_load=False)
     operation = c.operation(list(map(c.object_argument, args)), types, **details)
     status = c.call_helper(name, operation)
     if not types:
         raise Unsupported(obstacle, ("type", site))
     c.succeeds(status, obstacle, ("type", site))
     return c.read_slot(operation.out, types)
+
+
+def search(c: Context, finder: str, args: Sequence[Typed], **details: Any) -> tuple[str, str]:
+    """What a finder of `objects.c` lends, and whether that is anything."""
+    operation = c.operation(list(map(c.object_argument, args)), (), **details)
+    pointer = c.emit(c.call_text(finder, POINTER, FRAME, (POINTER, c.pointer_to(operation))))
+    c.guard(c.emit(f"icmp ne i8* {pointer}, null"), "a key that is no number, string or tuple of those")
+    return pointer, c.emit(f"icmp ne i8* {pointer}, {c.pointer_to(UNBOUND)}")
 
 
 def boxed(c: Context, value: Typed, kind: Type = OBJECT) -> Typed:
@@ -152,7 +160,7 @@ def unboxed(c: Context, pointer: str, examples: Iterable[Any], site: Any = None)
     site = site or c.site
     types, lesson = c.expected(examples, site), ("type", site)
     operation = c.operation((), types)
-    kind = next(iter(types)) if len(types) == 1 else NOTHING
+    kind = next(iter(types)) if len(types) == 1 else OBJECT
     if kind in (FLOAT, FLOAT64, INT) or kind.form == "INSTANCE":
         wanted = c.load(c.pointer_to(c.layout(kind)), FACTS["layout_type"], POINTER)
         fits, other = c.new_block(), c.new_block()

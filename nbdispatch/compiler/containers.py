@@ -19,6 +19,7 @@ from nbdispatch.compiler.boxes import (
     evaluated,
     is_plain,
     run_helper,
+    search,
     unboxed,
     with_example,
 )
@@ -45,7 +46,6 @@ from nbdispatch.runtime.unbound import UNBOUND
 
 DICTS = tuple(map(instance, (dict, defaultdict, Counter, OrderedDict)))
 OTHER_SIZED = (*DICTS, *map(instance, (set, frozenset, deque, range, bytes, np.ndarray)))
-MISSING_KEY = "a key that is missing, or a value of a new type"
 _SAMPLES = 8
 _VIEWS_OF_DICTS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _CONTAINERS = (list, tuple, str, range, set, frozenset, deque, dict, defaultdict, Counter, *_VIEWS_OF_DICTS)
@@ -176,7 +176,7 @@ def unpacked(c: Context, value: Typed, count: int) -> Sequence[Typed]:
     return [item_at(c, value, str(n), n, (*c.site, n)) for n in range(count)]
 
 
-def entry(c: Context, mapping: Typed, key: Typed, *default: Typed) -> Typed:
+def entry(c: Context, mapping: Typed, key: Typed, if_missing: Callable[[], Typed] | None = None) -> Typed:
     items = mapping.example
     found = dict.get(items, key.example, UNBOUND) if _is_key(items, key) else UNBOUND
     is_fixed = mapping.slot and key.constant is not UNBOUND and found is not UNBOUND
@@ -184,16 +184,27 @@ def entry(c: Context, mapping: Typed, key: Typed, *default: Typed) -> Typed:
     if is_fixed and not any(c.knows(*change) for change in changes):
         return c.input("ENTRY", mapping, key.constant, found)
     part = values_of if key.constant is UNBOUND else lambda each: [dict.get(each, key.constant, UNBOUND)]
-    examples = [
-        *samples(c, items, part, found, key.constant is not UNBOUND and ("key", key.constant)),
-        *(each.example for value in default for each in value.options),
-    ]
+    examples = samples(c, items, part, found, key.constant is not UNBOUND and ("key", key.constant))
     c.spare(15)
-    if type(key.constant) is str and not default:
-        c.spend(8)
-        return run_helper(c, "load_entry", [mapping], examples, MISSING_KEY, c.site, callee=key.constant)
-    c.spend(30)
-    return run_helper(c, "load_item", [mapping, key, *default], examples, MISSING_KEY, c.site)
+    if type(key.constant) is str:
+        c.spend(6)
+        pointer, is_there = search(c, "find_entry", [mapping], callee=key.constant)
+    else:
+        c.spend(20)
+        pointer, is_there = search(c, "find_item", [mapping, key])
+    if not if_missing:
+        c.guard(is_there, "a key that is missing")
+        return unboxed(c, pointer, examples)
+
+    def missing() -> Typed:
+        value = if_missing()
+        examples.extend(option.example for option in value.options)
+        return value
+
+    result: Typed = c.either(
+        [(c.negated(is_there), missing), ("true", lambda: unboxed(c, pointer, examples))]
+    )
+    return result
 
 
 def _is_key(items: Any, key: Typed) -> bool:
@@ -202,7 +213,7 @@ def _is_key(items: Any, key: Typed) -> bool:
 
 def _entry_or_default(c: Context, mapping: Typed, key: Typed) -> Typed:
     if mapping.type.of is Counter:
-        return entry(c, mapping, key, constant(c, 0))
+        return entry(c, mapping, key, lambda: constant(c, 0))
     c.open_defaultdicts -= mapping.type.of is defaultdict
     if mapping.type.of is not defaultdict or not mapping.slot or c.open_defaultdicts > 0:
         return entry(c, mapping, key)
@@ -210,9 +221,9 @@ def _entry_or_default(c: Context, mapping: Typed, key: Typed) -> Typed:
     if factory.type.form != "CONSTANT" or factory.type.of not in (int, float, list, set, dict):
         return entry(c, mapping, key)
     c.declare("changes dicts")  # a key is added, which nothing that the interpreter may do again has seen
-    examples = [*samples(c, mapping.example), factory.type.of()]
-    return call_pure(
-        c, operator.getitem, [mapping, key], examples=examples, unchecked=1, shortcut=FACTS["load_item"]
+    new = [factory.type.of()]
+    return entry(
+        c, mapping, key, lambda: call_pure(c, operator.getitem, [mapping, key], (), new, unchecked=1)
     )
 
 

@@ -225,7 +225,8 @@ def _append(c: Context, owner: Typed, item: Typed, /) -> Typed:
 
 
 def _get(c: Context, owner: Typed, key: Typed, default: Typed | None = None, /) -> Typed:
-    return containers.entry(c, owner, key, elementwise.settled(c, default or Typed(NONE)))
+    value = elementwise.settled(c, default or Typed(NONE))
+    return containers.entry(c, owner, key, lambda: value)
 
 
 _REDUCTIONS = {

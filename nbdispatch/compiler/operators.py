@@ -14,7 +14,7 @@ from nbdispatch.compiler.boxes import (
     composite,
     constant,
     evaluated,
-    run_helper,
+    search,
 )
 from nbdispatch.compiler.context import Context, Unsupported
 from nbdispatch.compiler.conversions import is_nonzero
@@ -173,7 +173,7 @@ def is_same(c: Context, left: Typed, right: Typed) -> Typed:
 
 
 def contains(c: Context, item: Typed, container: Typed) -> Typed:
-    def search(item: Typed, container: Typed) -> Typed:
+    def look_in(item: Typed, container: Typed) -> Typed:
         is_exact = item.type.of is str or (item.type.is_number and item.type.kind in "biu")
         if item.type is CHAR and container.type == STR and container.constant is not UNBOUND:
             container = composite(tuple, [constant(c, each) for each in container.constant])
@@ -194,10 +194,11 @@ def contains(c: Context, item: Typed, container: Typed) -> Typed:
         ):
             raise Unsupported(f"a search in a {container}")
         if is_hashed:
-            c.spend(25)
+            c.spend(20)
             c.spare(15)
-            return run_helper(c, "has_key", [container, item], [True], "a search for such a key", c.site)
+            finder = "find_item" if container.type in containers.DICTS else "find_member"
+            return as_bool(search(c, finder, [container, item])[1])
         return call_pure(c, operator.contains, [container, item], examples=[True])
 
-    result: Typed = c.each([item, container], search)
+    result: Typed = c.each([item, container], look_in)
     return result

@@ -22,7 +22,7 @@ from nbdispatch.runtime.native import hooks
 DEEPEST = 200
 _CALL_WORK = 20
 _RESULT = "@result"
-_LEND_ONLY = ("unbox_object", "load_item", "load_entry", "load_attribute", "scalar_loop")
+_LEND_ONLY = ("unbox_object", "scalar_loop")
 """The helpers whose results a deeper call cannot free. Others may give numbers alone."""
 
 

@@ -97,6 +97,14 @@ typedef struct Frame {
 #define OUT (frame->words + op->out)
 #define RESULT_LAYOUT ((Layout *)ITEM(op->layouts, 0))
 #define HELPER(name) int name(Frame *frame, Operation *op)
+/* It lends what it finds, or the unbound marker. NULL is its 0. */
+#define FINDER(name) PyObject *name(Frame *frame, Operation *op)
+
+#if PY_VERSION_HEX >= 0x030C0000
+#define INT_DIGITS long_value.ob_digit
+#else
+#define INT_DIGITS ob_digit
+#endif
 
 typedef struct {
     char *data;
@@ -151,14 +159,14 @@ HELPER(advance_unknown);
 PyObject *attribute_of(PyObject *object, PyObject *name);
 HELPER(call_object);
 HELPER(box_slot);
-HELPER(load_item);
-HELPER(has_key);
-HELPER(load_entry);
+FINDER(find_item);
+FINDER(find_member);
+FINDER(find_entry);
 HELPER(substring);
 int are_equal_texts(PyObject *left, PyObject *right);
 HELPER(store_item);
 HELPER(append_item);
-HELPER(load_attribute);
+FINDER(find_attribute);
 HELPER(store_attribute);
 HELPER(store_cell);
 HELPER(new_instance);

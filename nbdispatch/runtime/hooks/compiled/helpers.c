@@ -106,11 +106,6 @@ static int unbox_object(Frame *frame, Operation *op, PyObject *object)
     return unbox_result(frame, op, object);
 }
 
-#if PY_VERSION_HEX >= 0x030C0000
-#define INT_DIGITS long_value.ob_digit
-#else
-#define INT_DIGITS ob_digit
-#endif
 #define AT(name) {#name, (long long)(name)}
 #define OFFSET(name, type, member) {name, offsetof(type, member)}
 #define NUMBERED(name) AT(name),
@@ -148,10 +143,10 @@ static const struct {
     AT(unbox_object),
     AT(call_object),
     AT(box_slot),
-    AT(load_item),
-    AT(has_key),
+    AT(find_item),
+    AT(find_member),
     AT(pause_outermost),
-    AT(load_entry),
+    AT(find_entry),
     AT(substring),
     AT(are_equal_texts),
     AT(PyObject_Size),
@@ -161,7 +156,7 @@ static const struct {
     AT(add_in_turn),
     AT(store_item),
     AT(append_item),
-    AT(load_attribute),
+    AT(find_attribute),
     AT(store_attribute),
     AT(store_cell),
     AT(new_instance),

@@ -3,6 +3,7 @@
 
 #define MOST_NESTING 4
 #define MOST_MISSES 64
+#define LARGEST_CACHED_INT 256
 #define CALLS_BETWEEN_CLOCKS 8
 
 /* Whether NumPy and the builtins can hash, compare, convert and print it by themselves. */
@@ -98,34 +99,47 @@ static PyObject *entry_by_hint(PyObject *dict, PyObject *key, Operation *op)
     return PyDict_GetItemWithError(dict, key);
 }
 
-/* By the key in `op->callee`. */
-HELPER(load_entry)
+static PyObject *found_or_unbound(Frame *frame, PyObject *value)
 {
-    PyObject *value = entry_by_hint(ARG(0)[REFERENCE].object, op->callee, op);
-    return value ? unbox_result(frame, op, value) : failed(frame);
+    return value ? value : !PyErr_Occurred() ? shared.unbound : (failed(frame), NULL);
+}
+
+/* Borrowed, or NULL. The int of the latest search serves the next, since making one takes as long as that. */
+static inline PyObject *key_to_find(Frame *frame, Operation *op)
+{
+    Word *slot = ARG(1), *kept = frame->words + op->kept + 1;
+    int64_t number = slot[LAYOUT].layout->form == INT ? slot[PARTS].integer : 0;
+    if (number > LARGEST_CACHED_INT && number < PyLong_BASE) {
+        if (!kept->object && !(kept->object = PyLong_FromLong(PyLong_BASE - 1)))
+            return NULL;
+        ((PyLongObject *)kept->object)->INT_DIGITS[0] = (digit)number;
+        return kept->object;
+    }
+    PyObject *key = box(frame, slot);
+    keep(frame, kept + 1, key);
+    return key && is_plain(frame, key, 0) ? key : NULL;
+}
+
+/* By the key in `op->callee`. */
+FINDER(find_entry)
+{
+    return found_or_unbound(frame, entry_by_hint(ARG(0)[REFERENCE].object, op->callee, op));
 }
 
 /* Of a dict. Machine code reads lists and tuples itself. */
-HELPER(load_item)
+FINDER(find_item)
 {
-    PyObject *key = box(frame, ARG(1)), *value = NULL;
-    int is_asked = key && is_plain(frame, key, 0);
-    if (is_asked)
-        value = PyDict_GetItemWithError(ARG(0)[REFERENCE].object, key);
-    Py_XDECREF(key);
-    if (!value && is_asked && !PyErr_Occurred() && ARG_COUNT == 3)
-        return give(frame, op, box(frame, ARG(2)));
-    return value ? unbox_result(frame, op, value) : failed(frame);
+    PyObject *key = key_to_find(frame, op);
+    return key ? found_or_unbound(frame, PyDict_GetItemWithError(ARG(0)[REFERENCE].object, key))
+               : (failed(frame), NULL);
 }
 
-/* Of a dict or a set. */
-HELPER(has_key)
+/* Of a set: the key stands for itself. */
+FINDER(find_member)
 {
-    PyObject *key = box(frame, ARG(1)), *container = ARG(0)[REFERENCE].object;
-    int found = !key || !is_plain(frame, key, 0) ? -1 : PySequence_Contains(container, key);
-    Py_XDECREF(key);
-    OUT[PARTS].integer = found;
-    return found >= 0 || failed(frame);
+    PyObject *key = key_to_find(frame, op);
+    int found = key ? PySet_Contains(ARG(0)[REFERENCE].object, key) : -1;
+    return found < 0 ? (failed(frame), NULL) : found ? key : shared.unbound;
 }
 
 static int store_entry(Frame *frame, Operation *op, PyObject *dict, PyObject *key, Word *slot)
@@ -212,11 +226,11 @@ PyObject *attribute_of(PyObject *object, PyObject *name)
     return member ? *member : dict ? PyDict_GetItemWithError(dict, name) : NULL;
 }
 
-HELPER(load_attribute)
+FINDER(find_attribute)
 {
     PyObject *object = ARG(0)[REFERENCE].object, *dict = op->is_member ? NULL : dict_of(object);
     PyObject *value = dict ? entry_by_hint(dict, op->callee, op) : attribute_of(object, op->callee);
-    return PyErr_Occurred() ? failed(frame) : unbox_result(frame, op, value ? value : shared.unbound);
+    return found_or_unbound(frame, value);
 }
 
 HELPER(store_attribute)
