@@ -54,13 +54,15 @@ SECONDS_BEFORE_LOOKING_UP = 200e-6
 """Code that an earlier run of the same source has left."""
 SECONDS_BEFORE_IMPORTING, SECONDS_BEFORE_TRANSLATING = 20e-3, 4e-3
 SECONDS_TO_LOAD_LLVM, SECONDS_PER_INSTRUCTION = 40e-3, 30e-6
-LEAST_GAIN, SURE_GAIN, MOST_PATIENCE = 1.25, 3, 6
+LEAST_GAIN, SURE_GAIN, MOST_PATIENCE = 1.4, 3, 6
 """Where the guess at the gain is under the second, the loop must have spent up to so many times the cost."""
+RUNS_AFTER_LITTLE_GAIN = 3
+"""A loop whose guess was under the least is not translated again in so many runs."""
 ENTRIES_WITH_LARGE_ARRAYS = 2
 """After so many that end at one, the loop is left to the backends."""
 SECONDS_FOR_OUTER_LOOP = 60e-3
 """A loop waits up to so much longer for one around it, which would be compiled with it inside."""
-SECONDS_FOR_PASSES = 30e-3
+SECONDS_FOR_PASSES = 12e-3
 """Translating goes on so long, even if the loop has not paid for that yet."""
 MOST_EAGER_COMPILATIONS = 8
 """Of one loop in one cell, at a minimum size of 0."""

@@ -253,6 +253,9 @@ def draw(c: Context, owner: Typed, name: str, args: Sequence[Typed], keywords: S
         if all(map(is_plain, examples))
         else UNBOUND
     )
+    work = 300 if name in _PARAMETERS or name.endswith(("variate", "gauss")) else 3000
+    c.spend(work)
+    c.spare(work)
     computes = kind is random.Random and name.endswith(("variate", "gauss", "triangular", "uniform"))
     for arg in args if computes else ():
         _require_quiet(c, name, arg)

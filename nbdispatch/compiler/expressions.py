@@ -72,7 +72,7 @@ class ExpressionTranslator(Context, ABC):
     def evaluate(self, node: ast.expr, handler: Callable[[], Typed]) -> Typed:
         outer, self.node = self.node, node
         self.nodes += 1
-        self.spare(10)
+        self.spare(6)
         value = handler()
         if type(value.example) in (list, dict, set, deque) and type(node) in _MAKERS:
             self.origins.setdefault(id(value.example), (self.site, value.example))

@@ -29,6 +29,7 @@ from nbdispatch.runtime.unbound import UNBOUND
 from nbdispatch.runtime.user_code import is_users, is_users_file
 
 MOST_LOOPS, MOST_VARIANTS, MOST_SOURCES = 64, 6, 64
+_LITTLE_GAIN = "most of its time is in calls that compiling would not shorten"
 _log = logging.getLogger("nbdispatch")
 _by_source: dict[Any, "Compilations"] = {}
 """The latest last."""
@@ -61,6 +62,7 @@ class Compilations:
         self.is_learning = False
         """Whether an exit has shown how to make better code."""
         self._least = costs.SECONDS_BEFORE_TRANSLATING
+        self._runs_to_skip = 0
         self._lessons = Lessons()
         self._unlinked: CompiledLoop | None = None
         self._sources: dict[CodeType, tuple[Any, str]] = {}
@@ -103,9 +105,14 @@ class Compilations:
         listing.keep(f"Loop at line {self.lines[0]}" + f" in {function}" * (function[0] != "<"), code.lines)
 
     def _advance(self, visit: hooks.Visit, seconds_left: float) -> float:
+        if self._runs_to_skip and not visit.is_eager:
+            self._runs_to_skip -= 1
+            raise NotCompiled(_LITTLE_GAIN)
         if not self._unlinked:
             if not visit.is_eager and self.unspent < self._least:
                 return self._least - self.unspent
+            if not visit.is_eager and seconds_left < costs.SECONDS_FOR_PASSES:
+                return self.unspent
             started = time.perf_counter()
             self._least *= 2
             self._unlinked = self._translate(visit)
@@ -117,12 +124,12 @@ class Compilations:
         code = self._unlinked
         if not visit.is_eager:
             if code.gain < costs.LEAST_GAIN:
-                self._unlinked = None
-                raise NotCompiled("most of its time is in calls that compiling would not shorten")
+                self._unlinked, self._runs_to_skip = None, costs.RUNS_AFTER_LITTLE_GAIN
+                raise NotCompiled(_LITTLE_GAIN)
             cost = code.instructions * costs.SECONDS_PER_INSTRUCTION
             cost += costs.SECONDS_TO_LOAD_LLVM * ("llvmlite.binding" not in sys.modules)
             wanted = cost * min(costs.MOST_PATIENCE, max(1, costs.SURE_GAIN / code.gain) ** 2)
-            if self.unspent < wanted:
+            if self.unspent < wanted and not self.is_learning:  # or else its exits have paid
                 return wanted - self.unspent
             if seconds_left * (1 - 1 / code.gain) < cost:
                 return self.unspent

@@ -75,6 +75,8 @@ class _Timed(hooks.Root):
 
 class LoopRoot(_Timed):
     compilations: "Compilations | None" = None
+    _turn_seconds = math.inf
+    """In the interpreter. It is kept, since in a later cell even the first turn is compiled."""
     is_probed = False
     """Whether it is to be compiled now, but not entered."""
 
@@ -174,15 +176,17 @@ class LoopRoot(_Timed):
     def review(self) -> None:
         """Give up where compiled turns are no faster. Turns differ, so that needs a likely cause too."""
         self.review_at *= 2
-        if not self.turns or not self.compilations or self.compilations.is_learning or self._check:
+        if not self.compilations or self.compilations.is_learning or self._check:
             return
+        if self.turns:
+            self._turn_seconds = self.whole_seconds / self.turns
         is_frequent = self.entries >= costs.ENTRIES_BEFORE_REVIEW and 16 * self.entries > self.compiled_turns
         is_doubtful = all(code.gain < costs.SURE_GAIN for code in self.codes)
         is_measured = self.compiled_seconds >= 2 * costs.SECONDS_BEFORE_LEAVING
         share = (
             costs.WORTH_STAYING_COMPILED if is_frequent else 1 if is_doubtful and is_measured else math.inf
         )
-        if self.compiled_seconds * self.turns > share * self.whole_seconds * max(1, self.compiled_turns):
+        if self.compiled_seconds > share * self._turn_seconds * max(1, self.compiled_turns):
             self.give_up(
                 self._note(reasons.NOT_COMPILED, *(self._obstacle or ["compiled turns were no faster"]))
             )

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import nbdispatch as nd
+from nbdispatch import costs
 from nbdispatch.compiler import arithmetic, machine, statements
 from nbdispatch.rewrite import compilations
 from tests.compiler.support import agrees, compiled_turns, links, run_dispatched
@@ -178,3 +180,16 @@ def test_without_llvmlite_a_loop_runs_as_written_and_says_so(notebook, monkeypat
     monkeypatch.setitem(sys.modules, "llvmlite", None)
     monkeypatch.setitem(sys.modules, "llvmlite.binding", None)
     assert_runs_as_written(notebook, "llvmlite cannot be used here")
+
+
+def test_a_short_loop_that_gains_nothing_is_judged_again_in_a_later_cell(notebook, monkeypatch):
+    notebook.run("def total(items):\n    t = 0\n    for x in items:\n        t += x\n    return t")
+    cell = (
+        "%%dispatch\nfor n in range(20_000):\n    globals()\n    total([1, 2, 3] * (30_000 if n < 30 else 1))"
+    )
+    monkeypatch.setattr(costs, "WORTH_STAYING_COMPILED", 0)
+    monkeypatch.setattr(costs, "ENTRIES_BEFORE_REVIEW", 1)
+    notebook.run(cell)
+    nd.reset_stats()
+    notebook.run("%%dispatch\nfor n in range(20_000):\n    globals()\n    total([1, 2, 3])")
+    assert 0 < compiled_turns() < 1000
