@@ -176,6 +176,7 @@ class LoopRoot(_Timed):
     def review(self) -> None:
         """Give up where compiled turns are no faster. Turns differ, so that needs a likely cause too."""
         self.review_at *= 2
+        _changed.add(self)
         if not self.compilations or self.compilations.is_learning or self._check:
             return
         if self.turns:

@@ -169,7 +169,7 @@ class Statements(Expressions):
         """
         with compiled():
             for x, y in compiled():
-                if x is compiled[0]: del x  # a marker, fetched with no call
+                if x is compiled[compiled]: del x  # a marker, fetched with no call
         if compiled().goes_on: continue
         if compiled().returns: return compiled().result
         """
@@ -178,7 +178,8 @@ class Statements(Expressions):
             return ast.Attribute(run, name, ast.Load())
 
         names = self._taken_back(loop)
-        unbound = ast.Subscript(cast(ast.Call, run).func, ast.Constant(0), ast.Load())
+        hook = cast(ast.Call, run).func
+        unbound = ast.Subscript(hook, hook, ast.Load())
         taking = ast.For(stored(names), run, unbinding(names, unbound) or [ast.Pass()], [])
         statements = [
             ast.With([ast.withitem(run)], [taking]),

@@ -33,9 +33,17 @@ PyTypeObject CursorType = {RECORD(Cursor, MEMBER(Cursor, items), MEMBER(Cursor, 
 
 static PyObject *as_from_generator(PyObject *result)
 {
-    if (!result && PyErr_ExceptionMatches(PyExc_StopIteration))
-        _PyErr_FormatFromCause(PyExc_RuntimeError, "generator raised StopIteration");
-    return result;
+    if (result || !PyErr_ExceptionMatches(PyExc_StopIteration))
+        return result;
+    PyObject *cause = take_error();
+    PyObject *error = PyObject_CallFunction(PyExc_RuntimeError, "s", "generator raised StopIteration");
+    if (error) {
+        PyException_SetCause(error, Py_NewRef(cause));
+        PyErr_SetObject(PyExc_RuntimeError, error);
+    }
+    Py_DECREF(cause);
+    Py_XDECREF(error);
+    return NULL;
 }
 
 PyObject *call_as_generator(PyObject *module, PyObject *function)
