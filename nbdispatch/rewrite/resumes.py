@@ -22,7 +22,7 @@ from nbdispatch.rewrite.links import Constants, HookSpec, LoopSource, MakeHook, 
 from nbdispatch.rewrite.namespaces import Namespace
 from nbdispatch.rewrite.statements import Statements, stored, unbinding, without_declarations
 from nbdispatch.runtime import scopes
-from nbdispatch.runtime.frames import assigned_names, bound, cells_of, filtered, local_names
+from nbdispatch.runtime.frames import assigned_names, bound, cells_of, filtered, is_of_function, local_names
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.unbound import UNBOUND
 
@@ -154,7 +154,7 @@ class _Resume(Maker):
         self, snapshot: Snapshot, depth: int, raises: bool, names: Sequence[str], cells: Sequence[str]
     ) -> CodeType:
         class_name, rest = snapshot[depth].activation.class_name, self.rest(snapshot, depth, raises)
-        is_function = bool(depth or local_names(self.live) or cells or self.live.co_name != "<module>")
+        is_function = bool(depth or cells or is_of_function(self.live))
         scope = Namespace()
         if is_function:
             found = Namespace.of_source(rest, cells)

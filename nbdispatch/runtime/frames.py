@@ -31,10 +31,15 @@ _HOLD_THEIR_ITEMS |= {itertools.combinations, itertools.permutations, itertools.
 _OURS = re.compile(r"nbdispatch\.|numpy|<")
 
 
+def is_of_function(code: CodeType) -> bool:
+    """Its name cannot tell: IPython 7 renames a cell's code."""
+    return bool(code.co_flags & inspect.CO_OPTIMIZED)
+
+
 @lru_cache(maxsize=256)
 def local_names(code: CodeType) -> frozenset[str]:
     """With its own cells. From Python 3.12 code lists a comprehension's variable, even beside a global."""
-    if not code.co_flags & inspect.CO_OPTIMIZED:
+    if not is_of_function(code):
         return frozenset()
     names = {*code.co_varnames, *code.co_cellvars} - {*code.co_freevars}
     if not names.isdisjoint(code.co_names):

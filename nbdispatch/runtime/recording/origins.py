@@ -56,7 +56,8 @@ class Origins:
                 is_inline = code.co_name in _COMPREHENSIONS and code.co_filename == self.file
                 is_inline = is_inline and frame.f_lineno >= self.first_line
                 self._look_at(frame, self.first_line if is_origin or is_inline else 0)
-            frame = None if is_origin or code.co_name == "<module>" else frame.f_back
+            is_top_level = code.co_name.startswith(("<module>", "<cell line"))  # the second is IPython 7's
+            frame = None if is_origin or is_top_level else frame.f_back
         return self.verdict(count)
 
     def last_look(self) -> str | None:
