@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from examples.benchmarks import gpu, panel, ports, speed
+from examples.benchmarks import gpu, loops, panel, ports, speed
 from examples.benchmarks.cells import WORKLOADS
 from tests.devices import double
 
@@ -26,6 +26,12 @@ def test_the_speed_benchmark_takes_a_folder_as_editors_save_it(notebook, capsys,
     with pytest.raises(SystemExit):
         speed.main(["--folder", str(tmp_path)])
     assert "mine.py has no cell" in capsys.readouterr().err
+
+
+def test_the_loop_benchmark(capsys):
+    loops.main(["--only", "string_wave", "--rounds", "1"])
+    *_, row, mean = capsys.readouterr().out.splitlines()
+    assert row.startswith("string_wave") and row.split()[1:] == mean.split()[2:]
 
 
 def with_port_on_numpy(name, is_tiny):

@@ -97,7 +97,9 @@ def test_a_workload_with_little_to_gain_agrees(path):
 
 @pytest.mark.parametrize("path", sorted(WORKLOADS.glob("[lru]*/*.py")), ids=lambda path: path.stem)
 def test_a_workload_of_loops_agrees_and_is_compiled(path):
-    assert any(record["backend"] == "compiled" for record in stats_of_agreeing_run(path, "auto"))
+    stats_of_agreeing_run(path, "auto")
+    records = stats_of_agreeing_run(path, "auto --min-size 0")  # or the clock would decide
+    assert any(record["backend"] == "compiled" for record in records)
 
 
 def test_the_heat_plate_moves_once_each_way():

@@ -29,7 +29,7 @@ def _passes_copy(frame: FrameType) -> bool:
     last = next(each for each in reversed(before) if each.opname not in ("PRECALL", "EXTENDED_ARG"))
     names = frame.f_code.co_consts[last.arg or 0] if last.opcode in dis.hasconst else ()
     keys = [each.argval for each in before if each.positions == call.positions and type(each.argval) is str]
-    return (type(names) is tuple and "copy" in names) or any('"copy"' in key for key in keys)
+    return (type(names) is tuple and "copy" in names) or any("'copy'" in key for key in keys)
 
 
 def would_copy(frame: FrameType) -> bool:
@@ -61,7 +61,7 @@ def would_write(frame: FrameType, view: View) -> bool:
 def iterates_in_memory_order(frame: FrameType) -> bool:
     """`np.nditer` has no frame of its own, so this is whether the line names it."""
     code = frame.f_code
-    names = {x for x in (*code.co_names, *code.co_consts) if type(x) is str and "nditer" in x.split('"')}
+    names = {x for x in (*code.co_names, *code.co_consts) if type(x) is str and "nditer" in x.split("'")}
     return bool(names) and any(
         type(each.argval) is str and each.argval in names
         for each in dis.get_instructions(code)
