@@ -80,7 +80,9 @@ def empty(node: Comprehension, consumer: str) -> Any:
 def is_plain(node: Comprehension) -> bool:
     """Whether it would mean the same in a function."""
     return not any(
-        isinstance(child, ast.NamedExpr | ast.Await) or getattr(child, "id", "") == "super"
+        isinstance(child, ast.NamedExpr | ast.Await)
+        or getattr(child, "id", "") == "super"
+        or getattr(child, "is_async", False)
         for child in ast.walk(node)
     )
 

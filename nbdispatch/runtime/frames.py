@@ -107,6 +107,8 @@ def why_no_root(loop: ast.For | ast.While) -> tuple[str, int] | None:
                 return f"a call of {name}", node.lineno
             case ast.Attribute(_, "_getframe" | "currentframe" | "getrefcount" | "resize" as name):
                 return f"a call of {name}", node.lineno
+            case ast.Name(ctx=ast.Del()):  # the loop's own frame would keep the object alive
+                return "a del of a variable", node.lineno
             case ast.keyword("stacklevel") | ast.alias("*"):
                 return "code that depends on its frame", node.lineno
     return None

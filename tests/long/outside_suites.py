@@ -29,6 +29,7 @@ SUITES = {
 }
 KNOWN = {
     "TestCreationFuncs::test_for_reference_leak": "a device's cached plan holds the integer that it counts",
+    "TestBincount::test_dtype_reference_leaks": "a loop's cached code holds the dtype that it counts",
 }
 
 
