@@ -10,10 +10,16 @@ MIN_SIZE = 4096
 AUTO_MIN_SIZE = 8
 GPU_MIN_SIZE = 32_768
 DASK_MIN_SIZE = 1 << 20
-DECOMPOSITION_SIZE = 100_000
-"""For indexing with a mask or a vector, which does much for each element."""
-LIGHT_DECOMPOSITION_SIZE = 400_000
-"""Under `auto`, for the others. They gain by threads alone, and planning a call takes about 20 µs."""
+
+# The same for a function that is no kernel. Planning one takes about 20 µs, and sharing it among threads 100.
+DRAW_SIZE = 12_000
+HEAVY_CALL_SIZE = 50_000
+"""Sorting, FFTs and linear algebra."""
+CALL_SIZE = 100_000
+LIGHT_CALL_SIZE = 400_000
+"""Little more than a copy, which gains by threads alone."""
+SCAN_SIZE = 2_000_000
+"""One quick pass that writes nothing."""
 
 # Planning a kernel
 CALL_SECONDS = 0.6e-6
@@ -119,6 +125,9 @@ LOOKUP_SECONDS = {1: 0.7e-9, 2: 2e-9}
 """Per element, by the size of the index. A larger table misses the first-level cache."""
 ELEMENTS_PER_ENTRY = 32
 """The fewest that pay for computing a lookup table."""
+PART_SIZE = 131_072
+"""The fewest elements in a part that NumPy is called on, unless each thread has only one."""
+SECONDS_PER_DRAW, DRAWS_PER_PIECE = 3e-9, 4096
 THREADED_COMPARISON_BYTES = 2 << 20
 """From this size, the engine tells sooner than NumPy whether two arrays have the same bits."""
 

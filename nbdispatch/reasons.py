@@ -84,7 +84,7 @@ NOT_WORTH_PLANNING = CHOICE("too little work to pay for planning a kernel", SMAL
 ELEMENTS = CHOICE("one element at a time", numpy_only=True)
 PLAIN_COPY = CHOICE("a plain copy or fill")
 CREATES = CHOICE("NumPy creates the array")
-DRAWS = CHOICE("NumPy draws random numbers, so that seeds keep their streams", numpy_only=True)
+DRAWS = CHOICE("only NumPy has this draw with the same stream", numpy_only=True)
 EXPORTS = CHOICE("the data leaves the array", numpy_only=True)
 TWO_MAPS = CHOICE("the target and an operand may be two maps of one file", numpy_only=True)
 NUMPY_RAISES = CHOICE("NumPy rejects these operands", numpy_only=True)
@@ -148,6 +148,8 @@ NUMPY_WARNS = FALLBACK("NumPy warns about this call")
 
 # The fused engine
 NOT_PLAINEST = FALLBACK("the fused engine takes this op only in its plainest form, on arrays in C order")
+ONE_ROW = FALLBACK("a single row cannot be shared among threads")
+ONE_THREAD = FALLBACK("there is no second thread to share the rows with")
 SCATTERED_AXES = FALLBACK("the reduced axes are not one stretch of memory")
 HALF_REDUCTION = FALLBACK("NumPy reduces float16 in a precision of its own")
 COMPLEX_NANS = FALLBACK("the order of complex NaNs is NumPy's to pick")

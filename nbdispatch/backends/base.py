@@ -103,9 +103,9 @@ class Backend:
     def set_in_cell(self, in_cell: bool) -> None:
         """A cell whose policy has it starts, or ends."""
 
-    def decomposed(self) -> frozenset[Op]:
-        """The ops that it runs as several kernels."""
-        return frozenset()
+    def decomposed(self) -> Mapping[Op, int]:
+        """The ops that it runs as several kernels or parts, each with the size from which that pays."""
+        return {}
 
     # For a backend that works out of core
 

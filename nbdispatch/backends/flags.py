@@ -9,7 +9,7 @@ from types import FrameType
 import numpy as np
 
 from nbdispatch import reasons
-from nbdispatch.program.ir import Kernel, Place
+from nbdispatch.program.ir import NOWHERE, Kernel, Place
 from nbdispatch.reasons import Refusal
 
 _ERRORS = (
@@ -47,6 +47,11 @@ def warning(text: str, place: Place | None = None, category: type[Warning] = Run
         warnings.warn_explicit(text, category, file, own or line, module, registry)
 
     return give
+
+
+def warn_here(text: str) -> None:
+    """As a function of NumPy's warns its caller."""
+    warning(text)(NOWHERE)
 
 
 def refuse_flags(flags_by_step: bytes) -> None:

@@ -24,6 +24,7 @@ from nbdispatch.compiler.conversions import ZERO, as_index, converted, is_intege
 from nbdispatch.compiler.emitter import real
 from nbdispatch.compiler.types import FACTS, FLOAT, FLOAT64, INT, INT64, LIST, POINTER, exactly
 from nbdispatch.compiler.values import Typed
+from nbdispatch.ops.distributions import address_of
 from nbdispatch.ops.tables import words
 from nbdispatch.runtime.unbound import UNBOUND
 
@@ -55,13 +56,6 @@ def is_generator(kind: Any) -> bool:
 
 
 @cache
-def _function(name: str) -> int:
-    """NumPy documents that this library exports its distributions."""
-    library = ctypes.CDLL(np.random._generator.__file__)
-    return ctypes.cast(library[f"random_{name}"], ctypes.c_void_p).value or 0
-
-
-@cache
 def _spare_offset() -> int:
     """Where a `RandomState` keeps its `LegacyStream`, or 0. It is found by a mark, and then checked."""
     marked = np.random.RandomState(0)
@@ -90,7 +84,7 @@ def _integer(c: Context, bits: tuple[str, str], low: Typed, high: Typed, is_lega
     args = [("i64", start), ("i64", width), ("i64", "1"), ("i32", str(int(is_legacy)))]
     c.do(
         c.call_text(
-            _function("bounded_uint64_fill"), "void", bits, *args, (POINTER, c.pointer("%frame", word, "i8"))
+            address_of("bounded_uint64_fill"), "void", bits, *args, (POINTER, c.pointer("%frame", word, "i8"))
         )
     )
     kind = INT if is_legacy else INT64
@@ -116,7 +110,7 @@ def _real(c: Context, name: str, owner: Typed, bits: tuple[str, str], values: Se
         )
     else:
         result = c.emit(
-            c.call_text(_function(f"standard_{'uniform' if is_legacy else family}"), "double", bits)
+            c.call_text(address_of(f"standard_{'uniform' if is_legacy else family}"), "double", bits)
         )
     if is_legacy and family == "exponential":
         rest = c.emit(f"fsub double {real(1.0)}, {result}")

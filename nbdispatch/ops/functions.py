@@ -46,6 +46,13 @@ FUNCTIONS = {
         "meshgrid": Facts(one_result_each=True),
         "fromfile fromiter load loadtxt": Facts(recordable=False),
     },
+    Kind.RANDOM: {
+        "random.rand random.randn": Facts(size_at=-1),
+        "random.random random.random_sample": Facts(size_at=1),
+        "random.standard_exponential random.standard_normal": Facts(size_at=1),
+        "random.exponential": Facts(size_at=2),
+        "random.integers random.normal random.randint random.uniform": Facts(size_at=3),
+    },
     Kind.OTHER: {
         "prod": Facts(method="same", reduces_with=np.multiply),
         "nansum": Facts(reduces_with=np.add),

@@ -56,6 +56,7 @@ class Facts:
     # How it is called
     operator: Operator | None = None
     arity: int = 1  # of a call with operands alone, or 0 if there is none; NumPy's ufuncs tell their own
+    size_at: int = 0  # the place of a draw's `size`, after its generator; -1 if each argument is a length
     method: Literal["", "same", "similar", "in place"] = ""
     """How ndarray's method of this name compares. A similar one agrees only for the usual arguments."""
 

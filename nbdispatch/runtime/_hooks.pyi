@@ -25,8 +25,7 @@ class Dispatcher:
     adaptive: bool  # weighs its own overhead against the gain, even for arrays of `min_size`
     has_device: bool
     takes_calls: bool  # has a backend that is asked about every op that is no kernel
-    decomposed: frozenset[Op]  # the others are asked about these, from `decomposition_size` elements
-    decomposition_size: int
+    decomposed: dict[Op, int]  # the others are asked about these, from so many elements
     chunked_types: tuple[type, ...]
 
 @dataclass(kw_only=True, eq=False)
@@ -42,6 +41,7 @@ class OpSpelling:
     is_view: bool = ...  # counted only when it copies
     is_outer: bool = ...  # its size is the product of two operands'
     is_indexing: bool = ...  # its size is the index's, times that of the rows that it picks
+    size_at: int = ...  # the op's own
     attrs: Pairs
     spelled: Pairs | None = ...  # the attrs as the user gave them, where that differs
 

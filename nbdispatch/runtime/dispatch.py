@@ -61,8 +61,11 @@ class Dispatcher(hooks.Dispatcher):
             costs.COMPILED_SIZE, self.min_size if is_for_backends else costs.COMPILED_SIZE
         )
         self.takes_calls = any(backend.takes_calls for backend in usable)
-        self.decomposed = frozenset(op for choice in self.choices for op in choice.backend.decomposed())
-        self.decomposition_size = costs.DECOMPOSITION_SIZE if settings.min_size is None else self.min_size
+        self.decomposed = {
+            op: size if settings.min_size is None else self.min_size
+            for choice in self.choices
+            for op, size in choice.backend.decomposed().items()
+        }
         self.chunking = [backend for backend in usable if backend.chunked_types()]
         self.chunked_types = tuple(kind for backend in self.chunking for kind in backend.chunked_types())
         depends_on_size = settings.verify or is_users(self.policy)
@@ -81,7 +84,7 @@ class Dispatcher(hooks.Dispatcher):
                 choice for choice in self.choices if choice.backend is owner and choice.applies(job.site)
             )
             return self._first_to_take(job, [next(chosen, Choice(owner, reasons.OWN_ARRAY)), last])
-        return self._first_to_take(job, [last] if job.is_for_numpy else [*self.choices, last])
+        return self._first_to_take(job, [*(c for c in self.choices if job.suits(c.backend)), last])
 
     def _first_to_take(self, job: Job, choices: list[Choice], why: Reason | None = None) -> hooks.Plan:
         """`why` is the reason that an earlier backend gave for refusing."""

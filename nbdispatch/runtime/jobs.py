@@ -27,7 +27,7 @@ from nbdispatch.runtime.policy.policies import Site
 from nbdispatch.runtime.stats import counters
 from nbdispatch.runtime.verify import verification
 
-_DECOMPOSABLE = (reasons.NO_KERNEL, reasons.CREATES, reasons.PLAIN_COPY, reasons.SMALL)
+_DECOMPOSABLE = (reasons.NO_KERNEL, reasons.CREATES, reasons.PLAIN_COPY, reasons.SMALL, reasons.DRAWS)
 
 
 class Job(ABC):
@@ -36,7 +36,7 @@ class Job(ABC):
     place: Place
     default_reason: Reason
     """For running on NumPy when no backend has refused."""
-    is_for_numpy = can_split = False
+    can_split = False
 
     def __init__(self, dispatcher: hooks.Dispatcher) -> None:
         self.is_verified, self.has_device = dispatcher.verifies, dispatcher.has_device
@@ -68,6 +68,10 @@ class Job(ABC):
         """Gives the reason for the backend that takes over: that of the first which is there, and refused."""
         self.lessons += [refusal.rule] if isinstance(refusal, Failure) else []
         return why if why and why.row not in (reasons.MISSING, reasons.NO_GPU) else refusal.reason
+
+    def suits(self, backend: Backend) -> bool:
+        """Whether the backend is to be asked at all."""
+        return True
 
     def stays_on(self, backend: Backend) -> bool:
         """Whether its parts are better tried there than the whole on the next backend."""
@@ -190,6 +194,12 @@ class CallJob(Job):
 
     def belongs_to(self, backend: Backend) -> bool:
         return backend.owns(self.work)
+
+    def suits(self, backend: Backend) -> bool:
+        """A draw must keep its stream, which only a backend's own list can vouch for."""
+        return not self.is_for_numpy or (
+            self.work.suits_decomposition and self.work.op in backend.decomposed()
+        )
 
     def note_refusal(self, refusal: Refusal, why: Reason | None) -> Reason | None:
         """A plain copy or fill that NumPy does is no fallback, whatever a backend had against it."""

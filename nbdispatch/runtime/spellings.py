@@ -39,6 +39,7 @@ def _spelling(op: Op, function: Callable[..., Any] | None, operator: int = -1) -
         is_view=op.kind is Kind.VIEW,
         is_outer=op.name.endswith("outer"),
         is_indexing=is_indexing,
+        size_at=op.size_at,
         attrs=(),
     )
 

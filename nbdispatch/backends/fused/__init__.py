@@ -3,14 +3,13 @@
 from functools import partial
 
 from nbdispatch.backends.base import Backend, Call, Launch, Names
-from nbdispatch.backends.fused import decompositions
+from nbdispatch.backends.fused import calls
 from nbdispatch.backends.fused.cpus import cpu_count
 from nbdispatch.backends.fused.lookups import with_lookup
 from nbdispatch.backends.fused.native import MISSING, engine, launch_of
 from nbdispatch.backends.fused.schedule import Schedule
 from nbdispatch.backends.fused.self_check import check_loops
 from nbdispatch.ops.op import Op
-from nbdispatch.ops.registry import find
 from nbdispatch.program.ir import Kernel
 from nbdispatch.reasons import Refusal
 
@@ -32,16 +31,16 @@ class FusedBackend(Backend):
         if not MISSING:
             engine().keep_results(in_cell)
 
-    def decomposed(self) -> frozenset[Op]:
-        return frozenset(map(find, decompositions.DECOMPOSITIONS))
+    def decomposed(self) -> dict[Op, int]:
+        return calls.sizes()
 
     def parameters(self, op: Op, names: Names) -> Names | None:
-        return decompositions.parameters(op, names) or super().parameters(op, names)
+        return calls.parameters(op, names) or super().parameters(op, names)
 
     def prepare_call(self, call: Call) -> Launch:
         if not call.suits_decomposition or call.arguments is None:
             raise Refusal(call.reason)
-        return partial(decompositions.run, call.op, self.threads or 0)
+        return partial(calls.run, call.op, self.threads or 0)
 
     def prepare_kernel(self, kernel: Kernel) -> Launch:
         check_loops(kernel)

@@ -233,6 +233,14 @@ PyObject *launch(PyObject *self, PyObject *const *args, size_t nargsf, PyObject 
 PyObject *by_mask(PyObject *module, PyObject *args);
 PyObject *by_integers(PyObject *module, PyObject *args);
 
+/* tasks.c */
+PyObject *on_threads(PyObject *module, PyObject *args);
+PyObject *count_threads(PyObject *module, PyObject *args);
+
+/* pcg64.c and mt19937.c */
+PyObject *draw_pcg64(PyObject *module, PyObject *args);
+PyObject *draw_mt19937(PyObject *module, PyObject *args);
+
 /* stores.c */
 int store(Run *run, PyObject *const *args);
 

@@ -1,5 +1,4 @@
-/* Indexing the rows of an array in C order by a mask or by integers. `decompositions.py` has checked the
- * types. */
+/* Indexing the rows of an array in C order by a mask or by integers. `indexing.py` has checked the types. */
 #include "engine.h"
 
 #define ROWS_PER_TASK (64 * costs.GATHER_TASK)

@@ -225,6 +225,10 @@ static void share_out(int (*task)(void *, int, ptrdiff_t), void *context, ptrdif
 static PyMethodDef functions[] = {
     {"by_mask", by_mask, METH_VARARGS, "Read or write the rows that a mask picks."},
     {"by_integers", by_integers, METH_VARARGS, "Read the rows with these numbers."},
+    {"on_threads", on_threads, METH_VARARGS, "Call a function on several threads."},
+    {"count_threads", count_threads, METH_VARARGS, "How many threads may share some work."},
+    {"draw_pcg64", draw_pcg64, METH_VARARGS, "Fill an array with a Generator's draws."},
+    {"draw_mt19937", draw_mt19937, METH_VARARGS, "Fill an array with a RandomState's draws."},
     {"keep_results", keep_results, METH_O, "Start or stop keeping dead arrays' memory for new ones."},
     {NULL},
 };
@@ -241,7 +245,7 @@ PyMODINIT_FUNC PyInit__engine(void)
     PyObject *module = constants COSTS(READ_COST) ? PyModule_Create(&definition) : NULL;
     Py_XDECREF(constants);
     if (module && (PyModule_AddType(module, &LaunchType) < 0 || PyModule_AddIntMacro(module, MAX_DIMS) < 0 ||
- PyModule_AddObject(module, "SHARE_OUT", PyLong_FromVoidPtr((void *)share_out)) < 0))
+                   PyModule_AddObject(module, "SHARE_OUT", PyLong_FromVoidPtr((void *)share_out)) < 0))
         Py_CLEAR(module);
     return module;
 }

@@ -2,7 +2,7 @@
 
 from functools import cache
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,10 +81,10 @@ class ReductionSchedule:
         self.sums_floats = dtype.kind == "f" and ordered and _has_eight_lanes()
 
 
-def divided(total: Any, count: int) -> Any:
+def divided(total: Any, count: Any, by_zero: Literal["raise", "ignore"] = "raise") -> Any:
     """The end of `mean`, with NumPy's types: a float32 sum is divided in float64."""
     try:
-        with np.errstate(all="raise"):
+        with np.errstate(all="raise", invalid=by_zero, divide=by_zero):
             if isinstance(total, np.ndarray):
                 return np.true_divide(total, np.intp(count), out=total, casting="unsafe")
             return total.dtype.type(total / np.intp(count))

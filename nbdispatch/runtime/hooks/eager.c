@@ -199,11 +199,36 @@ static int may_be_large(Dispatcher *dispatcher, const Call *call, npy_intp large
     return found || (call->target && may_be_chunked(dispatcher, call->target));
 }
 
+static double product_of(PyObject *const *lengths, Py_ssize_t count)
+{
+    double product = 1;
+    for (Py_ssize_t i = 0; i < count; i++)
+        product *= PyLong_CheckExact(lengths[i]) && is_small_number(lengths[i]) ? small_number(lengths[i])
+                   : PyLong_CheckExact(lengths[i])                              ? INT_MAX
+                   : PyArray_IsScalar(lengths[i], Long) ? PyArrayScalar_VAL(lengths[i], Long)
+                                                        : 0;
+    return product;
+}
+
+/* Roughly how many numbers a draw is asked for. */
+static double size_drawn(const Call *call)
+{
+    int at = call->spelling->size_at;
+    PyObject *size = at > 0 && at < call->nargs ? call->args[at] : Py_None;
+    for (Py_ssize_t i = call->nargs; i < argument_count(call); i++)
+        size = ITEM(call->kwnames, i - call->nargs) == names.size ? call->args[i] : size;
+    if (at < 0)
+        return call->nargs > 1 ? product_of(call->args + 1, call->nargs - 1) : -1;
+    if (PyTuple_CheckExact(size) || PyList_CheckExact(size))
+        return product_of(PySequence_Fast_ITEMS(size), PySequence_Fast_GET_SIZE(size));
+    return size == Py_None ? -1 : product_of(&size, 1);
+}
+
 /* Whether a backend has a decomposition of the op, and the call is large enough for that to pay. */
 static int suits_decomposition(Dispatcher *dispatcher, const Call *call, npy_intp largest)
 {
     OpSpelling *spelling = call->spelling;
-    double size = (double)largest;
+    double size = spelling->size_at ? size_drawn(call) : (double)largest;
     if ((spelling->is_outer || spelling->is_indexing) && !call->target) {
         if (call->nargs < 2 || !PyArray_CheckExact(call->args[0]) || !PyArray_CheckExact(call->args[1]))
             return 0;
@@ -214,11 +239,10 @@ static int suits_decomposition(Dispatcher *dispatcher, const Call *call, npy_int
         for (int axis = spelling->is_outer ? 0 : PyArray_NDIM(second); axis < PyArray_NDIM(first); axis++)
             size *= (double)PyArray_DIM(first, axis);
     }
-    if (dispatcher->adaptive && (!spelling->is_indexing || call->target) &&
-        size < costs.LIGHT_DECOMPOSITION_SIZE)
+    if (dispatcher->adaptive && call->target && size < costs.LIGHT_CALL_SIZE) /* a plain copy */
         return 0;
-    return size >= dispatcher->decomposition_size &&
-           PySet_Contains(dispatcher->decomposed, spelling->op) == 1;
+    PyObject *least = PyDict_GetItem(dispatcher->decomposed, spelling->op);
+    return least && size >= PyLong_AsDouble(least);
 }
 
 /* Without a `reason`, it is the arrays' size or else the spelling's own. */

@@ -38,7 +38,7 @@
     X(double, AS_WRITTEN_SECONDS) X(double, CALL_SECONDS) X(int, FEW_PLANS) X(double, HOOK_SECONDS) \
     X(int, HOOKS_PER_CALL) X(int, HOOKS_PER_COUNTED_CALL) X(int, HOOKS_PER_DEFERRAL) \
     X(int, HOOKS_PER_FUNCTION) X(int, HOOKS_PER_LOOP) X(int, HOOKS_PER_TURN) X(int, HOOKS_PER_VERDICT) \
-    X(double, ITERATOR_SECONDS) X(double, LAUNCH_SECONDS) X(int, LIGHT_DECOMPOSITION_SIZE) \
+    X(double, ITERATOR_SECONDS) X(double, LAUNCH_SECONDS) X(int, LIGHT_CALL_SIZE) \
     X(double, LITTLE_WORK) X(double, PRODUCT_SECONDS) X(double, SECONDS_BEFORE_LEAVING) \
     X(double, SECONDS_BEFORE_LOOKING_UP) X(double, SECONDS_BEFORE_TRANSLATING) \
     X(double, SECONDS_BETWEEN_CLOCKS) X(double, SECONDS_BETWEEN_PAUSES) X(double, SECONDS_FOR_OUTER_LOOP) \
@@ -50,7 +50,7 @@
     X(before_next) X(before_set) X(before_use) X(begin) X(counter) X(dtype) X(end) X(error) X(fget) \
     X(filters) X(func) X(holds) X(keywords) X(mend) X(note_callback) X(note_operator) X(numpy) X(out) \
     X(pinned) X(plan_kernel) X(prepare) X(ran) X(read) X(remainder) X(resume) X(review) X(run_call) \
-    X(scoped) X(shape) X(took) X(typed) X(verify)
+    X(scoped) X(shape) X(size) X(took) X(typed) X(verify)
 #define DECLARE(name) PyObject *name;
 extern struct Shared {
     SHARED(DECLARE)
@@ -89,7 +89,7 @@ void record_dealloc(PyObject *record);
 
 typedef struct {
     PyObject_HEAD
-    npy_intp min_size, serial, decomposition_size, compiled_size;
+    npy_intp min_size, serial, compiled_size;
     int threads;
     char accelerates, compiles, fuses, verifies, adaptive, has_device, takes_calls;
     PyObject *decomposed, *chunked_types;
@@ -98,7 +98,7 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     PyObject *op, *function, *reason, *attrs, *spelled;
-    int arity, operator;
+    int arity, operator, size_at;
     char is_fusable, is_view, is_outer, is_indexing;
 } OpSpelling;
 

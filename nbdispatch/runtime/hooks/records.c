@@ -38,14 +38,14 @@ void record_dealloc(PyObject *record)
 #define M(name) MEMBER(Dispatcher, name)
 PyTypeObject DispatcherType = {
     RECORD(Dispatcher, M(min_size), M(serial), M(accelerates), M(fuses), M(verifies), M(adaptive),
-           M(has_device), M(takes_calls), M(decomposed), M(decomposition_size), M(compiles), M(threads),
+           M(has_device), M(takes_calls), M(decomposed), M(compiles), M(threads),
            M(compiled_size), M(chunked_types)),
     .tp_flags = Py_TPFLAGS_BASETYPE,
 };
 #undef M
 
 #define M(name) MEMBER(OpSpelling, name)
-PyTypeObject OpSpellingType = {RECORD(OpSpelling, M(op), M(function), M(reason), M(arity), M(operator),
+PyTypeObject OpSpellingType = {RECORD(OpSpelling, M(op), M(function), M(reason), M(arity), M(operator), M(size_at),
                                       M(is_fusable), M(is_view), M(is_outer), M(is_indexing), M(attrs),
                                       M(spelled))};
 #undef M

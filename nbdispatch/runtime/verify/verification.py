@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from nbdispatch import reasons
 from nbdispatch.backends.base import Backend, Call, Launch
 from nbdispatch.backends.interpret import evaluate
 from nbdispatch.backends.nested import replace_arrays
+from nbdispatch.ops.op import Kind
 from nbdispatch.program.ir import Kernel, Place
 from nbdispatch.runtime.device import residency
 from nbdispatch.runtime.stats import counters
@@ -96,6 +98,10 @@ def of_call(backend: Backend, call: Call, place: Place, launch: Callable[[], Any
     op, (args, kwargs), target = call.op, call.arguments or ((), {}), call.target
     if op.name in ("empty", "empty_like"):
         return launch()
+    if op.kind is Kind.RANDOM:
+        twin = replace(call.as_written, args=(copy.deepcopy(args[0]), *args[1:]))
+        _checker(place, op.name, twin, True)(drawn := launch())
+        return drawn
 
     def compute(*args: Any, **kwargs: Any) -> Any:
         if target is None:
