@@ -5,6 +5,7 @@ import logging
 import math
 import pickle
 import sys
+import threading
 import time
 import traceback
 from contextlib import suppress
@@ -33,6 +34,8 @@ _LITTLE_GAIN = "most of its time is in calls that compiling would not shorten"
 _log = logging.getLogger("nbdispatch")
 _by_source: dict[Any, "Compilations"] = {}
 """The latest last."""
+_advancing = threading.Lock()
+"""Other threads go on in the interpreter meanwhile."""
 
 
 class NotCompiled(Exception):
@@ -138,6 +141,8 @@ class Compilations:
 
     def advance(self, visit: hooks.Visit, seconds_left: float) -> float:
         """Compile as far as the loop's time has paid for. Gives the seconds after which to ask again."""
+        if not _advancing.acquire(blocking=False):
+            return costs.SECONDS_BEFORE_TRANSLATING
         try:
             return self._advance(visit, seconds_left)
         except Unsupported as obstacle:
@@ -149,6 +154,8 @@ class Compilations:
                 raise
             _log.info("compiling the loop at line %s failed", self.lines[0], exc_info=error)
             raise NotCompiled(f"the compiler failed with {type(error).__name__}") from None
+        finally:
+            _advancing.release()
 
     def learn(self, stop: hooks.Stop, seconds: float) -> bool:
         """From an exit that has cost so many seconds. Gives whether the code is to be replaced."""

@@ -43,10 +43,6 @@ def _is_loaded() -> bool:
     return "nbdispatch.rewrite.compilations" in sys.modules
 
 
-class _Probed(Exception):
-    pass
-
-
 class _Timed(hooks.Root):
     def __init__(self, source: LoopSource, make_hook: MakeHook) -> None:
         self.source, self.make_hook, self.codes = source, make_hook, []
@@ -77,8 +73,6 @@ class LoopRoot(_Timed):
     compilations: "Compilations | None" = None
     _turn_seconds = math.inf
     """In the interpreter. It is kept, since in a later cell even the first turn is compiled."""
-    is_probed = False
-    """Whether it is to be compiled now, but not entered."""
 
     def start(self) -> None:
         super().start()
@@ -100,8 +94,6 @@ class LoopRoot(_Timed):
             self.due = max(costs.SECONDS_BEFORE_IMPORTING, 2 * self.seconds)
         else:
             self._compile(visit, seconds_left)
-        if self.is_probed:
-            raise _Probed
 
     def _look_up(self, visit: hooks.Visit) -> "Compilations":
         from nbdispatch.rewrite.compilations import compilations_of
@@ -121,7 +113,7 @@ class LoopRoot(_Timed):
         from nbdispatch.rewrite.compilations import NotCompiled
 
         is_first, compilations = not self.compilations, self.compilations or self._look_up(visit)
-        is_early = self.due < costs.SECONDS_BEFORE_TRANSLATING and not (visit.is_eager or self.is_probed)
+        is_early = self.due < costs.SECONDS_BEFORE_TRANSLATING and not (visit.is_eager or visit.is_probe)
         if is_first and (self.codes or is_early):
             self.due = costs.SECONDS_BEFORE_TRANSLATING
             return
@@ -266,16 +258,10 @@ class ComprehensionRoot(_Timed):
         return _Rest(*of_comprehension(self.source, visit, among, cells, guarded, make_hook), loops[0])
 
     def _probe(self, loop: LoopRoot, function: Callable[[Any], Any]) -> None:
-        """Its loop comes as far as the top of its first turn."""
         loop.seconds, loop.whole_seconds, loop.turns = self.seconds, self.whole_seconds, self.turns
-        loop.due, loop.is_probed = 0.0, True
-        try:
-            if not loop.is_off:
-                function(comprehensions.empty(self.source.node, self.source.consumer))
-        except _Probed:
-            self.due = loop.due
-        finally:
-            loop.is_probed = False
+        loop.due = 0.0
+        hooks.probe(function, comprehensions.empty(self.source.node, self.source.consumer))
+        self.due = loop.due
         if loop.is_off:
             self.give_up(loop.note)
 

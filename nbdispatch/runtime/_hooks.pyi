@@ -246,6 +246,7 @@ class Visit:
     cells: Any  # a function whose closure has the variables that live in cells, or None
     limit: int  # an op on this many elements is left to a backend
     is_eager: bool  # the minimum size is 0
+    is_probe: bool  # the loop is to be compiled now, but not entered
     is_nested: bool  # in a loop that may yet be compiled
 
 class Stop:
@@ -277,5 +278,6 @@ def ufunc_loop(ufunc: np.ufunc, index: int, /) -> tuple[int, int] | None: ...
 def run_one_turn(
     code: MachineCode, locals: dict[str, Any], globals: dict[str, Any], cells: Any, /
 ) -> bool | None: ...
+def probe(function: Callable[[Any], Any], argument: Any, /) -> Any: ...  # its first loop takes no turn
 def current_resumption() -> Resumption: ...
 def call_as_generator(function: Callable[[], Any]) -> Any: ...  # a StopIteration becomes a RuntimeError

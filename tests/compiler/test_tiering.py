@@ -11,7 +11,7 @@ import pytest
 import nbdispatch as nd
 from nbdispatch import costs
 from nbdispatch.compiler import arithmetic, machine, statements
-from nbdispatch.rewrite import compilations
+from nbdispatch.rewrite import compilations, roots
 from tests.compiler.support import agrees, compiled_turns, links, run_dispatched
 from tests.notebooks import ops_on, rows
 from tests.oracle import AUTO, SIMULATED
@@ -193,3 +193,12 @@ def test_a_short_loop_that_gains_nothing_is_judged_again_in_a_later_cell(noteboo
     nd.reset_stats()
     notebook.run("%%dispatch\nfor n in range(20_000):\n    globals()\n    total([1, 2, 3])")
     assert 0 < compiled_turns() < 1000
+
+
+def test_trying_a_comprehension_that_another_thread_has_just_compiled_takes_no_turn(monkeypatch):
+    monkeypatch.setattr(roots._Rest, "is_ready", False)
+    with links() as made:
+        agrees(
+            "g = np.random.default_rng(0)\ndef f(): return [g.random() + 2 for _ in range(9)]\nr = f(), f(), f()"
+        )
+    assert made

@@ -237,7 +237,7 @@ typedef struct Phase {
     npy_intp limit;
     int threads;
     double clock, native_clock, compiling_clock, outer_turn, retry_at, retry_seconds;
-    char is_eager, verifies, is_fed, must_interpret, iterator_is_behind;
+    char is_eager, is_probe, verifies, is_fed, must_interpret, iterator_is_behind;
 } Phase;
 
 typedef struct {
@@ -252,6 +252,7 @@ typedef struct {
     double turn_started; /* in the innermost loop that may yet be compiled, or 0 */
     PyObject *residency; /* set while this thread has data on a device */
     int rewritten_depth;
+    char is_probing;
 } ThreadState;
 extern _Thread_local ThreadState thread;
 
@@ -451,6 +452,8 @@ int root_is_due(Phase *phase);
 void root_ends(Phase *phase);
 int try_compiled(Phase *phase);
 int try_remainder(Phase *phase);
+void prepare_only(Phase *phase);
+PyObject *probe(PyObject *module, PyObject *args);
 PyObject *iterator_at(PyObject *sequence, long long index);
 PyObject *new_cursor(Phase *phase);
 PyObject *current_resumption(PyObject *module, PyObject *unused);

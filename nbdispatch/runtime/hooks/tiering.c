@@ -124,7 +124,9 @@ static PyObject *phases_next(Phases *phases)
     Phase *phase = phases->phase;
     withdraw(phase); /* after a compiled phase */
     Py_CLEAR(phase->run);
-    if (phase->is_exhausted || choose_compiled(phases) < 0)
+    if (phase->is_probe && phase->root)
+        prepare_only(phase);
+    if (phase->is_probe || phase->is_exhausted || choose_compiled(phases) < 0)
         return NULL;
     if (phase->remainder) {
         phase->root = NULL; /* the remainder's own loop takes over */
@@ -174,6 +176,8 @@ static PyObject *start(Hook *hook, PyObject *const *args, size_t nargsf, int in_
         return NULL;
     }
     phase->iterator = iterator;
+    phase->is_probe = thread.is_probing;
+    thread.is_probing = 0;
     phase->hook = (Hook *)Py_NewRef(hook);
     tiering_start(&phase->tiering);
     phases->phase = phase;

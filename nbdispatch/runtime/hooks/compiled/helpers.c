@@ -252,6 +252,7 @@ int add_compiler_support(PyObject *module)
 {
     static PyMethodDef functions[] = {{"ufunc_loop", ufunc_loop, METH_VARARGS},
                                       {"run_one_turn", run_one_turn, METH_VARARGS},
+                                      {"probe", probe, METH_VARARGS},
                                       {"call_as_generator", call_as_generator, METH_O},
                                       {"current_resumption", current_resumption, METH_NOARGS},
                                       {NULL}};

@@ -10,7 +10,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *place, *frame, *locals, *cells;
     npy_intp limit;
-    char is_eager, is_nested;
+    char is_eager, is_probe, is_nested;
 } Visit;
 
 typedef struct {
@@ -203,6 +203,7 @@ static PyObject *ask_root(Phase *phase, PyObject *method, Variables *variables, 
                          .cells = Py_NewRef(variables->cells),
                          .limit = phase->limit,
                          .is_eager = phase->is_eager,
+                         .is_probe = phase->is_probe,
                          .is_nested = phase->outer_turn != 0};
     PyObject *result = visit ? ask((PyObject *)phase->root, method, 1 + !!more, visit, more) : NULL;
     Py_XDECREF(visit);
@@ -280,6 +281,23 @@ int try_compiled(Phase *phase)
     root->entries += has_code(root);
     root->compiled_seconds += has_code(root) ? now() - started : 0;
     return PyErr_Occurred() ? -1 : 0;
+}
+
+void prepare_only(Phase *phase)
+{
+    Variables variables = {0};
+    if (read_variables(phase, &variables) == 0)
+        Py_XDECREF(ask_root(phase, names.prepare, &variables, NULL));
+    clear_variables(&variables);
+}
+
+/* (function, argument): the function's first loop is compiled, if it has paid for that, and takes no turn. */
+PyObject *probe(PyObject *module, PyObject *args)
+{
+    thread.is_probing = 1;
+    PyObject *result = PyObject_CallOneArg(ITEM(args, 0), ITEM(args, 1));
+    thread.is_probing = 0;
+    return result;
 }
 
 /* Sets `phase->remainder` to a function that does the rest of a comprehension, once that is compiled. */
@@ -499,7 +517,7 @@ PyObject *current_resumption(PyObject *module, PyObject *unused)
 
 #define M(name) MEMBER(Visit, name)
 PyTypeObject VisitType = {
-    RECORD(Visit, M(place), M(frame), M(locals), M(cells), M(limit), M(is_eager), M(is_nested))};
+    RECORD(Visit, M(place), M(frame), M(locals), M(cells), M(limit), M(is_eager), M(is_probe), M(is_nested))};
 #undef M
 
 #define M(name) MEMBER(Stop, name)
