@@ -10,16 +10,18 @@ MIN_SIZE = 4096
 AUTO_MIN_SIZE = 8
 GPU_MIN_SIZE = 32_768
 DASK_MIN_SIZE = 1 << 20
+XARRAY_SIZE = 250_000
+"""Under `auto`. Having xarray work out the labels takes about 0.3 ms for each op."""
 
 # The same for a function that is no kernel. Planning one takes about 20 µs, and sharing it among threads 100.
-DRAW_SIZE = 12_000
-HEAVY_CALL_SIZE = 50_000
-"""Sorting, FFTs and linear algebra."""
+SLOW_DRAW_SIZE = 12_000
+HEAVY_CALL_SIZE = 40_000
+"""FFTs, order statistics and linear algebra."""
 CALL_SIZE = 100_000
 LIGHT_CALL_SIZE = 400_000
 """Little more than a copy, which gains by threads alone."""
-SCAN_SIZE = 2_000_000
-"""One quick pass that writes nothing."""
+SCAN_SIZE = 1_000_000
+"""One pass at the speed of memory."""
 
 # Planning a kernel
 CALL_SECONDS = 0.6e-6

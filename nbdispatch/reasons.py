@@ -89,6 +89,18 @@ EXPORTS = CHOICE("the data leaves the array", numpy_only=True)
 TWO_MAPS = CHOICE("the target and an operand may be two maps of one file", numpy_only=True)
 NUMPY_RAISES = CHOICE("NumPy rejects these operands", numpy_only=True)
 BAD_DTYPES = CHOICE("NumPy rejects these dtypes", numpy_only=True)
+LIBRARYS_OWN = CHOICE("{} does this op in a way of its own", numpy_only=True)
+LIBRARY_ALIGNS = CHOICE(
+    "the labels differ, so {} aligns them", "Align the operands once, before the slow code.", numpy_only=True
+)
+LIBRARYS_DTYPE = CHOICE(
+    "{} keeps this data in a dtype that is no plain number",
+    "Convert it with .astype(float).",
+    numpy_only=True,
+)
+SEVERAL_BLOCKS = CHOICE(
+    "the frame's columns are not one block of memory", "Compute on its columns one by one.", numpy_only=True
+)
 
 # Why an op is no part of a kernel
 NO_KERNEL = FALLBACK("the fused engine has no loop for this op")

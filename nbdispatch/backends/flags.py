@@ -9,7 +9,7 @@ from types import FrameType
 import numpy as np
 
 from nbdispatch import reasons
-from nbdispatch.program.ir import NOWHERE, Kernel, Place
+from nbdispatch.program.ir import NOWHERE, Instruction, Kernel, Place
 from nbdispatch.reasons import Refusal
 
 _ERRORS = (
@@ -18,6 +18,7 @@ _ERRORS = (
     (4, "under", "underflow"),
     (8, "invalid", "invalid value"),
 )
+_CALL_UFUNCS = ("numpy.", "pandas.", "xarray.")
 
 Give = Callable[[Place], None]
 holder: ContextVar[Callable[[Give], None] | None] = ContextVar("nbdispatch warnings", default=None)
@@ -42,7 +43,7 @@ def warning(text: str, place: Place | None = None, category: type[Warning] = Run
     module = str(names.get("__name__", "<string>"))
 
     def give(default: Place) -> None:
-        own = 0 if module.startswith("numpy.") else (place or default).line  # NumPy's Python code called it
+        own = 0 if module.startswith(_CALL_UFUNCS) else (place or default).line
         registry = names.setdefault("__warningregistry__", {})
         warnings.warn_explicit(text, category, file, own or line, module, registry)
 
@@ -59,6 +60,11 @@ def refuse_flags(flags_by_step: bytes) -> None:
     modes: dict[str, object] = dict(np.geterr())
     if any(raised & bit and modes[key] != "ignore" for raised in flags_by_step for bit, key, _ in _ERRORS):
         raise Refusal(reasons.FLOAT_ERROR("op"))
+
+
+def _warning_of(instruction: Instruction, text: str) -> Give:
+    origin = instruction.origin
+    return (lambda place: origin.warn(text)) if origin else warning(text, instruction.place)
 
 
 def flag_reporter(kernel: Kernel, owners: Sequence[Sequence[int]]) -> Callable[[bytes], None]:
@@ -78,7 +84,7 @@ def flag_reporter(kernel: Kernel, owners: Sequence[Sequence[int]]) -> Callable[[
         hold = holder.get()
         for instruction, texts in zip(kernel.instructions, errors, strict=True):
             name = instruction.ufunc.__name__ if instruction.ufunc else "cast"
-            for give in (warning(f"{text} encountered in {name}", instruction.place) for text in texts):
+            for give in (_warning_of(instruction, f"{text} encountered in {name}") for text in texts):
                 hold(give) if hold else give(instruction.place)
 
     return report

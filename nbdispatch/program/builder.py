@@ -6,6 +6,7 @@ import numpy as np
 
 from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.op import Op, Pairs
+from nbdispatch.ops.origins import Origin
 from nbdispatch.program import layout
 from nbdispatch.program.ir import NOWHERE, Instruction, Kernel, Place, Shape, Value
 
@@ -33,6 +34,7 @@ class KernelBuilder:
         shape: Shape | None = None,
         result: Value | None = None,
         place: Place = NOWHERE,
+        origin: Origin | None = None,
     ) -> int:
         """An elementwise op. Without a `shape`, it is the one that the arguments broadcast to."""
         if result is None:
@@ -44,7 +46,9 @@ class KernelBuilder:
             else:
                 uncast = loop.ufunc is not None and tuple([each.dtype for each in operands]) == loop.dtypes
                 result = layout.ufunc_layout(loop.result, shape, operands, uncast=uncast)
-        self.instructions.append(Instruction(op, loop.ufunc, tuple(args), loop.dtypes, result, (), place))
+        self.instructions.append(
+            Instruction(op, loop.ufunc, tuple(args), loop.dtypes, result, (), place, origin)
+        )
         self.values.append(result)
         return len(self.values) - 1
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.op import Kind, Op, Pairs
+from nbdispatch.ops.origins import Origin
 
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
@@ -63,6 +64,7 @@ class Instruction:
     result: Value
     attrs: Pairs = ()
     place: Place = NOWHERE
+    origin: Origin | None = None
 
     @property
     def loop(self) -> Loop:

@@ -8,6 +8,7 @@ import numpy as np
 from nbdispatch.backends.base import Launch
 from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.op import Op, Pairs
+from nbdispatch.ops.origins import Origin
 from nbdispatch.program.ir import DType, Place, Shape
 from nbdispatch.reasons import Reason, Refusal
 
@@ -42,6 +43,7 @@ class OpSpelling:
     is_outer: bool = ...  # its size is the product of two operands'
     is_indexing: bool = ...  # its size is the index's, times that of the rows that it picks
     size_at: int = ...  # the op's own
+    origin: Origin | None = ...  # if a library would run it. Then `function` runs it so
     attrs: Pairs
     spelled: Pairs | None = ...  # the attrs as the user gave them, where that differs
 
@@ -52,6 +54,14 @@ class Binding:
     spelling: OpSpelling
     operands: tuple[Any, ...]
     out: Any = ...
+
+@dataclass(kw_only=True)
+class Unwrapped:
+    """An op on labelled objects, as one on their data."""
+
+    spelling: OpSpelling
+    operands: tuple[Any, ...]
+    labels: Any = ...  # its `wrap` makes the result from its data. None if that stays bare
 
 @dataclass(kw_only=True)
 class TypedOp:
@@ -67,6 +77,7 @@ class TypedOp:
     stride_sensitive: bool = ...
     whole_from: int = ...  # array operands from this one on may not be broadcast
     reduces: bool = ...
+    reads_floats: bool = ...  # all of the result's own type
     check: Callable[[], Reason | None] | None = ...  # asked each time
     seconds: float = ...  # for one element, roughly
 
@@ -135,7 +146,9 @@ class Hook:
 class Deferred:
     dtype: DType
     ndim: int
+    size: int
     shape: Shape
+    labels: Any
     record: Any
 
 class Entry:

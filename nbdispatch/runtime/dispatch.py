@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 from nbdispatch import costs, reasons
@@ -173,6 +173,15 @@ class Dispatcher(hooks.Dispatcher):
             reason = self.choices[0].reason if self.choices else reasons.NO_RULE
         self._fall_back(spelling.op.name, _NUMPY.name, reason)
         return new_counter(place, spelling.op.name, _NUMPY.name, reason)
+
+    @cached_property
+    def on_host(self) -> "Dispatcher":
+        """For the data of pandas and xarray, which only a backend with NumPy's bits may have."""
+        exact = [choice.backend.name for choice in self.choices if choice.backend.is_exact]
+        if len(exact) == len(self.choices) and not self.settings.strict:
+            return self
+        policy = catalogue.info(next(iter(exact), _NUMPY.name)).policy
+        return Dispatcher(replace(self.settings, policy=policy, simulate=False, strict=False))
 
     def _pinned(self, backend: str) -> "Dispatcher":
         """For an op that is pinned."""

@@ -86,10 +86,10 @@ def leaves_loop(block: Sequence[ast.stmt]) -> bool:
 
 
 @contextmanager
-def filtered(action: str, module: Any = _OURS) -> Iterator[None]:
+def filtered(action: str, module: Any = _OURS, message: str = "") -> Iterator[None]:
     """A filter for the warnings of our own work. `catch_warnings` would make every line warn anew."""
     filters: Any = warnings.filters
-    entry = (action, None, Warning, module, 0)
+    entry = (action, re.compile(message) if message else None, Warning, module, 0)
     filters.insert(0, entry)
     try:
         yield

@@ -10,6 +10,7 @@ import numpy as np
 from nbdispatch import costs, reasons
 from nbdispatch.backends import flags
 from nbdispatch.runtime import frames, numpy_state, spellings
+from nbdispatch.runtime.labels import operands
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.policy import pins
 from nbdispatch.runtime.unbound import UNBOUND
@@ -44,6 +45,9 @@ def install(scope: ContextVar[Any], recording: ContextVar[Any]) -> None:
         "items_name": frames.ITEMS,
         "position_name": frames.POSITION,
         "unbound": UNBOUND,
+        "support_for": operands.support_for,
+        "unwrap": operands.unwrap,
+        "call_method": operands.call_method,
         "do_nothing": lambda: None,
     }
     hooks.install(shared, vars(reasons), vars(costs))

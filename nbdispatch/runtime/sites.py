@@ -65,6 +65,7 @@ def make_typed(
         stride_sensitive=loop.ufunc is not None and loops.depends_on_strides(loop.ufunc, loop.dtypes[0]),
         whole_from=1 if has_shortcuts else len(operands),
         reduces=spelling.op.kind is Kind.REDUCTION,
+        reads_floats=loop.result.kind == "f" and all(dtype == loop.result for dtype in loop.dtypes),
         check=check_special if spelling.op.name.startswith("special.") else None,
         seconds=loop_seconds(spelling.op, loop.ufunc, loop.dtypes),
         spelling=spelling,
@@ -98,5 +99,7 @@ def make_kernel(nodes: Sequence[Node], leaves: Sequence[Any], has_target: bool) 
         if node.reused == 1:  # NumPy computes in the temporary, which becomes the left operand
             args.reverse()
         reused = builder.values[args[0]] if node.reused >= 0 else None
-        builder.apply(spelling.op, loop, args, shape=node.shape, result=reused, place=place)
+        builder.apply(
+            spelling.op, loop, args, shape=node.shape, result=reused, place=place, origin=spelling.origin
+        )
     return builder.finish(type_of(leaves[-1]) if has_target else None)

@@ -22,7 +22,7 @@ _REASONS = {Kind.CREATION: reasons.CREATES, Kind.RANDOM: reasons.DRAWS, Kind.VIE
 _CLIP_TAKES_MIN = "min" in inspect.signature(np.clip).parameters
 
 
-def _spelling(op: Op, function: Callable[..., Any] | None, operator: int = -1) -> OpSpelling:
+def spelling_of(op: Op, function: Callable[..., Any] | None, operator: int = -1) -> OpSpelling:
     gives_itself = function in (np.ndarray.conj, np.ndarray.conjugate)  # for real data
     is_fusable = (
         op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION) and op.arity <= _MOST_OPERANDS and not gives_itself
@@ -45,12 +45,12 @@ def _spelling(op: Op, function: Callable[..., Any] | None, operator: int = -1) -
 
 
 operators = {
-    name: _spelling(registry.registry[name], None, number) for number, name in enumerate(hooks.OPERATORS)
+    name: spelling_of(registry.registry[name], None, number) for number, name in enumerate(hooks.OPERATORS)
 }
-getitem, setitem = (_spelling(op, op.function) for op in map(registry.find, ("getitem", "setitem")))
+getitem, setitem = (spelling_of(op, op.function) for op in map(registry.find, ("getitem", "setitem")))
 
 by_callee: dict[Any, OpSpelling | None] = {
-    callee: _spelling(op, callee) for callee, op in registry.by_callee.items()
+    callee: spelling_of(op, callee) for callee, op in registry.by_callee.items()
 }
 by_callee |= {operator.function: operators[name] for name, operator in tables.OPERATORS.items()}
 by_callee |= {pow: operators["power"], abs: operators["absolute"]}
@@ -60,7 +60,7 @@ own_types: set[type] = set()
 
 def adopt(callee: Callable[..., Any]) -> OpSpelling | None:
     op = registry.adopt(callee)
-    return by_callee.setdefault(callee, _spelling(op, callee)) if op else None
+    return by_callee.setdefault(callee, spelling_of(op, callee)) if op else None
 
 
 def array_method(name: str) -> Callable[..., Any] | None:
@@ -76,7 +76,7 @@ def is_fusable_method(name: str) -> bool:
 def _with_function(
     spelling: OpSpelling, function: Any, attrs: Pairs, spelled: Pairs | None = None
 ) -> OpSpelling:
-    bound = _spelling(spelling.op, function)
+    bound = spelling_of(spelling.op, function)
     bound.attrs, bound.spelled = attrs, spelled
     return bound
 

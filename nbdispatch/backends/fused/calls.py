@@ -31,11 +31,12 @@ def _with_numpys(function: Callable[..., Any], names: str) -> Functions:
     return {name: partial(function, getattr(np, name)) for name in words(names)}
 
 
+_SLOW_DRAWS = words("exponential normal randn standard_exponential standard_normal")
 _BY_SIZE: dict[int, dict[str, Any]] = {
-    costs.DRAW_SIZE: {f"random.{name}": function for name, function in draws.DRAWS.items()},
+    costs.SLOW_DRAW_SIZE: {f"random.{name}": draws.DRAWS[name] for name in _SLOW_DRAWS},
     costs.HEAVY_CALL_SIZE: {
-        **{f"fft.{name}": function for name, function in fourier.TRANSFORMS.items()},
-        **_of(sorting, "median nanmedian partition sort"),
+        **{f"fft.{name}": function for name, function in fourier.TRANSFORMS.items() if name[0] != "r"},
+        **_of(sorting, "median nanmedian"),
         **_with_numpys(sorting.quantile, "percentile quantile"),
         **_of(rows, "argpartition argsort"),
         **{
@@ -44,20 +45,24 @@ _BY_SIZE: dict[int, dict[str, Any]] = {
         },
     },
     costs.CALL_SIZE: {
+        **{f"random.{name}": draws.DRAWS[name] for name in draws.DRAWS.keys() - _SLOW_DRAWS},
+        **{f"fft.{name}": function for name, function in fourier.TRANSFORMS.items() if name[0] == "r"},
         **_of(indexing, "getitem setitem take"),
         **_of(nans, "nanmean nanstd nansum nanvar"),
+        **_of(sorting, "partition sort"),
+        "gradient": decompositions.gradient,
+    },
+    costs.LIGHT_CALL_SIZE: {
+        **_of(decompositions, "copy diff outer roll std var"),
+        **{f"{op}.outer": partial(decompositions.ufunc_outer, op) for op in ("add", "subtract", "multiply")},
+        "linalg.norm": decompositions.norm,
         **_with_numpys(rows.accumulated, "cumprod cumsum"),
         "histogram": rows.histogram,
     },
-    costs.LIGHT_CALL_SIZE: {
-        **_of(decompositions, "copy diff gradient outer roll std var"),
-        **{f"{op}.outer": partial(decompositions.ufunc_outer, op) for op in ("add", "subtract", "multiply")},
-        "linalg.norm": decompositions.norm,
-        **_of(joins, "column_stack concatenate dstack hstack stack vstack"),
-        "bincount": rows.bincount,
-    },
     costs.SCAN_SIZE: {
+        **_of(joins, "column_stack concatenate dstack hstack stack vstack"),
         **_with_numpys(rows.position, "argmax argmin"),
+        "bincount": rows.bincount,
         "nanmax": partial(rows.extreme, np.fmax),
         "nanmin": partial(rows.extreme, np.fmin),
     },

@@ -237,6 +237,12 @@ PyObject *by_integers(PyObject *module, PyObject *args);
 PyObject *on_threads(PyObject *module, PyObject *args);
 PyObject *count_threads(PyObject *module, PyObject *args);
 
+/* module.c */
+int read_loop(PyObject *record, void *into);
+
+/* fourier.c */
+PyObject *transform_rows(PyObject *module, PyObject *args);
+
 /* pcg64.c and mt19937.c */
 PyObject *draw_pcg64(PyObject *module, PyObject *args);
 PyObject *draw_mt19937(PyObject *module, PyObject *args);

@@ -1,24 +1,63 @@
 """FFTs of many rows, shared among threads. Each row has NumPy's own transform."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from nbdispatch import reasons
+from nbdispatch.backends.flags import refuse_flags
+from nbdispatch.backends.fused.native import engine
 from nbdispatch.backends.fused.operands import Array, axes_of, axis_of, is_plain, need
-from nbdispatch.backends.fused.rows import by_rows
+from nbdispatch.backends.fused.parts import thread_count
+from nbdispatch.backends.fused.steps import InnerLoop, find_loop
+from nbdispatch.program.ir import DType
 from nbdispatch.reasons import Refusal
 
 
+def _result_type(name: str, dtype: str) -> str:
+    return dtype.lower() if name == "irfft" else dtype.upper()
+
+
+@lru_cache(maxsize=256)
+def _loop(name: str, dtype: str, length: int, norm: Any) -> tuple[InnerLoop, DType, Array, DType]:
+    """With the type of its input, its factor and the type of its output."""
+    divisor = np.sqrt(length, dtype=dtype.lower()) if norm == "ortho" else length
+    is_scaled = norm == "ortho" or (norm == "forward") != name.startswith("i")
+    factor: Any = np.reciprocal(divisor, dtype=dtype.lower()) if is_scaled else 1
+    parity = ("_n_even", "_n_odd")[length % 2] * (name == "rfft")
+    ufunc = getattr(np.fft._pocketfft_umath, name + parity)  # type: ignore[attr-defined]
+    types = ufunc.resolve_dtypes(
+        (np.dtype(dtype), getattr(factor, "dtype", int), np.dtype(_result_type(name, dtype)))
+    )
+    return find_loop(ufunc, types), types[0], np.array(factor, types[1]), types[2]
+
+
+def _by_rows(name: str, threads: int, a: Array, length: int, axis: int, norm: Any, in_place: bool) -> Array:
+    loop, read_as, factor, written_as = _loop(name, a.dtype.char, length, norm)
+    shape = (*a.shape[:axis], length // 2 + 1 if name == "rfft" else length, *a.shape[axis + 1 :])
+    result = a if in_place else np.empty_like(a, _result_type(name, a.dtype.char), shape=shape)
+    source = a.astype(read_as, copy=False)
+    out = result if result.dtype == written_as else np.empty_like(result, written_as)
+    order = sorted(range(a.ndim), key=lambda each: (each == axis, -result.strides[each]))
+    flags = engine().transform_rows(threads, loop, source.transpose(order), factor, out.transpose(order))
+    refuse_flags(bytes([flags]))
+    if out is not result:
+        result[...] = out
+    return result
+
+
 @cache
-def _rows_are_alike(name: str, dtype: str) -> bool:
-    """NumPy takes a few rows at a time in vectors, which a compiler may round in another way."""
-    function, rows = getattr(np.fft, name), np.sin(np.arange(4 * 420.0)).reshape(4, -1)
+def _agrees(name: str, dtype: str, is_odd: int, norm: Any) -> bool:
+    """NumPy takes a few rows at a time in vectors, which a compiler may round in another way than one."""
+    rows, length = np.sin(np.arange(4 * 60.0)).reshape(4, -1), 60 - 15 * is_odd
     rows = (rows + 1j * rows[::-1] if dtype in "FD" else rows).astype(dtype)
-    with np.errstate(all="ignore"):
-        return np.array_equal(function(rows)[0], function(rows[0]))
+    with np.errstate(all="ignore"), suppress(AttributeError):  # of a NumPy that has moved its loops
+        ours = _by_rows(name, 1, rows[:1], length, 1, norm, False)
+        return np.array_equal(ours[0], getattr(np.fft, name)(rows, length, 1, norm)[0])
+    return False
 
 
 def _transform(
@@ -30,12 +69,11 @@ def _transform(
     )
     length = (2 * a.shape[axis] - 2 if name == "irfft" else a.shape[axis]) if n is None else n
     need(type(length) is int and length > 1 and min(a.shape) > 1)
-    if not _rows_are_alike(name, a.dtype.char):
+    if a.ndim == 1:
+        raise Refusal(reasons.ONE_ROW)
+    if not _agrees(name, a.dtype.char, length % 2, norm):
         raise Refusal(reasons.LOOP_DIFFERS)
-    shape = (*a.shape[:axis], length // 2 + 1 if name == "rfft" else length, *a.shape[axis + 1 :])
-    dtype = a.dtype.char.lower() if name == "irfft" else a.dtype.char.upper()
-    result, function = a if in_place else np.empty_like(a, dtype, shape=shape), getattr(np.fft, name)
-    return by_rows(threads, a, axis, result, lambda part, out: function(part, length, axis, norm, out))
+    return _by_rows(name, thread_count(threads, a), a, length, axis, norm, in_place)
 
 
 def _along_one(name: str, threads: int, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:

@@ -56,7 +56,7 @@ static int read_numbers(PyObject *record, const char *name, npy_intp numbers[MAX
     return PyArray_IntpFromSequence(tuple, numbers, MAX_DIMS) >= 0;
 }
 
-static int read_loop(PyObject *record, void *into)
+int read_loop(PyObject *record, void *into)
 {
     PyUFuncObject *ufunc;
     int index;
@@ -227,6 +227,7 @@ static PyMethodDef functions[] = {
     {"by_integers", by_integers, METH_VARARGS, "Read the rows with these numbers."},
     {"on_threads", on_threads, METH_VARARGS, "Call a function on several threads."},
     {"count_threads", count_threads, METH_VARARGS, "How many threads may share some work."},
+    {"transform_rows", transform_rows, METH_VARARGS, "Run an FFT's loop over the last axis."},
     {"draw_pcg64", draw_pcg64, METH_VARARGS, "Fill an array with a Generator's draws."},
     {"draw_mt19937", draw_mt19937, METH_VARARGS, "Fill an array with a RandomState's draws."},
     {"keep_results", keep_results, METH_O, "Start or stop keeping dead arrays' memory for new ones."},

@@ -32,7 +32,9 @@ def _sum_and_count(threads: int, a: Any, axes: Shape, keepdims: bool) -> tuple[A
 
 def nansum(threads: int, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     axes = _checked(a, axis, keepdims)
-    return compute(threads, ("sum", ("where", ("isnan", 0), 1, 0)), a, a.dtype.type(0), axes=axes, keepdims=keepdims)
+    return compute(
+        threads, ("sum", ("where", ("isnan", 0), 1, 0)), a, a.dtype.type(0), axes=axes, keepdims=keepdims
+    )
 
 
 def nanmean(threads: int, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:

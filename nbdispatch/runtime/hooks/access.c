@@ -94,6 +94,8 @@ static PyObject *getter_of(PyObject *owner, PyObject *name)
 
 static PyObject *get_attribute(Hook *hook, PyObject *owner)
 {
+    if (only_picks(owner, hook->name, 1))
+        return PyObject_GetAttr(owner, hook->name);
     PyObject *getter = getter_of(owner, hook->name);
     if (getter) {
         Py_SETREF(getter, call_method(hook, getter, &owner, 1));
@@ -111,6 +113,11 @@ HOOK(attribute_hook)
 {
     Hook *hook = (Hook *)self;
     thread.effort.hooks++;
+    if (Py_IS_TYPE(args[0], &DeferredType) && is_labelled(args[0])) {
+        PyObject *owner = value_of(args[0]), *attribute = owner ? get_attribute(hook, owner) : NULL;
+        Py_XDECREF(owner);
+        return attribute;
+    }
     if (hook->array_method != Py_None && (PyArray_CheckExact(args[0]) || Py_IS_TYPE(args[0], &DeferredType) ||
                                           is_chunked_array(NULL, args[0])))
         return PyMethod_New(hook->array_method, args[0]); /* for the call hook that follows */
@@ -241,6 +248,8 @@ static PyObject *get_item(Hook *hook, PyObject *const *args)
     }
     if (!PyArray_Check(args[0]) && is_chunked_array(NULL, args[0]))
         return index_array(hook, GETITEM, args, 2, ADVANCED);
+    if (only_picks(args[0], args[1], 0))
+        return PyObject_GetItem(args[0], args[1]);
     if (Py_TYPE(args[0])->tp_flags & Py_TPFLAGS_HEAPTYPE && !PyArray_Check(args[0])) {
         PyObject *method = _PyType_Lookup(Py_TYPE(args[0]), names.__getitem__);
         if (method && PyFunction_Check(method))
@@ -284,7 +293,7 @@ static PyObject *set_item(Hook *hook, PyObject *container, PyObject *index, PyOb
 /* The view that a deferred value can be computed straight into, or NULL. */
 static PyObject *view_for(Hook *hook, Deferred *value, PyObject *container, PyObject *index)
 {
-    if (value->value || kind_of(container) != ARRAY || !is_writable(container) ||
+    if (value->value || value->labels || kind_of(container) != ARRAY || !is_writable(container) ||
         indexing_of(container, index) != VIEW)
         return NULL;
     PyObject *args[] = {container, index};

@@ -203,13 +203,21 @@ static PyObject *bind(Hook *hook, OpSpelling *spelling, const Arguments *argumen
     return bound;
 }
 
+static int has_labels(const Arguments *arguments)
+{
+    for (Py_ssize_t i = 0; i < arguments->total; i++)
+        if (Py_IS_TYPE(arguments->items[i], &DeferredType) && is_labelled(arguments->items[i]))
+            return 1;
+    return 0;
+}
+
 static PyObject *call_op(Hook *hook, OpSpelling *spelling, PyObject *function, Arguments *arguments)
 {
     Dispatcher *dispatcher = dispatcher_for(spelling);
     PyObject *result = NULL, *bound = NULL;
     if (!dispatcher)
         return NULL;
-    if (spelling->is_fusable && dispatcher->accelerates &&
+    if (spelling->is_fusable && dispatcher->accelerates && !has_labels(arguments) &&
         has_large_array(arguments, dispatcher) && !(bound = bind(hook, spelling, arguments, dispatcher)))
         goto done;
     Binding *binding = (Binding *)bound;
@@ -380,7 +388,13 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
         return result;
     }
 
-    int constructs = 0;
+    int deferred = 0, constructs = 0;
+    for (Py_ssize_t i = 0; i < nargs; i++)
+        deferred |= Py_IS_TYPE(args[i], &DeferredType);
+    if (self && !deferred && PyFunction_Check(function) && strncmp(Py_TYPE(self)->tp_name, "DataArray", 9) == 0 &&
+        is_labelled(self) && ((result = call_labelled(hook, callee, args, nargs, kwnames)) || PyErr_Occurred()))
+        return result;
+
     PyObject *python = spelling ? NULL : function_behind(function, &constructs);
     RewrittenFunction *rewritten =
         python && (python == function || !self) ? find_rewritten(hook, python) : NULL;
@@ -393,9 +407,6 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
             return NULL;
     }
     Py_XINCREF(python);
-    int deferred = 0;
-    for (Py_ssize_t i = 0; i < nargs; i++)
-        deferred |= Py_IS_TYPE(args[i], &DeferredType);
     packed = python == function ? packed : NULL;
     PyObject *first = rewritten && python != function   ? callee
                       : spelling || rewritten || packed ? self

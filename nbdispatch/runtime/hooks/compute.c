@@ -170,7 +170,7 @@ PyObject *compute(Deferred *deferred, PyObject *target)
 }
 
 /* A new reference to an array in place of a Deferred, which has one consumer and so gives up its own. */
-PyObject *value_of(PyObject *object)
+PyObject *bare_value_of(PyObject *object)
 {
     if (!Py_IS_TYPE(object, &DeferredType))
         return Py_NewRef(object);
@@ -180,6 +180,12 @@ PyObject *value_of(PyObject *object)
     if (!value && deferred->count == 0)
         return PyErr_Format(PyExc_RuntimeError, "this array's computation has failed");
     return record_end(Py_XNewRef(deferred->record), value ? value : compute(deferred, NULL));
+}
+
+PyObject *value_of(PyObject *object)
+{
+    int waits = Py_IS_TYPE(object, &DeferredType);
+    return with_labels(bare_value_of(object), waits ? ((Deferred *)object)->labels : NULL);
 }
 
 static void deferred_dealloc(Deferred *deferred)
@@ -195,6 +201,7 @@ static void deferred_dealloc(Deferred *deferred)
     remove_pending(deferred);
     release_operands(deferred);
     Py_XDECREF(deferred->value);
+    Py_XDECREF(deferred->labels);
     Py_XDECREF(deferred->record);
     Py_DECREF(deferred->typed);
     Py_DECREF(deferred->spelling);
@@ -217,6 +224,8 @@ static PyGetSetDef deferred_properties[] = {
     {"dtype", (getter)get_dtype}, {"shape", (getter)get_shape}, {NULL}};
 static PyMemberDef deferred_members[] = {
     {"ndim", T_INT, offsetof(Deferred, ndim), READONLY},
+    {"size", T_PYSSIZET, offsetof(Deferred, size), READONLY},
+    {"labels", T_OBJECT, offsetof(Deferred, labels), READONLY},
     {"record", T_OBJECT, offsetof(Deferred, record), READONLY},
     {NULL},
 };

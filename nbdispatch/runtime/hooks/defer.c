@@ -95,7 +95,7 @@ static int force(Candidate *op, int index)
 {
     if (op->facts[index].kind != DEFERRED)
         return 0;
-    Py_SETREF(op->operands[index], value_of(op->operands[index]));
+    Py_SETREF(op->operands[index], bare_value_of(op->operands[index]));
     if (!op->operands[index])
         return -1;
     examine(op, index, 1);
@@ -132,7 +132,7 @@ static int can_reuse(const Candidate *op, int index)
 static int reused_operand(const Candidate *op)
 {
     int index = op->spelling->operator;
-    if (index < 0 || op->target || shared.elides != Py_True ||
+    if (index < 0 || op->target || op->spelling->origin != Py_None || shared.elides != Py_True ||
         !(is_large_temporary(&op->facts[0]) || is_large_temporary(&op->facts[op->count - 1])))
         return -1;
     switch (operators[index].reuse) {
@@ -374,7 +374,7 @@ static PyObject *defer(Candidate *op)
     deferred->dispatcher = (Dispatcher *)Py_NewRef(op->dispatcher);
     deferred->spelling = (OpSpelling *)Py_NewRef(op->spelling);
     deferred->typed = (TypedOp *)Py_NewRef(op->typed);
-    deferred->value = NULL;
+    deferred->value = deferred->labels = NULL;
     deferred->record = Py_XNewRef(op->record);
     deferred->count = op->count;
     deferred->ops = ops;
@@ -424,10 +424,8 @@ static PyObject *apply_to_others(Hook *hook, Call *call, int has_foreign)
     return record_begin(hook, call) < 0 ? NULL : record_end(call->record, perform_in_order(hook, call));
 }
 
-/* Applies a spelling to its operands, of which any may be a Deferred. The result goes to `target`, if
- * given. `in_place` stands for an augmented assignment, whatever the first operand is. */
-PyObject *apply(Hook *hook, OpSpelling *spelling, PyObject *const *args, int count, PyObject *target,
-                int in_place)
+PyObject *apply_unlabelled(Hook *hook, OpSpelling *spelling, PyObject *const *args, int count,
+                           PyObject *target, int in_place)
 {
     Call call = {spelling, NULL, args, count, NULL, target, -1, in_place};
     int kinds = target ? 1 << kind_of(target) : 0, has_own = 0;
@@ -490,4 +488,15 @@ done:
     Py_XDECREF(op.typed);
     Py_DECREF(op.dispatcher);
     return result;
+}
+
+/* Applies a spelling to its operands, of which any may be a Deferred. The result goes to `target`, if
+ * given. `in_place` stands for an augmented assignment, whatever the first operand is. */
+PyObject *apply(Hook *hook, OpSpelling *spelling, PyObject *const *args, int count, PyObject *target,
+                int in_place)
+{
+    int has_labels = 0;
+    for (int i = 0; i < count; i++)
+        has_labels |= !PyArray_CheckExact(args[i]) && !PyFloat_CheckExact(args[i]) && is_labelled(args[i]);
+    return (has_labels ? apply_labelled : apply_unlabelled)(hook, spelling, args, count, target, in_place);
 }

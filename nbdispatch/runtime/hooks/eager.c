@@ -78,7 +78,7 @@ PyObject *perform(const Call *call)
     if (call->spelling == SETITEM)
         return PyObject_SetItem(call->target, Py_Ellipsis, args[0]) < 0 ? NULL : Py_NewRef(call->target);
     int index = call->spelling->operator;
-    if (index < 0) {
+    if (index < 0 || call->spelling->origin != Py_None) {
         PyObject *function = call->spelling->function;
         return call->target ? call_with_out(function, call)
                             : PyObject_Vectorcall(function, args, call->nargs, NULL);

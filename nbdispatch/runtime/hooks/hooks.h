@@ -30,7 +30,8 @@
     X(adopt) X(array) X(asarray) X(bind) X(check_errstate) X(consumers) X(do_nothing) X(dot) X(elides) \
     X(errstate) X(getitem) X(hold_warning) X(holder) X(items_name) X(matmul) X(numpy_scalars_elide) \
     X(own_types) X(partial) X(pins) X(position_name) X(raising_errstate) X(recording) X(Refusal) X(scope) \
-    X(setitem) X(spellings) X(squares_elide) X(unbound) X(warnings)
+    X(setitem) X(spellings) X(squares_elide) X(unbound) X(warnings) \
+    X(call_method) X(support_for) X(unwrap)
 #define REASONS(X) \
     X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) X(NOT_WORTH_PLANNING) X(NUMPY_RAISES) X(PLAIN_COPY) \
     X(REVERSED) X(SCALAR_DOES_NOT_FIT) X(SMALL) X(TWO_MAPS) X(UNUSUAL_MEMORY) X(WARNINGS_RAISE)
@@ -50,7 +51,7 @@
     X(before_next) X(before_set) X(before_use) X(begin) X(counter) X(dtype) X(end) X(error) X(fget) \
     X(filters) X(func) X(holds) X(keywords) X(mend) X(note_callback) X(note_operator) X(numpy) X(out) \
     X(pinned) X(plan_kernel) X(prepare) X(ran) X(read) X(remainder) X(resume) X(review) X(run_call) \
-    X(scoped) X(shape) X(size) X(took) X(typed) X(verify)
+    X(scoped) X(shape) X(size) X(took) X(typed) X(verify) X(on_host) X(values) X(wrap)
 #define DECLARE(name) PyObject *name;
 extern struct Shared {
     SHARED(DECLARE)
@@ -97,7 +98,7 @@ typedef struct {
 
 typedef struct {
     PyObject_HEAD
-    PyObject *op, *function, *reason, *attrs, *spelled;
+    PyObject *op, *function, *reason, *attrs, *spelled, *origin;
     int arity, operator, size_at;
     char is_fusable, is_view, is_outer, is_indexing;
 } OpSpelling;
@@ -107,7 +108,7 @@ typedef struct {
     PyObject *refusal, *lowest, *highest, *check, *spelling, *loop, *place;
     PyArray_Descr *dtype;
     int whole_from;
-    char stride_sensitive, reduces;
+    char stride_sensitive, reduces, reads_floats;
     double seconds;
 } TypedOp;
 
@@ -144,6 +145,12 @@ typedef struct {
     PyObject *operands, *out;
 } Binding;
 
+typedef struct {
+    PyObject_HEAD
+    OpSpelling *spelling;
+    PyObject *operands, *labels;
+} Unwrapped;
+
 /* One operator, call, attribute or subscript in the user's source. */
 typedef struct {
     PyObject_HEAD
@@ -166,6 +173,7 @@ typedef struct Deferred {
     TypedOp *typed;
     PyObject *operands[MAX_OPERANDS];
     PyObject *record; /* the recorder's instruction, or NULL */
+    PyObject *labels; /* that its value is to get, or NULL */
     PyObject *value;  /* set if it was computed before its consumer came */
     int count, ops, ndim;
     int reused; /* the operand whose memory NumPy would reuse for the result, or -1 */
@@ -278,7 +286,8 @@ enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, MATMUL }; /* the first of those */
 
 extern PyTypeObject BindingType, BoundType, CounterType, DeferredType, DispatcherType, EntryType, HookType,
     OpSpellingType, OutcomeType, PhasesType, PhaseType, PlanType, RewrittenFunctionType, ShareType, TurnsType,
-    TypedOpType, CursorType, FeedType, ResumptionType, RootType, RunType, StopType, VisitType;
+    TypedOpType, CursorType, FeedType, ResumptionType, RootType, RunType, StopType, UnwrappedType,
+    VisitType;
 
 static inline OperandKind kind_of(PyObject *object)
 {
@@ -382,6 +391,17 @@ int watch(Hook *hook, PyObject *method, PyObject *first, PyObject *second);
 /* defer.c */
 PyObject *apply(Hook *hook, OpSpelling *spelling, PyObject *const *args, int count, PyObject *target,
                 int in_place);
+PyObject *apply_unlabelled(Hook *hook, OpSpelling *spelling, PyObject *const *args, int count,
+                           PyObject *target, int in_place);
+
+/* labelled.c */
+int is_labelled(PyObject *object);
+int only_picks(PyObject *owner, PyObject *key, int is_attribute);
+PyObject *with_labels(PyObject *values, PyObject *labels);
+PyObject *apply_labelled(Hook *hook, OpSpelling *spelling, PyObject *const *args, int count, PyObject *target,
+                         int in_place);
+PyObject *call_labelled(Hook *hook, PyObject *method, PyObject *const *args, Py_ssize_t nargs,
+                        PyObject *kwnames);
 
 /* shortcuts.c */
 typedef struct {
@@ -401,6 +421,7 @@ PyObject *vector_product(PyObject *left, PyObject *right);
 typedef struct {
     int nleaves, nwords;
     PyObject *leaves[MAX_LEAVES];
+    char read_as[MAX_LEAVES];
     npy_intp words[MAX_WORDS];
 } Flat;
 double saving_of(const Deferred *root);
@@ -411,6 +432,7 @@ PyObject *find_plan(Flat *flat, Deferred *root, PyObject *target);
 void add_pending(Deferred *deferred);
 void remove_pending(Deferred *deferred);
 PyObject *compute(Deferred *deferred, PyObject *target);
+PyObject *bare_value_of(PyObject *object);
 PyObject *value_of(PyObject *object);
 
 /* order.c */

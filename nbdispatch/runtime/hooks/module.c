@@ -157,7 +157,7 @@ PyMODINIT_FUNC PyInit__hooks(void)
         &BindingType, &BoundType,  &CounterType,           &DeferredType, &DispatcherType,
         &EntryType,   &HookType,   &OpSpellingType,        &OutcomeType,  &PhasesType,
         &PhaseType,   &PlanType,   &RewrittenFunctionType, &ShareType,    &TableType,
-        &TurnsType,   &TypedOpType};
+        &TurnsType,   &TypedOpType, &UnwrappedType};
     PyObject *module = PyArray_ImportNumPyAPI() < 0 ? NULL : PyModule_Create(&definition);
     for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0)

@@ -18,8 +18,14 @@ static int is_same_view(PyObject *a, PyArrayObject *b)
                   PyArray_NDIM(b) * sizeof(npy_intp)) == 0;
 }
 
-static int add_leaf(Flat *flat, PyObject *leaf)
+/* One float that is read as one type is one leaf, so that the engine sees what a kernel repeats. */
+static int add_leaf(Flat *flat, PyObject *leaf, const TypedOp *reader)
 {
+    int type = PyFloat_CheckExact(leaf) && reader->reads_floats ? reader->dtype->type_num : 0;
+    for (int i = 0; type && i < flat->nleaves; i++)
+        if (flat->leaves[i] == leaf && flat->read_as[i] == type)
+            return i;
+    flat->read_as[flat->nleaves] = (char)type;
     int is_array = PyArray_CheckExact(leaf) && PyArray_NDIM((PyArrayObject *)leaf);
     int is_chunked = !is_array && kind_of(leaf) >= ODD_ARRAY;
     for (int i = 0; (is_array || is_chunked) && i < flat->nleaves; i++)
@@ -37,7 +43,7 @@ static int flatten(Flat *flat, Deferred *deferred, PyObject *nodes)
     for (int i = 0; i < used; i++) {
         PyObject *operand = deferred->operands[i];
         if (!Py_IS_TYPE(operand, &DeferredType))
-            refs[i] = add_leaf(flat, operand);
+            refs[i] = add_leaf(flat, operand, deferred->typed);
         else if (flatten(flat, (Deferred *)operand, nodes) < 0)
             return -1;
         else

@@ -47,12 +47,12 @@ PyTypeObject DispatcherType = {
 #define M(name) MEMBER(OpSpelling, name)
 PyTypeObject OpSpellingType = {RECORD(OpSpelling, M(op), M(function), M(reason), M(arity), M(operator), M(size_at),
                                       M(is_fusable), M(is_view), M(is_outer), M(is_indexing), M(attrs),
-                                      M(spelled))};
+                                      M(spelled), M(origin))};
 #undef M
 
 #define M(name) MEMBER(TypedOp, name)
 PyTypeObject TypedOpType = {RECORD(TypedOp, M(refusal), M(dtype), M(lowest), M(highest), M(stride_sensitive),
-                                   M(whole_from), M(reduces), M(check), M(seconds), M(spelling), M(loop),
+                                   M(whole_from), M(reduces), M(reads_floats), M(check), M(seconds), M(spelling), M(loop),
                                    M(place))};
 #undef M
 
@@ -71,6 +71,10 @@ PyTypeObject OutcomeType = {RECORD(Outcome, M(result), M(backend), M(reason), M(
 
 #define M(name) MEMBER(Binding, name)
 PyTypeObject BindingType = {RECORD(Binding, M(spelling), M(operands), M(out))};
+#undef M
+
+#define M(name) MEMBER(Unwrapped, name)
+PyTypeObject UnwrappedType = {RECORD(Unwrapped, M(spelling), M(operands), M(labels))};
 #undef M
 
 #define M(name) MEMBER(RewrittenFunction, name)

@@ -87,7 +87,9 @@ def test_an_unusual_draw_is_numpys(call):
     "generator", ["Generator(Philox(1))", "Generator(MT19937(1))", "RandomState(PCG64(1))"]
 )
 def test_another_bit_generator_is_numpys(generator):
-    assert_same(f"r = {generator}.normal(size=99)", lambda: {n: getattr(np.random, n) for n in np.random.__all__})
+    assert_same(
+        f"r = {generator}.normal(size=99)", lambda: {n: getattr(np.random, n) for n in np.random.__all__}
+    )
     assert not ops_on("fused")
 
 

@@ -55,6 +55,14 @@ TAKEN = [
     ),
     ("fft.rfft2", WHOLE.format("fft.rfft2", "a, cube, a.T")),
     ("fft.rfftn", "r = np.fft.rfftn(cube, axes=[2, 0], norm='ortho'), np.fft.rfftn(a, norm='forward')"),
+    *(
+        (
+            f"fft.{op}",
+            f"r = [np.fft.{op}(x, n, 0, norm) for x in (a, cube[0]) for n in (2, 37, 101, 128)\n"
+            "     for norm in ('backward', 'ortho', 'forward')]",
+        )
+        for op in ("fft", "ifft", "rfft", "irfft")
+    ),
     ("fft.fft", "r = np.fft.fft(z, 200), np.fft.fft(z, 17, 0, 'ortho')"),
     ("cumprod", "r = np.cumprod(a, 0), (ties + 1).cumprod(axis=1)"),
     ("sort", "r = np.sort(v), np.sort(holes.ravel()), np.sort(ties.ravel()), np.sort(z, 0, kind='stable')"),
@@ -159,9 +167,9 @@ def test_the_rest_is_left_to_numpy(call):
     assert call.partition("(")[0] not in ops_on("fused")
 
 
-def test_one_thread_leaves_rows_to_numpy_but_still_selects():
+def test_one_thread_takes_only_what_gains_without_a_second():
     assert_same("r = np.sort(a), np.fft.fft2(z), np.median(a, 1)", fields, threads=1)
-    assert ops_on("fused") == {"median"}
+    assert ops_on("fused") == {"median", "fft.fft2"}
 
 
 def test_parts_run_on_other_threads_with_the_callers_errstate():
