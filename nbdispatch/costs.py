@@ -54,6 +54,10 @@ AS_WRITTEN_SECONDS = 5e-3
 SECONDS_BETWEEN_CLOCKS = 4e-6
 SURELY_LARGE = 32_768
 """An argument of this size brings the hooks back to an `@nd.dispatch` function."""
+SECONDS_TO_REWRITE, SHORTEST_CALLBACK, CALLS_TO_JUDGE = 1e-3, 3e-6, 64
+"""A function that a library calls is rewritten after the first, unless its calls average under the second."""
+HOOKS_PER_LOAN = 20_000
+"""What such a function may cost beyond its gains, before the library gets it as written."""
 VIEW_SECONDS, PRODUCT_SECONDS = 70e-9, 1e-6
 """What the hooks save by making a view or `a @ b` themselves."""
 

@@ -81,6 +81,7 @@ SMALL = CHOICE(
     "Stack the small arrays into a large one, and compute on that once.",
 )
 NOT_WORTH_PLANNING = CHOICE("too little work to pay for planning a kernel", SMALL.advice, numpy_only=True)
+NOT_WORTH_SHARING = CHOICE("too little work to share among threads", SMALL.advice, numpy_only=True)
 ELEMENTS = CHOICE("one element at a time", numpy_only=True)
 PLAIN_COPY = CHOICE("a plain copy or fill")
 CREATES = CHOICE("NumPy creates the array")
@@ -225,7 +226,10 @@ LINE_AS_WRITTEN = LINE_NOTE("ran as written: {}.")
 NOT_COMPILED = LINE_NOTE("is a loop that was not compiled: {}.")
 KEEPS_LEAVING = LINE_NOTE("is a compiled loop that keeps leaving for the interpreter: {}.")
 CODE_AS_WRITTEN = NOTE("{} ran as written: {}.")
-CALLBACK = NOTE("{} was handed to a library, whose calls run it as written.", _DECORATE)
+CALLBACK = NOTE(
+    "{} was handed to a library, whose calls run it as written if they come later or on another thread.",
+    _DECORATE,
+)
 OPERATOR_METHOD = NOTE("{} is an operator, which runs as written.", _DECORATE)
 LARGE_RESULT = NOTE(
     "A result of over {:,} bytes stayed a Dask array.",

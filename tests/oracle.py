@@ -48,10 +48,29 @@ def bits(array):
     return (np.where(np.isnan(array), np.nan, array) if array.dtype.kind == "f" else array).tobytes()
 
 
+def described_with_labels(value):
+    def data(array):  # who owns the memory is the library's own business
+        is_plain = isinstance(array, np.ndarray) and array.dtype.kind != "O"
+        return (array.dtype.char, array.shape, array.strides, hash(bits(array))) if is_plain else repr(array)
+
+    kind = type(value).__name__
+    if kind == "DataArray":
+        coords = [(name, c.dims, data(c.values), c.attrs, c.encoding) for name, c in value.coords.items()]
+        labels = value.name, value.dims, coords, list(value.xindexes), value.encoding
+        return kind, data(value.values), labels, repr(value.attrs)
+    if kind not in ("Series", "DataFrame"):
+        return kind
+    axes = [(repr(axis), type(axis), data(axis.values)) for axis in value.axes]
+    blocks = [(block.mgr_locs.as_array.tolist(), data(block.values)) for block in value._mgr.blocks]
+    return kind, blocks, axes, repr((getattr(value, "name", None), value.attrs, value.flags))
+
+
 def described(value):
     if isinstance(value, np.ndarray | np.generic):
         flags = (value.flags.owndata, value.flags.writeable)
         return type(value), value.dtype.char, value.shape, value.strides, flags, hash(bits(value))
+    if type(value).__module__.startswith(("pandas", "xarray")):
+        return described_with_labels(value)
     if isinstance(value, list | tuple):
         return type(value), [described(item) for item in value]
     if isinstance(value, dict):

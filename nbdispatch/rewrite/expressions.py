@@ -288,12 +288,7 @@ class Expressions:
             if self.scope.cells
             else []
         )
-        arguments = ast.arguments([], [], None, [], [], None, [])
-        return (
-            [placed(ast.Lambda(arguments, ast.Tuple(list(map(_load, names)), ast.Load())), where)]
-            if names
-            else []
-        )
+        return [closure_over(names, where)] if names else []
 
     def comprehension(self, node: Comprehension, consumer: str = "") -> ast.expr:
         outside = self.enclosing
@@ -358,6 +353,11 @@ class Expressions:
 
 def _load(name: str) -> ast.Name:
     return ast.Name(name, ast.Load())
+
+
+def closure_over(names: Sequence[str], where: ast.AST) -> ast.expr:
+    arguments = ast.arguments([], [], None, [], [], None, [])
+    return placed(ast.Lambda(arguments, ast.Tuple(list(map(_load, names)), ast.Load())), where)
 
 
 def _from_name_of(attribute: ast.Attribute, node: ast.expr) -> ast.expr:

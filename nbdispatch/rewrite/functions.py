@@ -22,6 +22,7 @@ from nbdispatch.rewrite.limits import TOO_DEEP, CannotRewrite, check_size
 from nbdispatch.rewrite.links import Constants, MakeHook
 from nbdispatch.rewrite.namespaces import Namespace
 from nbdispatch.rewrite.statements import Statements
+from nbdispatch.rewrite.tails import held_in
 from nbdispatch.runtime.frames import filtered
 
 _MOST_RECENT = 64
@@ -126,6 +127,8 @@ def _rewritten(
     suspends = bool(live.co_flags & _SUSPENDS)
     if isinstance(node, ast.Lambda) and suspends:
         return None
+    if not has_guards and not suspends and rewriter.scope.has_roots:
+        rewriter.held = held_in(statements, rewriter.scope.locals)
     body: Any = rewriter.expr(node.body) if isinstance(node, ast.Lambda) else rewriter.block(node.body)
     if suspends and isinstance(rewriter, Guarded):  # it ends by returning to whoever resumed it
         body = rewriter.then_barrier(body, statements[-1])

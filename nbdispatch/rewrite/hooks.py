@@ -1,11 +1,14 @@
 """Make hooks, and answer what they ask about the user's functions."""
 
+import dis
 import functools
 import inspect
 import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
+
+import numpy as np
 
 from nbdispatch import reasons
 from nbdispatch.ops.tables import OPERATORS, words
@@ -20,6 +23,7 @@ from nbdispatch.runtime.stats.counters import note_counter
 from nbdispatch.runtime.user_code import is_users
 
 MOST_FUNCTIONS = 2048
+_LOOP_ENDS = {number for name, number in dis.opmap.items() if "JUMP_BACKWARD" in name}
 # These compile, store or inspect a function, or call it on single items.
 _CALL_NOTHING_LARGE = words("builtins cloudpickle dill inspect jax nbdispatch numba pickle _pickle")
 
@@ -37,6 +41,7 @@ def make_hook(spec: HookSpec, file: str) -> hooks.Hook:
         may_defer=spec.may_defer,
         guarded=spec.guarded,
         spans_lines=spec.spans_lines,
+        uses=spec.uses,
         array_method=spellings.array_method(spec.name) if is_method else None,
         call=make_hook(spec._replace(kind="call"), file) if spec.kind == "bind" else None,
         finder=guarded_finder if spec.guarded else _finder,
@@ -76,18 +81,22 @@ class Finder:
             return hooks.RewrittenFunction(original=live, note=note)
         return hooks.RewrittenFunction(original=live, code=code)
 
-    def note_callback(
+    def callback(
         self, place: Place, callee: Callable[..., Any], function: FunctionType
-    ) -> hooks.Counter | None:
+    ) -> hooks.Callback | None:
         callee = callee.__func__ if isinstance(callee, MethodType) else callee
         is_named = isinstance(callee, BuiltinFunctionType | FunctionType | type)
         module = str((callee if is_named else type(callee)).__module__ or "builtins").partition(".")[0]
-        is_quiet = (
-            module in _CALL_NOTHING_LARGE and not isinstance(callee, type)
-        ) or callee is functools.wraps
+        is_quiet = (module in _CALL_NOTHING_LARGE and not isinstance(callee, type)) or any(
+            callee is each for each in (functools.partial, functools.wraps, np.vectorize)
+        )
         if is_quiet or not is_users(function):
             return None
-        return note_counter(place, reasons.CALLBACK(function.__qualname__))
+        code = function.__code__
+        return hooks.Callback(
+            note=note_counter(place, reasons.CALLBACK(function.__qualname__)),
+            may_be_long=not code.co_argcount or not _LOOP_ENDS.isdisjoint(code.co_code[::2]),
+        )
 
     def note_operator(self, place: Place, spelling: hooks.OpSpelling, kind: type) -> hooks.Counter | None:
         named = OPERATORS[spelling.op.name].method

@@ -41,6 +41,8 @@ class HookSpec(NamedTuple):
     """Of a call whose callee and arguments come in one tuple."""
     read_later: Sequence[str] | None = None
     """The variables that the code after a barrier reads."""
+    uses: int = 0
+    """Of a variable that may hold a deferred op."""
     source: LoopSource | None = None
 
 

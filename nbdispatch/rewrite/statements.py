@@ -5,10 +5,10 @@ The bodies of nested functions and classes stay as written. A function is rewrit
 
 import ast
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
-from nbdispatch.rewrite.expressions import OPS, Expressions, N, changed, is_ours, placed
+from nbdispatch.rewrite.expressions import OPS, Expressions, N, changed, closure_over, is_ours, placed
 from nbdispatch.rewrite.links import LoopSource
 from nbdispatch.runtime.frames import assigned_names, in_order, leaves_loop
 
@@ -55,13 +55,16 @@ def unbinding(names: Sequence[str], unbound: ast.expr) -> list[ast.stmt]:
 
 
 class Statements(Expressions):
+    held: Mapping[ast.stmt, int] = {}
+    """What `tails.held_in` has found."""
+
     def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         return list(map(self.statement, statements))
 
     def statement(self, node: ast.stmt) -> ast.stmt:
         """The node itself where it runs as written. The clauses of `try` and `match` come here too."""
         is_store = isinstance(node, ast.Assign | ast.AugAssign)
-        if is_store and not self.spans_lines and node.lineno != node.end_lineno:
+        if is_store and not self.spans_lines and (node.lineno != node.end_lineno or node in self.held):
             with self.spanning():
                 return self.statement(node)
         match node:
@@ -69,6 +72,9 @@ class Statements(Expressions):
                 [stored] = self.operands([value], then=[container, index])
                 store = self.store("store_item", node.targets[0], [self.expr(container), self.expr(index)])
                 return changed(node, targets=[store], value=stored)
+            case ast.Assign([ast.Name(name)], value) if node in self.held:
+                args = [self.expr(value, may_defer=True), closure_over([name], node)]
+                return changed(node, value=self.hook("hold", node, args, uses=self.held[node]))
             case ast.Expr(ast.Call(ast.Attribute(ast.Name(), "resize")) as call) if (
                 _RESIZE_WANTS_ONE_REFERENCE
             ):

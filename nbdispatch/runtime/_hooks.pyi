@@ -129,6 +129,13 @@ class RewrittenFunction:
     note: Counter | None = ...  # of the calls that run as written for want of code
 
 @dataclass(kw_only=True)
+class Callback:
+    """A function of the user's, at one place that hands it to a library."""
+
+    note: Counter  # of the times that the library did not call it there and then
+    may_be_long: bool  # even its first call is worth rewriting it for
+
+@dataclass(kw_only=True)
 class Table:
     """Hooks by key, made when they are first asked for."""
 

@@ -177,7 +177,11 @@ class Dispatcher(hooks.Dispatcher):
     @cached_property
     def on_host(self) -> "Dispatcher":
         """For the data of pandas and xarray, which only a backend with NumPy's bits may have."""
-        exact = [choice.backend.name for choice in self.choices if choice.backend.is_exact]
+        exact = [
+            choice.backend.name
+            for choice in self.choices
+            if choice.backend.is_exact and not isinstance(choice.backend, Device)
+        ]
         if len(exact) == len(self.choices) and not self.settings.strict:
             return self
         policy = catalogue.info(next(iter(exact), _NUMPY.name)).policy

@@ -1,5 +1,6 @@
 """All that the C hooks are given: their callbacks, the reasons and the costs."""
 
+import math
 import warnings
 from contextvars import ContextVar
 from functools import partial
@@ -48,6 +49,10 @@ def install(scope: ContextVar[Any], recording: ContextVar[Any]) -> None:
         "support_for": operands.support_for,
         "unwrap": operands.unwrap,
         "call_method": operands.call_method,
+        "len": len,
+        "math": math,
+        "vectorize": np.vectorize,
+        "silence": numpy_state.silent_errstate(),
         "do_nothing": lambda: None,
     }
     hooks.install(shared, vars(reasons), vars(costs))

@@ -39,6 +39,11 @@ def raising_errstate() -> tuple[int, object]:
         return sum(hooks.FACTS[_FLAGS[kind]] for kind in reported), ERRSTATE.get()
 
 
+def silent_errstate() -> object:
+    with np.errstate(all="ignore"):
+        return ERRSTATE.get()
+
+
 def reuse_of_temporaries() -> dict[str, bool]:
     """Whether NumPy computes into a large temporary: at all, to the right of a NumPy scalar, in `x ** 2`."""
     made: list[int] = []

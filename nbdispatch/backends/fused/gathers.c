@@ -85,11 +85,13 @@ static int mask_task(void *context, int number, ptrdiff_t task)
 static int take_task(void *context, int number, ptrdiff_t task)
 {
     Gather *gather = context;
-    npy_intp end = MIN(gather->count, (task + 1) * costs.GATHER_TASK), rows = gather->rows;
+    npy_intp tasks = CEIL_DIV(gather->count, costs.GATHER_TASK), outer = task / tasks, rows = gather->rows;
+    npy_intp start = task % tasks * costs.GATHER_TASK, end = MIN(gather->count, start + costs.GATHER_TASK);
     const npy_intp *index = (const npy_intp *)gather->index;
-    char *picked = gather->picked, *array = gather->array;
+    char *picked = gather->picked + outer * gather->count * gather->row_bytes;
+    char *array = gather->array + outer * rows * gather->row_bytes;
 #define TAKE_ROWS(size) \
-    for (npy_intp i = task * costs.GATHER_TASK; i < end; i++) { \
+    for (npy_intp i = start; i < end; i++) { \
         npy_intp row = index[i]; \
         if (row < -rows || row >= rows) \
             return gather->is_outside = 1; \
@@ -156,21 +158,19 @@ PyObject *by_mask(PyObject *module, PyObject *args)
     return result;
 }
 
-/* (threads, array, a vector of intp) gives `array[index]`. */
+/* (threads, array, an array of intp, axis, out) is `np.take`. */
 PyObject *by_integers(PyObject *module, PyObject *args)
 {
-    PyArrayObject *array, *index;
-    int threads;
-    if (!PyArg_ParseTuple(args, "iO!O!", &threads, &PyArray_Type, &array, &PyArray_Type, &index) ||
+    PyArrayObject *array, *index, *out;
+    int threads, axis;
+    if (!PyArg_ParseTuple(args, "iO!O!iO!", &threads, &PyArray_Type, &array, &PyArray_Type, &index, &axis,
+                          &PyArray_Type, &out) ||
         !(threads = threads_for(threads, PyArray_SIZE(index) * LINE_BYTES * costs.GAP_SECONDS_PER_BYTE)))
         return NULL;
-    Gather gather = gather_of(array, index, 1);
-    PyObject *result = new_rows(&gather, array, 1, gather.count);
-    if (result)
-        run(&gather, take_task, CEIL_DIV(gather.count, costs.GATHER_TASK), threads);
-    if (gather.is_outside) {
-        refuse("BAD_INDEX");
-        Py_CLEAR(result);
-    }
-    return result;
+    Gather gather = gather_of(array, index, axis + 1);
+    npy_intp outer = gather.rows / PyArray_DIM(array, axis);
+    gather.rows /= outer;
+    gather.picked = PyArray_BYTES(out);
+    run(&gather, take_task, outer * CEIL_DIV(gather.count, costs.GATHER_TASK), threads);
+    return gather.is_outside && !refuse("BAD_INDEX") ? NULL : Py_NewRef(out);
 }

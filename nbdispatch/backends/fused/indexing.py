@@ -1,4 +1,4 @@
-"""Masks and vectors of integers as indices, and plain copies into a view."""
+"""Masks and arrays of integers as indices, and plain copies into a view."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from nbdispatch.backends.fused.formulas import COPY, compute
 from nbdispatch.backends.fused.native import engine
-from nbdispatch.backends.fused.operands import Array, axes_of, is_dense, is_plain, need
+from nbdispatch.backends.fused.operands import Array, axis_of, is_dense, is_plain, need
 from nbdispatch.ops.loops import scalar_limits
 
 
@@ -28,13 +28,15 @@ def getitem(threads: int, array: Any, index: Any) -> Any:
     need(is_dense(array) and min(array.shape) > 1)
     if _is_mask(index, array):
         return engine().by_mask(threads, array, index)
+    need(is_dense(index) and min(index.shape) > 1)
     return take(threads, array, index, 0)
 
 
 def take(threads: int, a: Any, indices: Any, axis: Any = None) -> Any:
-    need(is_dense(a) and is_dense(indices, np.dtype(np.intp).char) and indices.ndim == 1 and indices.size > 1)
-    need(axis is None or axes_of(a, axis) == (0,))
-    return engine().by_integers(threads, a.ravel() if axis is None else a, indices)
+    need(is_dense(a) and is_dense(indices, "bBhHiIlq") and indices.size > 1)
+    a, axis = (a.ravel(), 0) if axis is None else (a, axis_of(a, axis))
+    out = np.empty((*a.shape[:axis], *indices.shape, *a.shape[axis + 1 :]), a.dtype)
+    return engine().by_integers(threads, a, indices.astype(np.intp, copy=False), axis, out)
 
 
 def setitem(threads: int, array: Any, index: Any, value: Any) -> None:

@@ -30,7 +30,7 @@ HOOK(in_place_hook)
 
 static int must_take_care(void)
 {
-    return thread.pending || thread.residency;
+    return thread.pending || thread.held || thread.residency;
 }
 
 static int wraps_function(PyObject *method)
@@ -98,7 +98,7 @@ static PyObject *get_attribute(Hook *hook, PyObject *owner)
         return PyObject_GetAttr(owner, hook->name);
     PyObject *getter = getter_of(owner, hook->name);
     if (getter) {
-        Py_SETREF(getter, call_method(hook, getter, &owner, 1));
+        Py_SETREF(getter, call_unnamed(hook, getter, &owner, 1, NULL));
         return getter;
     }
     if (must_take_care() && !is_plain_attribute(owner, hook->name) && settle(hook) < 0)
@@ -252,8 +252,15 @@ static PyObject *get_item(Hook *hook, PyObject *const *args)
         return PyObject_GetItem(args[0], args[1]);
     if (Py_TYPE(args[0])->tp_flags & Py_TPFLAGS_HEAPTYPE && !PyArray_Check(args[0])) {
         PyObject *method = _PyType_Lookup(Py_TYPE(args[0]), names.__getitem__);
+        if (method && (PyArray_CheckExact(args[1]) || is_labelled(args[1])) && is_labelled(args[0])) {
+            PyObject *bound = PyMethod_New(method, args[0]);
+            PyObject *result = bound ? call_labelled(hook, bound, args + 1, 1, NULL) : NULL;
+            Py_XDECREF(bound);
+            if (result || PyErr_Occurred())
+                return result;
+        }
         if (method && PyFunction_Check(method))
-            return call_method(hook, method, args, 2);
+            return call_unnamed(hook, method, args, 2, NULL);
     }
     if (prepare_container(hook, args[0], args[1]) < 0)
         return NULL;

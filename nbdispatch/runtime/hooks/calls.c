@@ -95,9 +95,8 @@ static PyObject *finder_for(Hook *hook)
     return recorder() ? hook->guarded_finder : hook->finder;
 }
 
-/* Counts the note, if any, that the finder's `method` has about `subject`. It is asked once for each `key`.
- */
-static int note(Hook *hook, PyObject *method, PyObject *key, PyObject *context, PyObject *subject)
+/* What the finder's `method` says of `subject`. It is asked once for each `key`. Borrowed from the hook. */
+static PyObject *remark_on(Hook *hook, PyObject *method, PyObject *key, PyObject *context, PyObject *subject)
 {
     PyObject *entry = memo_get(&hook->functions, &key, sizeof key);
     if (!entry) {
@@ -105,44 +104,72 @@ static int note(Hook *hook, PyObject *method, PyObject *key, PyObject *context, 
         if (entry && memo_put(&hook->functions, &key, sizeof key, entry) < 0)
             Py_CLEAR(entry);
     }
-    int failed = !entry || (ITEM(entry, 0) != Py_None && count((Counter *)ITEM(entry, 0), 0, 0) < 0);
     Py_XDECREF(entry);
-    return -failed;
+    return entry ? ITEM(entry, 0) : NULL;
 }
 
-/* A function that foreign code calls runs as written, and the summary says so. */
-static int note_callbacks(Hook *hook, PyObject *callee, PyObject *const *args, Py_ssize_t total)
+/* The Python function that a call of `callee` comes down to, if it is that simple. Borrowed. */
+static PyObject *function_behind(PyObject *callee, int *constructs)
+{
+    PyTypeObject *type = Py_TYPE(callee);
+    PyObject *function = NULL;
+    if (PyFunction_Check(callee))
+        return callee;
+    if (PyType_Check(callee)) {
+        *constructs = type->tp_call == PyType_Type.tp_call &&
+                      ((PyTypeObject *)callee)->tp_new == PyBaseObject_Type.tp_new;
+        function = *constructs ? _PyType_Lookup((PyTypeObject *)callee, names.__init__) : NULL;
+    }
+    else if (type->tp_flags & Py_TPFLAGS_HEAPTYPE)
+        function = _PyType_Lookup(type, names.__call__);
+    return function && PyFunction_Check(function) ? function : NULL;
+}
+
+/* Lends the user's functions among a foreign call's arguments. */
+static int lend_callbacks(Hook *hook, long long call, PyObject *callee, PyObject *const *args, Py_ssize_t total)
 {
     for (Py_ssize_t i = 0; i < total; i++) {
-        PyObject *function = PyMethod_Check(args[i]) ? PyMethod_GET_FUNCTION(args[i]) : args[i];
-        if (PyFunction_Check(function) &&
-            note(hook, names.note_callback, PyFunction_GET_CODE(function), callee, function) < 0)
+        if (!Py_TYPE(args[i])->tp_call || PyType_Check(args[i]))
+            continue;
+        PyObject *given = Py_IS_TYPE(args[i], (PyTypeObject *)shared.partial) ? PyObject_GetAttr(args[i], names.func)
+                                                                              : Py_NewRef(args[i]);
+        int constructs;
+        PyObject *function =
+            given ? function_behind(PyMethod_Check(given) ? PyMethod_GET_FUNCTION(given) : given, &constructs) : NULL;
+        PyObject *callback =
+            function ? remark_on(hook, names.callback, PyFunction_GET_CODE(function), callee, function) : Py_None;
+        int failed = !given || !callback || (callback != Py_None && lend(hook, call, function, (Callback *)callback) < 0);
+        Py_XDECREF(given);
+        if (failed)
             return -1;
     }
     return 0;
 }
 
-/* So does one behind a library's decorator. */
-static int note_wrapped(Hook *hook, PyObject *callee)
+/* And the one behind a library's decorator. */
+static int lend_wrapped(Hook *hook, long long call, PyObject *callee)
 {
     PyObject *wrapped = NULL;
+    const char *type = Py_TYPE(callee)->tp_name;
     if (PyFunction_Check(callee) && ((PyFunctionObject *)callee)->func_dict)
         wrapped = Py_XNewRef(PyDict_GetItem(((PyFunctionObject *)callee)->func_dict, names.__wrapped__));
-    else if (Py_TYPE(callee)->tp_dictoffset > 0 &&
-             strcmp(Py_TYPE(callee)->tp_name, "functools._lru_cache_wrapper") == 0)
-        wrapped = PyObject_GetAttr(callee, names.__wrapped__);
-    int status = wrapped ? note_callbacks(hook, callee, &wrapped, 1) : -(PyErr_Occurred() != NULL);
+    else if (Py_TYPE(callee)->tp_dictoffset && strcmp(type, "functools._lru_cache_wrapper") == 0)
+        wrapped = PyObject_GenericGetAttr(callee, names.__wrapped__);
+    else if ((PyObject *)Py_TYPE(callee) == shared.vectorize)
+        wrapped = PyObject_GenericGetAttr(callee, names.pyfunc);
+    int status = wrapped ? lend_callbacks(hook, call, callee, &wrapped, 1) : -(PyErr_Occurred() != NULL);
     Py_XDECREF(wrapped);
     return status;
 }
 
-/* And so does an operator that a class of the user's defines. */
+/* An operator that a class of the user's defines runs as written, and the summary says so. */
 int note_operator(Hook *hook, OpSpelling *spelling, PyObject *operand)
 {
     PyObject *type = (PyObject *)Py_TYPE(operand);
     if (!(Py_TYPE(operand)->tp_flags & Py_TPFLAGS_HEAPTYPE) || spelling->operator < 0)
         return 0;
-    return note(hook, names.note_operator, type, (PyObject *)spelling, type);
+    PyObject *note = remark_on(hook, names.note_operator, type, (PyObject *)spelling, type);
+    return !note ? -1 : note == Py_None ? 0 : count((Counter *)note, 0, 0);
 }
 
 static int has_large_array(const Arguments *arguments, Dispatcher *dispatcher)
@@ -211,7 +238,7 @@ static int has_labels(const Arguments *arguments)
     return 0;
 }
 
-static PyObject *call_op(Hook *hook, OpSpelling *spelling, PyObject *function, Arguments *arguments)
+static PyObject *call_op(Hook *hook, long long number, OpSpelling *spelling, PyObject *function, Arguments *arguments)
 {
     Dispatcher *dispatcher = dispatcher_for(spelling);
     PyObject *result = NULL, *bound = NULL;
@@ -228,7 +255,7 @@ static PyObject *call_op(Hook *hook, OpSpelling *spelling, PyObject *function, A
             apply(hook, binding->spelling, &ITEM(binding->operands, 0),
                   (int)PyTuple_GET_SIZE(binding->operands), binding->out == Py_None ? NULL : binding->out, 0);
     else if (flush_pending() == 0 && force_all(arguments) == 0 &&
-             note_callbacks(hook, function, arguments->items, arguments->total) == 0) {
+             lend_callbacks(hook, number, function, arguments->items, arguments->total) == 0) {
         Call call = {spelling,        function, arguments->items, arguments->positional, arguments->kwnames,
                      .reused = -1};
         if (record_begin(hook, &call) == 0)
@@ -286,28 +313,12 @@ static PyObject *call_rewritten(RewrittenFunction *rewritten, PyObject *original
         rewritten->depth++;
         thread.rewritten_depth++;
         result = call_function(function, arguments);
+        result = thread.held ? end_held(result) : result;
         thread.rewritten_depth--;
         rewritten->depth--;
     }
     Py_XDECREF(function);
     return result;
-}
-
-/* The Python function that a call of `callee` comes down to, if it is that simple. Borrowed. */
-static PyObject *function_behind(PyObject *callee, int *constructs)
-{
-    PyTypeObject *type = Py_TYPE(callee);
-    PyObject *function = NULL;
-    if (PyFunction_Check(callee))
-        return callee;
-    if (PyType_Check(callee)) {
-        *constructs = type->tp_call == PyType_Type.tp_call &&
-                      ((PyTypeObject *)callee)->tp_new == PyBaseObject_Type.tp_new;
-        function = *constructs ? _PyType_Lookup((PyTypeObject *)callee, names.__init__) : NULL;
-    }
-    else if (type->tp_flags & Py_TPFLAGS_HEAPTYPE)
-        function = _PyType_Lookup(type, names.__call__);
-    return function && PyFunction_Check(function) ? function : NULL;
 }
 
 static PyObject *construct(RewrittenFunction *rewritten, PyObject *type, PyObject *init,
@@ -330,10 +341,23 @@ static PyObject *construct(RewrittenFunction *rewritten, PyObject *type, PyObjec
     return instance;
 }
 
-static int prepare_foreign_call(Hook *hook, PyObject *callee, PyObject *const *args, Py_ssize_t total)
+/* Such as `len(x)` and `math.sqrt(2)`, for which no deferred op need be computed. */
+static int is_inert(PyObject *callee, PyObject *const *args, Py_ssize_t total)
 {
-    if (flush_pending() < 0 || note_callbacks(hook, callee, args, total) < 0 ||
-        note_wrapped(hook, callee) < 0)
+    if (total != 1 || IS_WATCHED)
+        return 0;
+    if (callee == shared.len)
+        return PyArray_CheckExact(args[0]) || PyList_CheckExact(args[0]) || PyTuple_CheckExact(args[0]);
+    return (callee == (PyObject *)&PyFloat_Type || (PyCFunction_Check(callee) && PyCFunction_GET_SELF(callee) == shared.math)) &&
+           (PyFloat_CheckExact(args[0]) || PyLong_CheckExact(args[0]) || Py_IS_TYPE(args[0], &PyDoubleArrType_Type));
+}
+
+static int prepare_foreign_call(Hook *hook, long long number, PyObject *callee, PyObject *const *args, Py_ssize_t total)
+{
+    if ((thread.pending || thread.held) && is_inert(callee, args, total))
+        return 0;
+    if (flush_pending() < 0 || lend_callbacks(hook, number, callee, args, total) < 0 ||
+        lend_wrapped(hook, number, callee) < 0)
         return -1;
     if (!IS_WATCHED)
         return 0;
@@ -361,7 +385,7 @@ static PyObject *partial_through(Hook *hook, PyObject *callee)
 #define CALL_AS_WRITTEN ((PyObject *)&HookType)
 
 /* Returns CALL_AS_WRITTEN, a borrowed marker, where that is all that remains to do. */
-static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObject *const *args,
+static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, long long number, PyObject *callee, PyObject *const *args,
                                             Py_ssize_t nargs, PyObject *kwnames, PyObject *packed)
 {
     PyObject *self = PyMethod_Check(callee) ? PyMethod_GET_SELF(callee) : NULL;
@@ -413,7 +437,7 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
                                                         : NULL;
     if (!spelling && !rewritten && !deferred && !packed)
         result =
-            prepare_foreign_call(hook, callee, args, nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0)) < 0
+            prepare_foreign_call(hook, number, callee, args, nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0)) < 0
                 ? NULL
                 : CALL_AS_WRITTEN;
     else if (rewritten && constructs)
@@ -422,11 +446,11 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
         int bound = first != NULL;
         arguments.packed = packed;
         if (spelling)
-            result = call_op(hook, spelling, function, &arguments);
+            result = call_op(hook, number, spelling, function, &arguments);
         else if (rewritten)
             result = leave_device(hook, call_rewritten(rewritten, python, &arguments));
         else if (flush_pending() == 0 && force_all(&arguments) == 0 &&
-                 prepare_foreign_call(hook, callee, arguments.items + bound, arguments.total - bound) == 0)
+                 prepare_foreign_call(hook, number, callee, arguments.items + bound, arguments.total - bound) == 0)
             result = call_function(packed ? function : callee, &arguments);
         release(&arguments);
     }
@@ -435,9 +459,20 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, PyObject *callee, PyObje
     return result;
 }
 
-/* (callee, its arguments), which rewritten code packs in a tuple, the keywords' values last. A foreign callee
- * is a tail call: NumPy reuses temporaries, under the builtin `sum` for one, only if it finds no other
- * extension on the C stack. */
+/* A foreign callee is a tail call: NumPy reuses temporaries, under the builtin `sum` for one, only if it finds
+ * no other extension on the C stack. */
+static inline PyObject *make_call(Hook *hook, PyObject *callee, PyObject *const *args, Py_ssize_t nargs,
+                                  PyObject *kwnames, PyObject *packed)
+{
+    long long number = ++thread.calls;
+    struct Loan *before = thread.loans;
+    PyObject *result = dispatch_call(hook, number, callee, args, nargs, kwnames, packed);
+    if (thread.loans == before)
+        return result == CALL_AS_WRITTEN ? PyObject_Vectorcall(callee, args, nargs, kwnames) : result;
+    return end_loans(number, result == CALL_AS_WRITTEN ? PyObject_Vectorcall(callee, args, nargs, kwnames) : result);
+}
+
+/* (callee, its arguments), which rewritten code packs in a tuple, the keywords' values last. */
 HOOK(call_hook)
 {
     Hook *hook = (Hook *)self;
@@ -448,17 +483,14 @@ HOOK(call_hook)
         kwnames = PyTuple_GET_SIZE(hook->keywords) ? hook->keywords : NULL;
         nargs = PyTuple_GET_SIZE(packed) - 1 - PyTuple_GET_SIZE(hook->keywords);
     }
-    PyObject *result = dispatch_call(hook, args[0], args + 1, nargs, kwnames, packed);
-    return result == CALL_AS_WRITTEN ? PyObject_Vectorcall(args[0], args + 1, nargs, kwnames) : result;
+    return make_call(hook, args[0], args + 1, nargs, kwnames, packed);
 }
 
-/* A property's getter or a `__getitem__`, given the instance as its first argument. */
-PyObject *call_method(Hook *hook, PyObject *function, PyObject *const *args, Py_ssize_t nargs)
+/* A Python function that no call in the source names: a property's getter, a `__getitem__` or a callback. */
+PyObject *call_unnamed(Hook *hook, PyObject *function, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
     Py_INCREF(function);
-    PyObject *result = dispatch_call(hook, function, args, nargs, NULL, NULL);
-    if (result == CALL_AS_WRITTEN)
-        result = PyObject_Vectorcall(function, args, nargs, NULL);
+    PyObject *result = make_call(hook, function, args, nargs, kwnames, NULL);
     Py_DECREF(function);
     return result;
 }

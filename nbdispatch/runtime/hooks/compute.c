@@ -128,7 +128,9 @@ static int compute_operands(Deferred *deferred, PyObject *reason)
         Deferred *operand = (Deferred *)deferred->operands[i];
         if (!Py_IS_TYPE(operand, &DeferredType))
             continue;
-        Py_SETREF(deferred->operands[i], reason ? op_by_op(operand, NULL, reason) : compute(operand, NULL));
+        Py_SETREF(deferred->operands[i], operand->holder ? bare_value_of((PyObject *)operand)
+                                         : reason        ? op_by_op(operand, NULL, reason)
+                                                         : compute(operand, NULL));
         if (!deferred->operands[i])
             return -1;
     }
@@ -155,7 +157,14 @@ PyObject *compute(Deferred *deferred, PyObject *target)
         return NULL;
     long long outer = thread.computing;
     thread.computing = deferred->serial;
-    PyObject *result = launch(deferred, target, &reason, &splits);
+    PyObject *result =
+        thread.held && write_held_before(deferred, 1, NULL) < 0 ? NULL : launch(deferred, target, &reason, &splits);
+    if (thread.held && result)
+        spend_held_before(deferred);
+    else if (thread.held && reason && write_held_before(deferred, 0, splits ? NULL : reason) < 0) {
+        Py_CLEAR(reason);
+        splits = 0;
+    }
     if (splits) {
         Py_CLEAR(reason);
         result = compute_operands(deferred, NULL) < 0 ? NULL : launch(deferred, target, &reason, &splits);
@@ -169,12 +178,25 @@ PyObject *compute(Deferred *deferred, PyObject *target)
     return leave_device(deferred->hook, result);
 }
 
-/* A new reference to an array in place of a Deferred, which has one consumer and so gives up its own. */
+PyObject *compute_singly(Deferred *deferred, PyObject *reason)
+{
+    long long outer = thread.computing;
+    remove_pending(deferred);
+    thread.computing = deferred->serial;
+    PyObject *result = op_by_op(deferred, NULL, reason);
+    thread.computing = outer;
+    release_operands(deferred);
+    return result;
+}
+
+/* A new reference to an array in place of a Deferred, which gives up its own unless a variable has it. */
 PyObject *bare_value_of(PyObject *object)
 {
     if (!Py_IS_TYPE(object, &DeferredType))
         return Py_NewRef(object);
     Deferred *deferred = (Deferred *)object;
+    if (deferred->holder)
+        return write_held(deferred, NULL) < 0 ? NULL : Py_NewRef(deferred->value);
     PyObject *value = deferred->value;
     deferred->value = NULL;
     if (!value && deferred->count == 0)
@@ -184,8 +206,10 @@ PyObject *bare_value_of(PyObject *object)
 
 PyObject *value_of(PyObject *object)
 {
-    int waits = Py_IS_TYPE(object, &DeferredType);
-    return with_labels(bare_value_of(object), waits ? ((Deferred *)object)->labels : NULL);
+    Deferred *deferred = Py_IS_TYPE(object, &DeferredType) ? (Deferred *)object : NULL;
+    if (deferred && deferred->holder)
+        return write_held(deferred, NULL) < 0 ? NULL : Py_NewRef(deferred->shown);
+    return with_labels(bare_value_of(object), deferred ? deferred->labels : NULL);
 }
 
 static void deferred_dealloc(Deferred *deferred)
@@ -201,6 +225,8 @@ static void deferred_dealloc(Deferred *deferred)
     remove_pending(deferred);
     release_operands(deferred);
     Py_XDECREF(deferred->value);
+    Py_XDECREF(deferred->shown);
+    Py_XDECREF(deferred->holder);
     Py_XDECREF(deferred->labels);
     Py_XDECREF(deferred->record);
     Py_DECREF(deferred->typed);

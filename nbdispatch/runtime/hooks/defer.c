@@ -45,7 +45,7 @@ static inline Facts facts_of(PyObject *object, int temporary)
     if (kind == DEFERRED) {
         Deferred *deferred = (Deferred *)object;
         return (Facts){kind,
-                       1,
+                       !deferred->holder,
                        deferred->ndim,
                        deferred->size,
                        deferred->shape,
@@ -98,7 +98,7 @@ static int force(Candidate *op, int index)
     Py_SETREF(op->operands[index], bare_value_of(op->operands[index]));
     if (!op->operands[index])
         return -1;
-    examine(op, index, 1);
+    examine(op, index, op->facts[index].temporary);
     return 0;
 }
 
@@ -374,7 +374,10 @@ static PyObject *defer(Candidate *op)
     deferred->dispatcher = (Dispatcher *)Py_NewRef(op->dispatcher);
     deferred->spelling = (OpSpelling *)Py_NewRef(op->spelling);
     deferred->typed = (TypedOp *)Py_NewRef(op->typed);
-    deferred->value = deferred->labels = NULL;
+    deferred->value = deferred->labels = deferred->cell = deferred->shown = NULL;
+    deferred->holder = NULL;
+    deferred->next_held = NULL;
+    deferred->is_spent = 0;
     deferred->record = Py_XNewRef(op->record);
     deferred->count = op->count;
     deferred->ops = ops;

@@ -224,7 +224,7 @@ static double size_drawn(const Call *call)
     return size == Py_None ? -1 : product_of(&size, 1);
 }
 
-/* Whether a backend has a decomposition of the op, and the call is large enough for that to pay. */
+/* 1 if a backend has a decomposition of the op, or -1 if the call is too small for that to pay. */
 static int suits_decomposition(Dispatcher *dispatcher, const Call *call, npy_intp largest)
 {
     OpSpelling *spelling = call->spelling;
@@ -242,7 +242,7 @@ static int suits_decomposition(Dispatcher *dispatcher, const Call *call, npy_int
     if (dispatcher->adaptive && call->target && size < costs.LIGHT_CALL_SIZE) /* a plain copy */
         return 0;
     PyObject *least = PyDict_GetItem(dispatcher->decomposed, spelling->op);
-    return least && size >= PyLong_AsDouble(least);
+    return !least ? 0 : size >= PyLong_AsDouble(least) ? 1 : -1;
 }
 
 /* Without a `reason`, it is the arrays' size or else the spelling's own. */
@@ -258,14 +258,16 @@ PyObject *run_call(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObjec
     else if (!reason)
         reason = call->spelling->reason;
     int decomposes = suits_decomposition(dispatcher, call, largest);
-    if (!thread.residency && !decomposes &&
-        (!dispatcher->takes_calls || (reason == reasons.SMALL && !may_be_large(dispatcher, call, largest))))
-        return timed(hook, dispatcher, call, reason, bytes, largest);
+    if (!thread.residency && decomposes <= 0 &&
+        (!dispatcher->takes_calls || (reason == reasons.SMALL && !may_be_large(dispatcher, call, largest)))) {
+        int is_too_small = decomposes < 0 && reason == call->spelling->reason && !call->spelling->is_indexing;
+        return timed(hook, dispatcher, call, is_too_small ? reasons.NOT_WORTH_SHARING : reason, bytes, largest);
+    }
     PyObject *written = call->target || call->spelling != SETITEM ? call->target : call->args[0];
     if (may_alias(written, call->args, argument_count(call)))
         reason = reasons.TWO_MAPS;
     double start = now();
-    Outcome *outcome = offer(hook, dispatcher, call, reason, decomposes);
+    Outcome *outcome = offer(hook, dispatcher, call, reason, decomposes > 0);
     PyObject *result = NULL;
     if (outcome && outcome->reason != Py_None)
         result = timed(hook, dispatcher, call, outcome->reason, bytes, largest);

@@ -31,9 +31,9 @@
     X(errstate) X(getitem) X(hold_warning) X(holder) X(items_name) X(matmul) X(numpy_scalars_elide) \
     X(own_types) X(partial) X(pins) X(position_name) X(raising_errstate) X(recording) X(Refusal) X(scope) \
     X(setitem) X(spellings) X(squares_elide) X(unbound) X(warnings) \
-    X(call_method) X(support_for) X(unwrap)
+    X(call_method) X(support_for) X(unwrap) X(len) X(math) X(silence) X(vectorize)
 #define REASONS(X) \
-    X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) X(NOT_WORTH_PLANNING) X(NUMPY_RAISES) X(PLAIN_COPY) \
+    X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) X(NOT_WORTH_PLANNING) X(NOT_WORTH_SHARING) X(NUMPY_RAISES) X(PLAIN_COPY) \
     X(REVERSED) X(SCALAR_DOES_NOT_FIT) X(SMALL) X(TWO_MAPS) X(UNUSUAL_MEMORY) X(WARNINGS_RAISE)
 #define COSTS(X) \
     X(double, AS_WRITTEN_SECONDS) X(double, CALL_SECONDS) X(int, FEW_PLANS) X(double, HOOK_SECONDS) \
@@ -45,13 +45,14 @@
     X(double, SECONDS_BETWEEN_CLOCKS) X(double, SECONDS_BETWEEN_PAUSES) X(double, SECONDS_FOR_OUTER_LOOP) \
     X(int, SURELY_LARGE) X(int, TIMES_MORE_WHEN_CHANGING) X(double, TOLERATED_OVERHEAD) \
     X(double, VIEW_SECONDS) X(int, WORK_BETWEEN_PAUSES) X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) \
-    X(double, WORTH_SHARING)
+    X(double, WORTH_SHARING) X(int, CALLS_TO_JUDGE) X(int, HOOKS_PER_LOAN) X(double, SECONDS_TO_REWRITE) \
+    X(double, SHORTEST_CALLBACK)
 #define NAMES(X) \
     X(__builtins__) X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) \
     X(before_next) X(before_set) X(before_use) X(begin) X(counter) X(dtype) X(end) X(error) X(fget) \
-    X(filters) X(func) X(holds) X(keywords) X(mend) X(note_callback) X(note_operator) X(numpy) X(out) \
+    X(filters) X(func) X(holds) X(keywords) X(mend) X(callback) X(note_operator) X(numpy) X(out) \
     X(pinned) X(plan_kernel) X(prepare) X(ran) X(read) X(remainder) X(resume) X(review) X(run_call) \
-    X(scoped) X(shape) X(size) X(took) X(typed) X(verify) X(on_host) X(values) X(wrap)
+    X(scoped) X(shape) X(size) X(took) X(typed) X(verify) X(on_host) X(pyfunc) X(values) X(wrap)
 #define DECLARE(name) PyObject *name;
 extern struct Shared {
     SHARED(DECLARE)
@@ -160,7 +161,8 @@ typedef struct {
     OpSpelling *spelling;
     char may_defer, guarded, spans_lines;
     int packed; /* its arguments come in a tuple, which has the references that the stack would have */
-    int plans_made;
+    int plans_made, uses;
+    char has_lost; /* by holding an op that then had to be computed twice */
     Memo typed_ops, plans, counters, functions, bindings;
 } Hook;
 
@@ -183,6 +185,11 @@ typedef struct Deferred {
     struct Deferred *earlier; /* among those pending */
     int is_pending;
     long long serial; /* rises in the order of evaluation */
+
+    Hook *holder;           /* set if a variable has it, so that it has several consumers */
+    PyObject *cell, *shown; /* that variable until it is written, and then its value with any labels */
+    struct Deferred *next_held;
+    int is_spent;
 } Deferred;
 
 /* What rewritten code has cost, in hooks of the cheapest kind, and what it has gained. */
@@ -203,6 +210,14 @@ typedef struct {
     Tiering tiering;
     int depth;
 } RewrittenFunction;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *note;
+    char may_be_long;
+    long long calls;
+    double seconds;
+} Callback;
 
 /* A loop in the source, as far as the compiler is concerned. */
 typedef struct {
@@ -259,6 +274,9 @@ typedef struct {
     double native_seconds, compiling_seconds; /* ever, in machine code and in making it */
     double turn_started; /* in the innermost loop that may yet be compiled, or 0 */
     PyObject *residency; /* set while this thread has data on a device */
+    struct Loan *loans;
+    long long calls; /* the number of the latest that may lend */
+    Deferred *held;  /* the earliest */
     int rewritten_depth;
     char is_probing;
 } ThreadState;
@@ -284,7 +302,7 @@ typedef struct {
 extern const Operator operators[];
 enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, MATMUL }; /* the first of those */
 
-extern PyTypeObject BindingType, BoundType, CounterType, DeferredType, DispatcherType, EntryType, HookType,
+extern PyTypeObject BindingType, BoundType, CallbackType, CounterType, DeferredType, DispatcherType, EntryType, HookType,
     OpSpellingType, OutcomeType, PhasesType, PhaseType, PlanType, RewrittenFunctionType, ShareType, TurnsType,
     TypedOpType, CursorType, FeedType, ResumptionType, RootType, RunType, StopType, UnwrappedType,
     VisitType;
@@ -337,6 +355,8 @@ static inline PyObject *memo_get(Memo *memo, const void *key, size_t size)
 int memo_put(Memo *memo, const void *key, size_t size, PyObject *value);
 void memo_clear(Memo *memo);
 PyObject *ask(PyObject *owner, PyObject *name, int count, ...);
+PyObject *take_error(void);
+void give_error(PyObject *error);
 PyObject *without_our_frames(PyObject *result);
 Dispatcher *current_dispatcher(void);
 Dispatcher *dispatcher_for(OpSpelling *spelling);
@@ -403,6 +423,17 @@ PyObject *apply_labelled(Hook *hook, OpSpelling *spelling, PyObject *const *args
 PyObject *call_labelled(Hook *hook, PyObject *method, PyObject *const *args, Py_ssize_t nargs,
                         PyObject *kwnames);
 
+/* loans.c */
+int lend(Hook *hook, long long call, PyObject *function, Callback *callback);
+PyObject *end_loans(long long call, PyObject *result);
+
+/* held.c */
+int write_held(Deferred *held, PyObject *reason);
+int write_all_held(void);
+int write_held_before(Deferred *root, int has_kernel, PyObject *reason);
+void spend_held_before(const Deferred *root);
+PyObject *end_held(PyObject *result);
+
 /* shortcuts.c */
 typedef struct {
     char *data;
@@ -424,6 +455,7 @@ typedef struct {
     char read_as[MAX_LEAVES];
     npy_intp words[MAX_WORDS];
 } Flat;
+int gather_nodes(Deferred *root, Deferred **nodes);
 double saving_of(const Deferred *root);
 int is_resident(PyObject *const *objects, int count);
 PyObject *find_plan(Flat *flat, Deferred *root, PyObject *target);
@@ -432,6 +464,7 @@ PyObject *find_plan(Flat *flat, Deferred *root, PyObject *target);
 void add_pending(Deferred *deferred);
 void remove_pending(Deferred *deferred);
 PyObject *compute(Deferred *deferred, PyObject *target);
+PyObject *compute_singly(Deferred *deferred, PyObject *reason);
 PyObject *bare_value_of(PyObject *object);
 PyObject *value_of(PyObject *object);
 
@@ -446,7 +479,8 @@ PyObject *hold_warning(PyObject *module, PyObject *give);
 
 /* calls.c, access.c and tiering.c: the kinds of hook */
 #define HOOK(name) PyObject *name(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *kwnames)
-PyObject *call_method(Hook *hook, PyObject *function, PyObject *const *args, Py_ssize_t nargs);
+PyObject *call_unnamed(Hook *hook, PyObject *function, PyObject *const *args, Py_ssize_t nargs,
+                       PyObject *kwnames);
 int note_operator(Hook *hook, OpSpelling *spelling, PyObject *operand);
 HOOK(call_hook);
 HOOK(bind_hook);
@@ -458,6 +492,7 @@ HOOK(store_item_hook);
 HOOK(load_hook);
 HOOK(update_hook);
 HOOK(guard_hook);
+HOOK(hold_hook);
 int hook_store(Hook *hook, PyObject *pair, PyObject *value);
 PyObject *hook_exit(Hook *hook, PyObject *const *args, Py_ssize_t nargs);
 HOOK(iterate_hook);

@@ -20,7 +20,7 @@ int is_labelled(PyObject *object)
 /* Whether `owner[key]` or `owner.key` only picks a column or a variable, so that deferred ops may wait. */
 int only_picks(PyObject *owner, PyObject *key, int is_attribute)
 {
-    if (!thread.pending || IS_WATCHED || !PyUnicode_CheckExact(key) || !is_labelled(owner))
+    if ((!thread.pending && !thread.held) || IS_WATCHED || !PyUnicode_CheckExact(key) || !is_labelled(owner))
         return 0;
     return !is_attribute || !_PyType_Lookup(Py_TYPE(owner), key) ||
            (key == names.values && strcmp(Py_TYPE(owner)->tp_name, "Series") == 0);
@@ -160,7 +160,7 @@ PyObject *call_labelled(Hook *hook, PyObject *method, PyObject *const *args, Py_
     PyObject *token = total > 5 || recorder() || flush_pending() < 0 ? NULL : enter_host(hook, &host);
     if (!token)
         return NULL;
-    all[0] = (PyObject *)host, all[1] = (PyObject *)hook, all[2] = method;
+    all[0] = (PyObject *)host, all[1] = hook->place, all[2] = method;
     memcpy(all + 3, args, total * sizeof *all);
     PyObject *outcome = without_our_frames(PyObject_Vectorcall(shared.call_method, all, nargs + 3, kwnames));
     leave_host(token, host);

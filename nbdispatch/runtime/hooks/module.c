@@ -9,7 +9,7 @@ static const struct {
 } kinds[] = {
     KIND(call),       KIND(bind),  KIND(operator), KIND(in_place), KIND(attribute),     KIND(item),
     KIND(store_item), KIND(load),  KIND(update),   KIND(loop),     KIND(comprehension), KIND(with_hooks),
-    KIND(phase),      KIND(guard), KIND(iterate),  KIND(compiled), KIND(finish), KIND(feed), {NULL},
+    KIND(phase),      KIND(guard), KIND(iterate),  KIND(compiled), KIND(finish), KIND(feed), KIND(hold), {NULL},
 };
 
 static int hook_init(Hook *hook, PyObject *args, PyObject *kwargs)
@@ -54,7 +54,7 @@ static PyMappingMethods hook_mapping = {.mp_subscript = hook_unbound,
 #define M(name) MEMBER(Hook, name)
 PyTypeObject HookType = {
     TYPE(Hook, M(place), M(spelling), M(name), M(array_method), M(keywords), M(guard), M(read_later), M(call),
-         M(finder), M(guarded_finder), M(root), M(may_defer), M(guarded), M(spans_lines)),
+         M(finder), M(guarded_finder), M(root), M(may_defer), M(guarded), M(spans_lines), M(uses)),
     .tp_flags = Py_TPFLAGS_HAVE_VECTORCALL,
     .tp_init = (initproc)hook_init,
     .tp_dealloc = (destructor)hook_dealloc,
@@ -157,7 +157,7 @@ PyMODINIT_FUNC PyInit__hooks(void)
         &BindingType, &BoundType,  &CounterType,           &DeferredType, &DispatcherType,
         &EntryType,   &HookType,   &OpSpellingType,        &OutcomeType,  &PhasesType,
         &PhaseType,   &PlanType,   &RewrittenFunctionType, &ShareType,    &TableType,
-        &TurnsType,   &TypedOpType, &UnwrappedType};
+        &TurnsType,   &TypedOpType, &UnwrappedType, &CallbackType};
     PyObject *module = PyArray_ImportNumPyAPI() < 0 ? NULL : PyModule_Create(&definition);
     for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0)

@@ -22,6 +22,8 @@ int is_ahead(void)
 static int compute_oldest(void)
 {
     Deferred *oldest = oldest_pending();
+    if (oldest->holder)
+        return write_held(oldest, NULL);
     return (oldest->value = compute(oldest, NULL)) ? 0 : -1;
 }
 
@@ -38,7 +40,7 @@ int flush_pending(void)
     while (thread.pending)
         if (compute_oldest() < 0)
             return -1;
-    return 0;
+    return thread.held ? write_all_held() : 0;
 }
 
 typedef struct Turn {

@@ -35,39 +35,64 @@ static int add_leaf(Flat *flat, PyObject *leaf, const TypedOp *reader)
     return flat->nleaves++;
 }
 
-/* With `nodes`, also appends each op as the members of a `Node` of `sites.py`. */
-static int flatten(Flat *flat, Deferred *deferred, PyObject *nodes)
+static int add_nodes(Deferred *deferred, Deferred **nodes, int count)
 {
+    for (int i = 0; deferred->holder && i < count; i++)
+        if (nodes[i] == deferred)
+            return count;
+    for (int i = 0; i < deferred->count; i++) {
+        Deferred *operand = (Deferred *)deferred->operands[i];
+        if (Py_IS_TYPE(operand, &DeferredType) && operand->value) /* a variable that has been written since */
+            Py_SETREF(deferred->operands[i], Py_NewRef(operand->value));
+        else if (Py_IS_TYPE(operand, &DeferredType))
+            count = add_nodes(operand, nodes, count);
+    }
+    int place = count;
+    for (; place && nodes[place - 1]->serial > deferred->serial; place--)
+        nodes[place] = nodes[place - 1];
+    nodes[place] = deferred;
+    return count + 1;
+}
+
+/* Its ops, each once, in Python's order. Gives their number. */
+int gather_nodes(Deferred *root, Deferred **nodes)
+{
+    return add_nodes(root, nodes, 0);
+}
+
+/* With a `list`, also appends the op as the members of a `Node` of `sites.py`. */
+static int flatten(Flat *flat, Deferred *const *nodes, int number, PyObject *list)
+{
+    const Deferred *deferred = nodes[number];
     npy_intp refs[MAX_OPERANDS];
     int used = (int)PyTuple_GET_SIZE(deferred->typed->highest);
-    for (int i = 0; i < used; i++) {
-        PyObject *operand = deferred->operands[i];
-        if (!Py_IS_TYPE(operand, &DeferredType))
-            refs[i] = add_leaf(flat, operand, deferred->typed);
-        else if (flatten(flat, (Deferred *)operand, nodes) < 0)
-            return -1;
-        else
-            refs[i] = nodes ? -PyList_GET_SIZE(nodes) : -1;
-    }
     flat->words[flat->nwords++] = (npy_intp)deferred->typed;
     flat->words[flat->nwords++] = deferred->reused;
-    for (int i = 0; i < used; i++)
-        flat->words[flat->nwords++] = refs[i] < 0 ? -1 : refs[i];
-    if (!nodes)
+    for (int i = 0; i < used; i++) {
+        PyObject *operand = deferred->operands[i];
+        int earlier = Py_IS_TYPE(operand, &DeferredType) ? number - 1 : -1;
+        while (earlier > 0 && (PyObject *)nodes[earlier] != operand)
+            earlier--;
+        flat->words[flat->nwords++] = refs[i] = earlier < 0 ? add_leaf(flat, operand, deferred->typed) : ~earlier;
+    }
+    if (!list)
         return 0;
     PyObject *node = Py_BuildValue("{sO sN si sN}", "typed", deferred->typed, "operands",
                                    PyArray_IntTupleFromIntp(used, refs), "reused", deferred->reused, "shape",
                                    PyArray_IntTupleFromIntp(deferred->ndim, deferred->shape));
-    int status = node ? PyList_Append(nodes, node) : -1;
+    int status = node ? PyList_Append(list, node) : -1;
     Py_XDECREF(node);
     return status;
 }
 
-static int flatten_site(Flat *flat, Deferred *root, PyObject *target, PyObject *nodes)
+static int flatten_site(Flat *flat, Deferred *root, PyObject *target, PyObject *list)
 {
+    Deferred *nodes[MAX_KERNEL_OPS];
+    int status = 0, count = gather_nodes(root, nodes);
     flat->nleaves = 0;
     flat->nwords = 1;
-    int status = flatten(flat, root, nodes);
+    for (int number = 0; status == 0 && number < count; number++)
+        status = flatten(flat, nodes, number, list);
     if (target)
         flat->leaves[flat->nleaves++] = target;
     return status;

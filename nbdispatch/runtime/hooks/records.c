@@ -77,6 +77,10 @@ PyTypeObject BindingType = {RECORD(Binding, M(spelling), M(operands), M(out))};
 PyTypeObject UnwrappedType = {RECORD(Unwrapped, M(spelling), M(operands), M(labels))};
 #undef M
 
+#define M(name) MEMBER(Callback, name)
+PyTypeObject CallbackType = {RECORD(Callback, M(note), M(may_be_long))};
+#undef M
+
 #define M(name) MEMBER(RewrittenFunction, name)
 PyTypeObject RewrittenFunctionType = {RECORD(RewrittenFunction, M(original), M(code), M(note))};
 #undef M

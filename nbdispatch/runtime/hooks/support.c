@@ -56,6 +56,24 @@ void memo_clear(Memo *memo)
     Py_CLEAR(memo->entries);
 }
 
+PyObject *take_error(void)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    if (traceback)
+        PyException_SetTraceback(value, traceback);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return value;
+}
+
+/* Takes the reference. */
+void give_error(PyObject *error)
+{
+    PyErr_Restore(Py_NewRef(Py_TYPE(error)), error, PyException_GetTraceback(error));
+}
+
 /* An error from our Python code, such as an interrupt, is shown at the user's line. */
 PyObject *without_our_frames(PyObject *result)
 {

@@ -140,7 +140,7 @@ def _is_installed(package: str) -> bool:
 def reduced(
     call: Callable[..., Any], name: str, owner: Any, least: int, dim: Any = None, **options: Any
 ) -> Any:
-    """`owner.mean(dim)` and the like, which for floats are `np.nanmean`. `call` calls that through a hook."""
+    """`owner.mean(dim)` and the like, which for floats are `np.nanmean`."""
     xarray = sys.modules[LIBRARY]
     is_grouped = type(owner) is not xarray.DataArray
     helpers = ("bottleneck", "numbagg", *["flox"] * is_grouped)

@@ -119,6 +119,14 @@ def fields():
         ("r = [cube[np.arange(130).reshape(10, 13) < k] for k in (0, 1, 2, 999)]", "getitem"),
         ("i = np.arange(-130, 130, 3); r = a[i], v[i], n[i], cube[i % 10], (v > 0)[i]", "getitem"),
         ("i = np.arange(-130, 130, 3); r = a.take(i), np.take(n, i, axis=0), v.take(i, -1)", "take"),
+        (
+            "i = np.arange(12, dtype='u1').reshape(3, 4); r = v[i], a[i], cube[i % 7], v[i.astype('i4')]",
+            "getitem",
+        ),
+        (
+            "i = np.arange(-6, 6); r = a.take(i, 1), np.take(cube, i.reshape(2, 6), axis=1), n.take(i, -1)",
+            "take",
+        ),
         ("r = np.add.outer(v, a[:, 0]), np.add.outer(np.arange(9), np.arange(70)[::-1])", "add.outer"),
     ],
 )
@@ -139,7 +147,7 @@ def test_decompositions(source, op, threads):
         "n[n > 0] = 70_000",
         "n[n > 0] = 2.5; a[a > 0] = f[a > 0] * 2; a[a > 0] = v[:1]; a[1:] = a[:-1]; a[...] = f",
         "r = a.var(axis=2)",
-        "r = a.T[a.T > 0], a[np.array([[1, 2]])], a[np.array([1])], a.take(np.arange(3), axis=1)",
+        "r = a.T[a.T > 0], a[np.array([[1, 2]])], a[np.array([1])], a.T.take(np.arange(3), axis=1)",
         "r = a[np.array([1, 130])]",
         "r = v.take(np.array([1, -302]))",
         "r = a[a[0] > 0]",

@@ -142,7 +142,6 @@ void drop(Frame *frame, PyObject *object);
 void keep(Frame *frame, Word *word, PyObject *owned);
 void hold(Frame *frame, Word *word, PyObject *object);
 int failed(Frame *frame);
-PyObject *take_error(void);
 
 /* frames.c */
 Frame *enter(MachineCode *code, Variables *variables, npy_intp limit, int *missed, PyObject **culprit);

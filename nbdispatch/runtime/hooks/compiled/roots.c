@@ -449,7 +449,7 @@ static PyObject *run_iter(Run *run)
 {
     if (!run->error)
         return Py_NewRef(run);
-    PyErr_Restore(Py_NewRef(Py_TYPE(run->error)), run->error, PyException_GetTraceback(run->error));
+    give_error(run->error);
     run->error = NULL;
     return NULL;
 }

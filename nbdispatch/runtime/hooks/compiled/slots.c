@@ -231,18 +231,6 @@ void hold(Frame *frame, Word *word, PyObject *object)
         keep(frame, word, Py_NewRef(object));
 }
 
-PyObject *take_error(void)
-{
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    PyErr_NormalizeException(&type, &value, &traceback);
-    if (traceback)
-        PyException_SetTraceback(value, traceback);
-    Py_XDECREF(type);
-    Py_XDECREF(traceback);
-    return value;
-}
-
 /* Gives 0. The interpreter will meet an op's own error again, but not one from a signal. */
 int failed(Frame *frame)
 {
