@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, lru_cache, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,6 +19,12 @@ from nbdispatch.reasons import Refusal
 
 def _result_type(name: str, dtype: str) -> str:
     return dtype.lower() if name == "irfft" else dtype.upper()
+
+
+@cache
+def _layout() -> Literal["K", "C"]:
+    """NumPy 2.0 gives every result in C order."""
+    return "C" if np.fft.fft(np.ones((2, 2), order="F")).flags.c_contiguous else "K"
 
 
 @lru_cache(maxsize=256)
@@ -38,7 +44,7 @@ def _loop(name: str, dtype: str, length: int, norm: Any) -> tuple[InnerLoop, DTy
 def _by_rows(name: str, threads: int, a: Array, length: int, axis: int, norm: Any, in_place: bool) -> Array:
     loop, read_as, factor, written_as = _loop(name, a.dtype.char, length, norm)
     shape = (*a.shape[:axis], length // 2 + 1 if name == "rfft" else length, *a.shape[axis + 1 :])
-    result = a if in_place else np.empty_like(a, _result_type(name, a.dtype.char), shape=shape)
+    result = a if in_place else np.empty_like(a, _result_type(name, a.dtype.char), _layout(), shape=shape)
     source = a.astype(read_as, copy=False)
     out = result if result.dtype == written_as else np.empty_like(result, written_as)
     order = sorted(range(a.ndim), key=lambda each: (each == axis, -result.strides[each]))

@@ -108,7 +108,7 @@ def test_a_numpy_that_draws_in_another_way_is_noticed(monkeypatch):
 def test_threads_that_share_a_generator_never_get_the_same_numbers():
     generator, drawn = np.random.default_rng(0), []
 
-    @nd.dispatch("fused")
+    @nd.dispatch("fused", min_size=1)
     def work():
         drawn.extend([generator.random(20_000) for _ in range(10)])
 

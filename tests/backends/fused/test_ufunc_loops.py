@@ -88,7 +88,7 @@ def test_a_sum_keeps_numpys_order_on_any_number_of_threads(dtype, size):
         ("a.astype('>f8') * 2", "multiply", "byte-swapped"),
         ("np.ma.array(a) * 2", "multiply", "not a plain numeric array"),
         ("a.sum(dtype='f4')", "sum", "arguments"),
-        ("np.sort(a)", "sort", "no loop"),
+        ("np.unique(a)", "unique", "no loop"),
         ("(a * 9).astype(int) ** (b * 2).astype(int)", "power", "negative"),
         ("with np.errstate(all='raise'): a * 2", "multiply", "errstate"),
     ],
