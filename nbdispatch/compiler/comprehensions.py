@@ -113,6 +113,8 @@ def body_of(node: Comprehension, consumer: str = "", is_batched: bool = False) -
     elif adds_in_turn(consumer):
         template = "RESULT = RESULT + ELEMENT"
     body = _filled(template, element, ELEMENT=element, VALUE=getattr(node, "value", None))
+    if adds_in_turn(consumer):
+        vars(vars(body[0])["value"]).update(col_offset=0, end_col_offset=0)
     if is_batched and consumer not in _KEEPERS and len(node.generators) == 1:
         body += _filled("if not IS_IMMUTABLE(ITEM): return True", element)
     for clause in reversed(node.generators):

@@ -97,6 +97,15 @@ def filtered(action: str, module: Any = _OURS) -> Iterator[None]:
         filters[:] = [each for each in filters if each is not entry]
 
 
+def leave_to_sum(error: BaseException) -> None:
+    """Compiled code adds a generator's items up itself, at no columns, where `sum` would have no frame."""
+    if (entry := error.__traceback__) and entry.tb_lasti >= 0:
+        *_, start, end = next(
+            itertools.islice(entry.tb_frame.f_code.co_positions(), entry.tb_lasti // 2, None)
+        )
+        error.__traceback__ = entry.tb_next if start == end == 0 else entry
+
+
 def why_no_root(loop: ast.For | ast.While) -> tuple[str, int] | None:
     """What in a loop would notice if a turn were finished in another frame, and its line."""
     for node in ast.walk(loop):

@@ -41,6 +41,7 @@ def install(scope: ContextVar[Any], recording: ContextVar[Any]) -> None:
         "Refusal": reasons.Refusal,
         "raising_errstate": numpy_state.raising_errstate,
         "consumers": frames.CONSUMERS,
+        "leave_to_sum": frames.leave_to_sum,
         "items_name": frames.ITEMS,
         "position_name": frames.POSITION,
         "unbound": UNBOUND,

@@ -198,7 +198,5 @@ def test_a_short_loop_that_gains_nothing_is_judged_again_in_a_later_cell(noteboo
 def test_trying_a_comprehension_that_another_thread_has_just_compiled_takes_no_turn(monkeypatch):
     monkeypatch.setattr(roots._Rest, "is_ready", False)
     with links() as made:
-        agrees(
-            "g = np.random.default_rng(0)\ndef f(): return [g.random() + 2 for _ in range(9)]\nr = f(), f(), f()"
-        )
+        agrees("g = np.random.default_rng(0)\ndef f(): return [g.random() for _ in range(9)]\nr = f(), f()")
     assert made

@@ -28,7 +28,7 @@
 /* What `install` was given, and interned names. */
 #define SHARED(X) \
     X(adopt) X(array) X(asarray) X(bind) X(check_errstate) X(consumers) X(do_nothing) X(dot) X(elides) \
-    X(errstate) X(getitem) X(hold_warning) X(holder) X(items_name) X(matmul) X(numpy_scalars_elide) \
+    X(errstate) X(getitem) X(hold_warning) X(holder) X(items_name) X(leave_to_sum) X(matmul) X(numpy_scalars_elide) \
     X(own_types) X(partial) X(pins) X(position_name) X(raising_errstate) X(recording) X(Refusal) X(scope) \
     X(setitem) X(spellings) X(squares_elide) X(unbound) X(warnings)
 #define REASONS(X) \

@@ -166,7 +166,7 @@ int overwrite_in_place(PyObject *old, Word *slot)
     if (old && layout->form == INT && PyLong_CheckExact(old) && is_small_number(old))
         return small_number(old) == slot[PARTS].integer;
     if (!old || Py_REFCNT(old) != 1 || (PyObject *)Py_TYPE(old) != layout->type ||
-        !(layout->form == FLOAT || Py_IS_TYPE(old, &PyDoubleArrType_Type)))
+        layout->form == INSTANCE || !(layout->form == FLOAT || Py_IS_TYPE(old, &PyDoubleArrType_Type)))
         return 0;
     ((PyFloatObject *)old)->ob_fval = slot[PARTS].real;
     return 1;
