@@ -36,7 +36,7 @@ static PyObject *as_from_generator(PyObject *result)
     if (!result && !PyErr_ExceptionMatches(PyExc_StopIteration)) {
         PyObject *raised = take_error();
         Py_XDECREF(ask(shared.leave_to_sum, NULL, 1, raised));
-        PyErr_Restore(Py_NewRef(Py_TYPE(raised)), raised, PyException_GetTraceback(raised));
+        give_error(raised);
     }
     if (result || !PyErr_ExceptionMatches(PyExc_StopIteration))
         return result;
