@@ -13,21 +13,28 @@ CASES = sorted((Path(__file__).parent / "cases").glob("*.py"))
 HEADERS = {"fused": "fused --min-size 0", "simulated": "gpu --simulate --min-size 0"}
 # Their time goes to single elements, pandas or plain Python, which these backends do not take.
 NO_ARRAY_WORK = words("""
-    cell_docstring loop_scalar_kinds loop_variable_afterwards names_in_query_strings
-    pandas_chained_assignment pandas_label_alignment pandas_million_rows pandas_nullable_columns
+    cell_docstring loop_scalar_kinds loop_variable_afterwards names_in_query_strings pandas_nullable_columns
 """)
 LEFT_TO_NUMPY = {
-    "simulated": NO_ARRAY_WORK,
+    "simulated": NO_ARRAY_WORK | words("pandas_chained_assignment pandas_label_alignment pandas_million_rows"),
     "fused": NO_ARRAY_WORK
     | words("""
-        argmax_first_tie element_stores_on_device loop_big_integers loop_negative_indices loop_random_streams
-        loop_remainder_signs loop_zero_division statistics_of_large_arrays
+        element_stores_on_device loop_big_integers loop_negative_indices loop_random_streams
+        loop_remainder_signs loop_zero_division
     """),
 }
 SLOW_ON_A_DEVICE = words(
     "element_stores_on_device loop_big_integers loop_negative_indices loop_remainder_signs"
 )
 """`tests/long/test_slow_cases.py` runs these."""
+OTHER_JOBS = {
+    "image_pipeline": "median",
+    "mc_options": "random.standard_normal",
+    "pandas_columns": "arcsin",
+    "scipy_callbacks": "log",
+    "spectral_vorticity": "fft.ifft2",
+    "xarray_climate": "nanstd",
+}
 
 plain = {}
 
@@ -95,7 +102,16 @@ def test_a_workload_with_little_to_gain_agrees(path):
     assert stats_of_agreeing_run(path, "auto")
 
 
-@pytest.mark.parametrize("path", sorted(WORKLOADS.glob("[lru]*/*.py")), ids=lambda path: path.stem)
+OF_LOOPS = [path for path in sorted(WORKLOADS.glob("[lru]*/*.py")) if path.stem not in OTHER_JOBS]
+
+
+@pytest.mark.parametrize(("name", "op"), OTHER_JOBS.items())
+def test_a_whole_job_agrees_and_has_its_main_op_on_the_engine(name, op):
+    records = stats_of_agreeing_run(WORKLOADS / "real" / f"{name}.py", "auto")
+    assert (op, "fused") in {(record["op"], record["backend"]) for record in records}
+
+
+@pytest.mark.parametrize("path", OF_LOOPS, ids=lambda path: path.stem)
 def test_a_workload_of_loops_agrees_and_is_compiled(path):
     stats_of_agreeing_run(path, "auto")
     records = stats_of_agreeing_run(path, "auto --min-size 0")  # or the clock would decide

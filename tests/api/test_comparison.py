@@ -132,7 +132,7 @@ def test_a_row_that_numpy_ran_or_that_is_wrong_is_never_the_fastest():
 def test_an_ops_implementation_is_run_and_compared(arrays, implementation, verdict):
     arrays.run("@nd.op\ndef bump(x, scale):\n    return np.exp(x) + 1, x * scale")
     arrays.run(f"@bump.implement('fused')\ndef _(x, scale):\n    return {implementation}")
-    rows, text = compared(arrays, "y, z = bump(np.sort(x), scale=2)\nprint(np.sort(y), z)")
+    rows, text = compared(arrays, "y, z = bump(np.tile(x, 1), scale=2)\nprint(np.tile(y, 1), z)")
     assert rows["fused"] == ("numpy (2 ops), fused (1 op)", verdict) and rows["numpy"][0] == "numpy (5 ops)"
     assert ("fused: Mismatch at line 2: bump gave 1.0" in text) == verdict.startswith("DIFFER")
     np.testing.assert_array_equal(arrays.names["y"], np.exp(arrays.names["x"]) + 1)

@@ -2,15 +2,15 @@
 
 
 def test_the_summary_names_what_fell_back_in_both_forms(arrays):
-    ran = arrays.run("%%dispatch fused\ny = np.sort(x * 2)")
+    ran = arrays.run("%%dispatch fused\ny = np.unique(x * 2)")
     for form in ran.summaries[0].values():
-        assert "Fell back to NumPy: sort (the fused engine has no loop for this op)" in form
+        assert "Fell back to NumPy: unique (the fused engine has no loop for this op)" in form
     assert "fused" in ran.summary and "(1 op)" in ran.summary and ran.printed == ""
 
 
 def test_the_summary_keeps_a_users_text_as_text(arrays):
     arrays.run("import functools\nf = lambda: x")
-    html = arrays.run("%%dispatch\nfunctools.partial(f)").summaries[0]["text/html"]
+    html = arrays.run("%%dispatch\nfunctools.cache(f)").summaries[0]["text/html"]
     assert "&lt;lambda&gt;" in html and "<lambda>" not in html
 
 

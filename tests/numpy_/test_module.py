@@ -203,11 +203,11 @@ def test_registrations_and_fallbacks_are_logged(caplog):
     scopes.dispatcher_for.cache_clear()  # each logs a fallback once
     with caplog.at_level(logging.DEBUG, "nbdispatch"):
         nd.op(lambda x: x, name="logged").implement("fused")(np.copy)
-        nd.Module(np).sort(X, backend="fused")
+        nd.Module(np).unique(X, backend="fused")
     assert "registered the op logged" in caplog.messages
     assert "registered logged for the backend fused" in caplog.messages
-    assert any(message.startswith("sort falls back to numpy") for message in caplog.messages)
-    assert calls()["sort", "numpy"] == 1
+    assert any(message.startswith("unique falls back to numpy") for message in caplog.messages)
+    assert calls()["unique", "numpy"] == 1
 
 
 def test_it_works_without_the_c_extensions_and_loads_on_first_use():

@@ -78,6 +78,17 @@ MORE_CALLS = [
     the.linalg.norm(m, axis=1),
     the.roll(m, 2),
     the.take(v, counts),
+    *each("gradient nanmedian sort", m),
+    *each("cumprod cumsum", m, 1),
+    the.quantile(m, 0.3),
+    the.bincount(np.arange(400) % 5),
+    the.histogram(cube, 3),
+    *each("column_stack concatenate dstack hstack vstack", [m, m]),
+    *each(
+        "linalg.cholesky linalg.det linalg.eigh linalg.eigvalsh linalg.inv linalg.slogdet linalg.svd",
+        np.stack([square, square * 2]),
+    ),
+    the.linalg.solve(np.stack([square, square * 2]), cube[:2]),
 ]
 # These deal in files, matrices or text, or are on their way out of NumPy.
 ELSEWHERE = words("""

@@ -19,10 +19,10 @@ from tests.notebooks import calls
 
 
 def test_each_line_has_its_backend_and_reason(notebook):
-    page = report(notebook.run("\n\n%%dispatch fused\nb = a * 2 + 1\n\nc = np.sort(b)\nn = 3"))
+    page = report(notebook.run("\n\n%%dispatch fused\nb = a * 2 + 1\n\nc = np.unique(b)\nn = 3"))
     line, said = page.beside("b = a * 2 + 1")
     assert line == 2 and "fused" in said and "multiply" in said and "the policy is fused" in said
-    line, said = page.beside("c = np.sort(b)")
+    line, said = page.beside("c = np.unique(b)")
     assert line == 4 and "numpy" in said and reasons.NO_KERNEL.text in said
     assert page.beside("n = 3") == (5, "")
     assert "script" not in page.tags and "details" in page.tags
@@ -73,7 +73,7 @@ def test_the_setup_of_timeit_is_counted_on_the_magics_line(notebook):
         ),
         (
             "fused",
-            "import scipy.optimize\ndef f(x):\n    return x - 1\nscipy.optimize.brentq(f, 0, 2)",
+            "import scipy.integrate\ndef f(t, x):\n    return x - 1\nscipy.integrate.ode(f)",
             "Line 5: f was handed to a library",
         ),
     ],
@@ -111,8 +111,8 @@ def test_a_rule_of_the_users_policy_is_no_fallback(notebook):
         rules = (nd.Rule("I like it", "fused"),)
 
     nd.set_policy(Mine())
-    ran = notebook.run("%%dispatch\nb = np.sort(a * 2)")
-    assert calls(reason="I like it") == 1 and "I like it" not in ran.summary and "NumPy: sort" in ran.summary
+    ran = notebook.run("%%dispatch\nb = np.unique(a * 2)")
+    assert calls(reason="I like it") == 1 and "I like it" not in ran.summary and "NumPy: unique" in ran.summary
 
 
 def test_a_function_from_a_timed_cell_is_dispatched_later(notebook):

@@ -72,9 +72,9 @@ def test_code_that_is_not_dispatched_is_named(arrays, name):
     assert "add" in ops_on("fused") or "as written" in ran.summary
 
 
-def test_a_callback_is_dispatched_once_decorated(arrays):
-    arrays.run("from scipy.integrate import solve_ivp\ndef slope(t, y): return -y * 2 + 1")
-    cell = "%%dispatch fused\nsolve_ivp(slope, (0, 0.01), x).y"
+def test_a_callback_that_is_kept_for_later_is_dispatched_once_decorated(arrays):
+    arrays.run("from scipy.integrate import ode\ndef slope(t, y): return -y * 2 + 1")
+    cell = "%%dispatch fused\node(slope).set_integrator('dopri5').set_initial_value(x).integrate(0.01)"
     plain = arrays.run(cell)
     assert "slope was handed to a library" in plain.summary and "@nd.dispatch" in plain.summary
     assert not ops_on("fused")

@@ -163,7 +163,7 @@ def test_a_refusal_goes_down_the_whole_policy(toy):
     half = "h = x.astype(np.float16)\n"  # which neither the fused engine nor the GPU sums
     with double():
         nd.set_policy(policy := Three())
-        assert_same(half + "a = h.sum()\nb = np.sort(x)\nc = np.argsort(x)", names, policy=policy.name)
+        assert_same(half + "a = h.sum()\nb = np.sort(h)\nc = np.argsort(x)", names, policy=policy.name)
     assert ran() == {("astype", "fused"), ("sum", "toy"), ("sort", "toy"), ("argsort", "cupy")}
 
 

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -99,7 +99,7 @@ def of_call(backend: Backend, call: Call, place: Place, launch: Callable[[], Any
     if op.name in ("empty", "empty_like"):
         return launch()
     if op.kind is Kind.RANDOM:
-        twin = replace(call.as_written, args=(copy.deepcopy(args[0]), *args[1:]))
+        twin = partial(call.as_written.perform, (copy.deepcopy(args[0]), *args[1:]), kwargs, None)
         _checker(place, op.name, twin, True)(drawn := launch())
         return drawn
 

@@ -94,9 +94,9 @@ def test_rules_lists_fallbacks_and_removes_a_learned_rule(notebook, panel):
     kept, removed = LearnedRule("cupy", "exp", ("float32",), HOSTILE), LearnedRule("cupy", "sin", (), "broke")
     nd.rules._learn(removed)
     nd.rules._learn(kept)
-    notebook.run("%%dispatch fused\nb = np.sort(a * 2)")
+    notebook.run("%%dispatch fused\nb = np.unique(a * 2)")
     rules = tab(panel, "Rules")
-    assert "sort on ● numpy, 1 call" in text_of(rules) and reasons.NO_KERNEL.text in text_of(rules)
+    assert "unique on ● numpy, 1 call" in text_of(rules) and reasons.NO_KERNEL.text in text_of(rules)
     assert "multiply" not in text_of(rules)
     assert HOSTILE in text_of(rules) and "img" not in Page(html_of(rules)).tags
     find(rules, "Remove").click()

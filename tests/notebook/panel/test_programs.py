@@ -65,7 +65,7 @@ def test_kernels_and_dataflow(notebook):
         ("a", ""),
         ("add, subtract", "fused"),
         ("multiply, add", "fused"),
-        ("sort", "numpy"),
+        ("sort", "fused"),
     ]
     assert edges == {(0, 1), (0, 2), (1, 2), (2, 1), (2, 3)}
 

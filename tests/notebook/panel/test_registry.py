@@ -25,7 +25,7 @@ def test_filters(notebook, panel):
     page = tab(panel, "Registry")
     ops = find(page, "sort")
     pick(page, "on fused")
-    assert "exp" in ops._options_values and "sort" not in ops._options_values
+    assert "exp" in ops._options_values and "unique" not in ops._options_values
     pick(page, "used so far")
     notebook.run("%%dispatch\nb = np.sort(a * 2)")
     assert ops._options_values == ("multiply", "sort")
