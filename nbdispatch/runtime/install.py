@@ -52,6 +52,7 @@ def install(scope: ContextVar[Any], recording: ContextVar[Any]) -> None:
         "call_method": operands.call_method,
         "len": len,
         "math": math,
+        "roll": np.roll,
         "vectorize": np.vectorize,
         "silence": numpy_state.silent_errstate(),
         "do_nothing": lambda: None,

@@ -4,6 +4,9 @@
 /* Keeps buffers from touching, which some of NumPy's loops take for an overlap. */
 #define GAP 64
 
+/* A loop of a few instructions runs at half its speed if it happens to cross a cache line. */
+#define UNROLLED _Pragma("GCC unroll 4")
+
 typedef struct {
     npy_uint64 low, high;
 } Pair;
@@ -42,7 +45,7 @@ static inline void copy_items(char *to, npy_intp to_stride, const char *from, np
             memcpy(to + i * sizeof(T), &item, sizeof item); \
     } \
     else \
-        for (npy_intp i = 0; i < count; i++) \
+        UNROLLED for (npy_intp i = 0; i < count; i++) \
         memcpy(to + i * to_stride, from + i * from_stride, sizeof(T))
     FOR_ITEMSIZE(itemsize, COPY)
 }
@@ -115,7 +118,7 @@ static void look_up(char *out, const char *indices, npy_intp stride, const char 
                     const BlockStep *step)
 {
 #define GATHER_BY(Index, T) \
-    for (npy_intp i = 0; i < count; i++) \
+    UNROLLED for (npy_intp i = 0; i < count; i++) \
         memcpy(out + i * sizeof(T), table + *(const Index *)(indices + i * stride) * sizeof(T), sizeof(T))
 #define GATHER(T) \
     if (step->index_size == 1) \

@@ -238,6 +238,18 @@ static int has_labels(const Arguments *arguments)
     return 0;
 }
 
+/* Such an op neither writes nor warns, so those that are deferred may go on waiting. */
+static int only_rearranges(OpSpelling *spelling, const Arguments *arguments)
+{
+    if (IS_WATCHED || (!spelling->is_view && spelling->function != shared.roll) || !arguments->positional ||
+        kind_of(arguments->items[0]) != ARRAY)
+        return 0;
+    for (Py_ssize_t i = 1; i < arguments->total; i++)
+        if (!is_immutable(arguments->items[i]) || !(PyLong_CheckExact(arguments->items[i]) || PyTuple_CheckExact(arguments->items[i])))
+            return 0;
+    return 1;
+}
+
 static PyObject *call_op(Hook *hook, long long number, OpSpelling *spelling, PyObject *function, Arguments *arguments)
 {
     Dispatcher *dispatcher = dispatcher_for(spelling);
@@ -254,7 +266,7 @@ static PyObject *call_op(Hook *hook, long long number, OpSpelling *spelling, PyO
         result =
             apply(hook, binding->spelling, &ITEM(binding->operands, 0),
                   (int)PyTuple_GET_SIZE(binding->operands), binding->out == Py_None ? NULL : binding->out, 0);
-    else if (flush_pending() == 0 && force_all(arguments) == 0 &&
+    else if ((only_rearranges(spelling, arguments) || flush_pending() == 0) && force_all(arguments) == 0 &&
              lend_callbacks(hook, number, function, arguments->items, arguments->total) == 0) {
         Call call = {spelling,        function, arguments->items, arguments->positional, arguments->kwnames,
                      .reused = -1};

@@ -71,6 +71,8 @@ PyObject *perform(const Call *call)
     if ((call->callee == shared.array || call->callee == shared.asarray) && call->nargs == 1 &&
         !call->kwnames)
         product = array_of_numbers(args[0]);
+    if (call->callee == shared.roll && call->nargs)
+        product = rolled(args, call->nargs, call->kwnames);
     if (product || PyErr_Occurred())
         return product;
     if (call->callee)

@@ -31,7 +31,7 @@
     X(errstate) X(getitem) X(hold_warning) X(holder) X(items_name) X(leave_to_sum) X(matmul) X(numpy_scalars_elide) \
     X(own_types) X(partial) X(pins) X(position_name) X(raising_errstate) X(recording) X(Refusal) X(scope) \
     X(setitem) X(spellings) X(squares_elide) X(unbound) X(warnings) \
-    X(call_method) X(support_for) X(unwrap) X(len) X(math) X(silence) X(vectorize)
+    X(call_method) X(support_for) X(unwrap) X(len) X(math) X(silence) X(vectorize) X(roll)
 #define REASONS(X) \
     X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) X(NOT_WORTH_PLANNING) X(NOT_WORTH_SHARING) X(NUMPY_RAISES) X(PLAIN_COPY) \
     X(REVERSED) X(SCALAR_DOES_NOT_FIT) X(SMALL) X(TWO_MAPS) X(UNUSUAL_MEMORY) X(WARNINGS_RAISE)
@@ -52,7 +52,7 @@
     X(before_next) X(before_set) X(before_use) X(begin) X(counter) X(dtype) X(end) X(error) X(fget) \
     X(filters) X(func) X(holds) X(keywords) X(mend) X(callback) X(note_operator) X(numpy) X(out) \
     X(pinned) X(plan_kernel) X(prepare) X(ran) X(read) X(remainder) X(resume) X(review) X(run_call) \
-    X(scoped) X(shape) X(size) X(took) X(typed) X(verify) X(on_host) X(pyfunc) X(values) X(wrap)
+    X(scoped) X(shape) X(size) X(took) X(typed) X(verify) X(on_host) X(pyfunc) X(axis) X(values) X(wrap)
 #define DECLARE(name) PyObject *name;
 extern struct Shared {
     SHARED(DECLARE)
@@ -443,6 +443,7 @@ typedef struct {
 int find_part(Part *part, PyObject *array, PyObject *index);
 PyObject *read_part(const Part *part, PyObject *array);
 PyObject *array_of_numbers(PyObject *list);
+PyObject *rolled(PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames);
 PyObject *vector_product(PyObject *left, PyObject *right);
 
 /* plans.c */

@@ -163,3 +163,30 @@ PyObject *array_of_numbers(PyObject *list)
             ((npy_intp *)data)[i] = small_number(PyList_GET_ITEM(list, i));
     return array;
 }
+
+/* `np.roll(array, shift, axis)` of an array in C order, which NumPy does in Python. NULL for any other. */
+PyObject *rolled(PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    Py_ssize_t total = nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0);
+    PyArrayObject *array = (PyArrayObject *)args[0];
+    if (nargs < 2 || total != 3 || (total > nargs && ITEM(kwnames, 0) != names.axis) || kind_of(args[0]) != ARRAY ||
+        !PyArray_IS_C_CONTIGUOUS(array) || !PyArray_NDIM(array) || size_of(array) == 0)
+        return NULL;
+    for (Py_ssize_t i = 1; i < total; i++)
+        if (!PyLong_CheckExact(args[i]) || !is_small_number(args[i]))
+            return NULL;
+    npy_intp ndim = PyArray_NDIM(array), axis = small_number(args[2]);
+    if (axis < -ndim || axis >= ndim)
+        return NULL;
+    axis += axis < 0 ? ndim : 0;
+    PyObject *result = PyArray_NewLikeArray(array, NPY_KEEPORDER, NULL, 0);
+    npy_intp length = PyArray_DIM(array, axis), size = size_of(array) * PyArray_ITEMSIZE(array);
+    npy_intp row = size / PyArray_MultiplyList(PyArray_DIMS(array), (int)axis);
+    npy_intp wrapped = (small_number(args[1]) % length + length) % length * (row / length);
+    for (npy_intp start = 0; result && start < size; start += row) {
+        char *from = PyArray_BYTES(array) + start, *to = PyArray_BYTES((PyArrayObject *)result) + start;
+        memcpy(to, from + row - wrapped, wrapped);
+        memcpy(to + wrapped, from, row - wrapped);
+    }
+    return result;
+}
