@@ -10,8 +10,10 @@ MIN_SIZE = 4096
 AUTO_MIN_SIZE = 8
 GPU_MIN_SIZE = 32_768
 DASK_MIN_SIZE = 1 << 20
-XARRAY_SIZE = 250_000
-"""Under `auto`. Having xarray work out the labels takes about 0.3 ms for each op."""
+PANDAS_SIZE, XARRAY_SIZE = 50_000, 250_000
+"""Under `auto`. Working out the labels takes about 30 µs for each op in pandas, and 300 in xarray."""
+BRIEF_LABELLED_OP = 250e-6
+"""After a small one that was quicker, the next at that place is not even looked at."""
 
 # The same for a function that is no kernel. Planning one takes about 20 µs, and sharing it among threads 100.
 SLOW_DRAW_SIZE = 12_000
@@ -46,6 +48,7 @@ HOOKS_PER_DEFERRAL = 6
 HOOKS_PER_FUNCTION = 8
 HOOKS_PER_LOOP = 10
 HOOKS_PER_COUNTED_CALL = 12
+HOOKS_PER_LABELLED_OP = 400
 HOOKS_PER_VERDICT = 4000
 """After so many, code runs as written unless they have paid for themselves."""
 TOLERATED_OVERHEAD = 0.04
@@ -68,6 +71,8 @@ SECONDS_BEFORE_IMPORTING, SECONDS_BEFORE_TRANSLATING = 20e-3, 4e-3
 SECONDS_TO_LOAD_LLVM, SECONDS_PER_INSTRUCTION = 40e-3, 30e-6
 LEAST_GAIN, SURE_GAIN, MOST_PATIENCE = 1.4, 3, 6
 """Where the guess at the gain is under the second, the loop must have spent up to so many times the cost."""
+SECONDS_PER_STEP_IN_CALLS, PATIENCE_IN_CALLS = 0.8e-6, 16
+"""A loop that takes longer than the first for each hook waits so many times as long."""
 RUNS_AFTER_LITTLE_GAIN = 3
 """A loop whose guess was under the least is not translated again in so many runs."""
 ENTRIES_WITH_LARGE_ARRAYS = 2

@@ -1,6 +1,7 @@
 """Load the extension into a shell, and take it out again."""
 
 from contextlib import ExitStack
+from importlib import import_module
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -51,6 +52,9 @@ def load(shell: Any) -> None:
         undo.callback(shell.events.unregister, event, getattr(cells, event))
     undo.callback(_remove_hooks, cells)
     _loaded[shell] = undo
+    if not MISSING:  # or the first dispatched cell would wait for these
+        import_module("nbdispatch.rewrite.cells")
+        scopes.publish()
 
 
 def unload(shell: InteractiveShell) -> None:

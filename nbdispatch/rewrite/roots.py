@@ -51,7 +51,7 @@ class _Timed(hooks.Root):
     def start(self) -> None:
         self.is_off = self.is_settled = self.has_compiled_inside = False
         self.seconds = self.whole_seconds = self.compiled_seconds = self.resumed_seconds = 0.0
-        self.turns = self.compiled_turns = self.entries = 0
+        self.hooked_seconds = self.steps = self.turns = self.compiled_turns = self.entries = 0
         self.due, self.review_at, self.note = costs.SECONDS_BEFORE_LOOKING_UP, 1, None
 
     def give_up(self, note: hooks.Counter | None = None) -> None:
@@ -59,6 +59,11 @@ class _Timed(hooks.Root):
         _changed.add(self)
         if note:
             note.count(0, 0.0)
+
+    def patience(self) -> float:
+        """How many times its cost the first step waits. A loop that spends its time in calls seldom gains."""
+        is_in_calls = self.hooked_seconds > costs.SECONDS_PER_STEP_IN_CALLS * self.steps
+        return costs.PATIENCE_IN_CALLS if is_in_calls else 1
 
     def seconds_left(self, visit: hooks.Visit) -> float:
         """Of this execution, in the interpreter, as far as its items tell."""
@@ -90,7 +95,7 @@ class LoopRoot(_Timed):
         seconds_left = math.inf if is_repeated else self.seconds_left(visit)
         if visit.is_eager or _is_loaded():
             self._compile(visit, seconds_left)
-        elif self.seconds < costs.SECONDS_BEFORE_IMPORTING or seconds_left < 3 * costs.SECONDS_TO_LOAD_LLVM:
+        elif self.seconds < costs.SECONDS_BEFORE_IMPORTING * self.patience() or seconds_left < 3 * costs.SECONDS_TO_LOAD_LLVM:
             self.due = max(costs.SECONDS_BEFORE_IMPORTING, 2 * self.seconds)
         else:
             self._compile(visit, seconds_left)
@@ -116,6 +121,9 @@ class LoopRoot(_Timed):
         is_early = self.due < costs.SECONDS_BEFORE_TRANSLATING and not (visit.is_eager or visit.is_probe)
         if is_first and (self.codes or is_early):
             self.due = costs.SECONDS_BEFORE_TRANSLATING
+            return
+        if not (visit.is_eager or self.codes) and self.seconds < costs.SECONDS_BEFORE_TRANSLATING * (self.patience() - 1):
+            self.due = 2 * self.seconds
             return
         compilations.unspent += self.seconds - self._credited
         self._credited, self._attempts = self.seconds, self._attempts + 1
@@ -221,9 +229,9 @@ class ComprehensionRoot(_Timed):
         key = self._text, visit.place, among, (*cells,), scopes.has_device()
         rest = _rests.get(key)
         least = costs.SECONDS_BEFORE_TRANSLATING if _is_loaded() else costs.SECONDS_BEFORE_IMPORTING
-        is_early = self.seconds < least and not (rest and rest.is_ready)
+        is_early = self.seconds < least * self.patience() and not (rest and rest.is_ready)
         if not visit.is_eager and (is_early or self.seconds_left(visit) < costs.WORTH_HANDING_OVER):
-            self.due = least if is_early else 1.5 * self.seconds
+            self.due = max(least * is_early, 1.5 * self.seconds)
             return None
         if not rest and not comprehensions.is_plain(self.source.node):
             self.give_up()

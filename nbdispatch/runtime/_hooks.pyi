@@ -247,6 +247,8 @@ class Root:
     whole_seconds: float  # of the `turns` that were not compiled
     seconds: float  # the same, without those of compiled loops inside
     turns: int
+    hooked_seconds: float  # of the turns with hooks
+    steps: int  # in those, counted in hooks
     compiled_seconds: float  # entering and leaving included
     resumed_seconds: float  # of those, in the interpreter
     compiled_turns: int

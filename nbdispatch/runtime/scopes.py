@@ -41,7 +41,7 @@ _cell: Overrides = {}
 
 @cache
 def _first_use() -> type["Dispatcher"]:
-    """Loading the extension does not wait for the registry of ops."""
+    """Importing the package does not wait for the registry of ops."""
     from nbdispatch.runtime.dispatch import Dispatcher
     from nbdispatch.runtime.install import install
 

@@ -89,7 +89,10 @@ static PyObject *produce(Run *run)
     run->interruptible = 1;
     if (compute(run, schedule->reduces ? run_reduction : run_elementwise)) {
         result = PyArray_Return((PyArrayObject *)result);
-        if (result && schedule->finish != Py_None) /* may refuse, so before any warning */
+        if (result && schedule->finish != Py_None && Py_IS_TYPE(result, &PyDoubleArrType_Type) &&
+            isgreater(fabs(PyFloat_AS_DOUBLE(result)), 1e-280)) /* a mean that cannot underflow */
+            ((PyFloatObject *)result)->ob_fval /= (double)run->length;
+        else if (result && schedule->finish != Py_None) /* may refuse, so before any warning */
             Py_SETREF(result, PyObject_CallFunction(schedule->finish, "On", result, run->length));
     }
     if (result && !conclude(run))

@@ -45,7 +45,7 @@
     X(double, SECONDS_BETWEEN_CLOCKS) X(double, SECONDS_BETWEEN_PAUSES) X(double, SECONDS_FOR_OUTER_LOOP) \
     X(int, SURELY_LARGE) X(int, TIMES_MORE_WHEN_CHANGING) X(double, TOLERATED_OVERHEAD) \
     X(double, VIEW_SECONDS) X(int, WORK_BETWEEN_PAUSES) X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) \
-    X(double, WORTH_SHARING) X(int, CALLS_TO_JUDGE) X(int, HOOKS_PER_LOAN) X(double, SECONDS_TO_REWRITE) \
+    X(double, WORTH_SHARING) X(int, CALLS_TO_JUDGE) X(int, HOOKS_PER_LOAN) X(double, BRIEF_LABELLED_OP) X(int, HOOKS_PER_LABELLED_OP) X(double, SECONDS_TO_REWRITE) \
     X(double, SHORTEST_CALLBACK)
 #define NAMES(X) \
     X(__builtins__) X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) \
@@ -162,6 +162,7 @@ typedef struct {
     char may_defer, guarded, spans_lines;
     int packed; /* its arguments come in a tuple, which has the references that the stack would have */
     int plans_made, uses;
+    char is_brief; /* its last op on labelled objects was small and quick, so the next one is the library's too */
     char has_lost; /* by holding an op that then had to be computed twice */
     Memo typed_ops, plans, counters, functions, bindings;
 } Hook;
@@ -223,8 +224,8 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     PyObject *codes, *counter, *note;
-    double seconds, whole_seconds, compiled_seconds, resumed_seconds, due;
-    long long turns, compiled_turns, entries, review_at;
+    double seconds, whole_seconds, compiled_seconds, resumed_seconds, hooked_seconds, due;
+    long long steps, turns, compiled_turns, entries, review_at;
     char is_off, is_settled, has_compiled_inside;
 } Root;
 
@@ -256,7 +257,7 @@ typedef struct Phase {
     Cursor *cursor;     /* which gave the items, and gets the position back */
     struct Run *run;
     PyObject *remainder;
-    long long index, clocked_index;
+    long long index, clocked_index, clocked_steps;
     npy_intp limit;
     int threads;
     double clock, native_clock, compiling_clock, outer_turn, retry_at, retry_seconds;
@@ -272,6 +273,7 @@ typedef struct {
     PyObject *remainder;       /* of the comprehension that has just ended */
     Resumption *resumption;
     double native_seconds, compiling_seconds; /* ever, in machine code and in making it */
+    long long turns;     /* of the loops that have ended and may yet be compiled */
     double turn_started; /* in the innermost loop that may yet be compiled, or 0 */
     PyObject *residency; /* set while this thread has data on a device */
     struct Loan *loans;

@@ -101,7 +101,9 @@ static PyObject *leave_to_library(Hook *hook, Dispatcher *host, OpSpelling *spel
     }
     double started = now();
     PyObject *result = apply_unlabelled(hook, spelling, &ITEM(operands, 0), nargs, NULL, 0);
-    if (result && counter && count(counter, 0, now() - started) < 0)
+    double seconds = now() - started;
+    hook->is_brief = host->adaptive && reason == reasons.SMALL && seconds < costs.BRIEF_LABELLED_OP;
+    if (result && counter && count(counter, 0, seconds) < 0)
         Py_CLEAR(result);
     Py_XDECREF(counter);
     return result;
@@ -135,7 +137,9 @@ PyObject *apply_labelled(Hook *hook, OpSpelling *spelling, PyObject *const *args
         return NULL;
     PyObject *operands = as_tuple(args, count), *answer = NULL;
     for (int again = operands != NULL; again > 0;) {
-        Py_XSETREF(answer, ask(shared.unwrap, NULL, 3, host, spelling, operands));
+        int is_asked = !hook->is_brief || !host->adaptive || thread.pending;
+        thread.effort.hooks += is_asked ? costs.HOOKS_PER_LABELLED_OP : costs.HOOKS_PER_COUNTED_CALL;
+        Py_XSETREF(answer, is_asked ? ask(shared.unwrap, NULL, 3, host, spelling, operands) : Py_NewRef(reasons.SMALL));
         if ((again = answer && is_reason(answer) ? force_operands(operands) : 0) < 0)
             Py_CLEAR(answer);
     }
@@ -164,6 +168,8 @@ PyObject *call_labelled(Hook *hook, PyObject *method, PyObject *const *args, Py_
     memcpy(all + 3, args, total * sizeof *all);
     PyObject *outcome = without_our_frames(PyObject_Vectorcall(shared.call_method, all, nargs + 3, kwnames));
     leave_host(token, host);
+    thread.effort.hooks += costs.HOOKS_PER_LABELLED_OP;
+    thread.effort.gains += outcome && outcome != Py_None;
     if (outcome)
         Py_SETREF(outcome, outcome == Py_None ? NULL : Py_NewRef(((Outcome *)outcome)->result));
     return outcome;

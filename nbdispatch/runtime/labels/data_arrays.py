@@ -45,14 +45,19 @@ def _labelled(operand: Any) -> Any:
     kind = type(operand)
     if kind is hooks.Deferred and type(operand.labels) in (ShadowLabels, type(None)):
         return operand.labels and operand.labels.shadow
-    if kind is sys.modules[LIBRARY].DataArray and operand.chunks is None:
-        check_dtype(operand.dtype, LIBRARY)
+    if kind is sys.modules[LIBRARY].DataArray:
         return operand
     if kind is np.ndarray:
         check_dtype(operand.dtype, LIBRARY)
     elif kind not in SCALARS:
         raise Refusal(_OWN)
     return None
+
+
+def _check(array: Any) -> None:
+    check_dtype(array.dtype, LIBRARY)
+    if array.chunks is not None:
+        raise Refusal(_OWN)
 
 
 def _sizes(arrays: Sequence[Any], least: int) -> dict[Any, int]:
@@ -108,6 +113,8 @@ def unwrap(spelling: hooks.OpSpelling, operands: Sequence[Any], least: int) -> h
     if len(operands) > 2:
         raise Refusal(_OWN)
     sizes = _sizes(labelled, least)
+    for array in labelled:
+        _check(array)
     dims, shape = list(sizes), tuple(sizes.values())
     for operand, array in zip(operands, arrays, strict=True):
         if (
@@ -145,16 +152,16 @@ def reduced(
     is_grouped = type(owner) is not xarray.DataArray
     helpers = ("bottleneck", "numbagg", *["flox"] * is_grouped)
     array = owner._obj if is_grouped else owner
+    if array.size < max(1, least):
+        raise Refusal(reasons.SMALL)
     is_usual = options.keys() <= {"keep_attrs", "skipna", *["ddof"] * (name in ("std", "var"))}
     if (
         not is_usual
         or options.pop("skipna", None) not in (None, True)
         or any(_is_installed(helper) and xarray.get_options()[f"use_{helper}"] for helper in helpers)
-        or _labelled(array).dtype.char not in "fd"
+        or array.dtype.char not in "fd"
     ):
         raise Refusal(_OWN)
-    if array.size < max(1, least):
-        raise Refusal(reasons.SMALL)
     if not bare(array).flags.c_contiguous or np.geterr()["under"] != "ignore":
         raise Refusal(_OWN)
 

@@ -179,12 +179,16 @@ def bare(operand: Any) -> Any:
     return _taken_apart(operand)[0]
 
 
-def unwrap(spelling: hooks.OpSpelling, operands: Sequence[Any], least: int) -> hooks.Unwrapped:
+def size_of(operands: Sequence[Any]) -> int:
+    pandas = sys.modules[LIBRARY]
+    kinds = pandas.Series, pandas.DataFrame, hooks.Deferred
+    return int(max([operand.size for operand in operands if type(operand) in kinds]))
+
+
+def unwrap(spelling: hooks.OpSpelling, operands: Sequence[Any]) -> hooks.Unwrapped:
     data, found = zip(*map(_taken_apart, operands), strict=True)
     labels = [each for each in found if each]
     widest, values = max([pair for pair in zip(found, data, strict=True) if pair[0]], key=lambda p: p[1].ndim)
-    if values.size < least:
-        raise Refusal(reasons.SMALL)
     for each, own in zip(found, data, strict=True):
         if each and not all(map(_are_alike, widest.axes[::-1], each.axes[::-1])):
             raise Refusal(_ALIGNS)

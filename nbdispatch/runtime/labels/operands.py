@@ -45,8 +45,8 @@ def support_for(kind: Any) -> ModuleType | None:
 
 
 def _least(dispatcher: hooks.Dispatcher, support: ModuleType) -> int:
-    is_costly = dispatcher.adaptive and support is data_arrays
-    return costs.XARRAY_SIZE if is_costly else dispatcher.min_size
+    own = costs.XARRAY_SIZE if support is data_arrays else costs.PANDAS_SIZE
+    return own if dispatcher.adaptive else dispatcher.min_size
 
 
 def unwrap(
@@ -57,7 +57,9 @@ def unwrap(
         type(operand.labels if type(operand) is hooks.Deferred else operand) for operand in operands
     )
     support: ModuleType = next(filter(None, map(support_for, kinds)))
-    is_ufunc = spelling.operator >= 0 or isinstance(spelling.function, np.ufunc)
+    least, is_ufunc = _least(dispatcher, support), spelling.operator >= 0 or isinstance(spelling.function, np.ufunc)
+    if support is frames and frames.size_of(operands) < least:
+        return reasons.SMALL
     try:
         if not dispatcher.accelerates or spelling.op in pins.by_op:
             return reasons.PINNED
@@ -65,7 +67,7 @@ def unwrap(
             return hooks.Unwrapped(spelling=spelling, operands=tuple(map(support.bare, operands)))
         if not is_ufunc or spelling.op.kind is not Kind.ELEMENTWISE:
             return reasons.LIBRARYS_OWN(support.LIBRARY)
-        unwrapped: hooks.Unwrapped = support.unwrap(spelling, operands, _least(dispatcher, support))
+        unwrapped: hooks.Unwrapped = frames.unwrap(spelling, operands) if support is frames else support.unwrap(spelling, operands, least)
     except Refusal as refusal:
         return refusal.reason
     return unwrapped

@@ -30,8 +30,15 @@ typedef struct Run {
     double started;
 } Run;
 
+/* Roughly how much of Python's own work there has been. */
+static long long steps(void)
+{
+    return thread.effort.hooks + thread.turns * costs.HOOKS_PER_LOOP;
+}
+
 static void restart_clock(Phase *phase, double time)
 {
+    phase->clocked_steps = steps();
     phase->clock = time;
     phase->native_clock = thread.native_seconds;
     phase->compiling_clock = thread.compiling_seconds;
@@ -48,6 +55,8 @@ static void clock_turns(Phase *phase, double time)
     }
     phase->root->whole_seconds += seconds;
     phase->root->seconds += seconds - (thread.native_seconds - phase->native_clock);
+    phase->root->hooked_seconds += phase->with_hooks ? seconds : 0;
+    phase->root->steps += phase->with_hooks ? steps() - phase->clocked_steps : 0;
     phase->root->turns += phase->index - phase->clocked_index;
     restart_clock(phase, time);
 }
@@ -82,6 +91,7 @@ void root_ends(Phase *phase)
     if (!phase->root || phase->root->is_off)
         return;
     clock_turns(phase, now());
+    thread.turns += phase->index;
     thread.effort.saved += phase->clock - phase->tiering.started;
 }
 
@@ -526,7 +536,7 @@ PyTypeObject StopType = {
 #undef M
 
 #define M(name) MEMBER(Root, name)
-PyTypeObject RootType = {RECORD(Root, M(codes), M(counter), M(note), M(seconds), M(whole_seconds),
+PyTypeObject RootType = {RECORD(Root, M(codes), M(counter), M(note), M(seconds), M(whole_seconds), M(hooked_seconds), M(steps),
                                 M(resumed_seconds), M(compiled_seconds), M(due), M(turns), M(compiled_turns),
                                 M(entries), M(review_at), M(is_off), M(is_settled), M(has_compiled_inside)),
                          .tp_flags = Py_TPFLAGS_BASETYPE};
