@@ -12,6 +12,8 @@ GPU_MIN_SIZE = 32_768
 DASK_MIN_SIZE = 1 << 20
 PANDAS_SIZE, XARRAY_SIZE = 50_000, 250_000
 """Under `auto`. Working out the labels takes about 30 µs for each op in pandas, and 300 in xarray."""
+ELEMENTS_BEFORE_TRIALS = 2_000_000
+"""Of pandas's ops in all. Each kind of op is then tried on samples once, which takes about 0.3 ms."""
 BRIEF_LABELLED_OP = 250e-6
 """After a small one that was quicker, the next at that place is not even looked at."""
 
@@ -48,7 +50,7 @@ HOOKS_PER_DEFERRAL = 6
 HOOKS_PER_FUNCTION = 8
 HOOKS_PER_LOOP = 10
 HOOKS_PER_COUNTED_CALL = 12
-HOOKS_PER_LABELLED_OP = 400
+HOOKS_PER_LABELLED_OP, HOOKS_PER_BRIEF_OP = 1000, 100
 HOOKS_PER_VERDICT = 4000
 """After so many, code runs as written unless they have paid for themselves."""
 TOLERATED_OVERHEAD = 0.04

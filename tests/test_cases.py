@@ -16,7 +16,8 @@ NO_ARRAY_WORK = words("""
     cell_docstring loop_scalar_kinds loop_variable_afterwards names_in_query_strings pandas_nullable_columns
 """)
 LEFT_TO_NUMPY = {
-    "simulated": NO_ARRAY_WORK | words("pandas_chained_assignment pandas_label_alignment pandas_million_rows"),
+    "simulated": NO_ARRAY_WORK
+    | words("pandas_chained_assignment pandas_label_alignment pandas_million_rows"),
     "fused": NO_ARRAY_WORK
     | words("""
         element_stores_on_device loop_big_integers loop_negative_indices loop_random_streams

@@ -95,7 +95,10 @@ class LoopRoot(_Timed):
         seconds_left = math.inf if is_repeated else self.seconds_left(visit)
         if visit.is_eager or _is_loaded():
             self._compile(visit, seconds_left)
-        elif self.seconds < costs.SECONDS_BEFORE_IMPORTING * self.patience() or seconds_left < 3 * costs.SECONDS_TO_LOAD_LLVM:
+        elif (
+            self.seconds < costs.SECONDS_BEFORE_IMPORTING * self.patience()
+            or seconds_left < 3 * costs.SECONDS_TO_LOAD_LLVM
+        ):
             self.due = max(costs.SECONDS_BEFORE_IMPORTING, 2 * self.seconds)
         else:
             self._compile(visit, seconds_left)
@@ -122,7 +125,9 @@ class LoopRoot(_Timed):
         if is_first and (self.codes or is_early):
             self.due = costs.SECONDS_BEFORE_TRANSLATING
             return
-        if not (visit.is_eager or self.codes) and self.seconds < costs.SECONDS_BEFORE_TRANSLATING * (self.patience() - 1):
+        if not (visit.is_eager or self.codes) and self.seconds < costs.SECONDS_BEFORE_TRANSLATING * (
+            self.patience() - 1
+        ):
             self.due = 2 * self.seconds
             return
         compilations.unspent += self.seconds - self._credited

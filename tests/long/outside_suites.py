@@ -1,4 +1,4 @@
-"""Run the installed NumPy's and CPython's own tests with their source rewritten.
+"""Run the installed NumPy's, CPython's, pandas's and xarray's own tests with their source rewritten.
 
     python -m tests.long.outside_suites numpy "fused --min-size 0" [MODULE ...]
     python -m tests.long.outside_suites python "gpu --simulate --min-size 0"
@@ -22,6 +22,16 @@ SUITES = {
         "numpy.lib.tests.test_function_base",
         "numpy.linalg.tests.test_linalg",
     ],
+    "pandas": [
+        *(f"pandas.tests.arithmetic.test_{name}" for name in ("numeric", "object", "bool")),
+        *(
+            f"pandas.tests.{kind}.test_{name}"
+            for kind in ("series", "frame")
+            for name in ("arithmetic", "logical_ops", "ufunc", "unary")
+        ),
+        "pandas.tests.frame.indexing.test_getitem",
+    ],
+    "xarray": [f"xarray.tests.test_{name}" for name in ("dataarray", "ufuncs", "computation", "groupby")],
     "python": [
         f"test.test_{name}"
         for name in ("grammar", "scope", "generators", "coroutines", "exceptions", "with", "patma")

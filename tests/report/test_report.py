@@ -112,7 +112,9 @@ def test_a_rule_of_the_users_policy_is_no_fallback(notebook):
 
     nd.set_policy(Mine())
     ran = notebook.run("%%dispatch\nb = np.unique(a * 2)")
-    assert calls(reason="I like it") == 1 and "I like it" not in ran.summary and "NumPy: unique" in ran.summary
+    assert (
+        calls(reason="I like it") == 1 and "I like it" not in ran.summary and "NumPy: unique" in ran.summary
+    )
 
 
 def test_a_function_from_a_timed_cell_is_dispatched_later(notebook):

@@ -45,7 +45,7 @@
     X(double, SECONDS_BETWEEN_CLOCKS) X(double, SECONDS_BETWEEN_PAUSES) X(double, SECONDS_FOR_OUTER_LOOP) \
     X(int, SURELY_LARGE) X(int, TIMES_MORE_WHEN_CHANGING) X(double, TOLERATED_OVERHEAD) \
     X(double, VIEW_SECONDS) X(int, WORK_BETWEEN_PAUSES) X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) \
-    X(double, WORTH_SHARING) X(int, CALLS_TO_JUDGE) X(int, HOOKS_PER_LOAN) X(double, BRIEF_LABELLED_OP) X(int, HOOKS_PER_LABELLED_OP) X(double, SECONDS_TO_REWRITE) \
+    X(double, WORTH_SHARING) X(int, CALLS_TO_JUDGE) X(int, HOOKS_PER_LOAN) X(int, HOOKS_PER_BRIEF_OP) X(double, BRIEF_LABELLED_OP) X(int, HOOKS_PER_LABELLED_OP) X(double, SECONDS_TO_REWRITE) \
     X(double, SHORTEST_CALLBACK)
 #define NAMES(X) \
     X(__builtins__) X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) \

@@ -138,7 +138,7 @@ PyObject *apply_labelled(Hook *hook, OpSpelling *spelling, PyObject *const *args
     PyObject *operands = as_tuple(args, count), *answer = NULL;
     for (int again = operands != NULL; again > 0;) {
         int is_asked = !hook->is_brief || !host->adaptive || thread.pending;
-        thread.effort.hooks += is_asked ? costs.HOOKS_PER_LABELLED_OP : costs.HOOKS_PER_COUNTED_CALL;
+        thread.effort.hooks += is_asked ? costs.HOOKS_PER_LABELLED_OP : costs.HOOKS_PER_BRIEF_OP;
         Py_XSETREF(answer, is_asked ? ask(shared.unwrap, NULL, 3, host, spelling, operands) : Py_NewRef(reasons.SMALL));
         if ((again = answer && is_reason(answer) ? force_operands(operands) : 0) < 0)
             Py_CLEAR(answer);

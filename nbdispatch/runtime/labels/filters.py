@@ -58,11 +58,11 @@ def _shares_columns() -> bool | None:
     return shares if ours.equals(theirs) and facts[0] == facts[1] else None
 
 
-def rows_where(call: Callable[..., Any], frame: Any, mask: Any, least: int) -> Any:
+def rows_where(call: Callable[..., Any], frame: Any, mask: Any) -> Any:
     pandas, own = sys.modules[LIBRARY], Refusal(reasons.LIBRARYS_OWN(LIBRARY))
-    if type(frame) is not pandas.DataFrame or type(mask) not in (pandas.Series, np.ndarray):
+    if type(mask) not in (pandas.Series, np.ndarray):
         raise own
-    if len(frame) < least or mask.shape != (len(frame),) or mask.dtype != np.dtype(bool):
+    if mask.shape != (len(frame),) or mask.dtype != np.dtype(bool):
         raise own
     with trial(LIBRARY):
         rows = np.asarray(mask).nonzero()[0]

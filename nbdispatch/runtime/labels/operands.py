@@ -27,6 +27,7 @@ _CLASSES = {
     ("xarray", "Dataset"): data_arrays,
     ("xarray.core.groupby", "DataArrayGroupBy"): data_arrays,
 }
+_elements = 0
 
 
 @lru_cache(maxsize=64)
@@ -44,9 +45,17 @@ def support_for(kind: Any) -> ModuleType | None:
     )
 
 
-def _least(dispatcher: hooks.Dispatcher, support: ModuleType) -> int:
-    own = costs.XARRAY_SIZE if support is data_arrays else costs.PANDAS_SIZE
-    return own if dispatcher.adaptive else dispatcher.min_size
+def _least_for_xarray(dispatcher: hooks.Dispatcher) -> int:
+    return costs.XARRAY_SIZE if dispatcher.adaptive else dispatcher.min_size
+
+
+def _why_not_pandas(dispatcher: hooks.Dispatcher, size: int) -> Reason | None:
+    global _elements
+    if size < (costs.PANDAS_SIZE if dispatcher.adaptive else dispatcher.min_size):
+        return reasons.SMALL
+    _elements += size
+    is_early = dispatcher.adaptive and _elements < costs.ELEMENTS_BEFORE_TRIALS
+    return reasons.NOT_WORTH_PLANNING if is_early else None
 
 
 def unwrap(
@@ -57,9 +66,9 @@ def unwrap(
         type(operand.labels if type(operand) is hooks.Deferred else operand) for operand in operands
     )
     support: ModuleType = next(filter(None, map(support_for, kinds)))
-    least, is_ufunc = _least(dispatcher, support), spelling.operator >= 0 or isinstance(spelling.function, np.ufunc)
-    if support is frames and frames.size_of(operands) < least:
-        return reasons.SMALL
+    is_ufunc = spelling.operator >= 0 or isinstance(spelling.function, np.ufunc)
+    if support is frames and (why := _why_not_pandas(dispatcher, frames.size_of(operands))):
+        return why
     try:
         if not dispatcher.accelerates or spelling.op in pins.by_op:
             return reasons.PINNED
@@ -67,10 +76,11 @@ def unwrap(
             return hooks.Unwrapped(spelling=spelling, operands=tuple(map(support.bare, operands)))
         if not is_ufunc or spelling.op.kind is not Kind.ELEMENTWISE:
             return reasons.LIBRARYS_OWN(support.LIBRARY)
-        unwrapped: hooks.Unwrapped = frames.unwrap(spelling, operands) if support is frames else support.unwrap(spelling, operands, least)
+        if support is frames:
+            return frames.unwrap(spelling, operands)
+        return data_arrays.unwrap(spelling, operands, _least_for_xarray(dispatcher))
     except Refusal as refusal:
         return refusal.reason
-    return unwrapped
 
 
 def _call(dispatcher: Any, place: Place, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -98,10 +108,9 @@ def call_method(
     if not is_own or not dispatcher.accelerates or pins.by_op or len(args) + ("dim" in kwargs) > 1:
         return None
     with suppress(Refusal):
-        if support_for(kind) is frames and name == "__getitem__":
-            least = costs.CALL_SIZE if dispatcher.min_size else 0
-            return hooks.Outcome(result=filters.rows_where(call, owner, args[0], least))
+        if kind.__name__ == "DataFrame" and not _why_not_pandas(dispatcher, len(owner)):
+            return hooks.Outcome(result=filters.rows_where(call, owner, args[0]))
         if support_for(kind) is data_arrays and name in data_arrays.REDUCTIONS:
-            least = _least(dispatcher, data_arrays)
+            least = _least_for_xarray(dispatcher)
             return hooks.Outcome(result=data_arrays.reduced(call, name, owner, least, *args, **kwargs))
     return None
