@@ -48,6 +48,12 @@ def test_the_page_on_loops_shows_the_types_of_its_example(notebook):
     assert f"```text\n{loop_text(lines)}\n```" in (DOCS / "loops.md").read_text(encoding="utf-8")
 
 
+def test_the_page_on_libraries_runs_on_the_engine(notebook):
+    for cell in code_on("libraries.md"):
+        assert not notebook.run(cell).error
+    assert ops_on("fused") >= {"exp", "take", "mean"}
+
+
 def test_the_architecture_shows_what_the_rewriter_prints():
     cell, rewritten = code_on("architecture.md")[:2]
     assert (

@@ -60,8 +60,9 @@ def test_a_type_checker_sees_the_public_names():
 
 def test_the_tour_shows_the_speed_up_and_the_backends():
     printed = python("-m", "IPython", str(TOUR))
-    assert "Speed-up: " in printed and "Same bits as NumPy's: True" in printed
-    assert ["add", "fused", "240"] in [line.split()[:3] for line in printed.splitlines()]
+    assert printed.count("Speed-up: ") == printed.count("Same bits as NumPy's: True") == 3
+    rows = {tuple(line.split()[:2]) for line in printed.splitlines()}
+    assert rows >= {("loop", "compiled"), ("log", "fused"), ("add", "fused")}
 
 
 def test_without_the_c_extensions_cells_run_and_info_says_why():
