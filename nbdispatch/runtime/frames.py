@@ -5,6 +5,7 @@ import dis
 import inspect
 import itertools
 import re
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -85,16 +86,29 @@ def leaves_loop(block: Sequence[ast.stmt]) -> bool:
     )
 
 
+class _OnThisThread:
+    """Stands for a filter's pattern of modules."""
+
+    def __init__(self, modules: Any) -> None:
+        self.modules, self.thread = modules, threading.get_ident()
+
+    def match(self, module: str) -> bool:
+        return self.thread == threading.get_ident() and bool(not self.modules or self.modules.match(module))
+
+
 @contextmanager
 def filtered(action: str, module: Any = _OURS, message: str = "") -> Iterator[None]:
     """A filter for the warnings of our own work. `catch_warnings` would make every line warn anew."""
     filters: Any = warnings.filters
-    entry = (action, re.compile(message) if message else None, Warning, module, 0)
+    entry = (action, re.compile(message) if message else None, Warning, here := _OnThisThread(module), 0)
     filters.insert(0, entry)
     try:
         yield
     finally:
-        filters[:] = [each for each in filters if each is not entry]
+        filters[:], here.thread = (
+            [each for each in filters if each is not entry],
+            0,
+        )  # it may have been copied
 
 
 def leave_to_sum(error: BaseException) -> None:

@@ -81,8 +81,8 @@ MORE_CALLS = [
     *each("gradient nanmedian sort", m),
     *each("cumprod cumsum", m, 1),
     the.quantile(m, 0.3),
-    the.bincount(np.arange(400) % 5),
-    the.histogram(cube, 3),
+    the.bincount(np.arange(40_000) % 5),
+    the.histogram(np.sin(np.arange(40_000)), 3),
     *each("column_stack concatenate dstack hstack vstack", [m, m]),
     *each(
         "linalg.cholesky linalg.det linalg.eigh linalg.eigvalsh linalg.inv linalg.slogdet linalg.svd",

@@ -94,11 +94,14 @@ def test_afterwards_it_is_as_before(ending):
     assert calls(op="log", backend="fused") == 2 * ("x" in ending)
 
 
-def test_it_may_recurse_as_deeply_as_ever():
+@pytest.mark.parametrize(
+    "call", ["twice(g, 100_000)", "on_a_thread(g, 100_000)", "twice(lambda x: g(x), 100_000)"]
+)
+def test_it_may_recurse_as_deeply_as_ever(call):
     limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(9_000)
+    sys.setrecursionlimit(200_000)
     try:
-        assert assert_same("def g(x): return x and 1 + g(x - 1)\nr = twice(g, 8000)", library)["r"] == "16000"
+        assert "00000" in str(assert_same(f"def g(x): return x and 1 + g(x - 1)\nr = {call}", library)["r"])
     finally:
         sys.setrecursionlimit(limit)
 

@@ -75,3 +75,13 @@ def test_products_of_vectors(product):
 def test_a_store_that_numpy_warns_about_warns_as_often(backend):
     source = "a = np.broadcast_arrays(x[0] + 1, x)[0]\na[1, 1, 1] = 2.0\na[2] = 3\ndel a"
     assert len(assert_same(source, cube, **VARIANTS[backend])["the warnings"]) == 1
+
+
+@pytest.mark.parametrize("shift", [0, 1, -1, 7, -30])
+def test_a_roll_is_numpys(shift):
+    source = f"""
+x = np.arange(60).reshape(3, 4, 5)
+r = [np.roll(y, {shift}, axis=k) for y in (x, x * 1j, x > 9, x.T, x[:, :1].copy(), x[:0]) for k in (0, 1, -1)]
+s = np.log(x) + np.roll(x, {shift}, 1) * x.reshape(3, 4, 5)
+np.roll(x, {shift}, 3)"""
+    assert assert_same(source, policy="auto", min_size=None, compile=False)["the error"]

@@ -6,6 +6,7 @@ written for, and anything at which NumPy would raise, before it writes to an arg
 
 import inspect
 from collections.abc import Callable
+from contextvars import copy_context
 from functools import cache, partial
 from typing import Any
 
@@ -14,7 +15,6 @@ import numpy as np
 from nbdispatch import costs, reasons
 from nbdispatch.backends.base import Names
 from nbdispatch.backends.fused import decompositions, draws, fourier, indexing, joins, nans, rows, sorting
-from nbdispatch.backends.fused.parts import raising
 from nbdispatch.ops.op import Op
 from nbdispatch.ops.registry import find
 from nbdispatch.ops.tables import words
@@ -75,15 +75,22 @@ def sizes() -> dict[Op, int]:
     return {find(name): size for size, functions in _BY_SIZE.items() for name in functions}
 
 
+def _raising(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """NumPy must do the work again if it is to warn."""
+    reported: dict[str, Any] = {kind: "raise" for kind, mode in np.geterr().items() if mode != "ignore"}
+    np.seterr(**reported)
+    return function(*args, **kwargs)
+
+
 def run(op: Op, threads: int, /, *args: Any, **kwargs: Any) -> Any:
+    """In a context of its own, so that no interrupt can leave its `errstate` behind."""
     try:
-        with raising():
-            return _FUNCTIONS[op.name](threads, *args, **kwargs)
+        return copy_context().run(_raising, _FUNCTIONS[op.name], threads, *args, **kwargs)
     except FloatingPointError:
         raise Refusal(reasons.FLOAT_ERROR("op")) from None
     except TypeError:  # an argument that the function lacks
         raise Refusal(reasons.NOT_PLAINEST) from None
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, MemoryError):
         raise Refusal(reasons.BAD_VALUES) from None
 
 

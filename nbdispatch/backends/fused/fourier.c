@@ -26,7 +26,8 @@ static char *first_row(const Transform *transform, PyArrayObject *array, npy_int
     return at;
 }
 
-static inline void move(PyArrayObject *array, char *at, npy_intp rows, char *buffer, npy_intp pitch, int to_array)
+static inline void move(PyArrayObject *array, char *at, npy_intp rows, char *buffer, npy_intp pitch,
+                        int to_array)
 {
     npy_intp between = FROM_END(PyArray_STRIDES, array, 2), stride = FROM_END(PyArray_STRIDES, array, 1);
     npy_intp length = FROM_END(PyArray_DIMS, array, 1);
@@ -58,8 +59,10 @@ static int transform_task(void *context, int worker, ptrdiff_t task)
                           FROM_END(PyArray_DIMS, in, 1), FROM_END(PyArray_DIMS, out, 1)};
     npy_intp strides[] = {FROM_END(PyArray_STRIDES, in, 2), 0, FROM_END(PyArray_STRIDES, out, 2),
                           PyArray_ITEMSIZE(in), PyArray_ITEMSIZE(out)};
-    char *target = first_row(transform, out, task), *args[] = {first_row(transform, in, task), transform->factor, target};
-    char *buffer = transform->buffers + worker * transform->rows * (transform->in_pitch + transform->out_pitch);
+    char *target = first_row(transform, out, task),
+         *args[] = {first_row(transform, in, task), transform->factor, target};
+    char *buffer =
+        transform->buffers + worker * transform->rows * (transform->in_pitch + transform->out_pitch);
     if (transform->in_pitch) {
         move(in, args[0], lengths[0], buffer, strides[0] = transform->in_pitch, 0);
         args[0] = buffer;
@@ -92,18 +95,20 @@ PyObject *transform_rows(PyObject *module, PyObject *args)
     Transform transform = {{0}};
     PyArrayObject *factor;
     int threads;
-    if (!PyArg_ParseTuple(args, "iO&O!O!O!", &threads, read_loop, &transform.loop, &PyArray_Type, &transform.in,
-                          &PyArray_Type, &factor, &PyArray_Type, &transform.out))
+    if (!PyArg_ParseTuple(args, "iO&O!O!O!", &threads, read_loop, &transform.loop, &PyArray_Type,
+                          &transform.in, &PyArray_Type, &factor, &PyArray_Type, &transform.out))
         return NULL;
     PyArrayObject *in = transform.in, *out = transform.out;
-    npy_intp run = FROM_END(PyArray_DIMS, in, 2), runs = PyArray_MultiplyList(PyArray_DIMS(in), PyArray_NDIM(in) - 2);
+    npy_intp run = FROM_END(PyArray_DIMS, in, 2),
+             runs = PyArray_MultiplyList(PyArray_DIMS(in), PyArray_NDIM(in) - 2);
     transform.factor = PyArray_BYTES(factor);
     transform.rows = MIN(MIN(ROWS_PER_TASK, run), CEIL_DIV(run * runs, threads));
     transform.tasks_per_run = CEIL_DIV(run, transform.rows);
     transform.in_pitch = pitch_of(in, has_gaps(in) || PyArray_DATA(in) == PyArray_DATA(out));
     transform.out_pitch = pitch_of(out, has_gaps(out));
     threads = (int)MIN(threads, runs * transform.tasks_per_run);
-    if (!(transform.buffers = malloc(threads * transform.rows * (transform.in_pitch + transform.out_pitch) + 1)))
+    if (!(transform.buffers =
+              malloc(threads * transform.rows * (transform.in_pitch + transform.out_pitch) + 1)))
         return PyErr_NoMemory();
     Py_BEGIN_ALLOW_THREADS
     pool_run(&(Job){transform_task, NULL, &transform, runs * transform.tasks_per_run}, threads);

@@ -47,7 +47,8 @@ def _by_rows(name: str, threads: int, a: Array, length: int, axis: int, norm: An
     result = a if in_place else np.empty_like(a, _result_type(name, a.dtype.char), _layout(), shape=shape)
     source = a.astype(read_as, copy=False)
     out = result if result.dtype == written_as else np.empty_like(result, written_as)
-    order = sorted(range(a.ndim), key=lambda each: (each == axis, -result.strides[each]))
+    # The rows of one task lie along the last of the other axes, which should be long and have a short stride.
+    order = sorted(range(a.ndim), key=lambda n: (n == axis, min(a.shape[n], 16), -result.strides[n]))
     flags = engine().transform_rows(threads, loop, source.transpose(order), factor, out.transpose(order))
     refuse_flags(bytes([flags]))
     if out is not result:
@@ -91,7 +92,7 @@ def _along_several(
     name: str, threads: int, a: Any, s: Any = None, axes: Any = None, norm: Any = None
 ) -> Array:
     """The real transform is along the last axis, and so comes first, or last in the inverse."""
-    need(is_plain(a) and s is None)
+    need(is_plain(a) and s is None and type(axes) is not int)
     *others, last = axes_of(a, tuple(axes) if type(axes) is list else axes)
     need(name != "rfft" or len(others) < 2)  # whose order differs between NumPy's versions
     if name == "irfft":

@@ -9,7 +9,7 @@ typedef struct {
     npy_intp rows, count, row_bytes; /* of the array, of the index, and of one row */
     npy_uint64 *words;               /* the mask as bits */
     npy_intp *starts;                /* for each task, how many rows are picked before it */
-    int stores;
+    int stores, repeats; /* the latter if one value is stored in all */
     atomic_int is_outside;
 } Gather;
 
@@ -62,17 +62,17 @@ static int mask_task(void *context, int number, ptrdiff_t task)
     Gather *gather = context;
     npy_intp end = MIN(CEIL_DIV(gather->count, 64), (task + 1) * costs.GATHER_TASK);
     npy_intp bytes = gather->row_bytes;
-    char *picked = gather->picked + gather->starts[task] * bytes;
-    int stores = gather->stores;
+    int stores = gather->stores, moves = !gather->repeats;
+    char *picked = gather->picked + moves * gather->starts[task] * bytes;
 #define MOVE(size) \
-    for (; bits; bits &= bits - 1, picked += size) { \
+    for (; bits; bits &= bits - 1, picked += moves * size) { \
         char *row = rows + __builtin_ctzll(bits) * size; \
         memcpy(stores ? row : picked, stores ? picked : row, size); \
     }
     for (npy_intp word = task * costs.GATHER_TASK; word < end; word++) {
         npy_uint64 bits = gather->words[word];
         char *rows = gather->array + word * 64 * bytes;
-        if (bits == NPY_MAX_UINT64) {
+        if (bits == NPY_MAX_UINT64 && moves) {
             memcpy(stores ? rows : picked, stores ? picked : rows, 64 * bytes);
             picked += 64 * bytes;
         }
@@ -126,7 +126,8 @@ static PyObject *new_rows(Gather *gather, PyArrayObject *array, int axes, npy_in
     return result;
 }
 
-/* (threads, array, mask) gives `array[mask]`. With values after those, it stores them there. */
+/* (threads, array, mask) gives `array[mask]`. With values after those, or one value in an array without
+ * axes, it stores them there. */
 PyObject *by_mask(PyObject *module, PyObject *args)
 {
     PyArrayObject *array, *mask, *values = NULL;
@@ -146,7 +147,7 @@ PyObject *by_mask(PyObject *module, PyObject *args)
     PyObject *result = NULL;
     if (!(gather.stores = values != NULL))
         result = new_rows(&gather, array, PyArray_NDIM(mask), gather.starts[tasks]);
-    else if (PyArray_DIM(values, 0) != gather.starts[tasks])
+    else if (!(gather.repeats = !PyArray_NDIM(values)) && PyArray_DIM(values, 0) != gather.starts[tasks])
         refuse("BAD_VALUES");
     else {
         gather.picked = PyArray_BYTES(values);

@@ -52,4 +52,4 @@ def setitem(threads: int, array: Any, index: Any, value: Any) -> None:
         engine().by_mask(threads, array, index, value)
     else:
         need(index.shape == array.shape)
-        compute(threads, ("where", 0, 1, 2), index, _as_item(value, array), array, into=array)
+        engine().by_mask(threads, array, index, np.array(_as_item(value, array)))

@@ -8,9 +8,12 @@ import numpy as np
 from nbdispatch.backends.fused.operands import Array, along, axis_of, is_dense, need
 from nbdispatch.backends.fused.parts import on_threads, split, thread_count
 
+_MOST_ARRAYS = 64
+"""Each part looks at each of them."""
+
 
 def _checked(arrays: Any) -> list[Array]:
-    need(type(arrays) in (list, tuple) and arrays and all(map(is_dense, arrays)))
+    need(type(arrays) in (list, tuple) and 0 < len(arrays) <= _MOST_ARRAYS and all(map(is_dense, arrays)))
     need(all(array.ndim == arrays[0].ndim for array in arrays))
     return list(arrays)
 

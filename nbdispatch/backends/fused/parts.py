@@ -6,8 +6,6 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise
 from typing import Any, TypeVar
 
-import numpy as np
-
 from nbdispatch import costs, reasons
 from nbdispatch.backends.fused.native import engine
 from nbdispatch.backends.fused.operands import Array, along
@@ -21,12 +19,6 @@ def thread_count(threads: int, array: Array) -> int:
     """From the setting, which may be 0."""
     count: int = engine().count_threads(threads, array.nbytes * costs.SECONDS_PER_BYTE)
     return count
-
-
-def raising() -> np.errstate:
-    """For work that NumPy must do again if it is to warn."""
-    reported: dict[str, Any] = {kind: "raise" for kind, mode in np.geterr().items() if mode != "ignore"}
-    return np.errstate(**reported)
 
 
 def on_threads(threads: int, function: Callable[[T], Any], parts: Sequence[T]) -> list[Any]:
@@ -45,7 +37,7 @@ def on_threads(threads: int, function: Callable[[T], Any], parts: Sequence[T]) -
     return results
 
 
-def split(threads: int, array: Array, whole: Collection[int] = ()) -> list[Index]:
+def split(threads: int, array: Array, whole: Collection[int] = (), most_each: int = 1 << 30) -> list[Index]:
     """Indices of parts that have all of these axes. They are long, and lie together in memory if they can."""
     others = [axis for axis in range(array.ndim) if axis not in whole and array.shape[axis] > 1]
     if threads == 1:
@@ -57,5 +49,5 @@ def split(threads: int, array: Array, whole: Collection[int] = ()) -> list[Index
     rounds = min(
         array.size // (threads * costs.PART_SIZE), length * abs(array.strides[axis]) // (threads * 4096)
     )
-    count = min(length, threads * max(1, rounds))
+    count = min(length, threads * max(1, min(rounds, most_each)))
     return [along(axis, slice(*ends)) for ends in pairwise([length * n // count for n in range(count + 1)])]

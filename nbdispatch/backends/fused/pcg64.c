@@ -110,7 +110,8 @@ static inline npy_intp produce_floats(Family family, Stream *given, npy_intp end
     for (; stream.position < end && count < most; count++) {
         npy_uint64 word = next_word(&stream), layer = (family == NORMAL ? word : word >> 3) % LAYERS;
         npy_uint64 size = family == NORMAL ? word << 3 >> 12 : word >> 11;
-        Number number = {family == UNIFORM ? unit_of(word) : (double)(npy_int64)size * ziggurat->widths[layer]};
+        Number number = {family == UNIFORM ? unit_of(word)
+                                           : (double)(npy_int64)size * ziggurat->widths[layer]};
         number.whole ^= family == NORMAL ? word >> 8 << 63 : 0;
         if (family != UNIFORM && __builtin_expect(size >= ziggurat->bounds[layer], 0)) {
             Replay replay = {stream, word};
@@ -201,8 +202,8 @@ PyObject *draw_pcg64(PyObject *module, PyObject *args)
     const char *state, *increment;
     Py_ssize_t function, size;
     int threads;
-    if (!PyArg_ParseTuple(args, "iO&n(y#y#iI)", &threads, read_draw, draw, &function, &state, &size, &increment,
-                          &size, &start->has_half, &start->half))
+    if (!PyArg_ParseTuple(args, "iO&n(y#y#iI)", &threads, read_draw, draw, &function, &state, &size,
+                          &increment, &size, &start->has_half, &start->half))
         return NULL;
     memcpy(&start->state, state, sizeof(Wide));
     memcpy(&start->increment, increment, sizeof(Wide));

@@ -10,6 +10,8 @@ from nbdispatch.backends.flags import warn_here
 from nbdispatch.backends.fused.operands import REAL, Array, axis_of, is_dense, need
 from nbdispatch.backends.fused.parts import Index, on_threads, split, thread_count
 
+_ELEMENTS_PER_BIN = 16
+"""For each thread. With fewer, adding up the pieces' counts would be the work."""
 _LONGEST_SIDE = 48
 """Of a stacked matrix. LAPACK may share a larger one among threads of its own."""
 
@@ -28,9 +30,9 @@ def _stored(threads: int, a: Array, axis: int, result: Array, function: Callable
 
 
 def _by_pieces(threads: int, a: Array, function: Callable[[Array], Any]) -> tuple[list[Index], list[Any]]:
-    """Of all its elements as one row."""
+    """Of all its elements as one row. They are few, since a piece's result may be a table."""
     threads, row = thread_count(threads, a), a.ravel()
-    parts = split(threads, row)
+    parts = split(threads, row, most_each=2)
     return parts, on_threads(threads, lambda part: function(row[part]), parts)
 
 
@@ -88,7 +90,7 @@ def extreme(ufunc: np.ufunc, threads: int, a: Any, axis: Any = None, *, keepdims
 
 def histogram(threads: int, a: Any, bins: Any = 10, range: Any = None) -> tuple[Array, Array]:
     need(is_dense(a, REAL) and (type(bins) is int or is_dense(bins, REAL)))
-    need(a.size > 16 * (bins if type(bins) is int else bins.size))
+    need(a.size > _ELEMENTS_PER_BIN * thread_count(threads, a) * (bins if type(bins) is int else bins.size))
     need(range is None or (type(range) in (tuple, list) and all(type(end) in (int, float) for end in range)))
     need(type(bins) is int or range is None)
     if type(bins) is int and range is None:
@@ -99,8 +101,13 @@ def histogram(threads: int, a: Any, bins: Any = 10, range: Any = None) -> tuple[
 
 def bincount(threads: int, x: Any, /, *, minlength: Any = 0) -> Array:
     need(is_dense(x, "bBhHiIl") and x.ndim == 1 and type(minlength) is int)
-    need(16 * max(minlength, int(x[:: x.size // 256 + 1].max())) < x.size)  # or adding up would be the work
-    pieces = _by_pieces(threads, x, lambda part: np.bincount(part, minlength=minlength))[1]
+    most_bins = x.size // (_ELEMENTS_PER_BIN * thread_count(threads, x))
+
+    def count(part: Array) -> Array:
+        need(max(minlength, int(part.max())) < most_bins)
+        return np.bincount(part, minlength=minlength)
+
+    pieces = _by_pieces(threads, x, count)[1]
     *others, total = sorted(pieces, key=len)
     for counts in others:
         total[: len(counts)] += counts
@@ -118,9 +125,16 @@ def stacked(function: Callable[..., Any], threads: int, a: Any, *others: Any, **
     need(is_dense(a, "fdFD") and a.ndim > 2 and max(a.shape[-2:]) <= _LONGEST_SIDE and _has_lapack())
     need(all(is_dense(b, "fdFD") and b.shape[:-1] == a.shape[:-1] for b in others))
     need(all(type(option) in (bool, str) for option in options.values()) and "hermitian" not in options)
-    threads = thread_count(threads, a)
-    parts = split(threads, a, range(1, a.ndim))
-    results = on_threads(threads, lambda part: function(*[x[part] for x in (a, *others)], **options), parts)
-    if isinstance(results[0], tuple):
-        return type(results[0])(*map(np.concatenate, zip(*results, strict=True)))
-    return np.concatenate(results)
+
+    def on(part: Index) -> Any:
+        return function(*[operand[part] for operand in (a, *others)], **options)
+
+    def fill(part: Index) -> None:
+        for result, own in zip(results, on(part) if is_tuple else [on(part)], strict=True):
+            result[part] = own
+
+    threads, first = thread_count(threads, a), on((slice(1),))
+    is_tuple = isinstance(first, tuple)
+    results = [np.empty((len(a), *each.shape[1:]), each.dtype) for each in (first if is_tuple else [first])]
+    on_threads(threads, fill, split(threads, a, range(1, a.ndim)))
+    return type(first)(*results) if is_tuple else results[0]

@@ -126,19 +126,24 @@ static PyObject *function_behind(PyObject *callee, int *constructs)
 }
 
 /* Lends the user's functions among a foreign call's arguments. */
-static int lend_callbacks(Hook *hook, long long call, PyObject *callee, PyObject *const *args, Py_ssize_t total)
+static int lend_callbacks(Hook *hook, long long call, PyObject *callee, PyObject *const *args,
+                          Py_ssize_t total)
 {
     for (Py_ssize_t i = 0; i < total; i++) {
         if (!Py_TYPE(args[i])->tp_call || PyType_Check(args[i]))
             continue;
-        PyObject *given = Py_IS_TYPE(args[i], (PyTypeObject *)shared.partial) ? PyObject_GetAttr(args[i], names.func)
-                                                                              : Py_NewRef(args[i]);
+        PyObject *given = Py_IS_TYPE(args[i], (PyTypeObject *)shared.partial)
+                              ? PyObject_GetAttr(args[i], names.func)
+                              : Py_NewRef(args[i]);
         int constructs;
         PyObject *function =
-            given ? function_behind(PyMethod_Check(given) ? PyMethod_GET_FUNCTION(given) : given, &constructs) : NULL;
+            given ? function_behind(PyMethod_Check(given) ? PyMethod_GET_FUNCTION(given) : given, &constructs)
+                  : NULL;
         PyObject *callback =
-            function ? remark_on(hook, names.callback, PyFunction_GET_CODE(function), callee, function) : Py_None;
-        int failed = !given || !callback || (callback != Py_None && lend(hook, call, function, (Callback *)callback) < 0);
+            function ? remark_on(hook, names.callback, PyFunction_GET_CODE(function), callee, function)
+                     : Py_None;
+        int failed = !given || !callback ||
+                     (callback != Py_None && lend(hook, call, function, (Callback *)callback) < 0);
         Py_XDECREF(given);
         if (failed)
             return -1;
@@ -242,15 +247,18 @@ static int has_labels(const Arguments *arguments)
 static int only_rearranges(OpSpelling *spelling, const Arguments *arguments)
 {
     if (IS_WATCHED || (!spelling->is_view && spelling->function != shared.roll) || !arguments->positional ||
-        kind_of(arguments->items[0]) != ARRAY)
+        kind_of(arguments->items[0]) != ARRAY ||
+        (arguments->kwnames && ITEM(arguments->kwnames, 0) != names.axis))
         return 0;
     for (Py_ssize_t i = 1; i < arguments->total; i++)
-        if (!is_immutable(arguments->items[i]) || !(PyLong_CheckExact(arguments->items[i]) || PyTuple_CheckExact(arguments->items[i])))
+        if (!is_immutable(arguments->items[i]) ||
+            !(PyLong_CheckExact(arguments->items[i]) || PyTuple_CheckExact(arguments->items[i])))
             return 0;
     return 1;
 }
 
-static PyObject *call_op(Hook *hook, long long number, OpSpelling *spelling, PyObject *function, Arguments *arguments)
+static PyObject *call_op(Hook *hook, long long number, OpSpelling *spelling, PyObject *function,
+                         Arguments *arguments)
 {
     Dispatcher *dispatcher = dispatcher_for(spelling);
     PyObject *result = NULL, *bound = NULL;
@@ -360,11 +368,14 @@ static int is_inert(PyObject *callee, PyObject *const *args, Py_ssize_t total)
         return 0;
     if (callee == shared.len)
         return PyArray_CheckExact(args[0]) || PyList_CheckExact(args[0]) || PyTuple_CheckExact(args[0]);
-    return (callee == (PyObject *)&PyFloat_Type || (PyCFunction_Check(callee) && PyCFunction_GET_SELF(callee) == shared.math)) &&
-           (PyFloat_CheckExact(args[0]) || PyLong_CheckExact(args[0]) || Py_IS_TYPE(args[0], &PyDoubleArrType_Type));
+    return (callee == (PyObject *)&PyFloat_Type ||
+            (PyCFunction_Check(callee) && PyCFunction_GET_SELF(callee) == shared.math)) &&
+           (PyFloat_CheckExact(args[0]) || PyLong_CheckExact(args[0]) ||
+            Py_IS_TYPE(args[0], &PyDoubleArrType_Type));
 }
 
-static int prepare_foreign_call(Hook *hook, long long number, PyObject *callee, PyObject *const *args, Py_ssize_t total)
+static int prepare_foreign_call(Hook *hook, long long number, PyObject *callee, PyObject *const *args,
+                                Py_ssize_t total)
 {
     if ((thread.pending || thread.held) && is_inert(callee, args, total))
         return 0;
@@ -397,8 +408,9 @@ static PyObject *partial_through(Hook *hook, PyObject *callee)
 #define CALL_AS_WRITTEN ((PyObject *)&HookType)
 
 /* Returns CALL_AS_WRITTEN, a borrowed marker, where that is all that remains to do. */
-static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, long long number, PyObject *callee, PyObject *const *args,
-                                            Py_ssize_t nargs, PyObject *kwnames, PyObject *packed)
+static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, long long number, PyObject *callee,
+                                            PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames,
+                                            PyObject *packed)
 {
     PyObject *self = PyMethod_Check(callee) ? PyMethod_GET_SELF(callee) : NULL;
     PyObject *function = self ? PyMethod_GET_FUNCTION(callee) : callee, *result = NULL;
@@ -427,8 +439,9 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, long long number, PyObje
     int deferred = 0, constructs = 0;
     for (Py_ssize_t i = 0; i < nargs; i++)
         deferred |= Py_IS_TYPE(args[i], &DeferredType);
-    if (self && !deferred && PyFunction_Check(function) && strncmp(Py_TYPE(self)->tp_name, "DataArray", 9) == 0 &&
-        is_labelled(self) && ((result = call_labelled(hook, callee, args, nargs, kwnames)) || PyErr_Occurred()))
+    if (self && !deferred && PyFunction_Check(function) &&
+        strncmp(Py_TYPE(self)->tp_name, "DataArray", 9) == 0 && is_labelled(self) &&
+        ((result = call_labelled(hook, callee, args, nargs, kwnames)) || PyErr_Occurred()))
         return result;
 
     PyObject *python = spelling ? NULL : function_behind(function, &constructs);
@@ -448,10 +461,10 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, long long number, PyObje
                       : spelling || rewritten || packed ? self
                                                         : NULL;
     if (!spelling && !rewritten && !deferred && !packed)
-        result =
-            prepare_foreign_call(hook, number, callee, args, nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0)) < 0
-                ? NULL
-                : CALL_AS_WRITTEN;
+        result = prepare_foreign_call(hook, number, callee, args,
+                                      nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0)) < 0
+                     ? NULL
+                     : CALL_AS_WRITTEN;
     else if (rewritten && constructs)
         result = leave_device(hook, construct(rewritten, callee, python, args, nargs, kwnames));
     else if (collect(&arguments, first, args, nargs, kwnames) == 0) {
@@ -462,7 +475,8 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, long long number, PyObje
         else if (rewritten)
             result = leave_device(hook, call_rewritten(rewritten, python, &arguments));
         else if (flush_pending() == 0 && force_all(&arguments) == 0 &&
-                 prepare_foreign_call(hook, number, callee, arguments.items + bound, arguments.total - bound) == 0)
+                 prepare_foreign_call(hook, number, callee, arguments.items + bound,
+                                      arguments.total - bound) == 0)
             result = call_function(packed ? function : callee, &arguments);
         release(&arguments);
     }
@@ -471,8 +485,8 @@ static Py_NO_INLINE PyObject *dispatch_call(Hook *hook, long long number, PyObje
     return result;
 }
 
-/* A foreign callee is a tail call: NumPy reuses temporaries, under the builtin `sum` for one, only if it finds
- * no other extension on the C stack. */
+/* A foreign callee is a tail call: NumPy reuses temporaries, under the builtin `sum` for one, only if it
+ * finds no other extension on the C stack. */
 static inline PyObject *make_call(Hook *hook, PyObject *callee, PyObject *const *args, Py_ssize_t nargs,
                                   PyObject *kwnames, PyObject *packed)
 {
@@ -481,7 +495,8 @@ static inline PyObject *make_call(Hook *hook, PyObject *callee, PyObject *const 
     PyObject *result = dispatch_call(hook, number, callee, args, nargs, kwnames, packed);
     if (thread.loans == before)
         return result == CALL_AS_WRITTEN ? PyObject_Vectorcall(callee, args, nargs, kwnames) : result;
-    return end_loans(number, result == CALL_AS_WRITTEN ? PyObject_Vectorcall(callee, args, nargs, kwnames) : result);
+    return end_loans(number,
+                     result == CALL_AS_WRITTEN ? PyObject_Vectorcall(callee, args, nargs, kwnames) : result);
 }
 
 /* (callee, its arguments), which rewritten code packs in a tuple, the keywords' values last. */
@@ -499,7 +514,8 @@ HOOK(call_hook)
 }
 
 /* A Python function that no call in the source names: a property's getter, a `__getitem__` or a callback. */
-PyObject *call_unnamed(Hook *hook, PyObject *function, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+PyObject *call_unnamed(Hook *hook, PyObject *function, PyObject *const *args, Py_ssize_t nargs,
+                       PyObject *kwnames)
 {
     Py_INCREF(function);
     PyObject *result = make_call(hook, function, args, nargs, kwnames, NULL);

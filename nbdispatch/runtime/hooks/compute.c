@@ -157,8 +157,9 @@ PyObject *compute(Deferred *deferred, PyObject *target)
         return NULL;
     long long outer = thread.computing;
     thread.computing = deferred->serial;
-    PyObject *result =
-        thread.held && write_held_before(deferred, 1, NULL) < 0 ? NULL : launch(deferred, target, &reason, &splits);
+    PyObject *result = thread.held && write_held_before(deferred, 1, NULL) < 0
+                           ? NULL
+                           : launch(deferred, target, &reason, &splits);
     if (thread.held && result)
         spend_held_before(deferred);
     else if (thread.held && reason && write_held_before(deferred, 0, splits ? NULL : reason) < 0) {

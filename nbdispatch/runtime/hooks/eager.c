@@ -263,7 +263,8 @@ PyObject *run_call(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObjec
     if (!thread.residency && decomposes <= 0 &&
         (!dispatcher->takes_calls || (reason == reasons.SMALL && !may_be_large(dispatcher, call, largest)))) {
         int is_too_small = decomposes < 0 && reason == call->spelling->reason && !call->spelling->is_indexing;
-        return timed(hook, dispatcher, call, is_too_small ? reasons.NOT_WORTH_SHARING : reason, bytes, largest);
+        return timed(hook, dispatcher, call, is_too_small ? reasons.NOT_WORTH_SHARING : reason, bytes,
+                     largest);
     }
     PyObject *written = call->target || call->spelling != SETITEM ? call->target : call->args[0];
     if (may_alias(written, call->args, argument_count(call)))

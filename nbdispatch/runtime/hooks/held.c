@@ -1,7 +1,8 @@
 /* Deferred ops that wait in local variables, in the statements that lead up to a `return`.
  *
- * A kernel that has all the uses of such a variable computes it on the way, and it is then *spent*: it is never
- * written, unless other code comes to run that could see it. It is kept in a cell, where it can be replaced. */
+ * A kernel that has all the uses of such a variable computes it on the way, and it is then *spent*: it is
+ * never written, unless other code comes to run that could see it. It is kept in a cell, where it can be
+ * replaced. */
 #include "hooks.h"
 
 /* (the value, a function whose closure has the variable) */
@@ -51,7 +52,9 @@ int write_held(Deferred *held, PyObject *reason)
     Py_INCREF(held);
     held->holder->has_lost |= held->is_spent;
     PyObject *token = held->is_spent ? PyContextVar_Set(shared.errstate, shared.silence) : NULL;
-    held->value = held->is_spent && !token ? NULL : reason ? compute_singly(held, reason) : compute(held, NULL);
+    held->value = held->is_spent && !token ? NULL
+                  : reason                 ? compute_singly(held, reason)
+                                           : compute(held, NULL);
     PyObject *error = token && !held->value ? take_error() : NULL;
     if (token)
         PyContextVar_Reset(shared.errstate, token);
@@ -111,7 +114,8 @@ void spend_held_before(const Deferred *root)
 /* Passes on a function's result, or its error. A traceback keeps the variables, so those are written. */
 PyObject *end_held(PyObject *result)
 {
-    int is_urgent = !result && (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError));
+    int is_urgent =
+        !result && (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError));
     PyObject *error = result ? NULL : take_error();
     while (thread.held) {
         Deferred *held = thread.held;

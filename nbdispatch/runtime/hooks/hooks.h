@@ -27,32 +27,34 @@
 
 /* What `install` was given, and interned names. */
 #define SHARED(X) \
-    X(adopt) X(array) X(asarray) X(bind) X(check_errstate) X(consumers) X(do_nothing) X(dot) X(elides) \
-    X(errstate) X(getitem) X(hold_warning) X(holder) X(items_name) X(leave_to_sum) X(matmul) X(numpy_scalars_elide) \
-    X(own_types) X(partial) X(pins) X(position_name) X(raising_errstate) X(recording) X(Refusal) X(scope) \
-    X(setitem) X(spellings) X(squares_elide) X(unbound) X(warnings) \
-    X(call_method) X(support_for) X(unwrap) X(len) X(math) X(silence) X(vectorize) X(roll)
+    X(adopt) X(array) X(asarray) X(bind) X(call_method) X(check_errstate) X(consumers) X(do_nothing) X(dot) \
+    X(elides) X(errstate) X(getitem) X(hold_warning) X(holder) X(items_name) X(leave_to_sum) X(len) X(math) \
+    X(matmul) X(numpy_scalars_elide) X(own_types) X(partial) X(pins) X(position_name) X(raising_errstate) \
+    X(recording) X(Refusal) X(roll) X(scope) X(setitem) X(silence) X(spellings) X(squares_elide) \
+    X(support_for) X(unbound) X(unwrap) X(vectorize) X(warnings)
 #define REASONS(X) \
-    X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) X(NOT_WORTH_PLANNING) X(NOT_WORTH_SHARING) X(NUMPY_RAISES) X(PLAIN_COPY) \
-    X(REVERSED) X(SCALAR_DOES_NOT_FIT) X(SMALL) X(TWO_MAPS) X(UNUSUAL_MEMORY) X(WARNINGS_RAISE)
+    X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) X(NOT_WORTH_PLANNING) X(NOT_WORTH_SHARING) \
+    X(NUMPY_RAISES) X(PLAIN_COPY) X(REVERSED) X(SCALAR_DOES_NOT_FIT) X(SMALL) X(TWO_MAPS) X(UNUSUAL_MEMORY) \
+    X(WARNINGS_RAISE)
 #define COSTS(X) \
-    X(double, AS_WRITTEN_SECONDS) X(double, CALL_SECONDS) X(int, FEW_PLANS) X(double, HOOK_SECONDS) \
+    X(double, AS_WRITTEN_SECONDS) X(double, BRIEF_LABELLED_OP) X(double, CALL_SECONDS) \
+    X(int, CALLS_TO_JUDGE) X(int, FEW_PLANS) X(double, HOOK_SECONDS) X(int, HOOKS_PER_BRIEF_OP) \
     X(int, HOOKS_PER_CALL) X(int, HOOKS_PER_COUNTED_CALL) X(int, HOOKS_PER_DEFERRAL) \
-    X(int, HOOKS_PER_FUNCTION) X(int, HOOKS_PER_LOOP) X(int, HOOKS_PER_TURN) X(int, HOOKS_PER_VERDICT) \
-    X(double, ITERATOR_SECONDS) X(double, LAUNCH_SECONDS) X(int, LIGHT_CALL_SIZE) \
-    X(double, LITTLE_WORK) X(double, PRODUCT_SECONDS) X(double, SECONDS_BEFORE_LEAVING) \
-    X(double, SECONDS_BEFORE_LOOKING_UP) X(double, SECONDS_BEFORE_TRANSLATING) \
-    X(double, SECONDS_BETWEEN_CLOCKS) X(double, SECONDS_BETWEEN_PAUSES) X(double, SECONDS_FOR_OUTER_LOOP) \
-    X(int, SURELY_LARGE) X(int, TIMES_MORE_WHEN_CHANGING) X(double, TOLERATED_OVERHEAD) \
-    X(double, VIEW_SECONDS) X(int, WORK_BETWEEN_PAUSES) X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) \
-    X(double, WORTH_SHARING) X(int, CALLS_TO_JUDGE) X(int, HOOKS_PER_LOAN) X(int, HOOKS_PER_BRIEF_OP) X(double, BRIEF_LABELLED_OP) X(int, HOOKS_PER_LABELLED_OP) X(double, SECONDS_TO_REWRITE) \
-    X(double, SHORTEST_CALLBACK)
+    X(int, HOOKS_PER_FUNCTION) X(int, HOOKS_PER_LABELLED_OP) X(int, HOOKS_PER_LOAN) X(int, HOOKS_PER_LOOP) \
+    X(int, HOOKS_PER_TURN) X(int, HOOKS_PER_VERDICT) X(double, ITERATOR_SECONDS) X(double, LAUNCH_SECONDS) \
+    X(int, LIGHT_CALL_SIZE) X(double, LITTLE_WORK) X(double, PRODUCT_SECONDS) \
+    X(double, SECONDS_BEFORE_LEAVING) X(double, SECONDS_BEFORE_LOOKING_UP) \
+    X(double, SECONDS_BEFORE_TRANSLATING) X(double, SECONDS_BETWEEN_CLOCKS) \
+    X(double, SECONDS_BETWEEN_PAUSES) X(double, SECONDS_FOR_OUTER_LOOP) X(double, SECONDS_TO_REWRITE) \
+    X(double, SHORTEST_CALLBACK) X(int, SURELY_LARGE) X(int, TIMES_MORE_WHEN_CHANGING) \
+    X(double, TOLERATED_OVERHEAD) X(double, VIEW_SECONDS) X(int, WORK_BETWEEN_PAUSES) \
+    X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) X(double, WORTH_SHARING)
 #define NAMES(X) \
-    X(__builtins__) X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(barrier) X(before_call) \
-    X(before_next) X(before_set) X(before_use) X(begin) X(counter) X(dtype) X(end) X(error) X(fget) \
-    X(filters) X(func) X(holds) X(keywords) X(mend) X(callback) X(note_operator) X(numpy) X(out) \
-    X(pinned) X(plan_kernel) X(prepare) X(ran) X(read) X(remainder) X(resume) X(review) X(run_call) \
-    X(scoped) X(shape) X(size) X(took) X(typed) X(verify) X(on_host) X(pyfunc) X(axis) X(values) X(wrap)
+    X(__builtins__) X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(axis) X(barrier) \
+    X(before_call) X(before_next) X(before_set) X(before_use) X(begin) X(callback) X(counter) X(dtype) \
+    X(end) X(error) X(fget) X(filters) X(func) X(holds) X(keywords) X(mend) X(note_operator) X(numpy) \
+    X(on_host) X(out) X(pinned) X(plan_kernel) X(prepare) X(pyfunc) X(ran) X(read) X(remainder) X(resume) \
+    X(review) X(run_call) X(scoped) X(shape) X(size) X(took) X(typed) X(values) X(verify) X(wrap)
 #define DECLARE(name) PyObject *name;
 extern struct Shared {
     SHARED(DECLARE)
@@ -162,7 +164,8 @@ typedef struct {
     char may_defer, guarded, spans_lines;
     int packed; /* its arguments come in a tuple, which has the references that the stack would have */
     int plans_made, uses;
-    char is_brief; /* its last op on labelled objects was small and quick, so the next one is the library's too */
+    char is_brief; /* its last op on labelled objects was small and quick, so the next one is the library's
+                      too */
     char has_lost; /* by holding an op that then had to be computed twice */
     Memo typed_ops, plans, counters, functions, bindings;
 } Hook;
@@ -304,10 +307,10 @@ typedef struct {
 extern const Operator operators[];
 enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, MATMUL }; /* the first of those */
 
-extern PyTypeObject BindingType, BoundType, CallbackType, CounterType, DeferredType, DispatcherType, EntryType, HookType,
-    OpSpellingType, OutcomeType, PhasesType, PhaseType, PlanType, RewrittenFunctionType, ShareType, TurnsType,
-    TypedOpType, CursorType, FeedType, ResumptionType, RootType, RunType, StopType, UnwrappedType,
-    VisitType;
+extern PyTypeObject BindingType, BoundType, CallbackType, CounterType, DeferredType, DispatcherType,
+    EntryType, HookType, OpSpellingType, OutcomeType, PhasesType, PhaseType, PlanType, RewrittenFunctionType,
+    ShareType, TurnsType, TypedOpType, CursorType, FeedType, ResumptionType, RootType, RunType, StopType,
+    UnwrappedType, VisitType;
 
 static inline OperandKind kind_of(PyObject *object)
 {

@@ -139,7 +139,8 @@ PyObject *apply_labelled(Hook *hook, OpSpelling *spelling, PyObject *const *args
     for (int again = operands != NULL; again > 0;) {
         int is_asked = !hook->is_brief || !host->adaptive || thread.pending;
         thread.effort.hooks += is_asked ? costs.HOOKS_PER_LABELLED_OP : costs.HOOKS_PER_BRIEF_OP;
-        Py_XSETREF(answer, is_asked ? ask(shared.unwrap, NULL, 3, host, spelling, operands) : Py_NewRef(reasons.SMALL));
+        Py_XSETREF(answer, is_asked ? ask(shared.unwrap, NULL, 3, host, spelling, operands)
+                                    : Py_NewRef(reasons.SMALL));
         if ((again = answer && is_reason(answer) ? force_operands(operands) : 0) < 0)
             Py_CLEAR(answer);
     }
@@ -156,7 +157,8 @@ PyObject *apply_labelled(Hook *hook, OpSpelling *spelling, PyObject *const *args
 }
 
 /* A method of a labelled object. NULL with no error if it is the library's to run. */
-PyObject *call_labelled(Hook *hook, PyObject *method, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+PyObject *call_labelled(Hook *hook, PyObject *method, PyObject *const *args, Py_ssize_t nargs,
+                        PyObject *kwnames)
 {
     Py_ssize_t total = nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0);
     PyObject *all[8];

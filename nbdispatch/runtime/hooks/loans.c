@@ -1,5 +1,6 @@
-/* The user's functions in a library's hands. While a foreign call runs, a function that it was given is *lent*:
- * it stays the same object with the same code, but a call of it comes here, and may go to its rewritten code. */
+/* The user's functions in a library's hands. While a foreign call runs, a function that it was given is
+ * *lent*: it stays the same object with the same code, but a call of it comes here, and may go to its
+ * rewritten code. */
 #include "hooks.h"
 
 typedef struct Loan {
@@ -24,24 +25,29 @@ static void judge(Loan *loan);
 #define may_lend() (EVALUATOR == _PyEval_EvalFrameDefault && !PyThreadState_Get()->c_tracefunc)
 #else
 /* Python 3.11 runs a function in line, without asking it, unless frames have an evaluator of their own. Then
- * each call uses the C stack. */
-#define MOST_RECURSION 10000
+ * each call uses the C stack, in every thread, so the evaluator goes when they nest deeply. */
+#define MOST_NESTED 200
 
 static PyObject *evaluate(PyThreadState *state, struct _PyInterpreterFrame *frame, int throws)
 {
     static unsigned frames;
+    static _Thread_local int nested;
     if (++frames % costs.HOOKS_PER_VERDICT == 0) {
         thread.effort.hooks += costs.HOOKS_PER_VERDICT;
         for (Loan *loan = thread.loans; loan; loan = loan->next)
             judge(loan);
     }
-    return _PyEval_EvalFrameDefault(state, frame, throws);
+    if (++nested > MOST_NESTED)
+        _PyInterpreterState_SetEvalFrameFunc(state->interp, _PyEval_EvalFrameDefault);
+    PyObject *result = _PyEval_EvalFrameDefault(state, frame, throws);
+    nested--;
+    return result;
 }
 
 static int may_lend(void)
 {
     return (EVALUATOR == _PyEval_EvalFrameDefault || EVALUATOR == evaluate) &&
-           !PyThreadState_Get()->c_tracefunc && Py_GetRecursionLimit() <= MOST_RECURSION;
+           !PyThreadState_Get()->c_tracefunc;
 }
 
 static void set_call(PyObject *function, vectorcallfunc call, int change)
@@ -50,7 +56,8 @@ static void set_call(PyObject *function, vectorcallfunc call, int change)
     ((PyFunctionObject *)function)->vectorcall = call;
     armed += change;
     if (EVALUATOR == (armed ? _PyEval_EvalFrameDefault : evaluate))
-        _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Get(), armed ? evaluate : _PyEval_EvalFrameDefault);
+        _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Get(),
+                                             armed ? evaluate : _PyEval_EvalFrameDefault);
 }
 #endif
 
@@ -75,7 +82,8 @@ static void judge(Loan *loan)
         restart(loan);
     else if (hooks > costs.HOOKS_PER_LOAN && !loan->is_over &&
              (hooks - costs.HOOKS_PER_LOAN) * costs.HOOK_SECONDS >
-                 thread.effort.saved - loan->start.saved + costs.TOLERATED_OVERHEAD * (now() - loan->started)) {
+                 thread.effort.saved - loan->start.saved +
+                     costs.TOLERATED_OVERHEAD * (now() - loan->started)) {
         mark_sampled(loan->start.hooks);
         loan->is_over = 1;
         arm(loan, 0);
@@ -108,12 +116,14 @@ static PyObject *call_lent(PyObject *function, PyObject *const *args, size_t nar
     loan->was_called = 1;
     thread.effort.hooks += costs.HOOKS_PER_FUNCTION;
     if (is_worth_hooks(callback, args, PyVectorcall_NARGS(nargsf)))
-        result = barrier_after(loan->hook, call_unnamed(loan->hook, function, args, PyVectorcall_NARGS(nargsf), kwnames));
+        result = barrier_after(loan->hook,
+                               call_unnamed(loan->hook, function, args, PyVectorcall_NARGS(nargsf), kwnames));
     else {
         double started = now();
         result = USUAL_CALL(function, args, nargsf, kwnames);
         callback->seconds += now() - started;
-        loan->is_over |= ++callback->calls > costs.CALLS_TO_JUDGE && callback->seconds < callback->calls * costs.SHORTEST_CALLBACK;
+        loan->is_over |= ++callback->calls > costs.CALLS_TO_JUDGE &&
+                         callback->seconds < callback->calls * costs.SHORTEST_CALLBACK;
     }
     judge(loan);
     arm(loan, !loan->is_over);
@@ -131,8 +141,8 @@ int lend(Hook *hook, long long call, PyObject *function, Callback *callback)
         PyErr_NoMemory();
         return -1;
     }
-    *loan = (Loan){thread.loans, Py_NewRef(function), (Hook *)Py_NewRef(hook), (Callback *)Py_NewRef(callback),
-                   call};
+    *loan = (Loan){thread.loans, Py_NewRef(function), (Hook *)Py_NewRef(hook),
+                   (Callback *)Py_NewRef(callback), call};
     thread.loans = loan;
     thread.effort.hooks += costs.HOOKS_PER_FUNCTION;
     restart(loan);

@@ -7,9 +7,10 @@ static const struct {
     const char *name;
     vectorcallfunc call;
 } kinds[] = {
-    KIND(call),       KIND(bind),  KIND(operator), KIND(in_place), KIND(attribute),     KIND(item),
-    KIND(store_item), KIND(load),  KIND(update),   KIND(loop),     KIND(comprehension), KIND(with_hooks),
-    KIND(phase),      KIND(guard), KIND(iterate),  KIND(compiled), KIND(finish), KIND(feed), KIND(hold), {NULL},
+    KIND(call),          KIND(bind),       KIND(operator), KIND(in_place), KIND(attribute),
+    KIND(item),          KIND(store_item), KIND(load),     KIND(update),   KIND(loop),
+    KIND(comprehension), KIND(with_hooks), KIND(phase),    KIND(guard),    KIND(iterate),
+    KIND(compiled),      KIND(finish),     KIND(feed),     KIND(hold),     {NULL},
 };
 
 static int hook_init(Hook *hook, PyObject *args, PyObject *kwargs)

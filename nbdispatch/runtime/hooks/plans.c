@@ -73,7 +73,8 @@ static int flatten(Flat *flat, Deferred *const *nodes, int number, PyObject *lis
         int earlier = Py_IS_TYPE(operand, &DeferredType) ? number - 1 : -1;
         while (earlier > 0 && (PyObject *)nodes[earlier] != operand)
             earlier--;
-        flat->words[flat->nwords++] = refs[i] = earlier < 0 ? add_leaf(flat, operand, deferred->typed) : ~earlier;
+        flat->words[flat->nwords++] = refs[i] =
+            earlier < 0 ? add_leaf(flat, operand, deferred->typed) : ~earlier;
     }
     if (!list)
         return 0;

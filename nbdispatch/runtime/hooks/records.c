@@ -45,15 +45,15 @@ PyTypeObject DispatcherType = {
 #undef M
 
 #define M(name) MEMBER(OpSpelling, name)
-PyTypeObject OpSpellingType = {RECORD(OpSpelling, M(op), M(function), M(reason), M(arity), M(operator), M(size_at),
-                                      M(is_fusable), M(is_view), M(is_outer), M(is_indexing), M(attrs),
-                                      M(spelled), M(origin))};
+PyTypeObject OpSpellingType = {RECORD(OpSpelling, M(op), M(function), M(reason), M(arity), M(operator),
+                                      M(size_at), M(is_fusable), M(is_view), M(is_outer), M(is_indexing),
+                                      M(attrs), M(spelled), M(origin))};
 #undef M
 
 #define M(name) MEMBER(TypedOp, name)
 PyTypeObject TypedOpType = {RECORD(TypedOp, M(refusal), M(dtype), M(lowest), M(highest), M(stride_sensitive),
-                                   M(whole_from), M(reduces), M(reads_floats), M(check), M(seconds), M(spelling), M(loop),
-                                   M(place))};
+                                   M(whole_from), M(reduces), M(reads_floats), M(check), M(seconds),
+                                   M(spelling), M(loop), M(place))};
 #undef M
 
 #define M(name) MEMBER(Plan, name)

@@ -169,8 +169,9 @@ PyObject *rolled(PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
     Py_ssize_t total = nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0);
     PyArrayObject *array = (PyArrayObject *)args[0];
-    if (nargs < 2 || total != 3 || (total > nargs && ITEM(kwnames, 0) != names.axis) || kind_of(args[0]) != ARRAY ||
-        !PyArray_IS_C_CONTIGUOUS(array) || !PyArray_NDIM(array) || size_of(array) == 0)
+    if (nargs < 2 || total != 3 || (total > nargs && ITEM(kwnames, 0) != names.axis) ||
+        kind_of(args[0]) != ARRAY || !PyArray_IS_C_CONTIGUOUS(array) || !PyArray_NDIM(array) ||
+        size_of(array) == 0)
         return NULL;
     for (Py_ssize_t i = 1; i < total; i++)
         if (!PyLong_CheckExact(args[i]) || !is_small_number(args[i]))

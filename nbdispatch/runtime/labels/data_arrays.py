@@ -127,7 +127,9 @@ def unwrap(spelling: hooks.OpSpelling, operands: Sequence[Any], least: int) -> h
             raise Refusal(_OWN)  # NumPy's loop depends on how an operand is broadcast
     with trial(LIBRARY):
         shadow = function_of(spelling)(*map(_stand_in, operands, arrays))
-        origin = SILENT if spelling.operator >= 0 else _origin(len(operands))
+        # An operator of NumPy's reaches xarray as a ufunc.
+        is_xarrays = spelling.operator >= 0 and (arrays[0] is not None or not hasattr(operands[0], "dtype"))
+        origin = SILENT if is_xarrays else _origin(len(operands))
     if (shadow.dims, shadow.shape) != ((_EMPTY, *dims), (0, *shape)):
         raise Refusal(_OWN)
     data = [
@@ -162,10 +164,16 @@ def reduced(
         or array.dtype.char not in "fd"
     ):
         raise Refusal(_OWN)
-    if not bare(array).flags.c_contiguous or np.geterr()["under"] != "ignore":
+    if (
+        not array.variable._in_memory
+        or not bare(array).flags.c_contiguous
+        or np.geterr()["under"] != "ignore"
+    ):
         raise Refusal(_OWN)
 
     def function(values: Any, axis: Any = None, **ddof: Any) -> Any:
+        if axis == ():
+            raise Refusal(_OWN)
         with filtered("ignore", None, "Mean of empty|All-NaN|Degrees of freedom"):
             result = call(getattr(np, f"nan{name}"), values, axis=axis, **ddof)
         if not np.isfinite(result).all():  # for which only a slice of NaNs needs no floating-point error

@@ -6,6 +6,7 @@ op and kind of operand, on small samples.
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -90,13 +91,12 @@ def _taken_apart(operand: Any) -> tuple[Any, FrameLabels | None]:
 
 
 def _are_alike(first: Any, second: Any) -> bool:
-    return first is second or (
-        type(first) is type(second)
-        and first.equals(second)
-        and all(
-            getattr(first, name, None) == getattr(second, name, None) for name in ("names", "dtype", "freq")
+    facts = ((getattr(first, name, None), getattr(second, name, None)) for name in ("names", "dtype", "freq"))
+    with suppress(TypeError):  # a name is pd.NA
+        return first is second or (
+            type(first) is type(second) and first.equals(second) and all(a == b for a, b in facts)
         )
-    )
+    return False
 
 
 def _sample(kind: Any, value: int) -> tuple[Any, Any]:
@@ -154,16 +154,21 @@ def _uses_numexpr(size: int) -> bool:
 def _is_numpys(spelling: hooks.OpSpelling, data: Sequence[Any], labels: list[FrameLabels], size: int) -> bool:
     """The exceptions that depend on values and sizes, which samples do not show."""
     op, types = spelling.op, {each.dtype.char for each in data if type(each) not in SCALARS}
+    scalars = [
+        each.item() if isinstance(each, np.generic) else each for each in data if type(each) in SCALARS
+    ]
     if "F" in types or "D" in types:
         return False
+    if op.operator and op.operator.is_comparison and not all(abs(each) < 1e38 for each in scalars):
+        return False  # pandas answers for a NaN itself, and lets NumPy warn of a cast
     if op.name in _LOGICAL:
-        return types == {"?"} and SCALARS.isdisjoint(map(type, data))
+        return types == {"?"} and not scalars
     if op.name in ("floor_divide", "remainder"):  # pandas mends what a zero divisor gives
         return type(data[1]) in SCALARS and data[1] != 0
     if len(labels[0].axes) != len(labels[-1].axes) and op.name not in _EXACT:
         return False
     if op.operator and len(data) == 2 and _uses_numexpr(size):
-        return op.name in _EXACT and types <= {"d", "l"} and not sys.modules["numexpr"].use_vml
+        return op.name in _EXACT and types in ({"d"}, {"d", "l"}) and not sys.modules["numexpr"].use_vml
     return True
 
 

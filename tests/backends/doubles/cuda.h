@@ -107,7 +107,8 @@ template <class Result, class... P> int launch(Result (*kernel)(P...), const Lau
     int status = 0;
     Grid(Result (*kernel)(P...), unsigned block, P... args) {
       for (blockIdx.y = 0; blockIdx.y < gridDim.y; blockIdx.y++)
-        for (blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++) status |= run_block(block, kernel, args...);
+          for (blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++)
+              status |= run_block(block, kernel, args...);
     }
   };
   gridDim = {given.x, given.y};

@@ -1,5 +1,7 @@
 """Functions that work along an axis, shared among threads."""
 
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -85,7 +87,7 @@ TAKEN = [
         "r = [np.histogram(x, b) for x in (a, cube, ties, v * 0) for b in (7, np.arange(-2, 5.0))]\n"
         "s = np.histogram(holes, bins=50, range=(-1, 2.5))",
     ),
-    ("bincount", "r = np.bincount(ties.ravel()), np.bincount(np.arange(9000) // 99, minlength=9)"),
+    ("bincount", "r = np.bincount(ties.ravel()), np.bincount(np.arange(9000) // 999, minlength=9)"),
     (
         "gradient",
         "r = np.gradient(a), np.gradient(cube, 0.1, 2, 3.5), np.gradient(v, 0.3), np.gradient(a, axis=1)",
@@ -156,6 +158,10 @@ def test_it_has_numpys_bits_layout_and_warnings(op, source, threads):
         "fft.fft2(a, (64, 64))",
         "fft.fft2(a, axes=(0, 0))",
         "fft.fft(a * 1e307)",
+        "fft.fftn(a, axes=0)",
+        "bincount(np.append(ties, 10**6))",
+        "histogram(a, 9000)",
+        "concatenate([v] * 99)",
         "linalg.inv(m * 0)",
         "linalg.cholesky(m)",
         "linalg.solve(m, m[0])",
@@ -194,3 +200,16 @@ def test_an_error_in_a_part_stops_the_rest():
     with pytest.raises(KeyError):
         parts.on_threads(2, part, range(99))
     assert len(begun) <= 2
+
+
+def test_a_store_through_a_mask_writes_no_other_element():
+    """Another thread or process may own those. Here they are in a page that is not even writable."""
+    script = """
+import ctypes, mmap, numpy as np
+from tests.oracle import observe
+from tests.notebooks import ops_on
+a = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE))
+assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(a.ctypes.data), mmap.PAGESIZE, mmap.PROT_READ) == 0
+observe("a[m] = 1.5", {"a": a, "m": np.arange(len(a)) >= len(a) - 70}, {"policy": "fused", "min_size": 0})
+print(a.sum(), *ops_on("fused"))"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["105.0", "setitem"]

@@ -3,6 +3,8 @@
 import itertools
 import subprocess
 import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +15,7 @@ import nbdispatch as nd
 from nbdispatch.ops.tables import OPERATORS
 from nbdispatch.runtime.dispatch import Dispatcher
 from nbdispatch.runtime.labels import frames
+from nbdispatch.runtime.labels.base import trial
 from tests.notebooks import ops_on, rows
 from tests.oracle import AUTO, SIMULATED, assert_same
 
@@ -131,6 +134,7 @@ def test_what_is_left_to_pandas_is_counted_with_a_reason(source, why):
         "t = df[df.b]; r = t.columns is df.columns; t['y'] = 1.0",
         "s = +df.y; s.iloc[0] = 9; t = block * 1; t.iloc[0, 0] = 9; r = s.values.flags.writeable",
         "df['z'] = df.x * df.y; df['y'] += df.x * 2; df.loc[df.x > 0, 'x'] = df.y * 2; v += df.k * 2",
+        "r = df.f > 1e300, block != np.nan, df.x.rename_axis(pd.NA) + df.x",
         "v[:] = df.x * 2; np.add(v, df.y * 2, out=v)",
         "def change(): df.iloc[:, 1] = 7.0; return 1\nr = df.y * 2 + change()",
         "r = np.log(df.x) + df['missing']",
@@ -152,8 +156,8 @@ def test_numexpr_keeps_the_ops_at_which_it_differs(monkeypatch):
     monkeypatch.setattr(frames, "_NUMEXPR_SIZE", 10)
     monkeypatch.setattr(pd, "get_option", lambda name: True)
     monkeypatch.setitem(sys.modules, "numexpr", SimpleNamespace(use_vml=False))
-    assert_same("r = df.x ** 0.3, df.f * 0.1, df.x + df.k, np.exp(df.f)", tables)
-    assert (ops_on("fused"), ops_on("numpy")) == ({"add", "exp"}, {"power", "multiply"})
+    assert_same("r = df.x ** 0.3, df.f * 0.1, df.x + df.k, df.k - 1, np.exp(df.f)", tables)
+    assert (ops_on("fused"), ops_on("numpy")) == ({"add", "exp"}, {"power", "multiply", "subtract"})
 
 
 def test_neither_library_is_imported():
@@ -163,3 +167,13 @@ from tests.oracle import assert_same
 assert_same("class Series:\\n    def __mul__(self, other): return 1\\nr = Series() * (np.ones(9) + 1)")
 print({"pandas", "xarray"} & sys.modules.keys())"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_a_trial_makes_no_error_of_another_threads_warning():
+    with (
+        warnings.catch_warnings(record=True, action="always") as caught,
+        trial("pandas"),
+        ThreadPoolExecutor() as pool,
+    ):
+        pool.submit(warnings.warn, "from a thread").result()
+    assert len(caught) == 1

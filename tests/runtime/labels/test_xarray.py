@@ -86,6 +86,8 @@ def test_what_is_left_to_xarray_is_counted_with_a_reason(source, why):
         "ds.t.where(ds.t > 0, np.inf).std('time')",
         "(ds.t * 0 + 1e308).sum()",
         "ds.t.mean(axis=0)",
+        "ds.sea.sum([])",
+        "v / (ds.t * 0), np.float64(1) / (ds.t * 0), (v + 1) / (ds.t * 0), 1 / (ds.t * 0)",
         "ds.t.chunk() * 2",
         "ds.t * ds.t.to_series()",
         "(ds.t > 0) - (ds.t > 1)",
@@ -100,3 +102,11 @@ def test_unusual_calls(call):
 def test_a_result_shares_no_data_and_updates_stay_in_place():
     assert_same("r = +ds.t; r[0] = 1; alias = ds.t.values; ds['t'] += ds.sea * 2; t = ds.t", fields)
     assert "multiply" in ops_on("fused")
+
+
+def test_a_grouped_reduction_leaves_the_data_in_its_file(tmp_path):
+    xr.DataArray(np.ones((4, 3)), {"k": ("x", [0, 0, 1, 1])}, ("x", "y")).to_netcdf(
+        tmp_path / "a.nc", engine="scipy"
+    )
+    source = "with xr.open_dataarray(path) as a: r = a.groupby('k').mean(), a.variable._in_memory\ndel a"
+    assert assert_same(source, lambda: {"xr": xr, "path": tmp_path / "a.nc"})["r"][1][1] == "False"

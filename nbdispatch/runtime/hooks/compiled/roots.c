@@ -536,9 +536,10 @@ PyTypeObject StopType = {
 #undef M
 
 #define M(name) MEMBER(Root, name)
-PyTypeObject RootType = {RECORD(Root, M(codes), M(counter), M(note), M(seconds), M(whole_seconds), M(hooked_seconds), M(steps),
-                                M(resumed_seconds), M(compiled_seconds), M(due), M(turns), M(compiled_turns),
-                                M(entries), M(review_at), M(is_off), M(is_settled), M(has_compiled_inside)),
+PyTypeObject RootType = {RECORD(Root, M(codes), M(counter), M(note), M(seconds), M(whole_seconds),
+                                M(hooked_seconds), M(steps), M(resumed_seconds), M(compiled_seconds), M(due),
+                                M(turns), M(compiled_turns), M(entries), M(review_at), M(is_off),
+                                M(is_settled), M(has_compiled_inside)),
                          .tp_flags = Py_TPFLAGS_BASETYPE};
 #undef M
 
