@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from nbdispatch import reasons
 from nbdispatch.backends.flags import warn_here
 from nbdispatch.backends.fused.operands import REAL, Array, axis_of, is_dense, need
 from nbdispatch.backends.fused.parts import Index, on_threads, split, thread_count
+from nbdispatch.reasons import Refusal
 
 _ELEMENTS_PER_BIN = 16
 """For each thread. With fewer, adding up the pieces' counts would be the work."""
@@ -122,7 +124,10 @@ def _has_lapack() -> bool:
 
 def stacked(function: Callable[..., Any], threads: int, a: Any, *others: Any, **options: Any) -> Any:
     """A function of `linalg`, on a stack of small matrices."""
-    need(is_dense(a, "fdFD") and a.ndim > 2 and max(a.shape[-2:]) <= _LONGEST_SIDE and _has_lapack())
+    need(type(a) is np.ndarray)
+    if a.ndim < 3 or max(a.shape[-2:]) > _LONGEST_SIDE or not _has_lapack():
+        raise Refusal(reasons.NO_KERNEL)
+    need(is_dense(a, "fdFD"))
     need(all(is_dense(b, "fdFD") and b.shape[:-1] == a.shape[:-1] for b in others))
     need(all(type(option) in (bool, str) for option in options.values()) and "hermitian" not in options)
 

@@ -40,10 +40,10 @@ def sort(threads: int, a: Any, axis: Any = -1, kind: Any = None) -> Array:
     axis, threads = axis_of(a, axis), thread_count(threads, a)
     if a.ndim > 1 or threads == 1:
         return _in_copies(threads, a, axis, lambda part: part.sort(axis, kind))
-    need(a.dtype.char in REAL and a.itemsize >= 4 and kind is None and a.size >= 16 * threads)
+    need(a.dtype.char in REAL and a.itemsize >= 4 and kind is None and a.size >= 4 * threads)
     _refuse_negative_zeros(a)
     pieces = [result := copy(threads, a)]
-    while len(pieces) < 4 * threads:  # so that a thread that is early can take over from one that is late
+    while len(pieces) < threads:
         pieces = [half for halves in on_threads(threads, _halves, pieces) for half in halves]
     on_threads(threads, np.ndarray.sort, pieces)
     return np.asarray(result)

@@ -269,3 +269,12 @@ def test_a_repeated_subexpression_is_computed_once(source, repeated, monkeypatch
     assert_same(source, fields)
     ufuncs = [step.loop.ufunc for step in schedules[-1].steps if step.loop]
     assert ufuncs.count(repeated) == 1 < calls(op=repeated.__name__, backend="fused")
+
+
+@pytest.mark.parametrize("period", [360.0, 0.1, -2.0, 0.0, 5e-324, 1e308, np.inf, np.nan])
+def test_a_remainder_near_its_period(period):
+    with np.errstate(all="ignore"):
+        edges = np.array([-2, -1, -1e-20, -0.0, 0, 0.5, 1, 1.5, 2, 7.3]) * period
+        x = np.concatenate([edges, np.nextafter(edges, 9e9), np.nextafter(edges, -9e9), [np.inf, -5e-324]])
+    assert_same("r = x % p, x % np.roll(x, 3)\nx %= p", lambda: {"x": x.copy(), "p": period})
+    assert "remainder" in ops_on("fused")

@@ -6,6 +6,7 @@
 #include <math.h>
 
 #define SHORTEST_SHARED 256
+#define MOST_CHANGES 3
 #define PART_ALIGNMENT 64
 
 int is_small(Frame *frame, npy_intp size)
@@ -181,13 +182,38 @@ static void run_shared(Frame *frame, Operation *op, char **args, npy_intp count,
         feraiseexcept(whole.flags | earlier);
 }
 
+/* A slow function of one array is often given the same values in every turn. So the last ones are kept with
+ * their results, until they have differed a few times running. */
+static void run_or_recall(Frame *frame, Operation *op, char **args, npy_intp count, const npy_intp *steps,
+                          npy_intp item_size)
+{
+    npy_intp size = count * item_size;
+    if (ARG_COUNT != 1 || steps[0] != item_size || steps[1] != item_size || op->changes > MOST_CHANGES)
+        return run_shared(frame, op, args, count, steps);
+    char *kept = op->recalled != Py_None && Py_SIZE(op->recalled) == 2 * size ? PyBytes_AS_STRING(op->recalled) : NULL;
+    if (kept && memcmp(kept, args[0], size) == 0) {
+        op->changes = 0;
+        memcpy(args[1], kept + size, size);
+        return;
+    }
+    PyObject *both = op->changes++ < MOST_CHANGES ? PyBytes_FromStringAndSize(NULL, 2 * size) : NULL;
+    PyErr_Clear();
+    if (both)
+        memcpy(PyBytes_AS_STRING(both), args[0], size);
+    run_shared(frame, op, args, count, steps);
+    if (both)
+        memcpy(PyBytes_AS_STRING(both) + size, args[1], size);
+    Py_SETREF(op->recalled, Py_NewRef(both && !(raised_flags() & frame->code->watched) ? both : Py_None));
+    Py_XDECREF(both);
+}
+
 static inline void run_loop(Frame *frame, Operation *op, char **args, npy_intp *counts, npy_intp *steps,
                             npy_intp *row_steps)
 {
     if (!op || !op->loop)
         copy_rows(args, counts, steps, row_steps);
     else if (op->shortcut && counts[0] >= SHORTEST_SHARED)
-        run_shared(frame, op, args, counts[0], steps);
+        run_or_recall(frame, op, args, counts[0], steps, counts[2]);
     else
         ((PyUFuncGenericFunction)op->loop)(args, counts, steps, op->has_rows ? row_steps : (void *)op->data);
 }

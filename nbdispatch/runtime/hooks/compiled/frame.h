@@ -55,9 +55,9 @@ typedef struct {
 
 typedef struct {
     PyObject_HEAD
-    PyObject *callee, *keywords, *args, *layouts, *core;
+    PyObject *callee, *keywords, *args, *layouts, *core, *recalled;
     long long loop, data, shortcut;
-    int out, kept, target, unchecked, misses;
+    int out, kept, target, unchecked, misses, changes;
     Py_ssize_t hint;
     double seconds; /* the least that an element has taken */
     char is_member, has_rows, may_raise, forwards_only, zeroed, is_final, is_on_heap, copies_view;

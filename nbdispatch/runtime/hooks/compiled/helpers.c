@@ -238,7 +238,7 @@ static PyTypeObject OperationType = {RECORD(Operation, M(callee), M(keywords), M
                                             M(loop), M(data), M(shortcut), M(out), M(kept), M(target),
                                             M(unchecked), M(may_raise), M(is_member), M(has_rows),
                                             M(forwards_only), M(zeroed), M(is_final), M(is_on_heap),
-                                            M(copies_view))};
+                                            M(copies_view), M(recalled))};
 #undef M
 
 #define M(name) MEMBER(MachineCode, name)
