@@ -240,6 +240,9 @@ PyObject *count_threads(PyObject *module, PyObject *args);
 /* module.c */
 int read_loop(PyObject *record, void *into);
 
+/* substitutes.c */
+Loop loop_for(PyUFuncObject *ufunc, int index);
+
 /* fourier.c */
 PyObject *transform_rows(PyObject *module, PyObject *args);
 

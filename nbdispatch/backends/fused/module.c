@@ -56,19 +56,6 @@ static int read_numbers(PyObject *record, const char *name, npy_intp numbers[MAX
     return PyArray_IntpFromSequence(tuple, numbers, MAX_DIMS) >= 0;
 }
 
-/* A float that wraps round by less than one period needs no `fmod`, which is exact but slow. */
-static void wrapping_remainder(char **args, const npy_intp *count, const npy_intp *strides, void *numpys)
-{
-    for (npy_intp i = 0; i < *count; i++) {
-        char *at[] = {args[0] + i * strides[0], args[1] + i * strides[1], args[2] + i * strides[2]};
-        double value = *(double *)at[0], period = *(double *)at[1];
-        if (isgreater(period, 1e-100) && isless(period, 1e100) && isgreater(value, -period) && value < 2 * period)
-            *(double *)at[2] = value + ((value < 0) - (value >= period)) * period;
-        else
-            ((PyUFuncGenericFunction)numpys)(at, &(npy_intp){1}, strides, NULL);
-    }
-}
-
 int read_loop(PyObject *record, void *into)
 {
     PyUFuncObject *ufunc;
@@ -78,9 +65,7 @@ int read_loop(PyObject *record, void *into)
         return 0;
     if (index < 0 || index >= ufunc->ntypes || !ufunc->functions[index])
         return refuse("PRIVATE_LOOP");
-    *(Loop *)into = (Loop){ufunc->functions[index], ufunc->data ? ufunc->data[index] : NULL};
-    if (strcmp(ufunc->name, "remainder") == 0 && ufunc->types[3 * index] == NPY_DOUBLE && !((Loop *)into)->data)
-        *(Loop *)into = (Loop){wrapping_remainder, ufunc->functions[index]};
+    *(Loop *)into = loop_for(ufunc, index);
     return 1;
 }
 

@@ -190,7 +190,8 @@ static void run_or_recall(Frame *frame, Operation *op, char **args, npy_intp cou
     npy_intp size = count * item_size;
     if (ARG_COUNT != 1 || steps[0] != item_size || steps[1] != item_size || op->changes > MOST_CHANGES)
         return run_shared(frame, op, args, count, steps);
-    char *kept = op->recalled != Py_None && Py_SIZE(op->recalled) == 2 * size ? PyBytes_AS_STRING(op->recalled) : NULL;
+    char *kept =
+        op->recalled != Py_None && Py_SIZE(op->recalled) == 2 * size ? PyBytes_AS_STRING(op->recalled) : NULL;
     if (kept && memcmp(kept, args[0], size) == 0) {
         op->changes = 0;
         memcpy(args[1], kept + size, size);
