@@ -108,8 +108,10 @@ static PyObject *call_lent(PyObject *function, PyObject *const *args, size_t nar
     Loan *loan = thread.loans;
     while (loan && (loan->function != function || !loan->is_armed))
         loan = loan->next;
-    if (!loan || recordings || !may_lend())
+    if (!loan || recordings || !may_lend()) {
+        set_call(function, USUAL_CALL, 0); /* or its recursion would use the C stack */
         return USUAL_CALL(function, args, nargsf, kwnames);
+    }
     PyObject *result;
     Callback *callback = loan->callback;
     arm(loan, 0); /* its recursion is none of our business */
