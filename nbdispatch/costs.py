@@ -134,6 +134,8 @@ TIMES_REACH, SHORTEST_STAGED_TASK = 12, 8192
 """A task whose results wait to be stored is this many times its reach, and this long at least."""
 SMALLEST_KEPT, MOST_ZEROED = 128 << 10, 32 << 20
 """The bytes from which a dead array's memory is worth keeping, and up to which it is worth zeroing."""
+LARGEST_ON_HEAP = 32 << 20
+"""`malloc` gives a larger block back to the system at once."""
 LOOKUP_SECONDS = {1: 0.7e-9, 2: 2e-9}
 """Per element, by the size of the index. A larger table misses the first-level cache."""
 ELEMENTS_PER_ENTRY = 32

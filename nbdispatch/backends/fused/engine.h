@@ -20,7 +20,7 @@
     X(long, TASKS_PER_THREAD) X(long, LONGEST_TASK) X(long, GATHER_TASK) \
     X(long, NARROWEST_BAND) X(long, NARROWEST_LIGHT_BAND) X(double, HEAVY_SECONDS) \
     X(long, TIMES_LARGER_TO_COPY) X(long, TIMES_REACH) X(long, SHORTEST_STAGED_TASK) \
-    X(long, SMALLEST_KEPT) X(long, MOST_ZEROED)
+    X(long, SMALLEST_KEPT) X(long, MOST_ZEROED) X(long, LARGEST_ON_HEAP)
 extern struct Costs {
     COSTS(DECLARE_COST)
 } costs;

@@ -15,6 +15,11 @@ static size_t bytes_kept;
 static PyDataMemAllocator numpys;
 static PyObject *capsule;
 
+/* Until a size is asked for after a death, its memory is better left to `malloc`, which can give it to LAPACK
+ * too. Sizes within a power of two count as one, so a bit stands for each. */
+static npy_uint64 have_died, recur;
+#define BIT_OF(size) ((npy_uint64)1 << (63 - __builtin_clzll(size)))
+
 static void *take(int index)
 {
     void *memory = kept[index].memory;
@@ -34,6 +39,7 @@ static void *reuse(size_t size)
 {
     if (size < (size_t)costs.SMALLEST_KEPT)
         return NULL;
+    recur |= have_died & BIT_OF(size);
     for (int i = nkept - 1; i >= 0; i--)
         if (kept[i].size == size)
             return take(i);
@@ -66,7 +72,9 @@ static void *allocate_zeros(void *context, size_t count, size_t itemsize)
 
 static void release(void *context, void *memory, size_t size)
 {
-    if (!is_keeping || !memory || size < (size_t)costs.SMALLEST_KEPT || size > MOST_BYTES_KEPT) {
+    int is_large = is_keeping && memory && size >= (size_t)costs.SMALLEST_KEPT && size <= MOST_BYTES_KEPT;
+    have_died |= is_large ? BIT_OF(size) : 0;
+    if (!is_large || !(recur & BIT_OF(size) || size > (size_t)costs.LARGEST_ON_HEAP)) {
         numpys.free(context, memory, size);
         return;
     }
@@ -93,7 +101,7 @@ PyObject *keep_results(PyObject *module, PyObject *keep)
             return NULL;
     }
     is_keeping = keep == Py_True; /* a cell starts or ends */
-    uncounted_seconds = 0;
+    uncounted_seconds = have_died = recur = 0;
     while (!is_keeping && nkept)
         free_oldest();
     PyObject *before = PyDataMem_GetHandler();
