@@ -13,7 +13,7 @@ import numpy as np
 
 import nbdispatch as nd
 
-SAMPLE = np.random.default_rng(0).normal(size=(400, 501))
+SAMPLE = np.random.default_rng(0).normal(size=(800, 501))
 
 
 def work(a):
