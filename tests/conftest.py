@@ -7,9 +7,8 @@ from hypothesis import HealthCheck, settings
 import nbdispatch as nd
 from nbdispatch.backends import catalogue
 from nbdispatch.program.builder import KernelBuilder
-from nbdispatch.runtime import user_code
-from tests.backends import doubles
-from tests.devices import double
+from tests.backends import stand_in
+from tests.devices import stood_in
 from tests.notebooks import Notebook
 from tests.program.verifier import InvalidKernel, verify
 
@@ -20,9 +19,12 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-# The double of CuPy stands in for an installed package, so its finalizers are not the user's.
-_LIBRARIES = (*user_code._library_folders(), os.path.realpath(doubles.__path__[0]))
-user_code._library_folders = lambda: _LIBRARIES
+
+
+def pytest_configure(config):
+    if config.option.markexpr != "gpu" and not stand_in.MISSING:
+        stand_in.intercept()
+
 
 _faults, _finish = [], KernelBuilder.finish
 
@@ -69,11 +71,11 @@ def arrays(notebook):
     return notebook
 
 
-@pytest.fixture(params=["double", pytest.param("real", marks=pytest.mark.gpu)])
+@pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.gpu)])
 def cupy(request):
     """What the policy gpu runs on."""
-    if request.param == "double":
-        with double():
+    if request.param == "stand-in":
+        with stood_in():
             yield request.param
     elif why := catalogue.backend("cupy").missing():
         pytest.skip(why)

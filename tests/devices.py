@@ -4,7 +4,7 @@ import contextlib
 
 from nbdispatch.backends import catalogue
 from nbdispatch.runtime import scopes
-from tests.backends.doubles import installed
+from tests.backends.stand_in import installed
 
 
 def forget_devices():
@@ -14,8 +14,8 @@ def forget_devices():
 
 
 @contextlib.contextmanager
-def double(**settings):
-    """Under this, the policy gpu runs on the CuPy double. Yields its `Machine`."""
+def stood_in(**settings):
+    """Under this, the policy gpu runs on CuPy over the stand-in for CUDA. Yields its `Machine`."""
     try:
         with installed(**settings) as gpu:
             forget_devices()

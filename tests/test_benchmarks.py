@@ -6,7 +6,7 @@ import pytest
 
 from examples.benchmarks import gpu, loops, panel, ports, speed
 from examples.benchmarks.cells import WORKLOADS
-from tests.devices import double
+from tests.devices import stood_in
 
 FAST = sorted(path.stem for path in WORKLOADS.glob("fast/*.py"))
 
@@ -60,7 +60,7 @@ def test_a_port_uses_names_that_cupy_has(name):
 
 
 def test_the_gpu_benchmark_stops_without_a_gpu(notebook):
-    with double(devices=0), pytest.raises(SystemExit, match="No usable GPU"):
+    with stood_in(devices=0), pytest.raises(SystemExit, match="No usable GPU"):
         gpu.main([])
 
 

@@ -13,7 +13,7 @@ import nbdispatch.numpy as xp
 from nbdispatch.backends import catalogue
 from nbdispatch.runtime.device import residency
 from nbdispatch.runtime.errors import DataLostError
-from tests.devices import double
+from tests.devices import stood_in
 from tests.numpy_.support import assert_same, backends_of, calls, on_device
 
 DATA = np.arange(1.0, 25.0).reshape(4, 6)
@@ -142,7 +142,7 @@ def test_an_error_loses_nothing_and_device_memory_is_freed():
 
 
 def test_an_array_that_a_failed_gpu_held_raises_at_every_use():
-    with double() as gpu, nd.policy("gpu", min_size=0):
+    with stood_in() as gpu, nd.policy("gpu", min_size=0):
         used, idle = xp.negative(DATA), xp.negative(DATA)
         gpu.fail("launch", 1, "lost")
         for use in (lambda: used + 1, used.tolist, idle.tolist, lambda: np.asarray(idle), lambda: idle * 2):

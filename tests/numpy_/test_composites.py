@@ -10,7 +10,7 @@ import scipy.special
 
 import nbdispatch as nd
 import nbdispatch.numpy as xp
-from tests.devices import double
+from tests.devices import stood_in
 from tests.numpy_.support import assert_same, backends_of, calls, on_device
 
 X = np.random.default_rng(2).normal(0, 3, (60, 100))
@@ -143,7 +143,7 @@ def test_an_implementation_for_cupy_gets_its_arrays_and_a_failure_falls_back():
         assert isinstance(x, cupy.ndarray) and width == 1
         return cupy.cumsum(x, axis=0)
 
-    with double():
+    with stood_in():
         result = op(X, backend="cupy")
         assert result.device == "cupy" and backends_of("smooth") == {"cupy"}
         assert_same(result, X.cumsum(0), rtol=1e-12)

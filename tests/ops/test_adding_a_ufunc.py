@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import nbdispatch as nd
+from tests.backends import stand_in
 
 ROOT = Path(__file__).parents[2]
 ROW = """
@@ -24,13 +25,13 @@ import json
 import numpy as np
 from scipy.special import powm1
 import nbdispatch as nd
-from tests.devices import double
+from tests.devices import stood_in
 from tests.notebooks import Notebook, rows
 from tests.ops import coverage_page
 
 a, b = np.linspace(0.5, 2, 1000), np.linspace(-1, 3, 1000)
 seen = {"on the page": "powm1" in coverage_page.current()}
-with double(), Notebook() as notebook:
+with stood_in(), Notebook() as notebook:
     notebook.names.update(powm1=powm1, a=a, b=b)
     for policy in "fused", "gpu":
         nd.reset_stats()
@@ -54,7 +55,7 @@ def probe(folder):
     return json.loads(printed.splitlines()[-1])
 
 
-@pytest.mark.skipif(not shutil.which("g++"), reason="the CuPy double needs g++ to run kernels")
+@pytest.mark.skipif(stand_in.MISSING is not None, reason=str(stand_in.MISSING))
 def test_one_row_is_enough(tmp_path):
     package = shutil.copytree(Path(nd.__file__).parent, tmp_path / "nbdispatch")
     before = probe(tmp_path)

@@ -11,7 +11,7 @@ from nbdispatch.backends.device import Device
 from nbdispatch.backends.interpret import evaluate
 from nbdispatch.ops.op import Kind
 from nbdispatch.reasons import Refusal
-from tests.devices import double, forget_devices
+from tests.devices import forget_devices, stood_in
 from tests.notebooks import calls, ops_on, rows
 from tests.oracle import AUTO, VARIANTS, assert_same
 
@@ -161,7 +161,7 @@ def test_a_refusal_goes_down_the_whole_policy(toy):
         rules = (nd.Rule("first", "fused"), nd.Rule("second", "toy"), nd.Rule("third", "cupy"))
 
     half = "h = x.astype(np.float16)\n"  # which neither the fused engine nor the GPU sums
-    with double():
+    with stood_in():
         nd.set_policy(policy := Three())
         assert_same(half + "a = h.sum()\nb = np.sort(h)\nc = np.argsort(x)", names, policy=policy.name)
     assert ran() == {("astype", "fused"), ("sum", "toy"), ("sort", "toy"), ("argsort", "cupy")}
@@ -232,7 +232,7 @@ def test_a_cupy_implementation_may_write_to_its_argument():
         x.set(x.get() + 1)
         return x * 2
 
-    with double():
+    with stood_in():
         assert np.array_equal(op(x, backend="cupy"), x * 2) and x[0] == 1
     assert calls(op="increment", backend="cupy") == 1
 

@@ -2,7 +2,7 @@ import pytest
 
 from nbdispatch.backends.cupy.device import CupyDevice
 from tests.backends.cupy_.support import InterpretingDevice
-from tests.backends.doubles import installed
+from tests.backends.stand_in import installed
 
 
 @pytest.fixture
@@ -11,9 +11,9 @@ def machine():
         yield handle
 
 
-@pytest.fixture(params=["double", "simulated", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.fixture(params=["stand-in", "simulated", pytest.param("gpu", marks=pytest.mark.gpu)])
 def device(request):
-    if request.param == "double":
+    if request.param == "stand-in":
         request.getfixturevalue("machine")
     made = InterpretingDevice() if request.param == "simulated" else CupyDevice()
     if request.param == "gpu" and made.missing():

@@ -12,7 +12,7 @@ from nbdispatch.ops.op import Kind
 from nbdispatch.ops.registry import adopt, by_callee, registry
 from nbdispatch.program.builder import KernelBuilder
 from nbdispatch.program.ir import Value
-from tests.backends.doubles import kernels
+from tests.backends.stand_in import kernels
 
 BYTE = np.dtype(np.uint8)
 FOLDS = {
@@ -141,13 +141,13 @@ def traced(ufunc, *inputs):
     return trace
 
 
-def on_double(device):
-    return device.name == "cupy" and "double" in device.describe()
+def on_stand_in(device):
+    return device.name == "cupy" and "stand-in" in device.describe()
 
 
 def precompile(device, traces):
-    """Have the double build many kernels at once."""
-    if on_double(device):
+    """Have the stand-in build many kernels at once."""
+    if on_stand_in(device):
         kernels.precompile(CupyDevice().prepare(trace.kernel()).source for trace in traces)
 
 

@@ -10,8 +10,8 @@ from nbdispatch.ops.registry import registry
 from nbdispatch.ops.tables import facts_of, words
 from nbdispatch.reasons import Refusal
 from tests.backends.cupy_.calls import Call, each, the
-from tests.backends.cupy_.support import InterpretingDevice, on_double
-from tests.backends.doubles import kernels
+from tests.backends.cupy_.support import InterpretingDevice, on_stand_in
+from tests.backends.stand_in import kernels
 
 SUPPORTED = {name for name in ROWS if name in registry or "." in name}
 """Less those that the installed NumPy lacks."""
@@ -187,8 +187,8 @@ _built = []
 
 
 def build_kernels(device, calls):
-    """Have the double build every generated kernel at once."""
-    if on_double(device) and not _built:
+    """Have the stand-in build every generated kernel at once."""
+    if on_stand_in(device) and not _built:
         simulated = InterpretingDevice()
         made = [plans.plan_for(call.op, *call.sent(simulated))[0] for call in calls]
         _built.extend(CupyDevice().prepare(kernel).source for plan in made for kernel, _ in plan.kernels)

@@ -1,8 +1,6 @@
-"""The allow-list and the double against the real CuPy wheel, which imports without a GPU."""
+"""The allow-list against the real CuPy wheel, which imports without a GPU."""
 
-import importlib
 import inspect
-import sys
 
 import numpy as np
 import pytest
@@ -11,7 +9,6 @@ from nbdispatch.backends.cupy import calls
 from nbdispatch.backends.cupy.allowed import ROWS
 from nbdispatch.ops.signatures import signature_of
 from tests.backends.cupy_.calls import Call
-from tests.backends.doubles import installed, memory, modules, routines, runtime
 
 DIRECT = [name for name, row in ROWS.items() if not row.lower and not row.routine and Call(name).exists]
 
@@ -57,44 +54,3 @@ def test_written_out_signatures_are_numpys(name):
     assert [(p.name, p.default) for p in ours.values() if p.kind is not p.VAR_KEYWORD] == [
         (p, theirs[p].default) for p in theirs if p in ours
     ]
-
-
-def test_the_double_has_only_cupys_names(cupy):
-    for module_name, module in modules.build().items():
-        real = importlib.import_module(module_name) if module_name != "cupy.cuda.memory" else cupy.cuda.memory
-        assert [name for name in vars(module) if not name.startswith("_") and not hasattr(real, name)] == []
-    pairs = [
-        (memory.ndarray, cupy.ndarray),
-        (runtime.Device, cupy.cuda.Device),
-        (runtime.Event, cupy.cuda.Event),
-        (runtime.Stream, cupy.cuda.Stream),
-        (runtime.MemoryPool, cupy.cuda.MemoryPool),
-        (memory.MemoryPointer, cupy.cuda.MemoryPointer),
-    ]
-    for double, real in pairs:
-        assert [name for name in vars(double) if not hasattr(real, name) and name != "__weakref__"] == []
-    assert all(hasattr(cupy.cuda.memory.PooledMemory, name) for name in ("ptr", "size"))
-
-
-@pytest.mark.parametrize("name", routines.SIGNATURES)
-def test_the_double_has_cupys_parameters(cupy, name):
-    arrays, rest = routines.SIGNATURES[name]
-    assert [part.lstrip("*") for part in arrays + rest] == list(
-        inspect.signature(calls.routine(name)).parameters
-    )
-
-
-def test_the_double_refuses_host_data_as_cupy_does(machine):
-    cupy = sys.modules["cupy"]
-    array = cupy.arange(3)
-    assert not isinstance(array, np.ndarray)
-    for misuse in (lambda: np.asarray(array), lambda: array + np.ones(3), lambda: cupy.sum([1, 2])):
-        with pytest.raises(TypeError):
-            misuse()
-
-
-def test_installing_the_double_restores_what_was_there():
-    before = sys.modules.get("cupy")
-    with installed():
-        assert sys.modules["cupy"].ndarray is memory.ndarray
-    assert sys.modules.get("cupy") is before

@@ -13,7 +13,7 @@ from nbdispatch.backends.device import DeviceLost
 from nbdispatch.backends.simulated import SimulatedDevice
 from nbdispatch.reasons import Refusal
 from tests.backends.cupy_.support import Trace, assert_same, fetch, send, traced, value_of
-from tests.backends.doubles import installed
+from tests.backends.stand_in import installed
 
 numbers = np.arange(24.0).reshape(4, 6)
 

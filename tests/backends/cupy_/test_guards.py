@@ -17,7 +17,7 @@ from nbdispatch.ops.op import Kind
 from nbdispatch.ops.registry import registry
 from nbdispatch.reasons import Refusal
 from tests.backends.cupy_.calls import each, the
-from tests.backends.cupy_.support import assert_same, fetch
+from tests.backends.cupy_.support import assert_same, fetch, on_stand_in
 
 nan, inf, array = np.nan, np.inf, np.array
 v, m = np.arange(1.0, 8.0), np.arange(35.0).reshape(5, 7)
@@ -35,8 +35,7 @@ GUARDED = [
     (the.setitem(v, array([1, -6]), array([10.0, 20.0])), "repeats"),
     (the.setitem(m, (array([1, 2, 1]), array([3, 3, 3])), v[:3]), "repeats"),
     (the.setitem(v, array([1, 2, 3]), v[:3]), "share memory"),
-    (the.setitem(np.zeros(3, np.uint32), array([0]), array([-1.0])), "floats are stored in integers"),
-    *[(call, "NaN") for call in each("argmax argmin", gaps)],
+    *[(call, "NaN") for call in each("argmax argmin", array([1, nan, nan, 0]))],
     *[(call, "NaN") for call in (the.quantile(gaps, 0.1), the.percentile(gaps, 10))],
     *[(call, "too few values") for call in each("nanargmax nanargmin", gaps[1::2])],
     (the.nanmedian(array([nan, inf, inf, 1])), "infinity"),
@@ -45,6 +44,7 @@ GUARDED = [
 ]
 
 REFUSED = [
+    (the.setitem(np.zeros(3, np.uint32), array([0]), array([-1.0])), "floats are stored in integers"),
     (the.getitem(v, 1.7), "kind of index"),
     (the.getitem(m, (5, array([0]))), "out of range"),
     (the.getitem(v, (0, 0)), "NumPy rejects"),
@@ -137,15 +137,16 @@ def test_refused_with_nothing_written(device, call, reason):
 def test_each_guard_is_needed(machine, monkeypatch, call):
     monkeypatch.setattr(plans, "_plans", {})
     monkeypatch.setitem(ROWS, call.name, replace(ROWS[call.name], checks=()))
-    device = CupyDevice()
-    args, kwargs = call.sent(device)
-    got = fetch(device, device.call(call.op, args, kwargs)), fetch(device, args[0])
+    device, answers = CupyDevice(), []
+    for machine.backwards in False, True:
+        args, kwargs = call.sent(device)
+        answers.append((fetch(device, device.call(call.op, args, kwargs)), fetch(device, args[0])))
     if call.name == "argsort" and (ties.argsort() == ties.argsort(kind="stable")).all():
         pytest.skip("this NumPy's default sort is stable here")
     # CuPy has answered. NumPy either raises or gives another answer.
     with pytest.raises((IndexError, ValueError, AssertionError)):
         result, expected_args = call.on_numpy()
-        assert_same(got, (result, expected_args[0]))
+        assert_same(answers, [(result, expected_args[0])] * 2)
 
 
 @pytest.mark.parametrize("call", REPLACED, ids=ids)
@@ -154,8 +155,10 @@ def test_replaced_functions_are_exact(device, call):
 
 
 @pytest.mark.parametrize("call", REPLACED, ids=ids)
-@pytest.mark.parametrize("device", ["double", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
+@pytest.mark.parametrize("device", ["stand-in", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
 def test_each_replacement_is_needed(device, call):
+    if call.name == "multiply" and on_stand_in(device):
+        pytest.skip("only a GPU flushes tiny numbers to zero")
     got = calls.routine(call.name)(*call.sent(device)[0])
     with pytest.raises(AssertionError):
         assert_same(fetch(device, got), call.on_numpy()[0])

@@ -8,7 +8,7 @@ import nbdispatch as nd
 from nbdispatch import reasons
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.policy.learned_fallbacks import LearnedRule
-from tests.devices import double
+from tests.devices import stood_in
 from tests.notebook.panel.reading import HOSTILE, Page, find, html_of, pick, tab, text_of, walk
 from tests.notebooks import calls, ops_on
 
@@ -46,7 +46,7 @@ def test_an_unavailable_policy_says_why(panel):
 
 
 def test_a_gpu_is_shown_with_its_memory(panel):
-    with double():
+    with stood_in():
         nd.set_policy("gpu")
         buttons = find(panel, "gpu")
         assert re.search(r"cupy: .* of .* free", text_of(panel)) and "No usable" not in text_of(panel)

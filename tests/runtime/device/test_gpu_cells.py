@@ -1,4 +1,4 @@
-"""Cells under the policy gpu, end to end: on the CuPy double, and with `-m gpu` on a real GPU."""
+"""Cells under the policy gpu, end to end: over the stand-in for CUDA, and with `-m gpu` on a real GPU."""
 
 import sys
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nbdispatch as nd
-from tests.devices import double, probed
+from tests.devices import probed, stood_in
 from tests.interleavings import interleaving
 from tests.notebooks import calls, ops_on, rows
 from tests.oracle import assert_same
@@ -144,7 +144,7 @@ def test_a_gpu_that_does_not_exist_is_named(cupy, arrays):
 
 
 def test_gpu_n_picks_the_device(arrays):
-    with double(devices=2) as gpu:
+    with stood_in(devices=2) as gpu:
         assert arrays.run("%%dispatch gpu:1\nnp.sort(x * 2 + 1)").result[-1] == 3
         assert gpu.devices_used == {1} and gpu.device == 0
         cell = "y = x * 2\nwith nd.policy('gpu:1'):\n    y += 1\ny * 2"
@@ -155,7 +155,7 @@ def test_gpu_n_picks_the_device(arrays):
 def test_a_site_with_its_store_is_one_launch_and_never_waits(arrays, monkeypatch, options, launches):
     waits = set()
     arrays.run("y = x.copy()")
-    with double() as gpu:
+    with stood_in() as gpu:
         probed(gpu)
         monkeypatch.setattr(gpu, "wait", lambda: waits.add(gpu.counts["launch"]))
         arrays.run(f"%%dispatch gpu {options}\nfor _ in range(20):\n    y[:] = x * x + 2 * x")
@@ -172,7 +172,7 @@ def test_a_site_with_its_store_is_one_launch_and_never_waits(arrays, monkeypatch
     ],
 )
 def test_with_no_gpu_the_cell_says_why_once_and_runs_on_the_cpu(arrays, monkeypatch, state, words):
-    with double(**state or {}), monkeypatch.context() as patch:
+    with stood_in(**state or {}), monkeypatch.context() as patch:
         if not state:
             patch.setitem(sys.modules, "cupy", None)
         ran = arrays.run("%%dispatch gpu\nfor _ in range(3):\n    x += 1")
@@ -186,7 +186,7 @@ def test_with_no_gpu_the_cell_says_why_once_and_runs_on_the_cpu(arrays, monkeypa
 
 def test_auto_leaves_a_gpu_alone_and_gives_numpys_bits_and_warnings():
     source = "x = np.linspace(0, 1, 300_000)\nfor _ in range(30):\n    y = np.log(x) * np.exp(x).sum()"
-    with double() as gpu:
+    with stood_in() as gpu:
         assert assert_same(source, policy="auto", min_size=None)["the warnings"]
     assert not gpu.counts and calls(op="log", backend="fused") == 30
 

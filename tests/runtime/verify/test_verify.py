@@ -8,7 +8,7 @@ from nbdispatch.backends.fused import FusedBackend
 from nbdispatch.ops.registry import find
 from nbdispatch.runtime.verify.agreement import difference
 from nbdispatch.runtime.verify.rounding import call_trials
-from tests.devices import double, forget_devices
+from tests.devices import forget_devices, stood_in
 from tests.notebooks import ops_on
 
 RANDOM = np.random.default_rng(0)
@@ -128,7 +128,7 @@ def test_a_kernel_on_an_inexact_backend_is_checked_element_by_element(arrays, sp
 def test_a_correct_backend_passes_where_terms_cancel(notebook, backend, cell):
     dask = pytest.importorskip("dask")
     notebook.names.update(c=CENTRED, out=np.zeros(3))
-    with dask.config.set({"array.chunk-size": "40kB"}), double():
+    with dask.config.set({"array.chunk-size": "40kB"}), stood_in():
         ran = notebook.run(f"%%dispatch {backend.replace('cupy', 'gpu')} --min-size 0 --verify\n{cell}")
     assert "agrees with NumPy to rounding" in ran.summary and {"sum", "mean", "matmul"} & ops_on(backend)
 
@@ -166,7 +166,7 @@ def _(x):
 )
 def test_an_implementation_is_checked_against_the_body(arrays, backend, body, implementation, verdict):
     arrays.run(OP.format(**locals()))
-    with double():
+    with stood_in():
         ran = arrays.run(f"%%dispatch {backend.replace('cupy', 'gpu')} --verify\ny = bump(x)")
     assert verdict in ran.summary and ops_on(backend) - {"to_device", "to_host"} == {"bump"}
     assert arrays.names["x"][0] == (int(implementation[5]) if "+=" in implementation else 0)
