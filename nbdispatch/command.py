@@ -115,6 +115,7 @@ class _ScriptRun:
             return
         self.has_started, before = True, time.perf_counter()
         from nbdispatch.backends.dask import events, memory
+        from nbdispatch.report.gpu_outlook import GpuOutlook
         from nbdispatch.report.summary import first_notices
         from nbdispatch.runtime import scopes
         from nbdispatch.runtime.errors import FallbackError
@@ -130,6 +131,7 @@ class _ScriptRun:
         if not options.quiet and sys.__stderr__ and sys.__stderr__.isatty():
             events.progress_observers.append(_show_progress)
         self.policy, self.ledger = settings.policy, ledgers.open_ledger()
+        self.gpu_outlook = GpuOutlook(settings)
         self.started += time.perf_counter() - before
 
     def execute(self, script: scripts.Script) -> None:
@@ -155,7 +157,9 @@ class _ScriptRun:
         is_shown = is_alarming(self.ledger) or not self.options.quiet
         if not (is_shown or self.report):
             return
-        summary = Summary(self.policy, seconds, self.ledger, self.notices, lines)
+        summary = Summary(
+            self.policy, seconds, self.ledger, self.notices, lines, gpu_outlook=self.gpu_outlook
+        )
         if is_shown:
             with suppress(OSError, ValueError, AttributeError):
                 sys.stdout.flush()

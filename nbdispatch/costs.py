@@ -103,8 +103,24 @@ WORTH_SHARING = 6e-6
 # Devices
 VIEW_WORTH_ITS_OWNER = 1 / 4
 """A smaller part of an array goes to the device by itself, for the one op."""
-ELEMENTS_FETCHED_SINGLY = 16
-"""After so many, the whole array comes home."""
+ELEMENTS_TOUCHED_SINGLY = 16
+"""After so many reads and stores, with no op that gains in between, the array moves to the host."""
+CPU_SECONDS_PER_BYTE = 0.06e-9
+"""Of moving a large array through the CPU, on top of the arithmetic."""
+CPU_PRODUCT_RATE, CPU_FFT_RATE = 40e9, 4e9
+"""Operations a second."""
+DEVICE_LAUNCH_SECONDS, DEVICE_CALL_SECONDS, DEVICE_WAIT_SECONDS = 10e-6, 50e-6, 15e-6
+COPY_SECONDS, COPY_SECONDS_PER_BYTE = 80e-6, 1 / 12e9
+FREE_VISITS = 2
+"""The copies for a site's first launches are not held against it."""
+MOST_DEBT, MOST_CREDIT = 5e-3, 50e-3
+"""When a cell has lost the first by the device, sites that lose retreat to the CPU. Earlier gains make up
+for losses of up to the second, or of a few of the largest copies."""
+TIMES_LARGER_TO_RETURN = 4
+"""A site that has retreated goes to the device again for so many times the work."""
+MOST_UNTIMED_LAUNCHES = 256
+WORTH_A_FORECAST, LEAST_FORECAST_GAIN = 0.5, 1.5
+"""Under `auto`: the seconds of array work in a cell, and the least speed-up that is worth a tip."""
 
 # The fused engine. Its C reads those that `backends/fused/engine.h` names, once, when it is imported.
 
@@ -154,3 +170,5 @@ GPU_ENOUGH_THREADS = 2**18
 """About as many as the largest GPUs keep in flight."""
 GPU_TERMS_PER_THREAD, GPU_MOST_SPLITS = 8, 1024
 """With fewer terms for each thread, or more blocks for each result, a reduction mostly joins totals."""
+GPU_UPLOAD_PIECE, GPU_PIECES_UNDER_WAY = 8 << 20, 16
+"""In bytes of pinned memory. The host waits only for what lies more pieces back."""

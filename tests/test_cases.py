@@ -24,10 +24,6 @@ LEFT_TO_NUMPY = {
         loop_remainder_signs loop_zero_division
     """),
 }
-SLOW_ON_A_DEVICE = words(
-    "element_stores_on_device loop_big_integers loop_negative_indices loop_remainder_signs"
-)
-"""`tests/long/test_slow_cases.py` runs these."""
 OTHER_JOBS = {
     "image_pipeline": "median",
     "mc_options": "random.standard_normal",
@@ -61,12 +57,7 @@ def stats_of_agreeing_run(path, header):
 
 @pytest.mark.parametrize(
     ("path", "backend"),
-    [
-        pytest.param(path, backend, id=f"{path.stem}-{backend}")
-        for path in CASES
-        for backend in HEADERS
-        if backend == "fused" or path.stem not in SLOW_ON_A_DEVICE
-    ],
+    [pytest.param(path, backend, id=f"{path.stem}-{backend}") for path in CASES for backend in HEADERS],
 )
 def test_a_case_agrees(path, backend):
     records = stats_of_agreeing_run(path, HEADERS[backend])

@@ -30,3 +30,11 @@ def test_an_example_runs_in_a_real_kernel(name, pictures, texts, monkeypatch, tm
     assert sum("image/png" in output.get("data", {}) for output in outputs) >= pictures
     said = "".join(output.get("text") or output["data"].get("text/plain", "") for output in outputs)
     assert [text for text in texts if text not in said] == []
+
+
+def test_the_colab_notebook_checks_cupy_against_numpy(cupy, notebook, monkeypatch):
+    monkeypatch.setenv("NBDISPATCH_SCALE", "0.1")
+    cells = nbformat.read(ROOT / "examples" / "colab.ipynb", 4).cells
+    *_, table, verified = [notebook.run(cell.source) for cell in cells if cell.cell_type == "code"]
+    assert table.printed.count("True") == 5 and "no GPU ran" not in table.printed
+    assert "Verified" in verified.summary

@@ -27,7 +27,7 @@ def _public(op: ops.Op) -> Callable[..., Any]:
     if op.kind is not Kind.RANDOM:
         return op.function
     name = op.name.removeprefix("random.")
-    owner = next(owner for owner in (np.random, _GENERATOR, np.random.mtrand._rand) if hasattr(owner, name))
+    owner = next(owner for owner in (np.random, _GENERATOR, np.random.RandomState(0)) if hasattr(owner, name))
     function: Callable[..., Any] = getattr(owner, name)
     return function
 

@@ -43,6 +43,7 @@ from nbdispatch.compiler.types import (
     sample_of,
 )
 from nbdispatch.compiler.values import Typed
+from nbdispatch.ops.loops import CLIP
 from nbdispatch.ops.registry import op_of
 from nbdispatch.ops.tables import words
 from nbdispatch.runtime.sites import check_special
@@ -208,7 +209,7 @@ def _clip(c: Context, value: Typed, low: Typed, high: Typed, /) -> Typed | None:
     if not is_float or not _are_real(low, high):
         return None
     operands = [converted(c, value, FLOAT64) if _are_real(value) else value, low, high]
-    return elementwise.apply(c, np._core.umath.clip, operands)  # type: ignore[attr-defined]
+    return elementwise.apply(c, CLIP, operands)
 
 
 def _on_arrays(row: Row) -> Row:

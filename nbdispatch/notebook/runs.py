@@ -11,6 +11,7 @@ from nbdispatch.backends.dask import events
 from nbdispatch.notebook import options, snippets
 from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.progress import show_progress
+from nbdispatch.report.gpu_outlook import GpuOutlook
 from nbdispatch.report.summary import Summary, first_notices, is_alarming
 from nbdispatch.report.units import shortened
 from nbdispatch.runtime import scopes
@@ -35,7 +36,7 @@ class CellRun:
         activity.cell_starts(self.settings.policy)
         self.leave = scopes.enter_cell(chosen.overrides)
         self.recording = self._record()
-        self.ledger = ledgers.open_ledger()
+        self.ledger, self.gpu_outlook = ledgers.open_ledger(), GpuOutlook(self.settings)
         self.started = time.perf_counter()
 
     def _record(self) -> "Recording | None":
@@ -88,7 +89,15 @@ class CellRun:
         title = self.settings.policy + " (simulated)" * self.settings.simulate
         history = self.shell.history_manager.input_hist_parsed + self.shell.history_manager.input_hist_raw
         summary = Summary(
-            title, seconds, self.ledger, self.notices, self.source, dashboard, bool(self.recording), history
+            title,
+            seconds,
+            self.ledger,
+            self.notices,
+            self.source,
+            dashboard,
+            bool(self.recording),
+            history,
+            self.gpu_outlook,
         )
         # As `display(summary)`, without the time that IPython takes to ask each of its formatters.
         forms = {"text/plain": summary.__repr__, "text/html": summary._repr_html_}

@@ -11,7 +11,7 @@ from nbdispatch.numpy._storage import PUBLIC, ArrayStorage, Held
 from nbdispatch.ops.op import Kind, Op
 from nbdispatch.runtime.device import residency
 from nbdispatch.runtime.device.harmless import ATOMS
-from nbdispatch.runtime.device.residency import owner_of
+from nbdispatch.runtime.device.table import owner_of
 from nbdispatch.runtime.relay import relay
 from nbdispatch.runtime.scopes import recording
 

@@ -5,23 +5,32 @@ to guard it. For the length of a call its device buffer is lent to the thread's 
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from nbdispatch import reasons
-from nbdispatch.backends.device import Device
+from nbdispatch.backends.device import Buffer, Device
 from nbdispatch.program.ir import NOWHERE
 from nbdispatch.runtime.device import residency
+from nbdispatch.runtime.device.table import owner_of
 from nbdispatch.runtime.errors import DataLostError
 from nbdispatch.runtime.scopes import recording
+
+
+class _OnDevice(NamedTuple):
+    """What the table's entry had."""
+
+    buffer: Buffer
+    stale: bool
+    writers: tuple[Any, ...]
+    touches: int
 
 
 class ArrayStorage:
     is_private = True
     device: Device | None = None
-    entry: residency.Allocation
+    entry: _OnDevice
     """Set while there is a `device`."""
     lost = ""
     """The error for any use, once the device has failed with the only copy."""
@@ -40,11 +49,11 @@ def lend(held: Iterable[Held]) -> None:
     for storage, array in held:
         if storage.lost:
             raise DataLostError(storage.lost)
-        if storage.device is not None and (owner := residency.owner_of(array)) is not None:
+        if storage.device is not None and (owner := owner_of(array)) is not None:
             table.use(storage.device, NOWHERE)
             if not table.holds(owner):
-                entry = table._add(owner, storage.entry.buffer)
-                vars(entry).update(vars(storage.entry), owner=entry.owner)
+                entry = table.add(owner, storage.entry.buffer)
+                _, entry.stale, entry.writers, entry.touches = storage.entry
 
 
 def take_back(held: Iterable[Held]) -> None:
@@ -52,17 +61,21 @@ def take_back(held: Iterable[Held]) -> None:
     table = residency.of_thread()
     if not table.is_active:
         return
-    arrays, kept = dict(held), []
+    arrays, kept = dict(held), {}
     try:
         for storage, array in arrays.items():
-            owner = residency.owner_of(array)
-            if storage.is_private and owner is not None and (entry := table.find(owner)):
-                storage.entry, storage.device = replace(entry, owner=None), table.device
-                kept.append(entry)
-        while table.timers:  # waits for the work, so that a failure shows at this call
-            table._count_oldest()
-        for entry in kept:
-            table._forget(entry.start)
+            owner = owner_of(array)
+            if (
+                storage.is_private
+                and owner is not None
+                and (entry := table.find(owner))
+                and table.starts_on_device(entry)
+            ):
+                storage.entry = _OnDevice(entry.buffer, entry.stale, entry.writers, entry.touches)
+                storage.device, kept[storage] = table.device, entry
+        table.count_all()  # waits for the work, so that a failure shows at this call
+        for entry in kept.values():
+            entry.forget()
         table.barrier(NOWHERE)
     except DataLostError as error:
         for storage in arrays:
@@ -70,9 +83,8 @@ def take_back(held: Iterable[Held]) -> None:
                 storage.lost = str(error)
         table.finish()  # the arrays concerned remember it, so later work need not fail
         raise
-    starts = {entry.start for entry in kept}
     for storage in arrays:
-        if storage.device and not storage.lost and storage.entry.start not in starts:
+        if storage.device and not storage.lost and storage not in kept:
             storage.device = None
             del storage.entry
 

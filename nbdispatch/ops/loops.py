@@ -12,7 +12,15 @@ from nbdispatch.ops.registry import of_ufunc
 from nbdispatch.reasons import Refusal
 
 DType = np.dtype[Any]
-CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
+
+
+class _UfuncFinder(np.ndarray):  # type: ignore[type-arg]
+    def __array_ufunc__(self, ufunc: np.ufunc, *args: Any, **kwargs: Any) -> np.ufunc:  # type: ignore[override]
+        return ufunc
+
+
+CLIP: np.ufunc = np.clip(_UfuncFinder(1), 0.0, 1.0)  # type: ignore[assignment]
+"""It has no public name."""
 BUFFER_SIZE = 8192
 """NumPy's default, in elements. It sets the order of some sums."""
 

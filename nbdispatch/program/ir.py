@@ -95,6 +95,12 @@ class Kernel:
         return self.instructions[-1]
 
     @property
+    def is_plain_store(self) -> bool:
+        """A copy or a fill with nothing to compute or cast."""
+        is_store = len(self.instructions) == 1 and self.root.op.name == "setitem"
+        return is_store and self.target is not None and self.inputs[0].dtype == self.target.dtype
+
+    @property
     def reduces(self) -> bool:
         return self.root.op.kind is Kind.REDUCTION
 

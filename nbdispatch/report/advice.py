@@ -34,16 +34,33 @@ def _is_compiled(row: Row) -> bool:
 def _copies_in_loops(sources: Sources, seconds: float) -> Iterator[str]:
     for place, rows in _busiest(sources, lambda row: row.op == "to_host" and row.reason.advice, "calls")[:2]:
         if (calls := total(rows, "calls")) >= (2 if sources.is_in_loop(place) else _COPIES_OF_A_LOOP):
+            amount = f"{calls:,} times, {volume(total(rows, 'bytes'))} in all"
+            if sources.runs_once(place):
+                yield f"{sources.name(place)} calls back your code, whose results come home: {amount}."
+            else:
+                advice = max(rows, key=lambda row: row.bytes).reason.advice
+                yield f"{sources.name(place)} forces a copy to the host inside a loop: {amount}. {advice}"
+
+
+def _uploads_in_loops(sources: Sources, seconds: float) -> Iterator[str]:
+    """Unless something in the loop sends the data home, which has its own tip."""
+    if any(_copies_in_loops(sources, seconds)):
+        return
+    for place, rows in _busiest(sources, lambda row: row.reason.row is reasons.UPLOAD, "bytes")[:1]:
+        if (calls := total(rows, "calls")) >= _MANY_CALLS // 2:
             yield (
-                f"{sources.name(place)} forces a copy to the host inside a loop: {calls:,} times, "
-                f"{volume(total(rows, 'bytes'))} in all. {rows[0].reason.advice}"
+                f"{sources.name(place)} uploads data that the CPU has just made: {calls:,} times, "
+                f"{volume(total(rows, 'bytes'))} in all. Make what does not change before the loop."
             )
 
 
 def _small_arrays(sources: Sources, seconds: float) -> Iterator[str]:
     lines = _busiest(sources, lambda row: row.reason in (reasons.SMALL, reasons.NOT_WORTH_PLANNING), "calls")
+    is_simulated = any(catalogue.info(row.backend).simulates for _, row in sources.rows)  # and so not timed
     small, everything = [row for _, rows in lines for row in rows], (row for _, row in sources.rows)
-    is_large = total(small, "seconds") >= _LARGE_SHARE * total(everything, "seconds")
+    is_large = total(small, "seconds") >= _LARGE_SHARE * (
+        seconds if is_simulated else total(everything, "seconds")
+    )
     if (
         total(small, "calls") >= _MANY_CALLS
         and is_large
@@ -82,7 +99,7 @@ def _notes(sources: Sources, seconds: float) -> Iterator[str]:
             yield f"{sources.name(place)}: " * bool(place.line) + f"{note} {note.advice}".rstrip()
 
 
-_ADVISERS = (_copies_in_loops, _small_arrays, _slow_fallbacks, _notes)
+_ADVISERS = (_copies_in_loops, _uploads_in_loops, _small_arrays, _slow_fallbacks, _notes)
 
 
 def advice(sources: Sources, seconds: float) -> list[str]:

@@ -75,6 +75,13 @@ class Sources:
     def is_in_loop(self, place: Place) -> bool:
         return any(isinstance(node, ast.For | ast.AsyncFor | ast.While) for node in self._around(place))
 
+    def runs_once(self, place: Place) -> bool:
+        """Whether it is a line of the cell itself, in no loop, function or comprehension."""
+        repeats = any(
+            isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) for node in self._around(place)
+        )
+        return not (place.file or repeats or self.is_in_loop(place) or " for " in self.text(place))
+
     def title(self, file: str) -> str:
         return "From another cell" if _FILE_OF_A_CELL.match(file) else os.path.basename(file)
 

@@ -12,6 +12,7 @@ from nbdispatch.report import tables
 from nbdispatch.report.advice import advice
 from nbdispatch.report.bars import amount, bar_of, meter
 from nbdispatch.report.colours import chip, in_order
+from nbdispatch.report.gpu_outlook import GpuOutlook
 from nbdispatch.report.lines import costliest, lines_table
 from nbdispatch.report.rows import fallbacks, grouped, ops_of, total
 from nbdispatch.report.sources import Sources
@@ -82,6 +83,7 @@ class Summary:
     is_recorded: bool = False
     history: Sequence[str] = ()
     """The notebook's cells. Of any other source, only lines with work are shown, without their strings."""
+    gpu_outlook: GpuOutlook | None = None
 
     def __post_init__(self) -> None:
         if self.dashboard:  # a hosted cluster's address may hold a password or a token
@@ -95,7 +97,8 @@ class Summary:
         self._rest = self._time_outside_ops()
         self._sources = Sources(self.ledger, self.source, self.history)
         self._advice = _few(advice(self._sources, self.seconds))
-        self._notices = [*self.notices, *map(str, _verdicts(self.ledger))]
+        forecast = self.gpu_outlook.lines(self._sources, self._rows, self.seconds) if self.gpu_outlook else []
+        self._notices = [*self.notices, *map(str, _verdicts(self.ledger)), *forecast]
         self._fallbacks = fallbacks(self._rows)
         self._notes = _few(self._fallback_notes()) + [_SAMPLED] * self._is_sampled
 

@@ -84,9 +84,9 @@ class Guarded(Statements):
         return self.hook("guard", node, guard="barrier", read_later=names_read(node))
 
     def then_barrier(
-        self, body: list[ast.stmt], where: ast.AST, if_it_raises: bool = False
+        self, body: list[ast.stmt], where: ast.AST, if_it_raises: bool = False, ends_cell: bool = False
     ) -> list[ast.stmt]:
-        hook = self.hook("guard", where, guard="barrier", may_defer=if_it_raises).func
+        hook = self.hook("guard", where, guard="barrier", may_defer=if_it_raises, ends_cell=ends_cell).func
         return [placed(ast.With([ast.withitem(hook)], body), where)]
 
     def as_written(self, node: ast.expr) -> ast.expr:
@@ -174,6 +174,11 @@ class Guarded(Statements):
                 return changed(node, value=self.guard("before_store", value), slice=index)
         return super().expr(node, may_defer)
 
+    def managed(self, item: ast.withitem) -> ast.withitem:
+        """The hook stands in for the manager, which the residency sees on the way in and on the way out."""
+        manager, name = item.context_expr, item.optional_vars
+        return ast.withitem(self.hook("manager", manager, [self.expr(manager)]), name and self.expr(name))
+
     def parts(self, node: N) -> N:
         match node:
             case ast.keyword(None, value):
@@ -216,6 +221,8 @@ class Guarded(Statements):
             case ast.AsyncFor(_, iterable, body):
                 rewritten = self.blocks(changed(node, iter=self.guard("barrier", iterable)))
                 return changed(rewritten, body=self.then_barrier(rewritten.body, body[-1]))
+            case ast.With(items) if all(isinstance(item.optional_vars, ast.Name | None) for item in items):
+                return self.blocks(changed(node, items=list(map(self.managed, items))))
             case ast.With() | ast.AsyncWith():
                 block = self.blocks(self.parts(node))
                 return changed(block, body=self.then_barrier(block.body, node))

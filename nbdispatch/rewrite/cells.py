@@ -39,10 +39,11 @@ class _Cell(Guarded):
             # It must stay an expression to be shown, so its value waits in the table for a moment.
             entries = ast.Attribute(ast.Name(TABLE_NAME, ast.Load()), "entries", ast.Load())
             slot = ast.Subscript(entries, ast.Constant("kept"), ast.Store())
-            keep = placed(ast.Assign([slot], self.guard("barrier", node.value)), node)
+            value = self.hook("guard", node.value, [self.expr(node.value)], guard="barrier", ends_cell=True)
+            keep = placed(ast.Assign([slot], value), node)
             take = ast.Call(ast.Attribute(entries, "pop", ast.Load()), [slot.slice], [])
             return [*self.then_barrier([keep], node, if_it_raises=True), placed(ast.Expr(take), node)]
-        return self.then_barrier(self.block([node]), node, if_it_raises=not is_last)
+        return self.then_barrier(self.block([node]), node, if_it_raises=not is_last, ends_cell=is_last)
 
 
 def _shown_name(node: ast.stmt) -> list[ast.stmt]:

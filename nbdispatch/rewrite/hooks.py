@@ -17,7 +17,8 @@ from nbdispatch.rewrite.functions import rewritten_code
 from nbdispatch.rewrite.limits import CannotRewrite
 from nbdispatch.rewrite.links import HookSpec
 from nbdispatch.rewrite.roots import root_for
-from nbdispatch.runtime import spellings
+from nbdispatch.runtime import scopes, spellings
+from nbdispatch.runtime.device import reach
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.stats.counters import note_counter
 from nbdispatch.runtime.user_code import is_users
@@ -41,6 +42,7 @@ def make_hook(spec: HookSpec, file: str) -> hooks.Hook:
         may_defer=spec.may_defer,
         guarded=spec.guarded,
         spans_lines=spec.spans_lines,
+        ends_cell=spec.ends_cell,
         uses=spec.uses,
         array_method=spellings.array_method(spec.name) if is_method else None,
         call=make_hook(spec._replace(kind="call"), file) if spec.kind == "bind" else None,
@@ -90,7 +92,9 @@ class Finder:
         is_quiet = (module in _CALL_NOTHING_LARGE and not isinstance(callee, type)) or any(
             callee is each for each in (functools.partial, functools.wraps, np.vectorize)
         )
-        if is_quiet or not is_users(function):
+        # Rewritten, a manager's generator would bring everything home at its `yield`.
+        is_manager = scopes.has_device() and not scopes.recording.get() and reach.makes_manager(callee)
+        if is_quiet or is_manager or not is_users(function):
             return None
         code = function.__code__
         return hooks.Callback(

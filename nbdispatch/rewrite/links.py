@@ -37,6 +37,7 @@ class HookSpec(NamedTuple):
     """The residency's method that sees the value."""
     guarded: bool = False
     spans_lines: bool = False
+    ends_cell: bool = False
     keywords: Sequence[str] | None = None
     """Of a call whose callee and arguments come in one tuple."""
     read_later: Sequence[str] | None = None

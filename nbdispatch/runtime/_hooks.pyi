@@ -1,4 +1,4 @@
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Any
@@ -24,6 +24,7 @@ class Dispatcher:
     compiled_size: int  # a compiled loop leaves an op on this many elements to the backends
     verifies: bool
     adaptive: bool  # weighs its own overhead against the gain, even for arrays of `min_size`
+    is_thrifty: bool  # only Python reads it
     has_device: bool
     takes_calls: bool  # has a backend that is asked about every op that is no kernel
     decomposed: dict[Op, int]  # the others are asked about these, from so many elements
@@ -43,6 +44,7 @@ class OpSpelling:
     is_outer: bool = ...  # its size is the product of two operands'
     is_indexing: bool = ...  # its size is the index's, times that of the rows that it picks
     size_at: int = ...  # the op's own
+    sides: int = ...  # of a new array: the power of the first argument that is its size
     origin: Origin | None = ...  # if a library would run it. Then `function` runs it so
     attrs: Pairs
     spelled: Pairs | None = ...  # the attrs as the user gave them, where that differs
@@ -103,6 +105,64 @@ class Share:
     time: float
     item_bytes: int = ...  # for a shape-generic plan: of the op's arrays that have the kernel's size
     smaller: tuple[int, ...] = ...  # and the numbers of its other inputs, with -1 for a reduction's result
+
+@dataclass(kw_only=True, eq=False)
+class Account:
+    """What one site has gained by a device in this cell, in estimated seconds."""
+
+    place: Place
+    net: float = ...
+    least_bytes: int = ...  # once it has retreated: of operands, to go to the device again
+    visits: int = ...
+
+@dataclass(kw_only=True, eq=False)
+class Allocation:
+    """All the memory of one array, with its copy on a device."""
+
+    start: int
+    end: int
+    buffer: Any  # None for a blank
+    writers: tuple[Account, ...]  # since the host's copy was current
+    address: int = ...  # the buffer's
+    owner: Callable[[], np.ndarray[Any, Any] | None] | None = ...  # None outside the table
+    blank: Any = ...  # for a new array that is to start where it is first used
+    stale: bool = ...
+    touches: int = ...  # of single elements, since an op that gained
+    def forget(self) -> None: ...
+
+class Residency:
+    entries: list[Allocation]  # by address
+    operands: list[Sequence[Any]]  # of the ops under way
+    lost: list[Reason]
+    epoch: int  # changes whenever a site must be looked at afresh
+    balance: float  # of all accounts
+    most_credit: float
+    spent: float  # seconds, in a simulated device and on the way to it
+    poisons: bool
+    def find(self, array: np.ndarray[Any, Any], /) -> Allocation | None: ...
+    def add(self, owner: np.ndarray[Any, Any], buffer: Any, /) -> Allocation: ...
+    def mark_written(self, entry: Allocation, account: Account, /) -> None: ...
+    def credit(self, account: Account, seconds: float, /) -> None: ...
+
+@dataclass(kw_only=True)
+class Repeat:
+    """A kernel's launch on a device. Within one epoch it calls `at` itself, `countdown` times."""
+
+    first: Callable[[Repeat, tuple[Any, ...]], Any]  # for every other launch
+    shares: tuple[Share, ...]
+    dtype: DType  # of the result
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    stores: bool
+    may_retreat: bool
+    gain: float  # of each launch
+    at: Callable[..., Any] | None = ...
+    account: Account = ...
+    epoch: int = ...
+    countdown: int = ...
+    seconds: float = ...  # of the last launch that was timed
+    untimed: int = ...  # the launches before that was known
+    def __call__(self, *operands: Any) -> Any: ...
 
 @dataclass(kw_only=True)
 class Outcome:
@@ -166,10 +226,12 @@ OPERATORS: list[str]
 
 def install(shared: Mapping[str, Any], reasons: Mapping[str, Any], costs: Mapping[str, Any], /) -> None: ...
 def set_dispatcher(dispatcher: Dispatcher, /) -> None: ...
-def set_residency(residency: object, /) -> None: ...
+def set_residency(residency: Residency | None, /) -> None: ...
 def hold_warning(give: Callable[[Place], None], /) -> None: ...
 def check_warnings() -> Reason | None: ...
 def extent(array: np.ndarray[Any, Any], /) -> tuple[int, int, int]: ...
+def call_key(values: object, /) -> tuple[bytes, list[np.ndarray[Any, Any]]] | None: ...
+def finalized_classes() -> list[type]: ...  # those with a `__del__`, their own or a base's
 def may_alias(target: object, /, *operands: object) -> bool: ...
 def count_recordings(change: int, /) -> None: ...
 def drain() -> list[Counter]: ...

@@ -4,6 +4,7 @@ import itertools
 import logging
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from nbdispatch.backends.device import Device
 from nbdispatch.program.ir import Place
 from nbdispatch.reasons import Reason, Refusal
 from nbdispatch.runtime import sites
-from nbdispatch.runtime.device import calls
+from nbdispatch.runtime.device import calls, residency
 from nbdispatch.runtime.errors import FallbackError
 from nbdispatch.runtime.jobs import CallJob, Job, KernelJob
 from nbdispatch.runtime.native import hooks
@@ -54,6 +55,8 @@ class Dispatcher(hooks.Dispatcher):
         self.fuses, self.verifies = settings.fuse, settings.verify
         self.adaptive = self.policy._adaptive and settings.min_size is None and not settings.verify
         self.has_device = any(isinstance(backend, Device) for backend in usable)
+        self.is_thrifty = settings.min_size is None and not settings.verify
+        """Whether work stays off a device where the trip does not pay."""
         self.compiles = settings.compile and self.policy._compiles and not settings.insisted
         self.threads = settings.threads or 0
         is_for_backends = self.has_device or settings.strict or not settings.fuse
@@ -153,6 +156,11 @@ class Dispatcher(hooks.Dispatcher):
         reason: Reason,
         suits_decomposition: bool,
     ) -> hooks.Outcome:
+        table, key = residency.of_thread(), None
+        if self.has_device and (found := hooks.call_key((values, keywords, written))):
+            key, arrays = (self, place, spelling, reason, found[0]), found[1]
+            if table.is_active and (repeat := table.calls.get(key)) and (outcome := repeat(arrays)):
+                return outcome
         call = make_call(spelling, values, keywords, written, reason)
         call.min_size, call.suits_decomposition = self.min_size, suits_decomposition
         if outcome := calls.shortcut(call, spelling, place):
@@ -161,6 +169,9 @@ class Dispatcher(hooks.Dispatcher):
         outcome = self.run(job, self.plan(job))
         if outcome.reason:
             job.to_host()
+        elif key and job.repeat_for and table.is_active:
+            with suppress(KeyError):
+                table.remember(key, job.repeat_for(arrays))
         if outcome.reason and job.has_own_arrays:  # which the hooks would give to ndarray's methods
             counter, started = self.counter(place, spelling, outcome.reason), time.perf_counter()
             outcome = hooks.Outcome(result=call.as_written(), backend=_NUMPY.name)

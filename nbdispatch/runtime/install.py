@@ -11,6 +11,7 @@ import numpy as np
 from nbdispatch import costs, reasons
 from nbdispatch.backends import flags
 from nbdispatch.runtime import frames, numpy_state, spellings
+from nbdispatch.runtime.device import harmless
 from nbdispatch.runtime.labels import operands
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.policy import pins
@@ -23,6 +24,7 @@ def install(scope: ContextVar[Any], recording: ContextVar[Any]) -> None:
         **numpy_state.reuse_of_temporaries(),
         "spellings": spellings.by_callee,
         "adopt": spellings.adopt,
+        "atoms": harmless.INERT,
         "bind": spellings.bind,
         "getitem": spellings.getitem,
         "setitem": spellings.setitem,

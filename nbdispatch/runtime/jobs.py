@@ -5,7 +5,7 @@ import math
 import operator
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,13 +14,13 @@ import numpy as np
 
 from nbdispatch import reasons
 from nbdispatch.backends.base import Backend, Call, Launch
-from nbdispatch.backends.device import Device
+from nbdispatch.backends.device import CallLaunch, Device
 from nbdispatch.backends.nested import is_host_array
 from nbdispatch.program.ir import Kernel, Place
 from nbdispatch.reasons import Reason, Refusal
-from nbdispatch.runtime import sites
-from nbdispatch.runtime.device import calls, harmless, residency
-from nbdispatch.runtime.device.offload import Failure, Offload
+from nbdispatch.runtime import scopes, sites
+from nbdispatch.runtime.device import blanks, calls, harmless, residency
+from nbdispatch.runtime.device.offload import Failure, Offload, RepeatedCall, arrays_of, kernel_launch
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.policy.learned_fallbacks import LearnedRule, rules
 from nbdispatch.runtime.policy.policies import Site
@@ -40,6 +40,7 @@ class Job(ABC):
 
     def __init__(self, dispatcher: hooks.Dispatcher) -> None:
         self.is_verified, self.has_device = dispatcher.verifies, dispatcher.has_device
+        self.is_thrifty: bool = dispatcher.is_thrifty
         self.lessons: list[LearnedRule] = []
 
     @property
@@ -111,7 +112,7 @@ class KernelJob(Job):
         self.nodes = nodes  # whose addresses are the plan's key
         kernel = self.work = sites.make_kernel(nodes, leaves, has_target)
         self.place, self.types = kernel.root.place, set(map(type, leaves))
-        self.can_split = len(nodes) > 1
+        self.can_split, self.is_in_table = len(nodes) > 1, residency.knows_any(leaves)
         self.site = Site(
             tuple(instruction.op.name for instruction in kernel.instructions),
             tuple(value.dtype for value in kernel.inputs if value.shape),
@@ -132,29 +133,16 @@ class KernelJob(Job):
         return why
 
     def on_device(self, device: Device, reason: Reason) -> Launch | None:
-        offload = Offload(device, self.name, self.site.dtypes, self.place)
-        launch, shares = offload.prepare(self.work), counters.kernel_shares(self.work, device.name, reason)
-
-        def store(*operands: Any) -> None:
-            launch(*operands)
-
-        def run(*operands: Any) -> Any:
-            arrays = [operand for operand in operands if is_host_array(operand) and operand.ndim]
-            written = operands[-1:] if self.work.target else ()
-            result = offload.run(
-                store if written else launch, (operands, {}), arrays, written, lambda _: shares
-            )
-            return written[0] if written else result
-
-        return run
+        offload = Offload(device, self.name, self.site.dtypes, self.place, self.is_thrifty)
+        return kernel_launch(offload, self.work, counters.kernel_shares(self.work, device.name, reason))
 
     def on_host(self, backend: Backend, plan: hooks.Plan) -> None:
         launch = backend.prepare(self.work)
         shares = counters.kernel_shares(self.work, backend.name, plan.reason) if launch else ()
-        if launch and (self.has_device or self.site.resident):
+        if launch and (self.has_device or self.is_in_table):
             plan.launch = partial(self._after_copies, launch, shares)
         else:  # the hooks call the backend's launch itself
-            plan.launch, plan.shares, plan.shape_generic = launch, shares, not self.site.resident
+            plan.launch, plan.shares, plan.shape_generic = launch, shares, not self.is_in_table
 
     def _after_copies(self, launch: Launch, shares: counters.Shares, *operands: Any) -> Any:
         written = operands[-1:] if self.work.target else ()
@@ -172,6 +160,8 @@ class CallJob(Job):
     """It runs once, and its launches take no arguments."""
 
     work: Call
+    repeat_for: Callable[[list[Any]], RepeatedCall] | None = None
+    """Set once a device has made the call. It takes the arrays, in the order that repeats will have."""
 
     def __init__(
         self, dispatcher: hooks.Dispatcher, call: Call, spelling: hooks.OpSpelling | None, place: Place
@@ -216,14 +206,26 @@ class CallJob(Job):
 
     def on_device(self, device: Device, reason: Reason) -> Launch | None:
         call, arrays = calls.for_device(self.work, self.site)
-        offload = Offload(device, self.name, [array.dtype for array in arrays], self.place)
+        offload = Offload(device, self.name, [array.dtype for array in arrays], self.place, self.is_thrifty)
         launch = offload.prepare(call)
         calls.check_memory(call, arrays)
         self.check_warnings()
+        if self.is_thrifty and blanks.may_wait(call) and scopes.recording.get() is None:
+            return partial(blanks.create, offload, launch, call, reason)
+
+        def book(result: Any) -> tuple[float, Callable[[float], None]]:
+            shares, gain = (
+                self.shares(device, reason, result),
+                device.demand(call.op, arrays, arrays_of(result)).gain,
+            )
+            if arrays and isinstance(launch, CallLaunch) and not self.is_verified:
+                self.repeat_for = partial(
+                    RepeatedCall, offload, launch, call, gain=gain, counter=shares[0].counter
+                )
+            return gain, partial(counters.count, shares)
+
         written = [call.target] if call.op.writes_first else []
-        return partial(
-            offload.run, launch, call.arguments, arrays, written, partial(self.shares, device, reason)
-        )
+        return partial(offload.run, launch, call.arguments, arrays, written, book)
 
     def on_host(self, backend: Backend, plan: hooks.Plan) -> None:
         if launch := backend.prepare(self.work):
@@ -284,9 +286,13 @@ class ImplementationJob(CallJob):
         if device.name not in self.work.implementations:
             return None
         arrays = [x for x in self.work.as_written.operands if is_host_array(x)]
-        offload = Offload(device, self.name, [array.dtype for array in arrays], self.place)
-        written, shares = [x for x in arrays if x.flags.writeable], partial(self.shares, device, reason)
-        return partial(offload.run, offload.prepare(self.work), self.work.arguments, arrays, written, shares)
+        offload = Offload(device, self.name, [array.dtype for array in arrays], self.place, may_retreat=False)
+
+        def book(result: Any) -> tuple[float, Callable[[float], None]]:
+            return 0.0, partial(counters.count, self.shares(device, reason, result))
+
+        written = [x for x in arrays if x.flags.writeable]
+        return partial(offload.run, offload.prepare(self.work), self.work.arguments, arrays, written, book)
 
     def check_warnings(self) -> None:
         """The user's function gives its own."""

@@ -1,5 +1,6 @@
 """What the installed NumPy does that the hooks must mirror, found by trying it."""
 
+from contextvars import Context, ContextVar, copy_context
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,14 @@ from nbdispatch.backends.flags import warning
 from nbdispatch.ops.loops import BUFFER_SIZE
 from nbdispatch.runtime.native import hooks
 
-ERRSTATE = np._core.umath._extobj_contextvar  # type: ignore[attr-defined]
+
+def _set_by_errstate() -> ContextVar[Any]:
+    with np.errstate(all="ignore"):
+        return next(iter(copy_context()), _UNKNOWN)
+
+
+_UNKNOWN = ContextVar("this NumPy keeps its errstate elsewhere", default=None)
+ERRSTATE = Context().run(_set_by_errstate)
 _FLAGS = {"divide": "FE_DIVBYZERO", "over": "FE_OVERFLOW", "under": "FE_UNDERFLOW", "invalid": "FE_INVALID"}
 
 
@@ -23,7 +31,7 @@ class _Log:
 def check_errstate() -> object:
     """Why ops must be left to NumPy. Or else a state that logs where this one warns; None if none does."""
     modes = np.geterr()
-    if not set(modes.values()) <= {"ignore", "warn"}:
+    if ERRSTATE is _UNKNOWN or not set(modes.values()) <= {"ignore", "warn"}:
         return reasons.ERRSTATE
     if np.getbufsize() != BUFFER_SIZE:
         return reasons.BUFFER_SIZE

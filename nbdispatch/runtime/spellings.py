@@ -40,6 +40,7 @@ def spelling_of(op: Op, function: Callable[..., Any] | None, operator: int = -1)
         is_outer=op.name.endswith("outer"),
         is_indexing=is_indexing,
         size_at=op.size_at,
+        sides=2 if op.square else int(op.fills),
         attrs=(),
     )
 

@@ -33,3 +33,8 @@ def test_verifying_changes_nothing_and_finds_no_mismatch(first):
         assert not [str(note) for note in found if note.row is reasons.MISMATCH], program(seed)
         verified += reasons.VERIFIED in verdicts
     assert verified >= BATCH / 2
+
+
+def test_compiled_code_leaves_no_range_error_for_cpython_to_find():
+    """`abs` of a complex NaN raises OverflowError if `errno` is ERANGE, whoever set it."""
+    assert agrees(program(1_022_513))

@@ -9,25 +9,25 @@ from nbdispatch import reasons
 from nbdispatch.backends import catalogue
 from nbdispatch.backends.device import Device
 from nbdispatch.backends.interpret import evaluate
+from nbdispatch.backends.simulated import SimulatedArray, SimulatedBuffer
 from nbdispatch.ops.op import Kind
+from nbdispatch.program.ir import Value
 from nbdispatch.reasons import Refusal
 from tests.devices import forget_devices, stood_in
 from tests.notebooks import calls, ops_on, rows
 from tests.oracle import AUTO, VARIANTS, assert_same
 
 
-class ToyArray:
-    def __init__(self, data):
-        self.data = data
-        self.dtype, self.shape, self.strides, self.nbytes = data.dtype, data.shape, data.strides, data.nbytes
-
-
 def plain(value):
-    return value.data if isinstance(value, ToyArray) else value
+    return value._plain if isinstance(value, SimulatedArray) else value
+
+
+def in_buffer(array):
+    return SimulatedBuffer(array.ravel("K").view(np.uint8), array.ctypes.data)
 
 
 def held(result):
-    return ToyArray(result) if isinstance(result, np.ndarray) else result
+    return SimulatedArray(in_buffer(result), Value.of(result)) if isinstance(result, np.ndarray) else result
 
 
 class Toy(Device):
@@ -54,13 +54,13 @@ class Toy(Device):
         return launch
 
     def prepare_call(self, call):
-        if call.op.name not in ("sort", "diff", "roll"):
+        if (name := call.op.name) not in ("sort", "diff", "roll"):
             return super().prepare_call(call)
 
         def launch(*args, **kwargs):
-            if call.op.name == "diff":
+            if name == "diff":
                 raise Refusal(reasons.FORM_NOT_TAKEN("toy"))
-            if call.op.name == "roll":
+            if name == "roll":
                 raise ZeroDivisionError("a bug")
             return held(np.sort(*map(plain, args), **kwargs))
 
@@ -71,17 +71,15 @@ class Toy(Device):
         return names if is_taken else None
 
     def allocate(self, nbytes):
-        return ToyArray(np.empty(nbytes, np.uint8))
+        return in_buffer(np.empty(nbytes, np.uint8))
 
-    def view(self, buffer, offset, value):
-        memory = buffer.data.ravel("K").view(np.uint8)
-        return ToyArray(np.ndarray(value.shape, value.dtype, memory, offset, value.strides))
+    view = staticmethod(SimulatedArray)
 
     def upload(self, buffer, host):
-        buffer.data[...] = host
+        buffer.bytes_for(host)[...] = host
 
     def download(self, buffer, host):
-        host[...] = buffer.data
+        host[...] = buffer.bytes_for(host)
 
     def start_timer(self):
         return lambda: lambda: 0.0

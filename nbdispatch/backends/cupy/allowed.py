@@ -46,6 +46,8 @@ class Permit:
     """The options that are lengths of axes, which shrink with the arrays in a rehearsal."""
     signature: Callable[..., None] | None = None
     """Has the op's parameters, where NumPy gives none before 2.4, or Python calls them a, b and c."""
+    sorts: bool = False
+    """Whether CuPy or a guard does."""
 
     @property
     def operand_names(self) -> list[str]:
@@ -169,8 +171,9 @@ CREATION = {
 
 _FIRST_AXIS = Permit("array", "axis", NUMBER, signature=lambda array, /, axis=0, dtype=None, out=None: None)
 _SPREAD = Permit("a", "axis ddof keepdims", NUMBER, (one_of("ddof", 0, 1, 2),), common=_inexact)
-_QUANTILE = Permit("a", "q axis", ORDERED, (guards.FINITE,), common=_inexact)
+_QUANTILE = Permit("a", "q axis", ORDERED, (guards.FINITE,), common=_inexact, sorts=True)
 _SCAN = Permit("a", "axis", NOT_HALF)
+_CUMULATIVE = Permit("x", "axis include_initial", NOT_HALF)
 _ONLY_NUMBERS = (guards.ENOUGH_NUMBERS, guards.NO_INFINITY)
 _OBSERVED = Need(
     "there is only one observation", lambda g: all(g[n].shape[0] > 1 for n in ("m", "x", "y") if n in g)
@@ -188,22 +191,23 @@ REDUCTIONS = {
     "nanmean": Permit("a", "axis keepdims", ORDERED, (guards.ENOUGH_NUMBERS,), common=_inexact),
     "argmin argmax": Permit("a", "axis keepdims", REAL, (guards.NO_NAN,)),
     "nanargmin nanargmax": Permit("a", "axis keepdims", ORDERED, _ONLY_NUMBERS),
-    "median": Permit("a", "axis keepdims", ORDERED, (guards.NO_NAN,), common=_inexact),
+    "median": Permit("a", "axis keepdims", ORDERED, (guards.NO_NAN,), common=_inexact, sorts=True),
     # NumPy has another method for long axes, which lays a result with several axes out differently.
-    "nanmedian": Permit("a", "axis", ORDERED, (axes("a", 1, 2), *_ONLY_NUMBERS), common=_inexact),
+    "nanmedian": Permit("a", "axis", ORDERED, (axes("a", 1, 2), *_ONLY_NUMBERS), common=_inexact, sorts=True),
     "quantile": replace(_QUANTILE, routine=partial(routines.quantile, whole=1)),
     "percentile": replace(_QUANTILE, routine=partial(routines.quantile, whole=100)),
     "average": Permit("a weights=", "axis keepdims", NOT_HALF, (scalars("axis"), guards.LAID_ALIKE)),
     "trapezoid": Permit("y x=", "dx axis", FLOAT + "FD", (scalars("dx"), guards.LAID_ALIKE)),
     "cov": Permit("m y=", "rowvar bias ddof", NOT_HALF, (_OBSERVED, guards.FULL_PRECISION)),
     "corrcoef": Permit("x y=", "rowvar", ORDERED, (_OBSERVED, guards.FINITE, guards.FULL_PRECISION)),
-    "bincount": Permit("x weights=", "minlength", ORDERED),
+    "bincount": Permit("x weights=", "minlength", ORDERED, routine=routines.bincount),
     "histogram": Permit(
         "a", "bins range", ORDERED, (_COUNTED_BINS, guards.FINITE), routine=routines.histogram
     ),
     "cumsum cumprod": _SCAN,
     "nancumsum nancumprod": replace(_SCAN, dtypes=ORDERED),
-    "cumulative_sum cumulative_prod": Permit("x", "axis include_initial", NOT_HALF),
+    "cumulative_sum": replace(_CUMULATIVE, routine=partial(routines.cumulative, "cumsum", 0)),
+    "cumulative_prod": replace(_CUMULATIVE, routine=partial(routines.cumulative, "cumprod", 1)),
     "add.accumulate": replace(_FIRST_AXIS, routine=lambda cupy, array, axis=0: cupy.cumsum(array, axis)),
     "multiply.accumulate": replace(
         _FIRST_AXIS, routine=lambda cupy, array, axis=0: cupy.cumprod(array, axis)
@@ -211,10 +215,10 @@ REDUCTIONS = {
 }
 
 _SEARCH = Permit("", dtypes=ORDERED, checks=(guards.EXACT_INTEGERS, guards.NO_NAN), common=np.result_type)
-_UNIQUE = Permit("x", dtypes=ORDERED, checks=(guards.NO_NAN,))
+_UNIQUE = Permit("x", dtypes=ORDERED, checks=(guards.NO_NAN,), sorts=True)
 SORTING = {
     "sort": Permit(
-        "a", "axis kind stable", ORDERED, routine=lambda cupy, a, axis=-1, **_: cupy.sort(a, axis)
+        "a", "axis kind stable", ORDERED, routine=lambda cupy, a, axis=-1, **_: cupy.sort(a, axis), sorts=True
     ),
     "argsort": Permit(
         "a",
@@ -222,12 +226,14 @@ SORTING = {
         ORDERED,
         (guards.FREE_OF_TIES,),
         routine=lambda cupy, a, axis=-1, **_: cupy.argsort(a, axis),
+        sorts=True,
     ),
     "lexsort": Permit(
         "keys",
         dtypes=ORDERED,
         checks=(guards.UNIFORM_KEYS,),
         routine=routines.lexsort,
+        sorts=True,
     ),
     "searchsorted": replace(
         _SEARCH, operands="a v", options="side", checks=(*_SEARCH.checks, guards.ascending("a"))
@@ -243,8 +249,8 @@ SORTING = {
         routine=routines.interp,
         common=_double,
     ),
-    "isin": replace(_SEARCH, operands="element test_elements", options="invert"),
-    "intersect1d union1d setdiff1d setxor1d": replace(_SEARCH, operands="ar1 ar2"),
+    "isin": replace(_SEARCH, operands="element test_elements", options="invert", sorts=True),
+    "intersect1d union1d setdiff1d setxor1d": replace(_SEARCH, operands="ar1 ar2", sorts=True),
     "unique": replace(_UNIQUE, operands="ar", options="return_index return_inverse return_counts"),
     "unique_counts": replace(_UNIQUE, routine=routines.unique(return_counts=True)),
     "unique_inverse": replace(_UNIQUE, routine=routines.unique(return_inverse=True)),
@@ -299,6 +305,7 @@ INDEXING = {
         checks=(*_SCATTER, guards.SAFE_STORE, guards.NEVER_REPEATS, guards.FILLS_MASK),
         lower=lowerings.setitem,
         routine=routines.setitem,
+        sorts=True,
         common=_first,
         signature=lambda array, index, value, /: None,
     ),
@@ -386,8 +393,10 @@ LINEAR_ALGEBRA = {
 _FFT = Permit("a", "n axis norm", NOT_HALF, common=_inexact)
 _FFTN = replace(_FFT, options="s axes norm", checks=(guards.PLAIN_TRANSFORM,))
 FOURIER = {
-    "fft.fft fft.ifft fft.rfft fft.ihfft": _FFT,
-    "fft.fft2 fft.ifft2 fft.rfft2 fft.fftn fft.ifftn fft.rfftn": _FFTN,
+    "fft.fft fft.ifft": _FFT,
+    "fft.fft2 fft.ifft2 fft.fftn fft.ifftn": _FFTN,
+    **{f"fft.{name}": replace(_FFT, routine=partial(routines.of_real, name)) for name in ("rfft", "ihfft")},
+    **{f"fft.{name}": replace(_FFTN, routine=partial(routines.of_real, name)) for name in ("rfft2", "rfftn")},
     "fft.irfft": replace(_FFT, routine=partial(routines.real_inverse, "irfft")),
     "fft.hfft": replace(_FFT, routine=partial(routines.real_inverse, "hfft")),
     "fft.irfft2": replace(_FFTN, routine=partial(routines.irfftn, axes=(-2, -1))),

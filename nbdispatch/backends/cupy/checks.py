@@ -102,8 +102,3 @@ def check_scalars(wanted: Sequence[Condition], inputs: Sequence[Any]) -> None:
     for condition in wanted:
         if not holds(condition, inputs[condition.number]):
             raise Refusal(condition.reason)
-
-
-def check_errstate() -> None:
-    if not {"ignore", "warn"}.issuperset(np.geterr().values()):
-        raise Refusal(reasons.ERRSTATE)

@@ -5,9 +5,10 @@ one item. Lengths and other strides are arguments, so a new size reuses the comp
 """
 
 import functools
+import struct
 from collections.abc import Sequence
 from importlib import resources
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,9 +22,12 @@ ENTRY = "nbdispatch_kernel"
 OPTIONS = ("--fmad=false",)
 
 _FRAME = """
-extern "C" __global__ void {entry}({parameters}) {{
+struct Arguments {{{members}
+}};
+static_assert(sizeof(Arguments) == {nbytes}, "the host packs it otherwise");
+extern "C" __global__ void {entry}(const Arguments given) {{
   typedef nd::u{bits} Index;
-  typedef nd::i{bits} Offset;
+  typedef nd::i{bits} Offset;{names}
   bool bad = false;{body}{report}
 }}
 """
@@ -62,11 +66,23 @@ _REDUCTION = """
 
 
 class CudaFunction(NamedTuple):
-    """The function takes the inputs, the output, a flag if it checks values, and then `constants`."""
+    """It takes one struct, which CuPy passes far sooner than many arguments.
+
+    That holds the inputs, the output, a flag if the function checks values, and then `constants`.
+    """
 
     body: str
-    constants: tuple[Any, ...]
+    layout: struct.Struct
+    """Of the struct. A scalar is packed as a number if it is in `NUMBER_FORMATS`, and else as its bytes."""
+    constants: tuple[int, ...]
     grid: tuple[int, ...]
+
+
+NUMBER_FORMATS: dict[DType, str] = {np.dtype("d"): "d", np.dtype("f"): "f4x", np.dtype(np.int64): "q"}
+
+
+def _format(value: Value) -> str:
+    return "Q" if value.shape else NUMBER_FORMATS.get(value.dtype, f"{max(value.dtype.itemsize, 8)}s")
 
 
 @functools.cache
@@ -134,21 +150,25 @@ class _CudaWriter:
         return cast(f"{c_type(working(result))}({text})", working(result), result)
 
     def finish(self, body: str, grid: tuple[int, ...]) -> CudaFunction:
-        parameters = [
-            f"const char* x{number}" if value.shape else f"{c_type(value.dtype)} x{number}"
-            for number, value in enumerate(self.kernel.inputs)
-        ]
-        parameters += ["char* out", "int* failed"] if self.checked else ["char* out"]
-        parameters += [f"nd::i{self.bits} {name}" for name in self.constants]
+        inputs = self.kernel.inputs
+        types = {f"x{n}": "char*" if value.shape else c_type(value.dtype) for n, value in enumerate(inputs)}
+        types |= {"out": "char*", "failed": "int*"} if self.checked else {"out": "char*"}
+        formats = [*map(_format, inputs), "Q" * (1 + self.checked), "q" * len(self.constants)]
+        layout = struct.Struct("=" + "".join(formats))
+        members = types | dict.fromkeys(self.constants, "nd::i64")
         text = _FRAME.format(
             entry=ENTRY,
-            parameters="\n    " + ",\n    ".join(parameters),
+            members="".join(f"\n  alignas(8) {kind} {name};" for name, kind in members.items()),
+            nbytes=layout.size,
             bits=self.bits,
+            names="".join(
+                f"\n  const {'auto' if name in types else 'Offset'} {name} = given.{name};"
+                for name in members
+            ),
             body=body,
             report="\n  if (bad) *failed = 1;" if self.checked else "",
         )
-        integer = np.int32 if self.bits == 32 else np.int64
-        return CudaFunction(text, tuple(map(integer, self.constants.values())), grid)
+        return CudaFunction(text, layout, tuple(self.constants.values()), grid)
 
 
 def map_code(kernel: Kernel, out: Value) -> CudaFunction:

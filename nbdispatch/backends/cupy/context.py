@@ -3,13 +3,17 @@
 import functools
 import importlib
 import os
+import struct
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from nbdispatch.backends.cupy import codegen
-from nbdispatch.backends.device import DeviceArray, DeviceLost
-from nbdispatch.program.ir import Value
+from nbdispatch.backends.device import Buffer, DeviceLost
+from nbdispatch.costs import GPU_BLOCK
 from nbdispatch.reasons import Refusal
 
 T = TypeVar("T")
@@ -46,20 +50,52 @@ class DeviceContext:
     def _device(self) -> Any:
         return self.cupy.cuda.Device(self.index)
 
+    @functools.cached_property
+    def version(self) -> tuple[int, ...]:
+        return tuple(map(int, self.cupy.__version__.split(".")[:2]))
+
     def _compile(self, body: str) -> Any:
         return self.cupy.RawKernel(codegen.prelude() + body, codegen.ENTRY, options=codegen.OPTIONS)
 
-    def empty(self, value: Value) -> DeviceArray:
-        return self.array_at(self.cupy.cuda.alloc(value.nbytes), value)
+    def function(self, code: codegen.CudaFunction) -> Callable[..., None]:
+        """Launches it, given its struct's members up to the constants."""
+        kernel, pack, constants = self.compiled(code.body), code.layout.pack, code.constants
+        grid, block, opaque = code.grid, (GPU_BLOCK,), np.dtype((np.void, code.layout.size))
+        # CuPy passes a NumPy array of one element by value.
+        return lambda *members: kernel(grid, block, (np.frombuffer(pack(*members, *constants), opaque),))
 
-    def array_at(self, pointer: Any, value: Value) -> DeviceArray:
-        return self.cupy.ndarray(value.shape, value.dtype, memptr=pointer, strides=value.strides)
+    def repeated(self, code: codegen.CudaFunction) -> tuple[Callable[..., None], Callable[[], None]]:
+        """The same in two steps, neither of which runs Python code: one packs the members, and one launches.
+
+        One struct serves all launches, since CUDA copies it at once. So they must come from one thread.
+        """
+        head = struct.Struct(code.layout.format.rstrip("q"))
+        members = bytearray(head.size) + struct.pack(f"={len(code.constants)}q", *code.constants)
+        given = (self.cupy.cuda.function.CNumpyArray(np.frombuffer(members, (np.void, len(members)))),)
+        kernel, pack = (
+            self.run(lambda: self.compiled(code.body).kernel),
+            functools.partial(head.pack_into, members, 0),
+        )
+        if len(code.grid) == 1:
+            return pack, functools.partial(
+                kernel.linear_launch, code.grid[0] * GPU_BLOCK, given, 0, GPU_BLOCK
+            )
+        return pack, functools.partial(kernel, code.grid, (GPU_BLOCK,), given)
+
+    def read(self, buffer: Buffer, host: NDArray[Any]) -> NDArray[Any]:
+        """Fill `host`, which is dense, once the work so far is done."""
+        stream = self.cupy.cuda.get_current_stream()
+        buffer.copy_to_host_async(host.ctypes.data, host.nbytes, stream)
+        stream.synchronize()
+        return host
 
     def run(self, work: Callable[..., T], *args: Any) -> T:
         """Do `work` with this GPU current, leaving the user's own choice of device as it was."""
         if is_fork or self.lost:
             raise DeviceLost(self.lost or FORKED)
         try:
+            if self.cupy.cuda.runtime.getDevice() == self.index:
+                return work(*args)
             with self._device:
                 return work(*args)
         except (Refusal, MemoryError, DeviceLost):

@@ -1,6 +1,7 @@
 """An NVIDIA GPU, through CuPy."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -9,12 +10,21 @@ from numpy.typing import NDArray
 
 from nbdispatch.backends.base import Launch
 from nbdispatch.backends.cupy import calls, context, plans, probe
-from nbdispatch.backends.cupy.allow_listed import AllowListed
+from nbdispatch.backends.cupy.allow_listed import AllowListed, Performer
 from nbdispatch.backends.cupy.launch import GpuLaunch
-from nbdispatch.backends.device import DeviceArray
+from nbdispatch.backends.cupy.staging import Staging
+from nbdispatch.backends.device import Buffer, DeviceArray
 from nbdispatch.backends.nested import replace_arrays
 from nbdispatch.ops.registry import registry
 from nbdispatch.program.ir import Kernel, Value
+
+_MOST_KEPT_FOR_FFTS = 16 << 20
+"""Bytes in the work areas of CuPy's plans. Clearing those takes a full garbage collection."""
+
+
+def _check_room(buffer: Buffer, host: NDArray[np.uint8]) -> None:
+    if buffer.ptr + host.nbytes > buffer.mem.ptr + buffer.mem.size:
+        raise ValueError("the copy is larger than its device buffer")
 
 
 class CupyDevice(AllowListed):
@@ -23,11 +33,13 @@ class CupyDevice(AllowListed):
 
     def __init__(self, index: int = 0) -> None:
         self._context = context.DeviceContext(index)
-        self._launches = functools.lru_cache(maxsize=512)(functools.partial(GpuLaunch, self._context))
+        self._launches = functools.lru_cache(maxsize=512)(functools.partial(GpuLaunch, self, self._context))
+        self._threads = threading.local()
+        super().__init__()
 
     @functools.cached_property
     def _problem(self) -> str | None:
-        return probe.problem(self._context)
+        return probe.problem(self._context, self.generate)
 
     def missing(self) -> str | None:
         return context.FORKED if context.is_fork else super().missing() or self._problem or self._context.lost
@@ -40,25 +52,41 @@ class CupyDevice(AllowListed):
         gigabytes = properties["totalGlobalMem"] / 2**30
         return f"{properties['name'].decode()}, {gigabytes:.0f} GiB, CuPy {cupy.__version__}"
 
-    def allocate(self, nbytes: int) -> DeviceArray:
-        return self._context.run(self._context.cupy.empty, nbytes, np.uint8)
+    def allocate(self, nbytes: int) -> Buffer:
+        return self._context.run(self._context.cupy.cuda.alloc, nbytes)
 
-    def view(self, buffer: DeviceArray, offset: int, value: Value) -> DeviceArray:
-        return self._context.array_at(buffer.data + offset, value)
+    def view(self, buffer: Buffer, value: Value) -> DeviceArray:
+        return self._context.cupy.ndarray(value.shape, value.dtype, buffer, value.strides)
 
-    def upload(self, buffer: DeviceArray, host: NDArray[np.uint8]) -> None:
-        self._context.run(self._bytes(buffer, host).set, host)
-        # The user's array may be pinned memory, which CUDA reads after the call has returned.
-        self.synchronize()
+    def _staging(self) -> Staging:
+        if not hasattr(self._threads, "staging"):
+            self._threads.staging = Staging(self._context.cupy)
+        staging: Staging = self._threads.staging
+        return staging
 
-    def download(self, buffer: DeviceArray, host: NDArray[np.uint8]) -> None:
-        self._context.run(lambda: self._bytes(buffer, host).get(out=host))
+    def upload(self, buffer: Buffer, host: NDArray[np.uint8]) -> None:
+        _check_room(buffer, host)
+        self._context.run(self._staging().upload, buffer, host)
+
+    def download(self, buffer: Buffer, host: NDArray[np.uint8]) -> None:
+        _check_room(buffer, host)
+        self._context.run(self._context.read, buffer, host)
+
+    def release(self) -> None:
+        def free() -> None:
+            self._staging().release()
+            plans = self._context.cupy.fft.config.get_plan_cache()
+            if plans.get_curr_memsize() > _MOST_KEPT_FOR_FFTS:
+                plans.clear()
+            self._context.cupy.get_default_memory_pool().free_all_blocks()
+
+        self._context.run(free)
 
     def generate(self, kernel: Kernel) -> GpuLaunch:
         return self._launches(kernel)
 
-    def perform(self, plan: plans.CallPlan, arrays: list[DeviceArray]) -> Any:
-        return self._context.run(calls.perform, self, plan, arrays)
+    def performer(self, plan: plans.CallPlan) -> Performer:
+        return functools.partial(self._context.run, calls.GpuCall(self, self._context, plan))
 
     def prepare_implementation(self, function: Launch) -> Launch:
         def own_copy(array: DeviceArray) -> Any:  # since the user's function may keep its result

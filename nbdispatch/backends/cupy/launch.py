@@ -1,7 +1,7 @@
 """A kernel's launches on a GPU: its own, and those that finish a reduction or store through a temporary."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,7 @@ import numpy as np
 from nbdispatch.backends.cupy import checks, codegen, geometry
 from nbdispatch.backends.cupy.context import DeviceContext
 from nbdispatch.backends.cupy.formulas import working
-from nbdispatch.backends.device import DeviceArray
-from nbdispatch.costs import GPU_BLOCK
+from nbdispatch.backends.device import Buffer, Device, KernelLaunch
 from nbdispatch.ops.loops import Loop
 from nbdispatch.ops.registry import registry
 from nbdispatch.program.builder import KernelBuilder
@@ -55,85 +54,154 @@ def _reductions(kernel: Kernel) -> list[codegen.CudaFunction]:
     ]
 
 
-class GpuLaunch:
-    """Call it as a `Launch`. `source` is the CUDA text of the first launch that it makes."""
+class GpuLaunch(KernelLaunch):
+    """`source` is the CUDA text of the first launch that it makes."""
 
-    def __init__(self, context: DeviceContext, kernel: Kernel) -> None:
+    def __init__(self, device: Device, context: DeviceContext, kernel: Kernel) -> None:
         checks.check_kernel(kernel)
-        self._context, self._kernel = context, kernel
+        super().__init__(device, kernel)
+        self._context = context
         self._on_host, self._on_device = checks.conditions(kernel)
-        self._scalars = [(n, value.dtype.type) for n, value in enumerate(kernel.inputs) if not value.shape]
+        scalars = [(number, value.dtype) for number, value in enumerate(kernel.inputs) if not value.shape]
+        self._converted = [(number, dtype) for number, dtype in scalars if dtype != np.float64]
         target = kernel.target
         self._fresh = kernel.root.result
         if target and not kernel.reduces:
             self._fresh = dense(target.dtype, target.shape, stride_order(target))
+        self._nbytes = self._fresh.nbytes
         self._direct = bool(target) and not kernel.reduces and not self._on_device
+        self._launch = self._to_new if not target else self._in_place if self._direct else self._by_way_of_new
 
     @property
     def source(self) -> str:
-        return codegen.prelude() + (self._to_target if self._direct else self._to_fresh[0]).body
+        return codegen.prelude() + (self._code_for_target() if self._direct else self._codes[0]).body
 
-    def __call__(self, *operands: Any) -> Any:
-        checks.check_errstate()
-        checks.check_scalars(self._on_host, operands)
-        inputs = list(operands)
-        target = inputs.pop() if self._kernel.target else None
-        for number, convert in self._scalars:
-            inputs[number] = convert(inputs[number])
-        return self._context.run(self._launch, inputs, target)
+    def at(self, *operands: Any) -> Any:
+        if self._on_host:
+            checks.check_scalars(self._on_host, operands)
+        members = list(operands)
+        for number, dtype in self._converted:
+            scalar = dtype.type(members[number])
+            members[number] = scalar if dtype in codegen.NUMBER_FORMATS else scalar.tobytes()
+        return self._context.run(self._launch, *members)
 
-    def _launch(self, inputs: list[Any], target: DeviceArray | None) -> Any:
-        if self._direct and not self._overlaps(inputs, target):
-            self._start(self._to_target, *inputs, target)
-            return target
-        result = self._context.empty(self._fresh)
-        flag = [self._context.cupy.zeros(1, np.int32)] if self._on_device else []
-        first, *joins = self._to_fresh
+    def repeater(self) -> Callable[..., Any]:
+        """For the usual kernels. Each Python call that it saves is a tenth of what CuPy spends on an op."""
+        context, kernel, nbytes = self._context, self.kernel, self._nbytes
+        is_usual = all(dtype in codegen.NUMBER_FORMATS for _, dtype in self._converted)
+        if self._on_host or self._on_device or not is_usual or (kernel.target and kernel.reduces):
+            return self.at
+        codes = [self._code_for_target()] if self._direct else self._codes
+        (pack, launch), *joins = map(context.repeated, codes)
+        allocate, current, index = context.cupy.cuda.alloc, context.cupy.cuda.runtime.getDevice, context.index
+        overlaps, partial_bytes = self._overlaps, self._partial_bytes
+
+        def to_new(*inputs: Any) -> Any:
+            if current() != index:
+                return self.at(*inputs)
+            result = allocate(nbytes)
+            pack(*inputs, result.ptr)
+            launch()
+            return result
+
+        def in_place(*operands: Any) -> Any:
+            for number, low, high, in_step in overlaps:
+                if low < (distance := operands[number] - operands[-1]) < high and (distance or not in_step):
+                    return self.at(*operands)
+            if current() != index:
+                return self.at(*operands)
+            pack(*operands)
+            return launch()
+
+        def reduce(*inputs: Any) -> Any:
+            if current() != index:
+                return self.at(*inputs)
+            result = allocate(nbytes)
+            out = allocate(partial_bytes) if joins else result
+            pack(*inputs, out.ptr)
+            launch()
+            for pack_join, join in joins:
+                pack_join(out.ptr, result.ptr)
+                join()
+            return self._finished(result)
+
+        return reduce if kernel.reduces else in_place if self._direct else to_new
+
+    def _to_new(self, *inputs: Any) -> Any:
+        return self._finished(self._compute(inputs))
+
+    def _finished(self, result: Buffer) -> Any:
+        if self._fresh.shape:
+            return result
+        return self._context.read(result, np.empty((), self._fresh.dtype))[()]
+
+    def _in_place(self, *operands: Any) -> None:
+        """Unless one thread might store where another has yet to read."""
+        target = operands[-1]
+        for number, low, high, in_step in self._overlaps:
+            if low < (distance := operands[number] - target) < high and (distance or not in_step):
+                return self._by_way_of_new(*operands)
+        return self._to_target(*operands)
+
+    def _by_way_of_new(self, *operands: Any) -> None:
+        result = self._compute(operands[:-1])
+        self._store._to_target(result.ptr, operands[-1])
+
+    def _compute(self, inputs: Sequence[Any]) -> Buffer:
+        allocate, (first, *joins) = self._context.cupy.cuda.alloc, self._functions
+        result = out = allocate(self._nbytes)
         if joins:
-            itemsize = working(self._kernel.root.dtypes[0]).itemsize
-            partials = self._context.cupy.empty(first.grid[1] * self._fresh.size * itemsize, np.uint8)
-            self._start(first, *inputs, partials, *flag)
-            self._start(joins[0], partials, result)
+            out = allocate(self._partial_bytes)
+        if self._on_device:
+            flag = allocate(4)
+            flag.memset_async(0, 4)
+            first(*inputs, out.ptr, flag.ptr)
+            if self._context.read(flag, np.empty((), np.int32)):
+                raise Refusal(checks.reason_for(self._on_device))
         else:
-            self._start(first, *inputs, result, *flag)
-        if flag and flag[0].get()[0]:
-            raise Refusal(checks.reason_for(self._on_device))
-        if target is not None:
-            return self._store(result, target)
-        return result if self._fresh.shape else result.get()[()]
-
-    def _start(self, code: codegen.CudaFunction, *operands: Any) -> None:
-        self._context.compiled(code.body)(code.grid, (GPU_BLOCK,), operands + code.constants)
-
-    def _overlaps(self, inputs: Sequence[Any], target: Any) -> bool:
-        """Whether one thread might store where another has yet to read."""
-        return any(
-            self._context.cupy.may_share_memory(inputs[number], target)
-            and not (in_step and inputs[number].data.ptr == target.data.ptr)
-            for number, in_step in self._in_step.items()
-        )
+            first(*inputs, out.ptr)
+        for join in joins:
+            join(out.ptr, result.ptr)
+        return result
 
     @functools.cached_property
-    def _in_step(self) -> dict[int, bool]:
-        """For each array among the inputs, whether it is walked as the target is."""
-        target = self._kernel.domain
+    def _overlaps(self) -> list[tuple[int, int, int, bool]]:
+        """For each input array, between which distances it meets the target, and if it is walked alike."""
+        target = self.kernel.domain
+        start, end = geometry.extent(target)
 
         def walk(value: Value) -> tuple[int, ...]:
             return value.dtype.itemsize, *broadcast_strides(value, target.shape)
 
-        return {n: walk(value) == walk(target) for n, value in enumerate(self._kernel.inputs) if value.shape}
+        arrays = [
+            (n, value, geometry.extent(value)) for n, value in enumerate(self.kernel.inputs) if value.shape
+        ]
+        return [(n, start - high, end - low, walk(value) == walk(target)) for n, value, (low, high) in arrays]
 
     @functools.cached_property
-    def _to_target(self) -> codegen.CudaFunction:
-        return codegen.map_code(self._kernel, self._kernel.domain)
+    def _partial_bytes(self) -> int:
+        """Of the results of a reduction's splits."""
+        splits = self._codes[0].grid[-1] if self.kernel.reduces else 0
+        return splits * self._fresh.size * working(self.kernel.root.dtypes[0]).itemsize
+
+    def _code_for_target(self) -> codegen.CudaFunction:
+        return codegen.map_code(self.kernel, self.kernel.domain)
 
     @functools.cached_property
-    def _to_fresh(self) -> list[codegen.CudaFunction]:
-        kernel = self._kernel
+    def _to_target(self) -> Callable[..., None]:
+        return self._context.function(self._code_for_target())
+
+    @functools.cached_property
+    def _codes(self) -> list[codegen.CudaFunction]:
+        kernel = self.kernel
         return _reductions(kernel) if kernel.reduces else [codegen.map_code(kernel, self._fresh)]
 
     @functools.cached_property
+    def _functions(self) -> list[Callable[..., None]]:
+        return list(map(self._context.function, self._codes))
+
+    @functools.cached_property
     def _store(self) -> "GpuLaunch":
-        target = self._kernel.target
+        target = self.kernel.target
         assert target
-        return GpuLaunch(self._context, copy_kernel(self._fresh, target, target))
+        return GpuLaunch(self.device, self._context, copy_kernel(self._fresh, target, target))

@@ -21,12 +21,13 @@ from nbdispatch.ops.signatures import signature_of
 from nbdispatch.reasons import Reason, Refusal
 
 _LONGEST_LIST = 1024
-_MOST_PLANS = 2048
-_NUMBERS = (bool, int, float, complex, np.bool_, np.number)
+MOST_PLANS = 2048
+_CONSTANTS = (int, str, np.bool_, np.number, type, np.dtype)
+_array_types: set[type] = set()
 _plans: dict[Any, "CallPlan | Reason"] = {}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CallPlan:
     op: Op
     row: Permit
@@ -49,31 +50,37 @@ class CallPlan:
 
 def _key(thing: Any, arrays: list[DeviceArray]) -> Any:
     """Equal for arguments that get the same plan. Collects the arrays as it goes."""
+    kind: Any = type(thing)
+    if kind is tuple and len(thing) <= _LONGEST_LIST:
+        return kind, *[_key(item, arrays) for item in thing]
+    if kind in _array_types:
+        arrays.append(thing)
+        return thing.dtype.char, thing.dtype, thing.shape, thing.strides  # long and long long compare equal
     if isinstance(thing, float | complex | np.inexact):
-        return type(thing), np.asarray(thing).tobytes()
-    if thing is None or thing is ... or isinstance(thing, (*_NUMBERS, str, type, np.dtype)):
-        return type(thing), thing
+        return kind, np.asarray(thing).tobytes()
+    if thing is None or thing is ... or isinstance(thing, _CONSTANTS):
+        return kind, thing
     if isinstance(thing, slice):
         return slice, _key((thing.start, thing.stop, thing.step), arrays)
     if isinstance(thing, list | tuple) and len(thing) <= _LONGEST_LIST:
         return type(thing), *(_key(item, arrays) for item in thing)
     if isinstance(thing, np.ndarray) or not is_array(thing):
         raise Refusal(reasons.GPU_LACKS("what is neither an array, a number nor a short list"))
-    arrays.append(thing)
-    return thing.dtype, thing.dtype.char, thing.shape, thing.strides  # long and long long compare equal
+    _array_types.add(kind)
+    return _key(thing, arrays)
 
 
 def plan_for(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[CallPlan, list[DeviceArray]]:
     """Also returns the call's arrays, in the order of their slots."""
     arrays: list[DeviceArray] = []
-    key = op, _key(tuple(args), arrays), _key(tuple(kwargs.items()), arrays)
+    key = op, _key(tuple(args), arrays), _key(tuple(kwargs.items()), arrays) if kwargs else None
     plan = _plans.get(key)
     if plan is None:
         try:
             plan = _make_plan(op, tuple(args), dict(kwargs))
         except Refusal as refusal:
             plan = refusal.reason
-        if len(_plans) >= _MOST_PLANS:
+        if len(_plans) >= MOST_PLANS:
             _plans.clear()
         _plans[key] = plan
     if isinstance(plan, Reason):

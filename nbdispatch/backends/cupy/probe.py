@@ -1,12 +1,20 @@
 """Whether a GPU can be used, and if not, what the user can do about it."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from nbdispatch.backends.base import Launch
+from nbdispatch.backends.cupy import cards
 from nbdispatch.backends.cupy.context import DeviceContext
-from nbdispatch.backends.cupy.launch import GpuLaunch, copy_kernel
-from nbdispatch.program.ir import Value
+from nbdispatch.backends.cupy.launch import copy_kernel
+from nbdispatch.program.ir import Kernel, Value
 
 _INSTALL = 'pip install "cupy-cuda13x[ctk]" (or "cupy-cuda12x[ctk]" with a CUDA 12 driver)'
+_NO_GPU = (
+    "this machine has no NVIDIA GPU, or no driver for one. On Colab, choose a GPU under Runtime > Change "
+    "runtime type. %%dispatch gpu --simulate estimates what one would gain"
+)
 _OLDEST_CUPY = 14
 _INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100
 
@@ -24,7 +32,7 @@ def _device_problem(context: DeviceContext) -> str | None:
         if error.status == _INSUFFICIENT_DRIVER and runtime.driverGetVersion():
             return f"the NVIDIA driver is too old for this CuPy; update it, or run {_INSTALL}"
         if error.status == _INSUFFICIENT_DRIVER:
-            return "no NVIDIA driver was found; if this machine has an NVIDIA GPU, install its driver"
+            return _NO_GPU
         if error.status != _NO_DEVICE:
             return f"CUDA did not start ({_first_line(error)}); check the driver with nvidia-smi"
         count = 0
@@ -37,13 +45,13 @@ def _device_problem(context: DeviceContext) -> str | None:
     return None
 
 
-def _kernel_problem(context: DeviceContext) -> str | None:
+def _kernel_problem(context: DeviceContext, generate: Callable[[Kernel], Launch]) -> str | None:
     source, target = Value(np.dtype(np.int32), (4,), (4,)), Value(np.dtype(np.float32), (4,), (4,))
 
     def cast_a_range() -> list[float]:
         # CuPy's own kernels need CUDA's headers and the generated ones do not, so one of each runs.
         numbers = context.cupy.arange(4, dtype=np.int32)
-        return list(GpuLaunch(context, copy_kernel(source, target))(numbers).get())
+        return list(generate(copy_kernel(source, target))(numbers).get())
 
     try:
         with np.errstate(all="ignore"):
@@ -59,13 +67,15 @@ def _kernel_problem(context: DeviceContext) -> str | None:
     return None if right else f"a test kernel gave a wrong answer; reinstall CuPy with {_INSTALL}"
 
 
-def problem(context: DeviceContext) -> str | None:
+def problem(context: DeviceContext, generate: Callable[[Kernel], Launch]) -> str | None:
     try:
         version = context.cupy.__version__
     except Exception as error:
+        if not cards.installed():
+            return _NO_GPU
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
             return f"CuPy is not installed; run {_INSTALL}"
         return f"CuPy could not be imported ({_first_line(error)}); run {_INSTALL}"
     if int(version.split(".")[0]) < _OLDEST_CUPY:
         return f"CuPy {version} is older than {_OLDEST_CUPY}; uninstall it and run {_INSTALL}"
-    return _device_problem(context) or _kernel_problem(context)
+    return _device_problem(context) or _kernel_problem(context, generate)

@@ -4,6 +4,7 @@ A stand-in has its array's dtype, order of axes, gaps and reversals. Long axes s
 equal stay equal. So types, layouts, aliasing, errors and warnings are the installed NumPy's own.
 """
 
+import functools
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -35,7 +36,12 @@ class Outcome:
     """Of a temporary of NumPy's own, as the result of `roll` can be."""
 
     def value(self, shape: Shape) -> Value:
-        return dense(self.dtype, shape, self.order)
+        return _dense(self.dtype.char, shape, self.order)
+
+
+@functools.lru_cache(1024)
+def _dense(code: str, shape: Shape, order: Shape) -> Value:
+    return dense(np.dtype(code), shape, order)
 
 
 def shrink(lengths: Iterable[int]) -> dict[int, int]:

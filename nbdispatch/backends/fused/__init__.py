@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from nbdispatch import reasons
 from nbdispatch.backends.base import Backend, Call, Launch, Names
 from nbdispatch.backends.fused import calls
 from nbdispatch.backends.fused.cpus import cpu_count
@@ -43,5 +44,7 @@ class FusedBackend(Backend):
         return partial(calls.run, call.op, self.threads or 0)
 
     def prepare_kernel(self, kernel: Kernel) -> Launch:
+        if kernel.is_plain_store:
+            raise Refusal(reasons.PLAIN_COPY)
         check_loops(kernel)
         return with_lookup(kernel, self.threads, launch_of(Schedule(kernel, self.threads)))

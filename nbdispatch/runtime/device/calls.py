@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from nbdispatch import reasons
-from nbdispatch.backends.as_written import AsWritten
 from nbdispatch.backends.base import Call, NumpyBackend
 from nbdispatch.backends.nested import is_host_array
 from nbdispatch.ops.op import Kind
@@ -25,7 +24,7 @@ def _arrays_of(call: Call) -> Arrays | None:
 
 
 def shortcut(call: Call, spelling: hooks.OpSpelling, place: Place) -> hooks.Outcome | None:
-    """Neither a view nor an element is worth bringing an array home for. It may narrow `call` to one."""
+    """Neither a view nor an element is worth bringing an array home for."""
     is_small = spelling.is_view or call.reason is reasons.ELEMENTS
     if not is_small or not residency.of_thread().is_active or (arrays := _arrays_of(call)) is None:
         return None
@@ -47,23 +46,20 @@ def _view(call: Call, spelling: hooks.OpSpelling, arrays: Arrays) -> hooks.Outco
     return hooks.Outcome(result=result, backend=NumpyBackend.name) if is_view else None
 
 
-def _element(call: Call, place: Place) -> hooks.Outcome | None:
-    """A store into an array on the device becomes a fill of that element."""
+def _element(call: Call, place: Place) -> hooks.Outcome:
+    """NumPy reads or stores it in the host's memory, and those few bytes are copied."""
     table, (array, index, *value) = residency.of_thread(), call.as_written.args
+    outcome = hooks.Outcome(reason=call.reason)
     try:
         element = array[(*(index if type(index) is tuple else [index]), None)]
     except (IndexError, OverflowError):
-        return hooks.Outcome(reason=call.reason)
-    if not value:
-        table.read_element(element, place)
-    elif not table.holds(element):
+        return outcome
+    if value:
         table.bring_home(harmless.arrays_in(value) or [], place, reasons.ONE_ELEMENT)
+        outcome.on_success = table.before_storing_element(element, place)
     else:
-        if np.isscalar(value[0]) and spellings.is_plain(value[0]):
-            call.as_written = AsWritten.of(call.op.function, element, ..., *value)
-            call.arguments, call.reason = (call.as_written.args, {}), reasons.PLAIN_COPY
-        return None
-    return hooks.Outcome(reason=call.reason)
+        table.before_reading_element(element, place)
+    return outcome
 
 
 def to_host(call: Call, spelling: hooks.OpSpelling, place: Place) -> None:

@@ -9,6 +9,7 @@ import random
 import sys
 import time
 import types
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -30,6 +31,10 @@ CONTAINERS = frozenset({list, tuple, dict, set, frozenset, collections.deque, *_
 _NUMPY_SCALARS = {kind for kind in np.sctypeDict.values() if kind not in (np.void, np.object_)}
 ATOMS = frozenset({bool, int, float, complex, str, bytes, range, type(None), type(...), *_NUMPY_SCALARS})
 _GENERATORS = (np.random.Generator, np.random.RandomState)
+INERT = ATOMS | set(_GENERATORS)
+"""Types whose instances hold no array and run no code of the user's."""
+SWITCHES = (np.errstate, warnings.catch_warnings)
+"""Context managers that only change how warnings are handled."""
 _ITERABLES: list[Any] = [
     [],
     (),
@@ -56,12 +61,19 @@ def _public(module: types.ModuleType) -> list[Any]:
 
 
 # These use their arguments as numbers or as text, and nothing else.
-_CLOCKS = words("time time_ns perf_counter perf_counter_ns monotonic process_time sleep")
+_CLOCKS = frozenset(map(vars(time).get, words("time time_ns perf_counter perf_counter_ns monotonic")))
 _BUILTINS = words(
     "all any bool complex divmod float format int max min print range repr round slice sorted str sum"
 )
 _READERS = frozenset(
-    [*_public(math), *map(vars(time).get, _CLOCKS), *map(vars(builtins).get, _BUILTINS), *_NUMPY_SCALARS]
+    [
+        *_public(math),
+        *_CLOCKS,
+        time.process_time,
+        time.sleep,
+        *map(vars(builtins).get, _BUILTINS),
+        *_NUMPY_SCALARS,
+    ]
 ) | {np.dtype, np.finfo, np.iinfo, itertools.count, itertools.product}
 # These look at their first argument's length or shape, and never at the values in it.
 _MEASURERS = frozenset([len, enumerate, reversed, iter])
@@ -83,12 +95,7 @@ def arrays_in(values: Iterable[Any]) -> Arrays | None:
             return arrays
         value = stack.pop()
         kind = type(value)
-        if (
-            kind in ATOMS
-            or kind in _GENERATORS
-            or isinstance(value, np.dtype)
-            or (kind is type and value in ATOMS)
-        ):
+        if kind in INERT or isinstance(value, np.dtype) or (kind is type and value in ATOMS):
             continue
         if kind is np.ndarray and not value.dtype.hasobject:
             arrays.append(value)
@@ -165,6 +172,18 @@ def _has_plain_hash(callee: object) -> bool:
         type(np.shape),
         types.FunctionType,
         type(np.dtype),
+    )
+
+
+def is_clock(callee: object) -> bool:
+    return _has_plain_hash(callee) and callee in _CLOCKS
+
+
+def is_reader(callee: object) -> bool:
+    return (
+        _has_plain_hash(callee)
+        and callee in _READERS
+        and not (callee is print and _is_users_stream(sys.stdout))
     )
 
 

@@ -13,13 +13,13 @@ import threading
 import traceback
 import warnings
 import weakref
-from collections.abc import Iterator
 from types import BuiltinMethodType, FrameType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from nbdispatch import reasons
+from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.user_code import is_users, is_users_file
 
 _SIGNALS = sorted(map(int, signal.valid_signals()))
@@ -84,22 +84,13 @@ def _has_busy_thread() -> bool:
     return any(map(_works_for_user, frames)) or workers > sum(map(_is_task, frames))
 
 
-def _classes() -> Iterator[type]:
-    """Once each, by way of its main base."""
-    stack: list[type] = [object]
-    while stack:
-        yield (base := stack.pop())
-        derived: list[type] = type.__subclasses__(base)
-        stack += [kind for kind in derived if kind.__base__ is base]
-
-
 def _defines_finalizer() -> bool:
-    return any(_reaches_arrays(vars(kind)["__del__"]) for kind in _classes() if "__del__" in vars(kind))
+    return any(_reaches_arrays(vars(kind).get("__del__")) for kind in hooks.finalized_classes())
 
 
 @functools.lru_cache(maxsize=1)
 def _has_finalizer_class(_root_classes: int) -> bool:
-    """The search takes milliseconds, so it is made once in a cell, and again when there are new classes."""
+    """The search is made once in a cell, and again when there are new classes."""
     if not _defines_finalizer():
         return False
     gc.collect()  # a class that was deleted or redefined lives on until then
@@ -116,15 +107,14 @@ def _has_finalizer() -> bool:
     )
 
 
+def has_warning_handler() -> bool:
+    return _reaches_arrays((warnings.showwarning, warnings.formatwarning))
+
+
 def find() -> reasons.Reason | None:
     """Why no data may stay on a device just now."""
     if _has_busy_thread():
         return reasons.THREAD_LOOKS_ON
-    handlers = (
-        warnings.showwarning,
-        warnings.formatwarning,
-        *filter(callable, map(signal.getsignal, _SIGNALS)),
-    )
-    if _reaches_arrays(handlers):
+    if has_warning_handler() or _reaches_arrays(list(filter(callable, map(signal.getsignal, _SIGNALS)))):
         return reasons.HANDLER_LOOKS_ON
     return reasons.FINALIZER_LOOKS_ON if _has_finalizer() else None

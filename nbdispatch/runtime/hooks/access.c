@@ -195,6 +195,19 @@ static int count_element(Hook *hook, OpSpelling *spelling, PyObject *array)
     return status;
 }
 
+/* On a device, a plain copy or fill is launched like any expression. */
+static int is_kernel(PyObject *view, PyObject *value)
+{
+    if (!thread.residency || recordings || whereabouts(&view, 1) != RESIDENT)
+        return 0;
+    if (kind_of(value) != ARRAY)
+        return is_number(value) && PyArray_ISFLOAT((PyArrayObject *)view) &&
+               (PyArray_TYPE((PyArrayObject *)view) == NPY_DOUBLE || !PyArray_IsScalar(value, Double));
+    int ndim = PyArray_NDIM((PyArrayObject *)value);
+    return ndim && ndim <= PyArray_NDIM((PyArrayObject *)view) &&
+           PyArray_TYPE((PyArrayObject *)value) == PyArray_TYPE((PyArrayObject *)view);
+}
+
 /* `args` are the array, the index and, for a store, the value. */
 static PyObject *index_array(Hook *hook, OpSpelling *spelling, PyObject *const *args, int nargs,
                                 Indexing indexing)
@@ -212,12 +225,15 @@ static PyObject *index_array(Hook *hook, OpSpelling *spelling, PyObject *const *
     }
     if (indexing == VIEW) { /* a store, which concerns the view alone */
         call = (Call){spelling, NULL, args + 2, 1, NULL, view_of(args[0], args[1]), -1, 0, call.record};
-        result = call.target ? run_call(hook, dispatcher, &call, reasons.PLAIN_COPY) : NULL;
+        result = !call.target                      ? NULL
+                 : is_kernel(call.target, args[2]) ? apply(hook, SETITEM, args + 2, 1, call.target, 0)
+                                                   : run_call(hook, dispatcher, &call, reasons.PLAIN_COPY);
         Py_XDECREF(call.target);
     }
     else if (indexing == NOT_WRITABLE)
         result = run_call(hook, dispatcher, &call, reasons.NUMPY_RAISES);
-    else if (indexing == ADVANCED || thread.residency)
+    else if (indexing == ADVANCED ||
+             (thread.residency && !(is_aloof(args[0], 0) && is_aloof(args[nargs - 1], 1))))
         result = run_call(hook, dispatcher, &call, indexing == ADVANCED ? NULL : reasons.ELEMENTS);
     else if (count_element(hook, spelling, args[0]) == 0)
         result = perform(&call);
@@ -239,7 +255,7 @@ static PyObject *get_item(Hook *hook, PyObject *const *args)
 {
     if (kind_of(args[0]) == ARRAY) {
         Part part;
-        if (!recordings && find_part(&part, args[0], args[1]) && (part.ndim || !thread.residency))
+        if (!recordings && find_part(&part, args[0], args[1]) && (part.ndim || !is_stale(args[0])))
             return part.ndim || count_element(hook, GETITEM, args[0]) == 0 ? read_part(&part, args[0])
                                                                                   : NULL;
         Indexing indexing = indexing_of(args[0], args[1]);

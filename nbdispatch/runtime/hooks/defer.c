@@ -296,8 +296,7 @@ static int is_on_device(const Candidate *op)
     for (int i = 0; i < op->count; i++)
         if (op->facts[i].kind == DEFERRED)
             return 1;
-    int found = is_resident(op->operands, op->count);
-    return found || !op->target ? found : is_resident(&op->target, 1);
+    return whereabouts(op->operands, op->count) == RESIDENT || whereabouts(&op->target, !!op->target) == RESIDENT;
 }
 
 static int has_chunked_operand(const Candidate *op)
@@ -316,11 +315,8 @@ static PyObject *check(Candidate *op)
         return reason;
     if (op->size == 0 || op->ndim == 0 || !op->dispatcher->accelerates)
         return reasons.SMALL;
-    if (op->size < op->dispatcher->min_size && !has_chunked_operand(op)) {
-        int on_device = is_on_device(op);
-        if (on_device <= 0)
-            return on_device ? NULL : reasons.SMALL;
-    }
+    if (op->size < op->dispatcher->min_size && !has_chunked_operand(op) && !is_on_device(op))
+        return reasons.SMALL;
     for (int i = 0; i <= op->count; i++)
         if (!is_well_behaved(i < op->count ? op->operands[i] : op->target))
             return reasons.UNUSUAL_MEMORY;

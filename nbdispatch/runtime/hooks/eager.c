@@ -1,6 +1,8 @@
 /* Running one op at once: on a backend that takes it as a call, or on NumPy as the user wrote it. */
 #include "hooks.h"
 
+#include <math.h>
+
 #define COMPARISON(name, code) \
     static PyObject *name(PyObject *a, PyObject *b) \
     { \
@@ -247,6 +249,35 @@ static int suits_decomposition(Dispatcher *dispatcher, const Call *call, npy_int
     return !least ? 0 : size >= PyLong_AsDouble(least) ? 1 : -1;
 }
 
+/* Whether no backend that takes calls would want it. */
+static int is_beneath_backends(Dispatcher *dispatcher, const Call *call, PyObject *reason, npy_intp largest)
+{
+    if (reason == reasons.SMALL)
+        return !may_be_large(dispatcher, call, largest);
+    if (!dispatcher->has_device || PyTuple_GET_SIZE(dispatcher->chunked_types))
+        return 0;
+    if (call->spelling->size_at) /* a draw */
+        return 1;
+    double size = (double)largest;
+    if (call->target && PyArray_Check(call->target))
+        size = fmax(size, (double)PyArray_SIZE((PyArrayObject *)call->target));
+    if (call->spelling->sides && largest < 0) {
+        PyObject *shape = call->nargs ? call->args[0] : Py_None;
+        size = PyTuple_CheckExact(shape) ? product_of(&ITEM(shape, 0), PyTuple_GET_SIZE(shape))
+                                         : product_of(&shape, 1);
+        size = size > 0 ? pow(size, call->spelling->sides) : INFINITY;
+    }
+    return size < dispatcher->min_size && dispatcher->min_size;
+}
+
+static int concerns_residency(const Call *call)
+{
+    for (Py_ssize_t i = 0; thread.residency && i < argument_count(call); i++)
+        if (!is_aloof(call->args[i], 2))
+            return 1;
+    return thread.residency && call->target && !is_aloof(call->target, 0);
+}
+
 /* Without a `reason`, it is the arrays' size or else the spelling's own. */
 PyObject *run_call(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObject *reason)
 {
@@ -260,8 +291,8 @@ PyObject *run_call(Hook *hook, Dispatcher *dispatcher, const Call *call, PyObjec
     else if (!reason)
         reason = call->spelling->reason;
     int decomposes = suits_decomposition(dispatcher, call, largest);
-    if (!thread.residency && decomposes <= 0 &&
-        (!dispatcher->takes_calls || (reason == reasons.SMALL && !may_be_large(dispatcher, call, largest)))) {
+    if (decomposes <= 0 && !concerns_residency(call) &&
+        (!dispatcher->takes_calls || is_beneath_backends(dispatcher, call, reason, largest))) {
         int is_too_small = decomposes < 0 && reason == call->spelling->reason && !call->spelling->is_indexing;
         return timed(hook, dispatcher, call, is_too_small ? reasons.NOT_WORTH_SHARING : reason, bytes,
                      largest);
@@ -292,7 +323,8 @@ int tell_residency(Hook *hook, PyObject *method, PyObject *first, PyObject *seco
 {
     if (!thread.residency)
         return 0;
-    PyObject *done = ask(thread.residency, method, 1 + !!first + !!second, hook->place, first, second);
+    PyObject *done = ask(thread.residency, method, 1 + !!first + !!second,
+                         hook->ends_cell ? Py_None : hook->place, first, second);
     Py_XDECREF(done);
     return done ? 0 : -1;
 }

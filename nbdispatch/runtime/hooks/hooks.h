@@ -27,7 +27,7 @@
 
 /* What `install` was given, and interned names. */
 #define SHARED(X) \
-    X(adopt) X(array) X(asarray) X(bind) X(call_method) X(check_errstate) X(consumers) X(do_nothing) X(dot) \
+    X(adopt) X(array) X(asarray) X(atoms) X(bind) X(call_method) X(check_errstate) X(consumers) X(do_nothing) X(dot) \
     X(elides) X(errstate) X(getitem) X(hold_warning) X(holder) X(items_name) X(leave_to_sum) X(len) X(math) \
     X(matmul) X(numpy_scalars_elide) X(own_types) X(partial) X(pins) X(position_name) X(raising_errstate) \
     X(recording) X(Refusal) X(roll) X(scope) X(setitem) X(silence) X(spellings) X(squares_elide) \
@@ -42,7 +42,7 @@
     X(int, HOOKS_PER_CALL) X(int, HOOKS_PER_COUNTED_CALL) X(int, HOOKS_PER_DEFERRAL) \
     X(int, HOOKS_PER_FUNCTION) X(int, HOOKS_PER_LABELLED_OP) X(int, HOOKS_PER_LOAN) X(int, HOOKS_PER_LOOP) \
     X(int, HOOKS_PER_TURN) X(int, HOOKS_PER_VERDICT) X(double, ITERATOR_SECONDS) X(double, LAUNCH_SECONDS) \
-    X(int, LIGHT_CALL_SIZE) X(double, LITTLE_WORK) X(double, PRODUCT_SECONDS) \
+    X(int, LIGHT_CALL_SIZE) X(double, LITTLE_WORK) X(double, MOST_DEBT) X(double, PRODUCT_SECONDS) \
     X(double, SECONDS_BEFORE_LEAVING) X(double, SECONDS_BEFORE_LOOKING_UP) \
     X(double, SECONDS_BEFORE_TRANSLATING) X(double, SECONDS_BETWEEN_CLOCKS) \
     X(double, SECONDS_BETWEEN_PAUSES) X(double, SECONDS_FOR_OUTER_LOOP) X(double, SECONDS_TO_REWRITE) \
@@ -50,11 +50,12 @@
     X(double, TOLERATED_OVERHEAD) X(double, VIEW_SECONDS) X(int, WORK_BETWEEN_PAUSES) \
     X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) X(double, WORTH_SHARING)
 #define NAMES(X) \
-    X(__builtins__) X(__call__) X(__getitem__) X(__init__) X(__wrapped__) X(args) X(axis) X(barrier) \
-    X(before_call) X(before_next) X(before_set) X(before_use) X(begin) X(callback) X(counter) X(dtype) \
-    X(end) X(error) X(fget) X(filters) X(func) X(holds) X(keywords) X(mend) X(note_operator) X(numpy) \
-    X(on_host) X(out) X(pinned) X(plan_kernel) X(prepare) X(pyfunc) X(ran) X(read) X(remainder) X(resume) \
-    X(review) X(run_call) X(scoped) X(shape) X(size) X(took) X(typed) X(values) X(verify) X(wrap)
+    X(__builtins__) X(__call__) X(__enter__) X(__exit__) X(__getitem__) X(__init__) X(__wrapped__) \
+    X(__subclasses__) X(after_manager) X(args) X(axis) X(barrier) X(before_call) X(before_manager) X(before_next) \
+    X(before_set) X(before_use) X(begin) X(callback) X(counter) X(dtype) X(end) X(error) X(fget) \
+    X(filters) X(func) X(insist_on_loss) X(keywords) X(mend) X(note_operator) X(numpy) X(on_host) X(out) \
+    X(pinned) X(plan_kernel) X(prepare) X(ptr) X(pyfunc) X(ran) X(read) X(remainder) X(resume) X(review) \
+    X(run_call) X(scoped) X(shape) X(size) X(took) X(typed) X(values) X(verify) X(wrap)
 #define DECLARE(name) PyObject *name;
 extern struct Shared {
     SHARED(DECLARE)
@@ -102,7 +103,7 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     PyObject *op, *function, *reason, *attrs, *spelled, *origin;
-    int arity, operator, size_at;
+    int arity, operator, size_at, sides;
     char is_fusable, is_view, is_outer, is_indexing;
 } OpSpelling;
 
@@ -154,6 +155,39 @@ typedef struct {
     PyObject *operands, *labels;
 } Unwrapped;
 
+typedef struct {
+    PyObject_HEAD
+    PyObject *buffer, *owner, *writers, *blank, *table;
+    long long start, end, address;
+    int touches;
+    char stale;
+} Allocation;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *place;
+    double net;
+    long long visits, least_bytes;
+} Account;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *entries, *operands, *lost;
+    long long epoch;
+    double balance, most_credit, spent;
+    char poisons;
+} Residency;
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    PyObject *first, *at, *shares, *dtype, *shape, *strides;
+    Account *account;
+    long long epoch, countdown, untimed;
+    double seconds, gain;
+    char stores, may_retreat;
+} Repeat;
+
 /* One operator, call, attribute or subscript in the user's source. */
 typedef struct {
     PyObject_HEAD
@@ -161,7 +195,7 @@ typedef struct {
     PyObject *place, *name, *array_method, *keywords, *guard, *read_later, *call, *finder, *guarded_finder,
         *root;
     OpSpelling *spelling;
-    char may_defer, guarded, spans_lines;
+    char may_defer, guarded, spans_lines, ends_cell;
     int packed; /* its arguments come in a tuple, which has the references that the stack would have */
     int plans_made, uses;
     char is_brief; /* its last op on labelled objects was small and quick, so the next one is the library's
@@ -310,7 +344,7 @@ enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, MATMUL }; /* the first of those */
 extern PyTypeObject BindingType, BoundType, CallbackType, CounterType, DeferredType, DispatcherType,
     EntryType, HookType, OpSpellingType, OutcomeType, PhasesType, PhaseType, PlanType, RewrittenFunctionType,
     ShareType, TurnsType, TypedOpType, CursorType, FeedType, ResumptionType, RootType, RunType, StopType,
-    UnwrappedType, VisitType;
+    UnwrappedType, VisitType, AccountType, AllocationType, ManagerType, RepeatType, ResidencyType;
 
 static inline OperandKind kind_of(PyObject *object)
 {
@@ -463,7 +497,6 @@ typedef struct {
 } Flat;
 int gather_nodes(Deferred *root, Deferred **nodes);
 double saving_of(const Deferred *root);
-int is_resident(PyObject *const *objects, int count);
 PyObject *find_plan(Flat *flat, Deferred *root, PyObject *target);
 
 /* compute.c */
@@ -499,6 +532,7 @@ HOOK(load_hook);
 HOOK(update_hook);
 HOOK(guard_hook);
 HOOK(hold_hook);
+HOOK(manager_hook);
 int hook_store(Hook *hook, PyObject *pair, PyObject *value);
 PyObject *hook_exit(Hook *hook, PyObject *const *args, Py_ssize_t nargs);
 HOOK(iterate_hook);
@@ -508,6 +542,18 @@ HOOK(with_hooks_hook);
 HOOK(phase_hook);
 void tiering_start(Tiering *tiering);
 int tiering_uses_hooks(Tiering *tiering);
+
+/* device/ */
+typedef enum { ON_HOST, UNPLACED, RESIDENT } Whereabouts;
+Allocation *entry_for(const Residency *table, PyObject *array);
+Whereabouts whereabouts(PyObject *const *objects, int count);
+int is_stale(PyObject *array);
+int is_aloof(PyObject *value, int depth);
+Allocation *add_entry(Residency *table, PyObject *owner, PyObject *buffer);
+int mark_written(const Residency *table, Allocation *entry, PyObject *account);
+void credit(Residency *table, Account *account, double seconds);
+PyObject *finalized_classes(PyObject *module, PyObject *unused);
+PyObject *call_key(PyObject *module, PyObject *values);
 
 /* compiled/ */
 int root_starts(Phase *phase);

@@ -10,7 +10,8 @@ static const struct {
     KIND(call),          KIND(bind),       KIND(operator), KIND(in_place), KIND(attribute),
     KIND(item),          KIND(store_item), KIND(load),     KIND(update),   KIND(loop),
     KIND(comprehension), KIND(with_hooks), KIND(phase),    KIND(guard),    KIND(iterate),
-    KIND(compiled),      KIND(finish),     KIND(feed),     KIND(hold),     {NULL},
+    KIND(compiled),      KIND(finish),     KIND(feed),     KIND(hold),     KIND(manager),
+    {NULL},
 };
 
 static int hook_init(Hook *hook, PyObject *args, PyObject *kwargs)
@@ -55,7 +56,8 @@ static PyMappingMethods hook_mapping = {.mp_subscript = hook_unbound,
 #define M(name) MEMBER(Hook, name)
 PyTypeObject HookType = {
     TYPE(Hook, M(place), M(spelling), M(name), M(array_method), M(keywords), M(guard), M(read_later), M(call),
-         M(finder), M(guarded_finder), M(root), M(may_defer), M(guarded), M(spans_lines), M(uses)),
+         M(finder), M(guarded_finder), M(root), M(may_defer), M(guarded), M(spans_lines),
+         M(ends_cell), M(uses)),
     .tp_flags = Py_TPFLAGS_HAVE_VECTORCALL,
     .tp_init = (initproc)hook_init,
     .tp_dealloc = (destructor)hook_dealloc,
@@ -123,6 +125,8 @@ static PyMethodDef functions[] = {
     {"may_alias", (PyCFunction)target_may_alias, METH_FASTCALL},
     {"check_warnings", why_no_deferring, METH_NOARGS},
     {"hold_warning", hold_warning, METH_O},
+    {"call_key", call_key, METH_O},
+    {"finalized_classes", finalized_classes, METH_NOARGS},
     {"extent", extent, METH_O},
     {"count_recordings", count_recordings, METH_O},
     {"install", install, METH_VARARGS},
@@ -158,7 +162,8 @@ PyMODINIT_FUNC PyInit__hooks(void)
         &BindingType, &BoundType,  &CounterType,           &DeferredType, &DispatcherType,
         &EntryType,   &HookType,   &OpSpellingType,        &OutcomeType,  &PhasesType,
         &PhaseType,   &PlanType,   &RewrittenFunctionType, &ShareType,    &TableType,
-        &TurnsType,   &TypedOpType, &UnwrappedType, &CallbackType};
+        &TurnsType,   &TypedOpType, &UnwrappedType, &CallbackType, &AccountType,
+        &AllocationType, &ManagerType, &RepeatType, &ResidencyType};
     PyObject *module = PyArray_ImportNumPyAPI() < 0 ? NULL : PyModule_Create(&definition);
     for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0)

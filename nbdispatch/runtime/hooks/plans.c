@@ -187,30 +187,14 @@ static PyObject *remembered_or_made(const Flat *flat, Deferred *root, PyObject *
     return plan;
 }
 
-/* Whether any of them is on a device. */
-int is_resident(PyObject *const *objects, int count)
-{
-    for (int i = 0; thread.residency && i < count; i++) {
-        PyObject *held = PyArray_CheckExact(objects[i]) ? ask(thread.residency, names.holds, 1, objects[i])
-                                                        : Py_NewRef(Py_False);
-        Py_XDECREF(held); /* a bool */
-        if (held != Py_False)
-            return held ? 1 : -1;
-    }
-    return 0;
-}
-
 /* A plan, or the reason why there is none. */
 PyObject *find_plan(Flat *flat, Deferred *root, PyObject *target)
 {
     flatten_site(flat, root, target, NULL);
-    int resident = is_resident(flat->leaves, flat->nleaves);
-    if (resident < 0)
-        return NULL;
-    flat->words[0] = 2 * resident + (target != NULL);
+    flat->words[0] = 2 * whereabouts(flat->leaves, flat->nleaves) + (target != NULL);
     int nwords = flat->nwords, is_new = 0;
     PyObject *plan = NULL;
-    if (!root->record && add_patterns(flat, root)) {
+    if (!root->record && !root->dispatcher->has_device && add_patterns(flat, root)) {
         if (!(plan = remembered_or_made(flat, root, target, &is_new)))
             return NULL;
         if (PyFloat_Check(plan) || ((Plan *)plan)->shape_generic)

@@ -46,7 +46,8 @@ PyTypeObject DispatcherType = {
 
 #define M(name) MEMBER(OpSpelling, name)
 PyTypeObject OpSpellingType = {RECORD(OpSpelling, M(op), M(function), M(reason), M(arity), M(operator),
-                                      M(size_at), M(is_fusable), M(is_view), M(is_outer), M(is_indexing),
+                                      M(size_at), M(sides), M(is_fusable), M(is_view), M(is_outer),
+                                      M(is_indexing),
                                       M(attrs), M(spelled), M(origin))};
 #undef M
 

@@ -47,7 +47,8 @@ typedef struct {
 static Py_NO_INLINE PyObject *next_guarded(Phase *phase)
 {
     Hook *hook = phase->hook;
-    if (tell_residency(hook, names.before_next, phase->iterator, NULL) < 0)
+    int is_plain = Py_IS_TYPE(phase->iterator, &PyRangeIter_Type) || Py_IS_TYPE(phase->iterator, &PyListIter_Type);
+    if (!is_plain && tell_residency(hook, names.before_next, phase->iterator, NULL) < 0)
         return NULL;
     PyObject *item = PyIter_Next(phase->iterator);
     int is_opaque = hook->guard == names.barrier;

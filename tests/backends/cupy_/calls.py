@@ -69,7 +69,7 @@ def _spoil(device, result):
     """Overwrite a result, which shows in the arguments if it is a view of one."""
     for part in result if isinstance(result, list | tuple) else [result]:
         if getattr(part, "shape", ()):
-            device.upload(part, np.full(part.nbytes, 0x55, np.uint8))
+            device.upload(part.data, np.full(part.nbytes, 0x55, np.uint8))
 
 
 class _Namer:

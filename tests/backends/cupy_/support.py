@@ -52,7 +52,7 @@ def send(device, things, buffers=None):
     if id(owner) not in buffers:
         buffers[id(owner)] = device.allocate(owner.nbytes)
         device.upload(buffers[id(owner)], owner.ravel("K").view(BYTE))
-    return device.view(buffers[id(owner)], things.ctypes.data - owner.ctypes.data, value_of(things))
+    return device.view(buffers[id(owner)] + (things.ctypes.data - owner.ctypes.data), value_of(things))
 
 
 class InterpretingDevice(SimulatedDevice):
@@ -75,7 +75,7 @@ def fetch(device, thing):
     outline = np.lib.stride_tricks.as_strided(np.empty(1, thing.dtype), thing.shape, thing.strides)
     start, end = (bound - outline.ctypes.data for bound in byte_bounds(outline))
     host = np.empty(end - start, BYTE)
-    device.download(device.view(thing, start, Value(BYTE, host.shape, (1,))), host)
+    device.download(thing.data + start, host)
     return np.ndarray(thing.shape, thing.dtype, host, -start, thing.strides)
 
 

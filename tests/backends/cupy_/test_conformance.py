@@ -21,7 +21,8 @@ def cupy():
 @pytest.mark.parametrize("name", DIRECT)
 def test_cupy_takes_what_a_row_passes(cupy, name):
     row, routine = ROWS[name], calls.routine(name)
-    args, kwargs = calls.split(row, dict.fromkeys(row.operand_names + row.options.split()))
+    args = [name for name in row.operands.split() if not name.endswith("=")]
+    kwargs = {name: None for name in row.operand_names + row.options.split() if name not in args}
     if isinstance(routine, cupy.ufunc):
         assert not kwargs and any(types.startswith("d" * len(args) + "->") for types in routine.types)
         return

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from nbdispatch import reasons
+from nbdispatch.backends.cupy import cards
 from nbdispatch.backends.cupy.device import CupyDevice
 from nbdispatch.backends.device import DeviceLost
 from nbdispatch.backends.simulated import SimulatedDevice
@@ -24,18 +25,18 @@ def test_views_of_views_and_copies(device):
     host[:] = 0
     assert not isinstance(last_first, np.ndarray)
     assert_same(fetch(device, last_first), numbers[::-1, ::-1])
-    assert_same(fetch(device, device.view(last_first, -8 * 17, value_of(numbers[1]))), numbers[1])
+    assert_same(fetch(device, device.view(last_first.data + -8 * 17, value_of(numbers[1]))), numbers[1])
 
 
 def test_a_copy_cannot_pass_the_end_of_its_buffer(device):
     with pytest.raises(ValueError, match="larger"):
-        device.upload(device.allocate(4), np.zeros(5, np.uint8))
+        device.upload(device.allocate(4), np.zeros(513, np.uint8))
 
 
 def test_memory_is_counted(device):
     free, total = device.memory()
     buffer = device.allocate(2**22)
-    assert device.memory()[0] <= free - buffer.nbytes < total
+    assert device.memory()[0] <= free - 2**22 < total and buffer.ptr
     with pytest.raises(MemoryError):
         device.allocate(2 * total)
 
@@ -70,7 +71,7 @@ def test_the_probe_runs_once_on_the_chosen_device():
 @pytest.mark.parametrize(
     ("settings", "index", "message"),
     [
-        ({"driver": 0}, 0, "no NVIDIA driver"),
+        ({"driver": 0}, 0, "no NVIDIA GPU"),
         ({"driver": 12000}, 0, "driver is too old"),
         ({"devices": 0}, 0, "sees no GPU"),
         ({"devices": 2}, 2, "there is no gpu:2; this machine has gpu:0, gpu:1"),
@@ -84,16 +85,21 @@ def test_the_probe_names_the_cause(settings, index, message):
         assert message in CupyDevice(index).missing()
 
 
-def test_without_cupy(monkeypatch):
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [(("T4",), 'CuPy is not installed; run pip install "cupy'), ((), "this machine has no NVIDIA GPU")],
+)
+def test_without_cupy(monkeypatch, names, message):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    assert CupyDevice().missing().startswith('CuPy is not installed; run pip install "cupy-cuda13x[ctk]"')
+    monkeypatch.setattr(cards, "installed", lambda: names)
+    assert CupyDevice().missing().startswith(message)
 
 
 def test_the_real_cupy_without_a_driver():
     cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
     if cupy.cuda.runtime.driverGetVersion():
         pytest.skip("this machine has an NVIDIA driver")
-    assert "no NVIDIA driver" in CupyDevice().missing()
+    assert "no NVIDIA GPU" in CupyDevice().missing()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
@@ -141,10 +147,9 @@ def test_a_passing_fault_writes_nothing(machine, event, count, fault, error):
     assert_same(fetch(device, launch(*operands)), numbers[::-1].astype(np.int64))
 
 
-def test_simulated_memory_is_poisoned_and_given_back():
+def test_simulated_memory_is_opaque_and_given_back():
     device = SimulatedDevice(capacity=200)
-    view = device.view(device.allocate(192), 0, value_of(numbers))
-    assert np.isnan(fetch(device, view)).all()
+    view = device.view(device.allocate(192), value_of(numbers))
     with pytest.raises(TypeError):
         np.asarray(view)
     with pytest.raises(MemoryError):

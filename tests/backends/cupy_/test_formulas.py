@@ -67,7 +67,7 @@ def test_a_cast_out_of_range_is_refused_before_the_store(device, value):
     source, stored = send(device, (*trace.inputs, target))
     with pytest.raises(Refusal, match="does not fit"):
         device.prepare(trace.kernel(target))(source, stored)
-    device.download(stored, target)
+    device.download(stored.data, target)
     assert list(target) == [9, 9, 9]
 
 

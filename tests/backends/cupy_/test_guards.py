@@ -1,6 +1,7 @@
 """Wherever CuPy's answer is not NumPy's, the backend computes its own or refuses."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from nbdispatch.backends.device import DeviceLost
 from nbdispatch.backends.simulated import SimulatedDevice
 from nbdispatch.ops.op import Kind
 from nbdispatch.ops.registry import registry
+from nbdispatch.program.ir import Value
 from nbdispatch.reasons import Refusal
 from tests.backends.cupy_.calls import each, the
 from tests.backends.cupy_.support import assert_same, fetch, on_stand_in
@@ -244,6 +246,8 @@ def test_the_simulated_device_leaves_warnings_to_numpy(call):
 @pytest.mark.parametrize("call", [the.setitem(v, [4, 1], [0.5, 2]), the.linalg.solve(np.eye(7), v)], ids=ids)
 def test_a_fault_at_any_point_gives_an_error_and_no_write(machine, call, event, fault):
     device = CupyDevice()
+    if event == "launch" and fault != "lost" and device._context.version < (14, 1):
+        pytest.skip("this CuPy ignores an error in launching a reduction")
     args, kwargs = call.sent(device)
     before = machine.counts[event]
     device.call(call.op, args, kwargs)
@@ -258,3 +262,35 @@ def test_a_fault_at_any_point_gives_an_error_and_no_write(machine, call, event, 
             device.synchronize()
         if fault != "lost":
             assert_same(fetch(device, args[0]), call.args[0])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        the.percentile(v[:, None], [25, 50, 75], axis=0),
+        the.quantile(m[None], [0.2, 0.9], axis=(1, 2)),
+        the.quantile(v, 0.3, axis=0),
+        the.fft.rfft(np.arange(9.0)[1:]),
+        the.fft.rfft2(np.arange(25.0)[1:].reshape(4, 6)),
+        the.bincount(ties, minlength=2**18 + 1),
+        *each("cumulative_sum cumulative_prod", m / 9, axis=-1, include_initial=True),
+    ],
+    ids=ids,
+)
+def test_faults_of_older_cupys_are_avoided(device, call):
+    if not call.exists:
+        pytest.skip("this NumPy lacks the function")
+    call.assert_agrees(device)
+
+
+def test_cupy_14_0_gets_no_view_that_outruns_its_indices(machine):
+    device = CupyDevice()
+    device._context.version = (14, 0)
+    column = device.view(device.allocate(2**31 + 8), Value(v.dtype, (3,), (2**30,)))
+    device.call(registry["fill"], (column, 2.0), {})
+    device._context.cupy = SimpleNamespace(
+        **vars(device._context.cupy) | {"cumsum": lambda a, axis: a + a.strides[0]}
+    )
+    assert list(fetch(device, device.call(the.add.accumulate().op, (column,), {}))) == [10, 10, 10]
+    with pytest.raises(Refusal, match="spans 2 GiB"):
+        device.call(registry["setitem"], (column, [0, 2], 1.0), {})

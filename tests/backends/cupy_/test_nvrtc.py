@@ -35,7 +35,9 @@ def compile_cuda():
 
 def source_of(traces):
     bodies = (CupyDevice().prepare(trace.kernel()).source.removeprefix(codegen.prelude()) for trace in traces)
-    renamed = (body.replace(codegen.ENTRY, f"kernel{number}") for number, body in enumerate(bodies))
+    renamed = (
+        f"namespace k{n} {{ {body.replace(codegen.ENTRY, f'kernel{n}')} }}" for n, body in enumerate(bodies)
+    )
     return codegen.prelude() + "".join(renamed)
 
 

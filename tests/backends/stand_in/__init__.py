@@ -43,7 +43,7 @@ def _cupy():
     cupy.cuda.compiler.nvrtc = kernels.Compiler
     libraries.replace(cupy)
     machine.current = machine.Machine(devices=2)
-    cupy.cuda.MemoryPool().malloc(1)  # which sizes CuPy's tables for good
+    cupy.cuda.MemoryPool().malloc(1), cupy.fft.config.get_plan_cache()  # these size CuPy's tables for good
     machine.current = machine.Machine(driver=0)
     return cupy
 

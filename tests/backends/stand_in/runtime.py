@@ -113,7 +113,7 @@ def freeHost(address):
 
 
 def pointerGetMemoryType(address):
-    return int(any(start <= address < start + size for start, (_, size, _) in list(_pinned.items())))
+    return int(any(start <= address < start + size for start, (_, size, _) in _pinned.copy().items()))
 
 
 def pointerGetAttributes(address):

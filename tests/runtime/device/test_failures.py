@@ -65,6 +65,7 @@ def test_lost_data_is_an_error_that_names_its_lines_and_cannot_be_swallowed(arra
 def test_a_full_device_evicts(arrays):
     with stood_in(capacity=8_000_000) as gpu:
         arrays.run("%%dispatch gpu\nkept = [x * k for k in range(8)]")
+        assert gpu.used == 0, "the pool is given back"
     assert [y[-1] for y in arrays.names["kept"]] == list(range(8)) and calls(
         op="multiply", backend="cupy"
     ) == 8
@@ -135,7 +136,10 @@ def test_verify_reports_the_first_wrong_kernel_with_its_line(arrays, new_devices
 
 
 def test_verify_reports_a_wrong_call(arrays, monkeypatch):
-    right = SimulatedDevice.call
-    monkeypatch.setattr(SimulatedDevice, "call", lambda *args: right(*args) + 1)
+    right = SimulatedDevice.performer
+    monkeypatch.setattr(SimulatedDevice, "performer", lambda *args: lambda arrays: right(*args)(arrays) + 1)
+    forget_devices()
     summary = arrays.run("%%dispatch gpu --simulate --verify\n\nnp.argmax(x)").summary
+    monkeypatch.undo()
+    forget_devices()
     assert "Mismatch at line 3: argmax gave 300000" in summary

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import nbdispatch as nd
+from nbdispatch.backends.cupy import cards
 from tests.devices import probed, stood_in
 from tests.interleavings import interleaving
 from tests.notebooks import calls, ops_on, rows
@@ -166,7 +167,7 @@ def test_a_site_with_its_store_is_one_launch_and_never_waits(arrays, monkeypatch
 @pytest.mark.parametrize(
     ("state", "words"),
     [
-        ({"driver": 0}, "no NVIDIA driver was found; if"),
+        ({"driver": 0}, "this machine has no NVIDIA GPU"),
         ({"devices": 0}, "sees no GPU; check"),
         (None, "CuPy is not installed; run pip install"),
     ],
@@ -175,6 +176,7 @@ def test_with_no_gpu_the_cell_says_why_once_and_runs_on_the_cpu(arrays, monkeypa
     with stood_in(**state or {}), monkeypatch.context() as patch:
         if not state:
             patch.setitem(sys.modules, "cupy", None)
+            patch.setattr(cards, "installed", lambda: ("T4",))
         ran = arrays.run("%%dispatch gpu\nfor _ in range(3):\n    x += 1")
         assert ran.summary.count(words) == 1 and ran.printed == ""
         assert arrays.names["x"][-1] == 4 and {row["backend"] for row in rows()} == {"fused"}

@@ -398,6 +398,7 @@ static int execute(Run *run)
     end_native(frame);
     double ended = now();
     thread.native_seconds += ended - started;
+    errno = 0; /* CPython's `abs` of a complex NaN raises for a range error that libm has left behind */
     Word *position = frame->words + frame->code->position;
     long long turns = position[LAYOUT].layout ? position[PARTS].integer - phase->index : 0;
     phase->clocked_index = phase->index += turns;
