@@ -41,6 +41,8 @@ def hurried():
 
 
 def bits(array):
+    if array.dtype.hasobject:  # whose bytes are addresses
+        return hash(repr(array.tolist()))
     """All NaNs count as one."""
     array = np.ascontiguousarray(array).reshape(-1)
     if array.dtype.kind == "c":

@@ -14,8 +14,8 @@ from nbdispatch.reasons import Refusal
 DType = np.dtype[Any]
 
 
-class _UfuncFinder(np.ndarray):  # type: ignore[type-arg]
-    def __array_ufunc__(self, ufunc: np.ufunc, *args: Any, **kwargs: Any) -> np.ufunc:  # type: ignore[override]
+class _UfuncFinder(np.ndarray):
+    def __array_ufunc__(self, ufunc: np.ufunc, *args: Any, **kwargs: Any) -> np.ufunc:
         return ufunc
 
 

@@ -313,7 +313,7 @@ INDEXING = {
         "array index value",
         dtypes="iIlLfd",
         checks=(guards.PLAIN_SCATTER, *_SCATTER),
-        routine=lambda cupy, array, index, value: cupy.add.at(array, index, value),
+        routine=routines.add_at,
         common=_first,
         signature=lambda array, index, value, /: None,
     ),

@@ -96,3 +96,10 @@ def gradient(cupy: Any, f: Any, varargs: tuple[float, ...] = (), **rest: Any) ->
 
 def setitem(cupy: Any, array: Any, index: Any, value: Any) -> None:
     array[index] = value
+
+
+def add_at(cupy: Any, array: Any, index: Any, value: Any) -> None:
+    """CuPy 14.0 has no atomic addition of int64, whose bits are those of uint64's."""
+    if array.dtype == np.int64:
+        array, value = array.view(np.uint64), value.view(np.uint64)
+    cupy.add.at(array, index, value)

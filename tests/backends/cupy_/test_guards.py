@@ -246,8 +246,8 @@ def test_the_simulated_device_leaves_warnings_to_numpy(call):
 @pytest.mark.parametrize("call", [the.setitem(v, [4, 1], [0.5, 2]), the.linalg.solve(np.eye(7), v)], ids=ids)
 def test_a_fault_at_any_point_gives_an_error_and_no_write(machine, call, event, fault):
     device = CupyDevice()
-    if event == "launch" and fault != "lost" and device._context.version < (14, 1):
-        pytest.skip("this CuPy ignores an error in launching a reduction")
+    if event != "copy" and fault != "lost" and device._context.version < (14, 1):
+        pytest.skip("this CuPy ignores errors in launching a reduction and in Thrust's allocations")
     args, kwargs = call.sent(device)
     before = machine.counts[event]
     device.call(call.op, args, kwargs)
