@@ -116,10 +116,12 @@ class _ScriptRun:
         self.has_started, before = True, time.perf_counter()
         from nbdispatch.backends.dask import events, memory
         from nbdispatch.report.gpu_outlook import GpuOutlook
+        from nbdispatch.report.machine import facts
         from nbdispatch.report.summary import first_notices
         from nbdispatch.runtime import scopes
         from nbdispatch.runtime.errors import FallbackError
         from nbdispatch.runtime.stats import ledgers
+        from nbdispatch.runtime.stats.profile import Profile
 
         options, settings = self.options, _settings(self.options)
         try:
@@ -131,7 +133,8 @@ class _ScriptRun:
         if not options.quiet and sys.__stderr__ and sys.__stderr__.isatty():
             events.progress_observers.append(_show_progress)
         self.policy, self.ledger = settings.policy, ledgers.open_ledger()
-        self.gpu_outlook = GpuOutlook(settings)
+        self.facts = facts(settings) if self.report else {}
+        self.gpu_outlook, self.profile = GpuOutlook(settings), Profile()
         self.started += time.perf_counter() - before
 
     def execute(self, script: scripts.Script) -> None:
@@ -149,24 +152,27 @@ class _ScriptRun:
     def end(self) -> None:
         if not (self.script and self.ledger) or os.getpid() != self.process:  # the script may have forked
             return
+        from nbdispatch.report.runs import Run
         from nbdispatch.report.summary import Summary, is_alarming
         from nbdispatch.runtime.stats import ledgers
 
+        self.profile.stop()
         ledgers.close_ledger(self.ledger)
         seconds, lines = time.perf_counter() - self.started, (self.script.source or "").split("\n")
         is_shown = is_alarming(self.ledger) or not self.options.quiet
         if not (is_shown or self.report):
             return
-        summary = Summary(
-            self.policy, seconds, self.ledger, self.notices, lines, gpu_outlook=self.gpu_outlook
-        )
+        # A forecast imports modules, after which Python forgets that the script was interrupted.
+        has_failed = hasattr(sys, "last_value")
+        run = Run(self.policy, seconds, self.ledger, lines, (), self.profile, "script", notices=self.notices)
+        summary = Summary(run, gpu_outlook=None if has_failed else self.gpu_outlook)
         if is_shown:
             with suppress(OSError, ValueError, AttributeError):
                 sys.stdout.flush()
             _tell(repr(summary))
         try:
             if self.report:
-                page.write_page(self.report, self.title, summary._repr_html_())
+                page.write_report(self.report, self.title, [summary], self.facts)
         except OSError as error:
             _tell(_cannot_write(self.options.report, error))
 

@@ -100,6 +100,11 @@ WORK_BETWEEN_PAUSES = 50_000
 WORTH_SHARING = 6e-6
 """For each thread, of one of NumPy's loops that a compiled loop calls again and again."""
 
+# Profiling lines
+SECONDS_BETWEEN_SAMPLES, SECONDS_FOR_THE_GIL = 10e-3, 50e-6
+SMALLEST_COUNTED = 32 << 10
+"""The bytes from which an array counts towards a line's peak."""
+
 # Devices
 VIEW_WORTH_ITS_OWNER = 1 / 4
 """A smaller part of an array goes to the device by itself, for the one op."""

@@ -1,5 +1,6 @@
 """Ufuncs on small arrays and on numbers. Exact ones wait, and so fuse; the others call NumPy's own loop."""
 
+import itertools
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -217,13 +218,11 @@ def apply(c: Context, ufunc: np.ufunc, operands: Sequence[Typed]) -> Typed | Non
     if not all(each.type.is_number or each.type.is_array for operand in operands for each in operand.options):
         return None
     found = _loop_types(ufunc, tuple(operand.options[0].type for operand in operands))
-    for n, operand in enumerate(operands):
-        others = [each.options[0].type for each in operands]
-        if operand.type is UNION and any(
-            each.type.is_array or _loop_types(ufunc, (*others[:n], each.type, *others[n + 1 :])) != found
-            for each in operand.items
-        ):
-            return None
+    if any(each.type.is_array for operand in operands if operand.type is UNION for each in operand.items):
+        return None
+    choices = itertools.product(*([each.type for each in operand.options] for operand in operands))
+    if any(_loop_types(ufunc, choice) != found for choice in choices):
+        return None
     if not found:
         return None
     *types, result = found

@@ -24,7 +24,7 @@ def _rows(timings: dict[str, Timing]) -> Iterator[tuple[str | Cell, ...]]:
         yield (
             Cell(policy, f"<b>{escape(policy)}</b>") if policy == fastest else policy,
             ", ".join(f"{name} ({counted(count, 'op')})" for name, count in timing.ops.items()),
-            timed({lane: timing.seconds}, max(each.seconds for each in timings.values())),
+            timed({lane: timing.seconds}, max(each.seconds for each in timings.values()), is_wide=True),
             f"{timings['numpy'].seconds / timing.seconds:.2f}x" * (timing.verdict is not Verdict.ALL_NUMPY),
             timing.verdict.value,
         )

@@ -11,6 +11,7 @@ from nbdispatch.backends.dask import events
 from nbdispatch.notebook import options, snippets
 from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.progress import show_progress
+from nbdispatch.report import runs
 from nbdispatch.report.gpu_outlook import GpuOutlook
 from nbdispatch.report.summary import Summary, first_notices, is_alarming
 from nbdispatch.report.units import shortened
@@ -19,9 +20,21 @@ from nbdispatch.runtime.native import MISSING
 from nbdispatch.runtime.policy.names import NAMES
 from nbdispatch.runtime.stats import ledgers
 from nbdispatch.runtime.stats.ledgers import COMPILED
+from nbdispatch.runtime.stats.profile import Profile
 
 if TYPE_CHECKING:
     from nbdispatch.api.programs import Recording
+
+
+_WORTH_A_SUMMARY = 1.0
+"""Seconds, for a cell with no header and no array work."""
+
+
+def _identity(shell: Any) -> str | None:
+    """The front end's name for the running cell, from the request's metadata."""
+    metadata = (getattr(shell, "parent_header", None) or {}).get("metadata", {})
+    identity = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id")
+    return str(identity) if identity else None
 
 
 class CellRun:
@@ -37,7 +50,9 @@ class CellRun:
         self.leave = scopes.enter_cell(chosen.overrides)
         self.recording = self._record()
         self.ledger, self.gpu_outlook = ledgers.open_ledger(), GpuOutlook(self.settings)
-        self.started = time.perf_counter()
+        self.number, self.identity = len(shell.history_manager.input_hist_raw) - 1, _identity(shell)
+        self.started, self.profile = time.perf_counter(), Profile()
+        self.is_outermost = self.profile.is_running or bool(MISSING)
 
     def _record(self) -> "Recording | None":
         if MISSING or not (self.chosen.record or self.chosen.compare or activity.records):
@@ -67,6 +82,8 @@ class CellRun:
 
     def end(self, error: BaseException | None) -> None:
         seconds, policy = time.perf_counter() - self.started, self.settings.policy
+        self.profile.stop()
+        policies = dict.fromkeys([policy, scopes.in_force().policy])  # the cell may have changed it
         ledgers.close_ledger(self.ledger)
         try:
             if self.recording:
@@ -78,27 +95,31 @@ class CellRun:
         self.notices += dask.hints(type(error) if error else None, policy)
         backends = {key.backend for key in self.ledger.rows if key.op}
         is_wanted = self.has_header or backends
-        if is_alarming(self.ledger) or (is_wanted and not self.chosen.quiet):
-            self._show(seconds, backends)
+        history = self.shell.history_manager
+        run = runs.Run(
+            ", then ".join(policies) + " (simulated)" * self.settings.simulate,
+            seconds,
+            self.ledger,
+            self.source,
+            (history.input_hist_raw, history.input_hist_parsed),
+            self.profile,
+            identity=self.identity,
+            number=self.number,
+            has_failed=bool(error),
+            notices=self.notices,
+        )
+        is_slow = seconds >= _WORTH_A_SUMMARY
+        if is_alarming(self.ledger) or ((is_wanted or is_slow) and not self.chosen.quiet):
+            self._show(run, backends)
+        if (is_wanted or is_slow) and self.is_outermost:
+            runs.kept.append(run)
         if is_wanted and self.recording and self.chosen.compare and not error:
             self._compare(self.recording)
 
-    def _show(self, seconds: float, backends: set[str]) -> None:
+    def _show(self, run: runs.Run, backends: set[str]) -> None:
         dashboards = (self.settings.backend(name).dashboard() for name in backends - {COMPILED})
         dashboard = next(filter(None, dashboards), None)
-        title = self.settings.policy + " (simulated)" * self.settings.simulate
-        history = self.shell.history_manager.input_hist_parsed + self.shell.history_manager.input_hist_raw
-        summary = Summary(
-            title,
-            seconds,
-            self.ledger,
-            self.notices,
-            self.source,
-            dashboard,
-            bool(self.recording),
-            history,
-            self.gpu_outlook,
-        )
+        summary = Summary(run, dashboard, bool(self.recording), self.gpu_outlook, runs.last_run_of(run))
         # As `display(summary)`, without the time that IPython takes to ask each of its formatters.
         forms = {"text/plain": summary.__repr__, "text/html": summary._repr_html_}
         active = self.shell.display_formatter.active_types

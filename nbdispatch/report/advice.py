@@ -56,10 +56,9 @@ def _uploads_in_loops(sources: Sources, seconds: float) -> Iterator[str]:
 
 def _small_arrays(sources: Sources, seconds: float) -> Iterator[str]:
     lines = _busiest(sources, lambda row: row.reason in (reasons.SMALL, reasons.NOT_WORTH_PLANNING), "calls")
-    is_simulated = any(catalogue.info(row.backend).simulates for _, row in sources.rows)  # and so not timed
     small, everything = [row for _, rows in lines for row in rows], (row for _, row in sources.rows)
     is_large = total(small, "seconds") >= _LARGE_SHARE * (
-        seconds if is_simulated else total(everything, "seconds")
+        seconds if sources.is_simulated else total(everything, "seconds")
     )
     if (
         total(small, "calls") >= _MANY_CALLS
@@ -70,7 +69,7 @@ def _small_arrays(sources: Sources, seconds: float) -> Iterator[str]:
         each = volume(total(rows, "bytes") / total(rows, "calls"))
         yield (
             f"{sources.name(place)} works on arrays too small to gain, about {each} per op. "
-            f"{reasons.SMALL.advice}"
+            "If its turns do not depend on each other, stack their arrays and compute on those once."
         )
 
 
@@ -83,7 +82,7 @@ def _slow_fallbacks(sources: Sources, seconds: float) -> Iterator[str]:
         if (spent := total(rows, "seconds")) >= max(_WORTH_MENDING, _LARGE_SHARE * seconds):
             reason = max(rows, key=lambda row: row.seconds).reason
             yield (
-                f"{sources.name(place)} spends {min(1, spent / seconds):.0%} of the cell in "
+                f"{sources.name(place)} spends {min(1, spent / seconds):.0%} of the {sources.subject} in "
                 f"{ops_of(rows, 3)} on NumPy: {reason}. {reason.advice}"
             ).rstrip()
 

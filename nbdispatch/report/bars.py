@@ -53,10 +53,10 @@ def amount(bar: Bar, measure: str = "time") -> str:
     return "not timed" if measure == "time" and not whole else MEASURES[measure].text(whole)
 
 
-def meter(bar: Mapping[str, float], whole: float) -> str:
+def meter(bar: Mapping[str, float], whole: float, is_wide: bool = False) -> str:
     """A small bar in plain HTML."""
     parts = ""
     for lane, part in bar.items():
         if whole and part > whole / 200:
             parts += f'<span style="width:{part / whole:.1%};background-color:{look_of(lane).colour}"></span>'
-    return f'<span class="meter" aria-hidden="true">{parts}</span>'
+    return f'<span class="meter{" wide" * is_wide}" aria-hidden="true">{parts}</span>'

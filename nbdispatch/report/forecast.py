@@ -6,18 +6,19 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nbdispatch import costs, reasons
+from nbdispatch import costs
 from nbdispatch.backends import catalogue
 from nbdispatch.backends.cupy import cards, demand, forecast
 from nbdispatch.backends.cupy.allowed import ROWS
 from nbdispatch.backends.cupy.forecast import Tally
 from nbdispatch.ops.op import Kind
 from nbdispatch.ops.registry import registry
-from nbdispatch.program.ir import Place, Value
-from nbdispatch.report.rows import ops_of, total
-from nbdispatch.report.sources import Sources
+from nbdispatch.program.ir import Value
+from nbdispatch.report.lines import spent_in
+from nbdispatch.report.runs import Run
+from nbdispatch.report.timings import ARRAY_WORK
 from nbdispatch.report.units import counted, volume
-from nbdispatch.runtime.stats.ledgers import COPIES, Row
+from nbdispatch.runtime.stats.ledgers import COMPILED, COPIES, Row
 
 _WORTH_NAMING = 0.05
 _WORTH_FLOAT32 = 2
@@ -30,27 +31,21 @@ def _times(low: float, high: float) -> str:
     return f"{rounded(low)}x" if rounded(low) == rounded(high) else f"{rounded(low)} to {rounded(high)}x"
 
 
-def _holdups(sources: Sources, tally: Tally, host_seconds: float) -> Iterator[str]:
+def _holdups(run: Run, whole: float) -> Iterator[str]:
     """What would be left of the cell once its array work is fast."""
-    whole = host_seconds + tally.moved_seconds
-    least, lines = _WORTH_NAMING * whole, dict[Place, list[Row]]()
-    for place, row in sources.rows:
-        if row.op not in COPIES and row.seconds:
-            lines.setdefault(place, []).append(row)
-    for place, rows in sorted(lines.items(), key=lambda line: -total(line[1], "seconds"))[:3]:
-        if (seconds := total(rows, "seconds")) >= least:
-            share, reason = (
-                seconds / whole,
-                max(rows, key=lambda r: r.seconds).reason,
-            )
-            what = "a compiled loop" if reason.row is reasons.HOT_LOOP else f"{ops_of(rows, 3)}: {reason}"
-            yield f"{sources.name(place)} keeps {min(share, 1):.0%} on the CPU, in {what}."
-    unseen = host_seconds - total((row for rows in lines.values() for row in rows), "seconds")
-    if unseen >= max(least, 0.25 * host_seconds):
-        yield f"Python and other libraries keep {unseen / whole:.0%} on the CPU."
+    for place, line in list(run.lines.items())[:3]:
+        if line.seconds < _WORTH_NAMING * whole or not place.line:
+            continue
+        what = spent_in(line.kind)
+        if line.kind == COMPILED:
+            what = "a compiled loop"
+        elif line.kind == ARRAY_WORK:
+            rows = sorted(run.sources.work[place], key=lambda row: -row.seconds)
+            what = f"{rows[0].op}: {rows[0].reason}"
+        yield f"{run.sources.name(place)} keeps {min(line.seconds / whole, 1):.0%} on the CPU, in {what}."
 
 
-def of_simulation(sources: Sources, tally: Tally, host_seconds: float) -> list[str]:
+def of_simulation(run: Run, tally: Tally, host_seconds: float) -> list[str]:
     """`host_seconds` is the cell's time outside the simulated device."""
     if not tally.demands:
         return ["None of this cell's work would run on a GPU."]
@@ -62,7 +57,7 @@ def of_simulation(sources: Sources, tally: Tally, host_seconds: float) -> list[s
         f"{counted(tally.uploads, 'upload')} ({volume(tally.uploaded)}), "
         f"{counted(tally.downloads, 'download')} ({volume(tally.downloaded)}) "
         f"and a peak of {volume(tally.peak)} on the device.",
-        *_holdups(sources, tally, host_seconds),
+        *_holdups(run, tally.moved_seconds + host_seconds),
     ]
     consumer = cards.COMMON[1]
     as_it_is, in_single = (
@@ -107,15 +102,13 @@ def _tally_of(rows: Sequence[Row]) -> Tally:
     return tally
 
 
-def tip_for_cpu_run(rows: Sequence[Row], seconds: float) -> list[str]:
-    """Where this machine has a GPU that would pay even at a poor outlook."""
+def tip_for_cpu_run(rows: Sequence[Row], seconds: float, name: str) -> list[str]:
+    """If this machine's GPU, which has that name, would pay even at a poor outlook."""
     tally = _tally_of([row for row in rows if row.op not in COPIES and catalogue.exists(row.backend)])
     host_seconds = max(seconds - tally.moved_seconds, 0.0)
     ranges = {card: forecast.speed_ups(card, tally, host_seconds) for card in cards.COMMON}
-    if max(low for low, _ in ranges.values()) < costs.LEAST_FORECAST_GAIN or not (names := cards.installed()):
-        return []
-    known = next((card for card in cards.COMMON if re.search(rf"\b{card.name}\b", names[0])), None)
+    known = next((card for card in cards.COMMON if re.search(rf"\b{card.name}\b", name)), None)
     low, high = ranges[known] if known else min(ranges.values())
     if low < costs.LEAST_FORECAST_GAIN:
         return []
-    return [f"%%dispatch gpu may be faster on this machine's {names[0]}: an estimated {_times(low, high)}."]
+    return [f"%%dispatch gpu may be faster on this machine's {name}: an estimated {_times(low, high)}."]

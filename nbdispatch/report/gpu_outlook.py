@@ -3,8 +3,9 @@
 from typing import Any
 
 from nbdispatch import costs
+from nbdispatch.backends.cupy import cards
 from nbdispatch.report.rows import total
-from nbdispatch.report.sources import Sources
+from nbdispatch.report.runs import Run
 from nbdispatch.runtime.native import MISSING
 from nbdispatch.runtime.policy.settings import Settings
 from nbdispatch.runtime.stats.ledgers import Row
@@ -25,12 +26,13 @@ class GpuOutlook:
             simulated: Any = settings.backend(settings.chosen.backends[0])
             self._tally, self._before = simulated.start_tally(), _seconds_simulating()
 
-    def lines(self, sources: Sources, rows: list[Row], seconds: float) -> list[str]:
-        if not self._tally and not (self._is_auto and total(rows, "seconds") >= costs.WORTH_A_FORECAST):
+    def lines(self, run: Run, rows: list[Row]) -> list[str]:
+        is_slow = self._is_auto and total(rows, "seconds") >= costs.WORTH_A_FORECAST
+        if not self._tally and not (is_slow and cards.installed()):
             return []
         from nbdispatch.report import forecast
 
         if not self._tally:
-            return forecast.tip_for_cpu_run(rows, seconds)
-        host_seconds = seconds - (_seconds_simulating() - self._before)
-        return forecast.of_simulation(sources, self._tally, max(host_seconds, 1e-6))
+            return forecast.tip_for_cpu_run(rows, run.seconds, cards.installed()[0])
+        host_seconds = run.seconds - (_seconds_simulating() - self._before)
+        return forecast.of_simulation(run, self._tally, max(host_seconds, 1e-6))

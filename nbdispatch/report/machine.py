@@ -1,6 +1,8 @@
-"""What `%dispatch info` shows: the settings, and each backend or why it is missing."""
+"""This machine: for `%dispatch info`, with each backend or why it is missing, and for reports."""
 
 import platform
+from contextlib import suppress
+from datetime import datetime
 from importlib import metadata
 
 import numpy as np
@@ -32,7 +34,29 @@ def info_text(settings: Settings, every_cell: bool) -> str:
         settings.backend(name) for name in catalogue.names() if not catalogue.info(name).simulates
     ):
         why = backend.missing()
-        facts = ["missing", why] if why else ["available", backend.describe()]
-        lines.append(f"{backend.name}: {', '.join(filter(None, facts))}")
+        state = ["missing", why] if why else ["available", backend.describe()]
+        lines.append(f"{backend.name}: {', '.join(filter(None, state))}")
     lines.append(f"compiled: {_compiler()}")
     return "\n".join(lines)
+
+
+def _cpu() -> str:
+    """Linux does not tell `platform` the model."""
+    with suppress(OSError, StopIteration), open("/proc/cpuinfo", encoding="utf-8") as file:
+        return next(line for line in file if line.startswith("model name")).partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def facts(settings: Settings) -> dict[str, object]:
+    """For a report that is read later or elsewhere."""
+    from nbdispatch.backends.fused import cpus
+
+    return {
+        "date": datetime.now().astimezone().isoformat(timespec="seconds"),
+        "nbdispatch": __version__,
+        "numpy": np.__version__,
+        "python": platform.python_version(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "cpu": _cpu(),
+        "threads": settings.threads or cpus.cpu_count(),
+    }

@@ -1,31 +1,40 @@
-"""The style sheet of the reports. Greys are translucent and text is the page's, so any theme works."""
+"""The look of the reports. Greys are translucent and text is the page's, so any theme works."""
 
+import re
 from functools import lru_cache
 from html import escape
 
 from nbdispatch.report.units import shortened
 
-_RULES = """
-.nbd{font-size:13px;line-height:1.45;font-family:var(--jp-ui-font-family,system-ui,sans-serif)}
-.nbd summary{cursor:pointer;display:list-item}
-.nbd .line{white-space:nowrap;overflow:hidden;text-overflow:ellipsis}
-.nbd .line>span{margin-left:1em}
-.nbd .dim{opacity:.72}
-.nbd .scroll{overflow-x:auto}
-.nbd.nbd table{margin:6px 0;border-collapse:collapse;table-layout:auto;font-size:12px;color:inherit}
-.nbd.nbd table tr,.nbd.nbd table tbody tr:hover{background:none}
-.nbd.nbd table :is(td,th){padding:1px 8px;text-align:left;vertical-align:top;max-width:none}
-.nbd.nbd table th{border-bottom:1px solid #8886}
-.nbd.nbd table .n{text-align:right;white-space:nowrap}
-.nbd.nbd table .w{white-space:nowrap}
-.nbd.nbd table .code{font-family:var(--jp-code-font-family,monospace);white-space:pre-wrap;min-width:24em}
-.nbd.nbd table .why{min-width:16em}
-.nbd.nbd table .work{background:#8881;border-top:1px solid #8882}
-.nbd .meter{display:inline-flex;width:64px;height:9px;background:#8883;overflow:hidden}
-.nbdispatch-comparison .meter{width:min(260px,25vw);height:11px;background:none}
-.nbd .tip{margin:4px 0;padding:3px 8px;border-left:3px solid #888;background:#8881;overflow-wrap:anywhere}
-"""
-STYLE = f"<style>{_RULES.replace(chr(10), '')}</style>"
+_ROOT = "font-size:13px;line-height:1.45;font-family:var(--jp-ui-font-family,system-ui,sans-serif)"
+_CELL = "padding:1px 6px;text-align:left;vertical-align:top;max-width:none"
+_BY_TAG = {
+    "table": "margin:6px 0;border-collapse:collapse;table-layout:auto;font-size:12px;color:inherit",
+    "tr": "background:none",
+    "td": _CELL,
+    "th": f"{_CELL};font-weight:bold;border-bottom:1px solid #8886",
+    "summary": "cursor:pointer",
+}
+_BY_CLASS = {
+    "dim": "opacity:.72",
+    "scroll": "overflow-x:auto",
+    "n": "text-align:right;white-space:nowrap",
+    "w": "white-space:nowrap",
+    "source": "margin:0;background:none;font-size:inherit;white-space:pre-wrap;overflow-wrap:anywhere",
+    "code": "font-family:var(--jp-code-font-family,monospace);white-space:pre-wrap;min-width:24em",
+    "why": "min-width:12em",
+    "work": "background:#8881;border-top:1px solid #8882",
+    "meter": "display:inline-flex;width:64px;height:9px;background:#8883;overflow:hidden",
+    "wide": "width:min(260px,25vw);height:11px;background:none",
+    "tip": "margin:4px 0;padding:3px 8px;border-left:3px solid #888;background:#8881;overflow-wrap:anywhere",
+}
+STYLE = (
+    f"<style>.nbd{{{_ROOT}}}.nbd summary{{display:list-item}}"
+    + "".join(f".nbd.nbd.nbd {tag}{{{rules}}}" for tag, rules in _BY_TAG.items())
+    + "".join(f".nbd.nbd.nbd .{name}{{{rules}}}" for name, rules in _BY_CLASS.items())
+    + "</style>"
+)
+"""For the panel and for pages of our own."""
 CLASSES = ("nbd", "tex2jax_ignore", "mathjax_ignore")
 """The last two keep MathJax from reading the text between two dollar signs as a formula."""
 LONGEST_TEXT = 200
@@ -52,5 +61,39 @@ def dashboard_link(address: str | None) -> str:
     return ""
 
 
+# JupyterLab's export shows `style`, `details`, `th` and most other tags as text, and drops these attributes.
+# So does every sanitizer that drops the script, which leaves a section open where it could not be opened.
+_TOGGLE = (
+    ' role="button" tabindex="0" aria-expanded="false"'
+    ' onkeydown="if(event.key==\'Enter\')this.click()" onclick="'
+    "if(event.target.href)return;let s=this.nextSibling.style,o=!!s.contentVisibility;"
+    "s.contentVisibility=o?'':'hidden';this.ariaExpanded=o;this.firstChild.textContent=o?'▾ ':'▸ '\""
+)
+_PLAIN_TAGS = {"th": "td", "details": "div", "summary": "div"}
+_WHOLE = {
+    **dict.fromkeys(["<thead>", "</thead>", "<tbody>", "</tbody>"], ""),
+    "</th>": "</td>",
+    "</summary>": '</div><div style="content-visibility:hidden">',
+    "</details>": "</div></div>",
+}
+_TAG = re.compile(
+    r"<(?:/?t(?:h|head|body)|/summary|/details|t[dr]|table|details|summary|[a-z]+ class=[^>]*)>"
+)
+_PARTS = re.compile(r'<(\w+)(?: class="([^"]*)")?(?: style="([^"]*)")?(.*)>', re.DOTALL)
+
+
+@lru_cache(maxsize=512)
+def _inlined(tag: str) -> str:
+    if tag in _WHOLE or not (parts := _PARTS.fullmatch(tag)):
+        return _WHOLE.get(tag, tag)
+    name, classes, own, rest = parts.groups("")
+    rules = ";".join(filter(None, [_BY_TAG.get(name), *map(_BY_CLASS.get, classes.split()), own]))
+    style = ";".join(dict((rule.partition(":")[0], rule) for rule in rules.split(";")).values())
+    opening = f"<{_PLAIN_TAGS.get(name, name)}" + f' style="{style}"' * bool(style) + rest
+    return f"{opening}{_TOGGLE}><span>▸ </span>" if name == "summary" else f"{opening}>"
+
+
 def styled(html: str, name: str = "") -> str:
-    return f'<div class="{" ".join(CLASSES)} {name}">{STYLE}{html}</div>'
+    """For a cell's output, in the tags that every front end and export keeps."""
+    plain = _TAG.sub(lambda match: _inlined(match[0]), html)
+    return f'<div class="{" ".join(CLASSES)} {name}" style="{_ROOT}">{plain}</div>'

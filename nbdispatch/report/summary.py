@@ -1,6 +1,5 @@
 """The report under a cell: one line of time per backend, which opens to advice and the source."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 from urllib.parse import urlsplit, urlunsplit
@@ -10,12 +9,13 @@ from nbdispatch.backends import catalogue
 from nbdispatch.reasons import Reason
 from nbdispatch.report import tables
 from nbdispatch.report.advice import advice
-from nbdispatch.report.bars import amount, bar_of, meter
+from nbdispatch.report.bars import meter
+from nbdispatch.report.changes import Changes
 from nbdispatch.report.colours import chip, in_order
 from nbdispatch.report.gpu_outlook import GpuOutlook
-from nbdispatch.report.lines import costliest, lines_table
+from nbdispatch.report.lines import lines_table, spent_in
 from nbdispatch.report.rows import fallbacks, grouped, ops_of, total
-from nbdispatch.report.sources import Sources
+from nbdispatch.report.runs import Run
 from nbdispatch.report.style import dashboard_link, hint, styled, tip
 from nbdispatch.report.units import clipped, counted, duration, shortened, volume
 from nbdispatch.runtime.errors import FallbackError
@@ -23,7 +23,7 @@ from nbdispatch.runtime.native import MISSING
 from nbdispatch.runtime.policy.settings import Settings
 from nbdispatch.runtime.stats.ledgers import Ledger, Row, lane_of, merged
 
-LARGEST_HTML = 32_000
+LARGEST_HTML = 44_000
 """In bytes. A longer report shows fewer lines."""
 _MOST_LINES = 48
 _MOST_NOTES = 6
@@ -71,44 +71,33 @@ def _cost(lane: str, rows: list[Row]) -> tuple[str, str]:
 
 @dataclass
 class Summary:
-    policy: str
-    seconds: float
-    ledger: Ledger
-    notices: list[str]
-    """Shown without opening the summary."""
-    source: Sequence[str] = ()
-    """The lines of the code whose places have no file."""
+    run: Run
     dashboard: str | None = None
     """The address of Dask's."""
     is_recorded: bool = False
-    history: Sequence[str] = ()
-    """The notebook's cells. Of any other source, only lines with work are shown, without their strings."""
     gpu_outlook: GpuOutlook | None = None
+    last_run: Run | None = None
 
     def __post_init__(self) -> None:
         if self.dashboard:  # a hosted cluster's address may hold a password or a token
             parts = urlsplit(self.dashboard)
             self.dashboard = urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
-        self._rows = merged(self.ledger.rows.values())
+        run = self.run
+        self.policy, self.seconds, self._rows = run.policy, run.seconds, merged(run.ledger.rows.values())
         lanes = grouped(self._rows, lane_of)
         self._bar = {lane: total(lanes[lane], "seconds") for lane in in_order(set(lanes))}
         self._costs = {lane: _cost(lane, lanes[lane]) for lane in self._bar}
         self._is_sampled = any(row.sampled for row in self._rows)
-        self._rest = self._time_outside_ops()
-        self._sources = Sources(self.ledger, self.source, self.history)
-        self._advice = _few(advice(self._sources, self.seconds))
-        forecast = self.gpu_outlook.lines(self._sources, self._rows, self.seconds) if self.gpu_outlook else []
-        self._notices = [*self.notices, *map(str, _verdicts(self.ledger)), *forecast]
+        self._is_simulated = run.sources.is_simulated
+        self._rest = 0.0 if self._is_simulated or not self._rows else self.seconds - sum(self._bar.values())
+        self.advice = _few(advice(run.sources, self.seconds))
+        forecast = self.gpu_outlook.lines(run, self._rows) if self.gpu_outlook else []
+        self.notices = [*run.notices, *map(str, _verdicts(run.ledger)), *forecast]
         self._fallbacks = fallbacks(self._rows)
         self._notes = _few(self._fallback_notes()) + [_SAMPLED] * self._is_sampled
-
-    def _time_outside_ops(self) -> tuple[str, float] | None:
-        """Its name, and the seconds. A simulated device's work takes time that means nothing."""
-        seconds = self.seconds - sum(self._bar.values())
-        if seconds <= 0 or not self._rows or any(catalogue.info(row.backend).simulates for row in self._rows):
-            return None
-        name = "outside array ops" + " or not sampled" * self._is_sampled + " or recording" * self.is_recorded
-        return name, seconds
+        last = self.last_run
+        is_comparable = last and not self._is_simulated and not last.sources.is_simulated
+        self._changes = Changes(last, run) if last and is_comparable else None
 
     def _fallback_notes(self) -> list[str]:
         return [
@@ -119,44 +108,55 @@ class Summary:
 
     def _parts(self, costs: list[str]) -> list[str]:
         name = "other" if self._is_sampled or self.is_recorded else "outside array ops"
-        rest = [f"{name} {duration(self._rest[1])}"] if self._rest else []
+        rest = [f"{name} {duration(self._rest)}"] if self._rest > 0 else []
         return costs + rest or ["no array work"]
 
     def _costliest_lines(self) -> list[str]:
-        sources = self._sources
-        return [
-            f"{sources.name(place)}: {amount(bar)} on {', '.join(bar)}: {shortened(text.strip(), 60)}"
-            for place in costliest(sources)[:3]
-            if sum((bar := bar_of(sources.work[place])).values()) > self.seconds / 20
-            and (text := sources.text(place))
-        ]
+        sources, texts = self.run.sources, []
+        for place, line in list(self.run.lines.items())[:3]:
+            if line.seconds > self.seconds / 20 and (text := sources.text(place)):
+                is_ops = sum(line.ops.values()) >= line.seconds / 2
+                what = f"on {', '.join(line.ops)}" if is_ops else f"in {spent_in(line.kind)} (sampled)"
+                texts.append(
+                    f"{sources.name(place)}: {duration(line.seconds)} {what}: {shortened(text.strip(), 60)}"
+                )
+        return texts
 
     def __repr__(self) -> str:
         parts = self._parts([" ".join(filter(None, (lane, *cost))) for lane, cost in self._costs.items()])
+        parts += [self._changes.headline()] if self._changes else []
         headline = " | ".join([f"dispatch {self.policy}: {duration(self.seconds)}", *parts])
         lines = self._costliest_lines() if self.seconds >= _SLOW else []
+        lines += [self._changes.text()] if self._changes and self._changes.were else []
         lines += [f"Dask's dashboard: {self.dashboard}"] * bool(self.dashboard)
-        return "\n  ".join([headline, *self._notices, *lines, *self._advice, *self._notes])
+        return "\n  ".join([headline, *self.notices, *lines, *self.advice, *self._notes])
 
     def _headline(self) -> str:
         parts = self._parts([f"{chip(lane)} {time or count}" for lane, (time, count) in self._costs.items()])
-        parts[:0] = [f"<b>{counted(len(self._advice), 'tip')}</b>"] * bool(self._advice)
+        parts[:0] = [f"<b>{counted(len(self.advice), 'tip')}</b>"] * bool(self.advice)
         if count := len({row.op for rows in self._fallbacks.values() for row in rows}):
-            parts.insert(len(parts) - bool(self._rest), f"{counted(count, 'op')} fell back")
-        parts[:0] = filter(None, [dashboard_link(self.dashboard)])
-        bar = meter(self._bar, self.seconds) if self._rest else ""
-        spans = " ".join(f"<span>{part}</span>" for part in parts)
-        return f"<b>dispatch {escape(self.policy)}</b> {duration(self.seconds)} {bar} {spans}"
+            parts.insert(len(parts) - (self._rest > 0), f"{counted(count, 'op')} fell back")
+        parts[:0] = filter(
+            None, [dashboard_link(self.dashboard), self._changes.headline() if self._changes else ""]
+        )
+        bar = meter(self._bar, self.seconds) if self._rest > 0 else ""
+        spans = "".join(f' <span class="dim">·</span> <span class="w">{part}</span>' for part in parts)
+        return f"<b>dispatch {escape(self.policy)}</b> {duration(self.seconds)} {bar}{spans}"
 
-    def _tables(self, most: int) -> str:
-        lines = lines_table(self._sources, self.seconds, self._rest, most)
-        ops = tables.stats_html(self._rows, most // 2)
-        html = f'{lines}<details><summary class="dim">By op</summary>{ops}</details>'
-        return html if len(html.encode()) <= LARGEST_HTML or most == 1 else self._tables(most // 2)
-
-    def _repr_html_(self) -> str:
-        body = "".join(map(tip, self._advice))
-        body += self._tables(_MOST_LINES) if self._rows else "<div>No NumPy op ran in this cell.</div>"
+    def markup(self, most: int = _MOST_LINES) -> str:
+        """It belongs inside `styled`, or on a page with the style sheet."""
+        body = "".join(map(tip, self.advice)) + (hint(self._changes.text()) if self._changes else "")
+        if self._rows or any(place.line for place in self.run.lines):
+            body += lines_table(self.run, self._changes.were if self._changes else {}, most)
+        if self._rows:
+            ops = tables.stats_html(self._rows, most // 2)
+            body += f'<details><summary class="dim">By op</summary>{ops}</details>'
+        else:
+            body += f"<div>No NumPy op ran in this {self.run.subject}.</div>"
         body += "".join(map(hint, self._notes))
-        details = f'<details><summary class="line">{self._headline()}</summary>{body}</details>'
-        return styled(details + "".join(map(tip, self._notices)), "nbdispatch-summary")
+        details = f"<details><summary>{self._headline()}</summary>{body}</details>"
+        return details + "".join(map(tip, self.notices))
+
+    def _repr_html_(self, most: int = _MOST_LINES) -> str:
+        html = styled(self.markup(most), "nbdispatch-summary")
+        return html if len(html.encode()) <= LARGEST_HTML or most == 1 else self._repr_html_(most // 2)

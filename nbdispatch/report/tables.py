@@ -29,9 +29,9 @@ class Cell(NamedTuple):
     html: str
 
 
-def timed(bar: Bar, whole: float) -> Cell:
+def timed(bar: Bar, whole: float, is_wide: bool = False) -> Cell:
     time = amount(bar)
-    return Cell(time, f"{time} {meter(bar, whole)}")
+    return Cell(time, f"{time} {meter(bar, whole, is_wide)}")
 
 
 def framed(heads: Sequence[str], body: str) -> str:

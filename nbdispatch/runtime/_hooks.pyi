@@ -164,6 +164,23 @@ class Repeat:
     untimed: int = ...  # the launches before that was known
     def __call__(self, *operands: Any) -> Any: ...
 
+Position = tuple[
+    int, int, str | None
+]  # the id of the user's code or 0, its instruction, the module that it calls
+
+@dataclass(kw_only=True)
+class Profile:
+    folders: tuple[str, ...]  # of code that is not the user's
+    cells: tuple[str, ...]  # how the names of the user's code that has no file begin
+    outer: FrameType | None  # the user's innermost frame that is no part of the run
+    seconds: dict[Position, float]
+    peaks: dict[Position, float]
+    namespaces: dict[int, tuple[CodeType, dict[str, Any]]]  # by the code's id
+    blocks: dict[int, int]  # the sizes of the live arrays, by address
+    def start(self) -> bool: ...  # false while another runs
+    def sample(self) -> None: ...  # for a thread of its own, until `stop`
+    def stop(self) -> None: ...
+
 @dataclass(kw_only=True)
 class Outcome:
     """Of a call: a result and its backend, or else the reason to run it as written."""
@@ -234,6 +251,7 @@ def call_key(values: object, /) -> tuple[bytes, list[np.ndarray[Any, Any]]] | No
 def finalized_classes() -> list[type]: ...  # those with a `__del__`, their own or a base's
 def may_alias(target: object, /, *operands: object) -> bool: ...
 def count_recordings(change: int, /) -> None: ...
+def is_recording() -> bool: ...
 def drain() -> list[Counter]: ...
 
 # The records of `hooks/compiled/`. A word is a position in the frame of a compiled loop.

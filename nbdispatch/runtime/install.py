@@ -1,6 +1,8 @@
 """All that the C hooks are given: their callbacks, the reasons and the costs."""
 
 import math
+import os
+import sys
 import warnings
 from contextvars import ContextVar
 from functools import partial
@@ -52,6 +54,9 @@ def install(scope: ContextVar[Any], recording: ContextVar[Any]) -> None:
         "support_for": operands.support_for,
         "unwrap": operands.unwrap,
         "call_method": operands.call_method,
+        "getswitchinterval": sys.getswitchinterval,
+        "setswitchinterval": sys.setswitchinterval,
+        "packages": "-packages" + os.sep,
         "len": len,
         "math": math,
         "roll": np.roll,

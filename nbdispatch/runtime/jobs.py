@@ -18,7 +18,7 @@ from nbdispatch.backends.device import CallLaunch, Device
 from nbdispatch.backends.nested import is_host_array
 from nbdispatch.program.ir import Kernel, Place
 from nbdispatch.reasons import Reason, Refusal
-from nbdispatch.runtime import scopes, sites
+from nbdispatch.runtime import sites
 from nbdispatch.runtime.device import blanks, calls, harmless, residency
 from nbdispatch.runtime.device.offload import Failure, Offload, RepeatedCall, arrays_of, kernel_launch
 from nbdispatch.runtime.native import hooks
@@ -210,7 +210,7 @@ class CallJob(Job):
         launch = offload.prepare(call)
         calls.check_memory(call, arrays)
         self.check_warnings()
-        if self.is_thrifty and blanks.may_wait(call) and scopes.recording.get() is None:
+        if self.is_thrifty and blanks.may_wait(call) and not hooks.is_recording():
             return partial(blanks.create, offload, launch, call, reason)
 
         def book(result: Any) -> tuple[float, Callable[[float], None]]:

@@ -12,7 +12,7 @@ _PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 
 
 @cache
-def _library_folders() -> tuple[str, ...]:
+def library_folders() -> tuple[str, ...]:
     paths = sysconfig.get_paths()
     folders = [
         _PACKAGE,
@@ -24,7 +24,7 @@ def _library_folders() -> tuple[str, ...]:
 
 def _is_installed(path: str) -> bool:
     folders = path.split(os.sep)
-    return "site-packages" in folders or "dist-packages" in folders or path.startswith(_library_folders())
+    return "site-packages" in folders or "dist-packages" in folders or path.startswith(library_folders())
 
 
 @lru_cache(maxsize=1024)

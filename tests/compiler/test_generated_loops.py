@@ -35,6 +35,10 @@ def test_verifying_changes_nothing_and_finds_no_mismatch(first):
     assert verified >= BATCH / 2
 
 
+def test_two_operands_of_changing_types_are_weighed_together():
+    assert agrees(program(1_072_878))
+
+
 def test_compiled_code_leaves_no_range_error_for_cpython_to_find():
     """`abs` of a complex NaN raises OverflowError if `errno` is ERANGE, whoever set it."""
     assert agrees(program(1_022_513))

@@ -9,7 +9,8 @@ import nbdispatch as nd
 from nbdispatch.compiler import listing
 from nbdispatch.runtime import scopes
 from tests.compiler.support import compiled_turns
-from tests.notebook.panel.reading import HOSTILE, Page, find, html_of, pick, report, tab, text_of
+from tests.notebook.panel.reading import HOSTILE, Page, find, html_of, pick, tab, text_of
+from tests.report.reading import report
 
 EAGERLY = "%%dispatch fused --min-size 0"
 LOOP = "\ntotal = 0\nfor i in range(1500):\n    half = i / 2\n    total += half"

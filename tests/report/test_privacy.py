@@ -6,9 +6,10 @@ import nbformat
 import pytest
 
 from nbdispatch.report.redaction import redacted
+from nbdispatch.report.runs import Run
 from nbdispatch.report.summary import Summary
 from nbdispatch.runtime.stats import ledgers
-from tests.notebook.panel.reading import report
+from tests.report.reading import report
 
 PRIVATE = """\
 import numpy as np
@@ -81,8 +82,6 @@ def test_no_form_of_string_is_left(source, shown):
 
 
 def test_the_dashboards_address_loses_its_credentials():
-    summary = Summary(
-        "dask", 1.0, ledgers.Ledger(), [], [], "https://me:SECRET@example.org/status?token=SECRET"
-    )
+    summary = Summary(Run("dask", 1.0, ledgers.Ledger()), "https://me:SECRET@example.org/status?token=SECRET")
     for form in (repr(summary), summary._repr_html_()):
         assert "https://example.org/status" in form and "SECRET" not in form

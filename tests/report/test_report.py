@@ -12,10 +12,12 @@ from nbdispatch import reasons
 from nbdispatch.api.stats import Stats
 from nbdispatch.program.ir import Place
 from nbdispatch.report import chart, tables
+from nbdispatch.report.runs import Run
 from nbdispatch.report.summary import Summary
 from nbdispatch.runtime.stats import ledgers
-from tests.notebook.panel.reading import HOSTILE, Page, report
+from tests.notebook.panel.reading import HOSTILE, Page
 from tests.notebooks import calls
+from tests.report.reading import report
 
 
 def test_each_line_has_its_backend_and_reason(notebook):
@@ -25,7 +27,7 @@ def test_each_line_has_its_backend_and_reason(notebook):
     line, said = page.beside("c = np.unique(b)")
     assert line == 4 and "numpy" in said and reasons.NO_KERNEL.text in said
     assert page.beside("n = 3") == (5, "")
-    assert "script" not in page.tags and "details" in page.tags
+    assert "script" not in page.tags
 
 
 def test_a_function_shows_its_own_source(notebook):
@@ -33,7 +35,7 @@ def test_a_function_shows_its_own_source(notebook):
     page = report(notebook.run("%%dispatch fused\ndef own(v):\n    return np.sin(v)\nb = own(earlier(a))"))
     assert page.beside("return np.exp(v)")[0] == 3 and "exp" in page.beside("return np.exp(v)")[1]
     assert "sin" in page.beside("return np.sin(v)")[1]
-    assert page.text.count("From another cell") == 1
+    assert page.text.count("From cell [3]") == 1
 
 
 @pytest.mark.parametrize(
@@ -93,7 +95,7 @@ def test_good_code_gets_no_advice(notebook, header):
 def test_a_slow_fallback_and_the_time_outside_ops_are_named():
     ledger = ledgers.Ledger()
     ledger.add(ledgers.Key(Place("", 2), "sort", "numpy", reasons.NO_KERNEL), 1, 0.6, 800)
-    summary = Summary("fused", 2.0, ledger, [], ["x = 1", "y = np.sort(x)"])
+    summary = Summary(Run("fused", 2.0, ledger, ["x = 1", "y = np.sort(x)"]))
     for text in (repr(summary), Page(summary._repr_html_()).text):
         assert "outside array ops 1.40 s" in text and "Line 2 spends 30% of the cell in sort" in text
 
@@ -102,8 +104,8 @@ def test_a_loop_that_costs_nothing_gets_no_note():
     ledger = ledgers.Ledger()
     ledger.add(ledgers.Key(Place("", 1), "", "", reasons.NOT_COMPILED("it is odd")), 1, 0.0, 0)
     ledger.add(ledgers.Key(Place("", 2), "exp", "fused", reasons.RULE("the policy is fused")), 1, 0.9, 800)
-    assert "not compiled" not in repr(Summary("fused", 1.0, ledger, []))
-    assert "not compiled" in repr(Summary("fused", 9.0, ledger, []))
+    assert "not compiled" not in repr(Summary(Run("fused", 1.0, ledger)))
+    assert "not compiled" in repr(Summary(Run("fused", 9.0, ledger)))
 
 
 def test_a_rule_of_the_users_policy_is_no_fallback(notebook):

@@ -13,7 +13,7 @@ def around_work(source, file=""):
     lines, ledger = source.split("\n"), Ledger()
     place = Place(file, next(number for number, line in enumerate(lines, 1) if "work" in line))
     ledger.add(Key(place, "add", "numpy", ""), 1, 1.0, 8)
-    return Sources(ledger, [] if file else lines, [source]), place
+    return Sources(ledger, [] if file else lines, [[source]]), place
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from nbdispatch.backends.nested import is_host_array, replace_arrays
 from nbdispatch.program.ir import DType, Kernel, Place, Value
 from nbdispatch.reasons import Refusal
 from nbdispatch.runtime.device import residency
-from nbdispatch.runtime.device.table import Array, Table
+from nbdispatch.runtime.device.table import Array, DeviceTable
 from nbdispatch.runtime.errors import DataLostError
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.policy.learned_fallbacks import LearnedRule, rules
@@ -111,7 +111,7 @@ class Offload:
 
     def _run(
         self,
-        table: Table,
+        table: DeviceTable,
         account: "hooks.Account",
         launch: Launch,
         arguments: Any,
@@ -142,7 +142,7 @@ class Offload:
         return result
 
 
-def _count_when_done(table: Table, stop: Callable[[], Any], count: Callable[[float], None]) -> None:
+def _count_when_done(table: DeviceTable, stop: Callable[[], Any], count: Callable[[float], None]) -> None:
     try:
         seconds = stop()
     except Exception as error:

@@ -10,10 +10,10 @@ from nbdispatch import reasons
 from nbdispatch.backends.nested import is_host_array
 from nbdispatch.program.ir import Place
 from nbdispatch.runtime.device import harmless, onlookers, reach
-from nbdispatch.runtime.device.table import Table
+from nbdispatch.runtime.device.table import DeviceTable
 
 
-class Residency(Table):
+class Residency(DeviceTable):
     def _before_reading(self, place: Place, arrays: harmless.Arrays | None) -> None:
         if arrays is None:
             self.barrier(place)

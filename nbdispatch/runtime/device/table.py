@@ -66,7 +66,7 @@ def _where(place: Place | None) -> str:
     return "the end of the cell" if not place else f"line {place.line}" if place.line else "a call"
 
 
-class Table(_Entries):
+class DeviceTable(_Entries):
     def __init__(self) -> None:
         self.device: Device
         """Set by `use`, before there is any entry."""

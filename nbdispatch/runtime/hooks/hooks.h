@@ -31,6 +31,7 @@
     X(elides) X(errstate) X(getitem) X(hold_warning) X(holder) X(items_name) X(leave_to_sum) X(len) X(math) \
     X(matmul) X(numpy_scalars_elide) X(own_types) X(partial) X(pins) X(position_name) X(raising_errstate) \
     X(recording) X(Refusal) X(roll) X(scope) X(setitem) X(silence) X(spellings) X(squares_elide) \
+    X(getswitchinterval) X(packages) X(setswitchinterval) \
     X(support_for) X(unbound) X(unwrap) X(vectorize) X(warnings)
 #define REASONS(X) \
     X(BROADCAST_PARAMETER) X(ELEMENTS) X(NOT_PLAIN) X(NOT_WORTH_PLANNING) X(NOT_WORTH_SHARING) \
@@ -48,6 +49,7 @@
     X(double, SECONDS_BETWEEN_PAUSES) X(double, SECONDS_FOR_OUTER_LOOP) X(double, SECONDS_TO_REWRITE) \
     X(double, SHORTEST_CALLBACK) X(int, SURELY_LARGE) X(int, TIMES_MORE_WHEN_CHANGING) \
     X(double, TOLERATED_OVERHEAD) X(double, VIEW_SECONDS) X(int, WORK_BETWEEN_PAUSES) \
+    X(double, SECONDS_BETWEEN_SAMPLES) X(double, SECONDS_FOR_THE_GIL) X(int, SMALLEST_COUNTED) \
     X(double, WORTH_A_PLAN) X(double, WORTH_A_THREAD) X(double, WORTH_SHARING)
 #define NAMES(X) \
     X(__builtins__) X(__call__) X(__enter__) X(__exit__) X(__getitem__) X(__init__) X(__wrapped__) \
@@ -344,7 +346,7 @@ enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, MATMUL }; /* the first of those */
 extern PyTypeObject BindingType, BoundType, CallbackType, CounterType, DeferredType, DispatcherType,
     EntryType, HookType, OpSpellingType, OutcomeType, PhasesType, PhaseType, PlanType, RewrittenFunctionType,
     ShareType, TurnsType, TypedOpType, CursorType, FeedType, ResumptionType, RootType, RunType, StopType,
-    UnwrappedType, VisitType, AccountType, AllocationType, ManagerType, RepeatType, ResidencyType;
+    UnwrappedType, VisitType, AccountType, AllocationType, ManagerType, ProfileType, RepeatType, ResidencyType;
 
 static inline OperandKind kind_of(PyObject *object)
 {

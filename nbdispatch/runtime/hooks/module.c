@@ -121,7 +121,13 @@ static PyObject *target_may_alias(PyObject *module, PyObject *const *args, Py_ss
     return PyBool_FromLong(nargs && may_alias(args[0], args + 1, nargs - 1));
 }
 
+static PyObject *is_recording(PyObject *module, PyObject *unused)
+{
+    return PyBool_FromLong(recorder() != NULL);
+}
+
 static PyMethodDef functions[] = {
+    {"is_recording", is_recording, METH_NOARGS},
     {"may_alias", (PyCFunction)target_may_alias, METH_FASTCALL},
     {"check_warnings", why_no_deferring, METH_NOARGS},
     {"hold_warning", hold_warning, METH_O},
@@ -163,7 +169,7 @@ PyMODINIT_FUNC PyInit__hooks(void)
         &EntryType,   &HookType,   &OpSpellingType,        &OutcomeType,  &PhasesType,
         &PhaseType,   &PlanType,   &RewrittenFunctionType, &ShareType,    &TableType,
         &TurnsType,   &TypedOpType, &UnwrappedType, &CallbackType, &AccountType,
-        &AllocationType, &ManagerType, &RepeatType, &ResidencyType};
+        &AllocationType, &ManagerType, &ProfileType, &RepeatType, &ResidencyType};
     PyObject *module = PyArray_ImportNumPyAPI() < 0 ? NULL : PyModule_Create(&definition);
     for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0)
