@@ -6,42 +6,19 @@
 #ifndef IS_MODULE
 #define NO_IMPORT
 #endif
-#include <fenv.h>
 #include <numpy/arrayobject.h>
-#include <time.h>
+
+#include "platform.h"
 
 #define MAX_DIMS 16
 #define DECLARE_COST(type, name) type name;
-#define FLOAT_ERRORS (FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID)
-
-/* Where the loader can pick a function for the CPU, our own loops also get wider vectors. */
-#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
-#define VECTORISED __attribute__((target_clones("avx2", "default")))
+/* `np.int64`, which is a `long` only where that has 64 bits. */
+#if NPY_BITSOF_LONG == 64
+#define Int64Type PyLongArrType_Type
 #else
-#define VECTORISED
+#define Int64Type PyLongLongArrType_Type
 #endif
-
-/* Monotonic seconds. Inlined, it would lengthen the paths that seldom ask for them. */
-__attribute__((noinline, unused)) static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-/* The library's function costs as much as a short loop. */
-static inline int raised_flags(void)
-{
-#if defined(__x86_64__) && defined(__GNUC__)
-    unsigned short x87;
-    unsigned sse;
-    __asm__ volatile("fnstsw %0" : "=m"(x87) : : "memory");
-    __asm__ volatile("stmxcsr %0" : "=m"(sse) : : "memory");
-    return (x87 | sse) & FLOAT_ERRORS;
-#else
-    return fetestexcept(FLOAT_ERRORS);
-#endif
-}
+#define int64_of(scalar) (((PyLongLongScalarObject *)(scalar))->obval)
 
 /* An array's lowest address, and the one after its highest. */
 typedef struct {

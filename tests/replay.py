@@ -1,7 +1,7 @@
 """Run a notebook in a forked process, and describe what each cell left behind."""
 
+import contextlib
 import multiprocessing
-import os
 import random
 import re
 import tempfile
@@ -38,10 +38,11 @@ def _described(value):
     return _ADDRESS.sub("", repr(described(vars(value) if is_users else value)))
 
 
-def _replay(path, header):
+def replay_here(path, header):
     seen = {}
-    with tempfile.TemporaryDirectory() as scratch, Notebook(load=bool(header)) as notebook:
-        os.chdir(scratch)
+    nd.reset_stats()
+    scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    with scratch, contextlib.chdir(scratch.name), Notebook(load=bool(header)) as notebook:
         np.random.seed(0)
         random.seed(0)
         for number, (source, is_marked) in enumerate(read_cells(path), 1):
@@ -60,4 +61,4 @@ def _replay(path, header):
 
 def replay(path, header=None, patience=120):
     """What was seen after each cell, and the stats."""
-    return in_child(_replay, path, header, patience=patience)
+    return in_child(replay_here, path, header, patience=patience)

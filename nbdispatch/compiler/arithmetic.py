@@ -52,7 +52,7 @@ def result_type(op: Operator, *types: Type) -> Type | None:
 def require_no_overflow(c: Context, condition: str, kind: Type) -> None:
     if kind is INT:
         c.require(condition, "an int past 64 bits", c.by_objects)
-    elif c.watched & FACTS["FE_OVERFLOW"]:
+    elif c.watched & FACTS["FLAG_OVERFLOW"]:
         c.require(condition, FLOAT_WARNING)
 
 
@@ -134,7 +134,7 @@ def _of_floats(
     width, a, b = left.type.parts[0], left.part, right.part
     flags = c.watched * may_be_numpys
     if op in (operator.floordiv, operator.mod):
-        if width != "double" or flags & FACTS["FE_UNDERFLOW"]:
+        if width != "double" or flags & FACTS["FLAG_UNDERFLOW"]:
             return None
         c.require(is_nonzero(c, right), ZERO_DIVISOR)
         helper = "floor_remainder" if op is operator.mod else "floor_quotient"
@@ -163,6 +163,17 @@ def _of_floats(
     return result
 
 
+@cache
+def _rounds_each_product(kind: type) -> bool:
+    """On arm64, the compiler that built Python or NumPy may have fused one product with the sum."""
+    x = 1 + 2**-30
+    return bool(
+        (kind(complex(x, x)) * kind(complex(x, x))).real
+        == 0
+        == (kind(complex(x, x)) * kind(complex(x, -x))).imag
+    )
+
+
 def _of_complex(c: Context, op: Operator, kind: Type, left: Typed, right: Typed) -> list[str] | None:
     def product(a: str, b: str, x: str, y: str) -> list[str]:
         terms = [c.pure(f"fmul double {p}, {q}") for p, q in ((a, x), (b, y), (a, y), (b, x))]
@@ -170,7 +181,9 @@ def _of_complex(c: Context, op: Operator, kind: Type, left: Typed, right: Typed)
 
     is_mixed = left.type.kind != right.type.kind and not kind.is_numpy and _MIXES_REAL_AND_COMPLEX
     is_square = op is operator.pow and right.constant == 2 and left.type.kind == "c" and not kind.is_numpy
-    if is_mixed or c.watched & FACTS["FE_UNDERFLOW"] or not (is_square or _BASIC.get(op, "div") != "div"):
+    if is_mixed or c.watched & FACTS["FLAG_UNDERFLOW"] or not (is_square or _BASIC.get(op, "div") != "div"):
+        return None
+    if (is_square or op is operator.mul) and not _rounds_each_product(kind.of):
         return None
     first, second = converted(c, left, kind).parts, converted(c, right, kind).parts
     if is_square:
@@ -324,7 +337,7 @@ def unary(c: Context, op: Operator, value: Typed) -> Typed | None:
     elif value.type.kind == "f" and op is operator.abs:
         parts = [c.intrinsic(f"fabs.{'f64' if width == 'double' else 'f32'}", width, (width, value.part))]
     elif value.type.kind == "c" and op is operator.abs:
-        if c.watched & FACTS["FE_UNDERFLOW"]:
+        if c.watched & FACTS["FLAG_UNDERFLOW"]:
             return None
         return with_example(_magnitude(c, kind, value), op, value)
     elif op is operator.neg or (op is operator.abs and kind.kind == "i"):

@@ -13,7 +13,7 @@ from nbdispatch.runtime.unbound import UNBOUND
 
 OUT_OF_RANGE = "a number that does not fit its type"
 ZERO = real(0.0)
-ALL_FLAGS = FACTS["FE_DIVBYZERO"] | FACTS["FE_OVERFLOW"] | FACTS["FE_INVALID"]
+ALL_FLAGS = FACTS["FLAG_DIVIDE"] | FACTS["FLAG_OVERFLOW"] | FACTS["FLAG_INVALID"]
 
 
 def bits_of(kind: Type) -> int:
@@ -85,7 +85,7 @@ def check_float(
 
 
 def check_underflow(c: Context, kind: str, result: str, operands: Sequence[str]) -> None:
-    if c.watched & FACTS["FE_UNDERFLOW"]:
+    if c.watched & FACTS["FLAG_UNDERFLOW"]:
         size = c.intrinsic(f"fabs.{'f64' if kind == 'double' else 'f32'}", kind, (kind, result))
         tiny = real(float(np.finfo("d" if kind == "double" else "f").tiny))
         tests = [c.pure(f"fcmp une {kind} {operand}, {ZERO}") for operand in operands]
@@ -104,7 +104,7 @@ def _to_float(c: Context, value: Typed, to: Type) -> str:
     if target == "float":
         overflows = c.both(c.is_finite(source, value.part), c.negated(c.is_finite(target, result)))
         c.require(c.negated(overflows), FLOAT_WARNING)
-        if c.watched & FACTS["FE_UNDERFLOW"]:
+        if c.watched & FACTS["FLAG_UNDERFLOW"]:
             raise Unsupported("float32 under an errstate that reports underflow")
     return result
 

@@ -1,6 +1,7 @@
 """Random draws, from the user's own generator. Those of one number call the C function that NumPy would."""
 
 import ctypes
+import math
 import operator
 import random
 import sys
@@ -64,6 +65,26 @@ def _spare_offset() -> int:
     offset = memory.find(np.float64(0.123456789).tobytes()) - 16
     pointer, has_spare = np.frombuffer(memory, "i8,i4", 1, max(offset, 0))[0]
     return offset if offset > 0 and has_spare == 1 and 0 < pointer - id(marked) < len(memory) else 0
+
+
+@cache
+def _rounds_each_step(kind: Any, name: str) -> bool:
+    """On arm64, the compiler that built NumPy may have fused a product with a sum."""
+
+    def stream() -> Any:
+        return np.random.RandomState(0) if kind is np.random.RandomState else np.random.default_rng(0)
+
+    if name == "uniform":
+        return np.array_equal(stream().uniform(0.3, 1.7, 99), 0.3 + (1.7 - 0.3) * stream().random(99))
+    if name == "normal" and not np.array_equal(
+        stream().normal(0.3, 1.7, 99), 0.3 + 1.7 * stream().standard_normal(99)
+    ):
+        return False
+    if kind is not np.random.RandomState or not ("normal" in name or name == "randn"):
+        return True
+    points = [(x, x * x + y * y) for x, y in (2 * stream().random((99, 2)) - 1).tolist()]
+    seconds = [math.sqrt(-2 * math.log(square) / square) * x for x, square in points if square < 1]
+    return bool(stream().standard_normal(2 * len(seconds))[1::2].tolist() == seconds)
 
 
 def _bits_of(generator: Any) -> int | None:
@@ -133,6 +154,7 @@ def _in_c(
         len(given) < len(args)
         or not given.keys() <= defaults.keys()
         or not is_real
+        or not _rounds_each_step(owner.type.of, name)
         or not _bits_of(owner.example)
     ):
         return None
@@ -204,7 +226,7 @@ def _require_quiet(c: Context, name: str, parameter: Typed) -> None:
     if kinds <= {INT, FLOAT}:
         return
     is_linear = name in ("gauss", "normalvariate", "uniform", "expovariate")
-    if not is_linear or not kinds <= {INT, FLOAT, INT64, FLOAT64} or c.watched & FACTS["FE_UNDERFLOW"]:
+    if not is_linear or not kinds <= {INT, FLOAT, INT64, FLOAT64} or c.watched & FACTS["FLAG_UNDERFLOW"]:
         raise Unsupported(f"{name} of a {parameter}")
     size = c.intrinsic("fabs.f64", "double", ("double", converted(c, parameter, FLOAT).part))
     c.require(c.pure(f"fcmp olt double {size}, {real(1e18)}"), _BAD_PARAMETER)

@@ -269,6 +269,9 @@ def _broadcast_size(operands: Sequence[Typed]) -> int:
         return 0
 
 
+_LITERALS = (np.bool, np.int64, np.float32, np.float64, np.complex128)
+
+
 def literal_array(c: Context, value: Typed, element: Type | None = None) -> Typed | None:
     """Of nested lists or tuples of numbers that the source spells out."""
     shape, leaves = [], [value]
@@ -284,7 +287,7 @@ def literal_array(c: Context, value: Typed, element: Type | None = None) -> Type
         fixed = [leaf.type.of for leaf in leaves if leaf.type is not UNION]
         widest = np.result_type(*(option.type.of for leaf in leaves for option in leaf.options))
         is_settled = any(all(np.dtype(each.type.of) == widest for each in leaf.options) for leaf in leaves)
-        if not (is_settled or (fixed and np.result_type(*fixed) == widest)) or widest.char not in "?lfdD":
+        if not (is_settled or (fixed and np.result_type(*fixed) == widest)) or widest.type not in _LITERALS:
             return None
         element = NUMBERS[widest.type]
     elements = [converted(c, leaf, element) for leaf in leaves]

@@ -170,7 +170,8 @@ def _renew_lock() -> None:
 
 
 _compiling = threading.RLock()
-os.register_at_fork(after_in_child=_renew_lock)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 def rewritten_code(function: FunctionType, guarded: bool, make_hook: MakeHook) -> CodeType | None:

@@ -18,7 +18,12 @@ def _set_by_errstate() -> ContextVar[Any]:
 
 _UNKNOWN = ContextVar("this NumPy keeps its errstate elsewhere", default=None)
 ERRSTATE = Context().run(_set_by_errstate)
-_FLAGS = {"divide": "FE_DIVBYZERO", "over": "FE_OVERFLOW", "under": "FE_UNDERFLOW", "invalid": "FE_INVALID"}
+_FLAGS = {
+    "divide": "FLAG_DIVIDE",
+    "over": "FLAG_OVERFLOW",
+    "under": "FLAG_UNDERFLOW",
+    "invalid": "FLAG_INVALID",
+}
 
 
 class _Log:

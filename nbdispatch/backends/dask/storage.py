@@ -41,7 +41,8 @@ _TWO_WRITES = (
 lock = threading.RLock()
 """Held by a store from its first read to its last write. One serves all, since a store reads other storages.
 Whoever holds it must not wait for a task of the user's, which may need it."""
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 @dataclass(eq=False)

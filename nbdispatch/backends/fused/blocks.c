@@ -179,8 +179,7 @@ void worker_start(Worker *worker, Run *run, int number)
             worker->strides[slot] = 0;
         }
     }
-    if (raised_flags())
-        feclearexcept(FLOAT_ERRORS);
+    clear_flags();
 }
 
 /* Flags are read after every step, since some loops clear them. */
@@ -188,13 +187,13 @@ void note_flags(Run *run, int step)
 {
     int raised = raised_flags();
     if (raised) {
-        int flags = (raised & FE_DIVBYZERO ? UFUNC_FPE_DIVIDEBYZERO : 0) |
-                    (raised & FE_OVERFLOW ? UFUNC_FPE_OVERFLOW : 0) |
-                    (raised & FE_UNDERFLOW ? UFUNC_FPE_UNDERFLOW : 0) |
-                    (raised & FE_INVALID ? UFUNC_FPE_INVALID : 0);
+        int flags = (raised & FLAG_DIVIDE ? UFUNC_FPE_DIVIDEBYZERO : 0) |
+                    (raised & FLAG_OVERFLOW ? UFUNC_FPE_OVERFLOW : 0) |
+                    (raised & FLAG_UNDERFLOW ? UFUNC_FPE_UNDERFLOW : 0) |
+                    (raised & FLAG_INVALID ? UFUNC_FPE_INVALID : 0);
         if (flags & ~run->flags[step])
             run->flags[step] |= flags;
-        feclearexcept(FLOAT_ERRORS);
+        clear_flags();
     }
 }
 
@@ -209,7 +208,7 @@ void poll_signals(void *context)
         run->outcome = INTERRUPTED;
     run->saved = PyEval_SaveThread();
     run->next_poll = now() + POLL_SECONDS;
-    feclearexcept(FLOAT_ERRORS);
+    clear_flags();
 }
 
 /* The block's result, contiguous: at `into` if that is given and the last step can write there.
@@ -228,7 +227,7 @@ char *evaluate(Worker *worker, npy_intp start, npy_intp count, char *into)
         run_chain(run, start, count, out, worker->strips);
         if (!raised_flags())
             return out;
-        feclearexcept(FLOAT_ERRORS);
+        clear_flags();
         run->chains = 0;
     }
     for (int i = 0; i < schedule->nsteps; i++) {

@@ -29,11 +29,11 @@ static inline npy_uint16 to_half(double value)
     npy_uint64 half = whole >> shift, rest = whole & ((1ull << shift) - 1), tie = 1ull << (shift - 1);
     half += rest > tie || (rest == tie && half & 1);
     if (half >= 0x7c00) {
-        feraiseexcept(FE_OVERFLOW);
+        raise_flags(FLAG_OVERFLOW);
         return sign | 0x7c00;
     }
     if (exponent <= 0 && rest)
-        feraiseexcept(FE_UNDERFLOW);
+        raise_flags(FLAG_UNDERFLOW);
     return sign | (npy_uint16)half;
 }
 

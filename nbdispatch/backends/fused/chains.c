@@ -37,8 +37,8 @@ typedef struct {
 #define DEFINE_ROW(name, T, Integer, sqrt) \
     VECTORISED static void name(const Schedule *schedule, const Source *sources, char *out, size_t bytes) \
     { \
-        typedef T Vector __attribute__((vector_size(STRIP_BYTES / 8), aligned(sizeof(T)), may_alias)); \
-        typedef Integer Bits __attribute__((vector_size(STRIP_BYTES / 8))); \
+        typedef UNALIGNED_VECTOR_OF(T, STRIP_BYTES / 8) Vector; \
+        typedef VECTOR_OF(Integer, STRIP_BYTES / 8) Bits; \
         const Move *first = schedule->moves, *end = first + schedule->nmoves; \
         EIGHT(DECLARE, _) \
         for (size_t done = 0; done < bytes; done += STRIP_BYTES) { \

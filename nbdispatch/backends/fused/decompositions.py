@@ -63,7 +63,7 @@ def gradient(threads: int, f: Any, *varargs: Any, axis: Any = None) -> Any:
 def ufunc_outer(op: str, threads: int, a: Any, b: Any) -> Any:
     """Of two vectors."""
     need(is_plain(a) and is_plain(b) and a.ndim == b.ndim == 1 and a.size > 1 and b.size > 1)
-    need(a.dtype.char == b.dtype.char and a.dtype.char in "ilfd")
+    need(a.dtype.char == b.dtype.char and a.dtype.type in (np.int32, np.int64, np.float32, np.float64))
     return compute(threads, (op, 0, 1), a[:, None], b)
 
 

@@ -5,7 +5,6 @@
 #include "engine.h"
 
 #include <numpy/random/bitgen.h>
-#include <sched.h>
 
 typedef enum { UNIFORM, NORMAL, EXPONENTIAL, INTEGERS } Family;
 
@@ -15,16 +14,16 @@ typedef struct {
     npy_uint64 low, highest; /* an integer is `low` and up to `highest` more */
     npy_intp piece, count;
     void *out;
-    atomic_long taken, turn; /* the pieces that have been begun, and the one whose turn it is */
-    atomic_long filled;      /* of `count` */
+    atomic_ptrdiff_t taken, turn; /* the pieces that have been begun, and the one whose turn it is */
+    atomic_ptrdiff_t filled;      /* of `count` */
 } Draw;
 
 /* Returns the index in `out` of the piece's first value. */
-static inline npy_intp wait_for_turn(Draw *draw, long piece)
+static inline npy_intp wait_for_turn(Draw *draw, npy_intp piece)
 {
     for (int spins = 0; draw->turn != piece; spins++)
         if (spins > 4096)
-            sched_yield();
+            yield_cpu();
     return draw->filled;
 }
 

@@ -137,7 +137,8 @@ def exponential(threads: int, generator: Any, scale: Any = 1.0, size: Any = None
 
 def integers(threads: int, generator: Any, low: Any, high: Any = None, size: Any = None) -> Array:
     bounds = (0, low) if high is None else (low, high)
-    _need(all(type(bound) in (int, np.int64) for bound in bounds) and np.dtype("l") == np.int64)
+    _need(all(type(bound) in (int, np.int64) for bound in bounds))
+    _need(type(generator) is np.random.Generator or np.dtype("l") == np.int64)  # `randint` gives a C long
     low, high = map(int, bounds)
     _need(low >= -(2**63) and high <= 2**63 and 1 < high - low < 2**64)
     return _draw(threads, generator, _Distribution("integers", low=low, highest=high - low - 1), size)

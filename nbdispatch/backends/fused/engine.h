@@ -9,18 +9,16 @@
 #include "../../native.h"
 
 #include <numpy/ufuncobject.h>
-#include <stdatomic.h>
 #include <stddef.h>
-#include <sys/param.h> /* MIN and MAX */
 
 /* The constants of `nbdispatch/costs.py` that C reads. They are explained there. */
 #define COSTS(X) \
-    X(long, LONG_ROW) X(double, GAP_SECONDS_PER_BYTE) X(long, SMALLEST_WITHOUT_GIL) \
+    X(int, LONG_ROW) X(double, GAP_SECONDS_PER_BYTE) X(int, SMALLEST_WITHOUT_GIL) \
     X(double, SECONDS_PER_THREAD) X(double, SPIN_SECONDS) X(double, SECONDS_BETWEEN_CPU_COUNTS) \
-    X(long, TASKS_PER_THREAD) X(long, LONGEST_TASK) X(long, GATHER_TASK) \
-    X(long, NARROWEST_BAND) X(long, NARROWEST_LIGHT_BAND) X(double, HEAVY_SECONDS) \
-    X(long, TIMES_LARGER_TO_COPY) X(long, TIMES_REACH) X(long, SHORTEST_STAGED_TASK) \
-    X(long, SMALLEST_KEPT) X(long, MOST_ZEROED) X(long, LARGEST_ON_HEAP)
+    X(int, TASKS_PER_THREAD) X(int, LONGEST_TASK) X(int, GATHER_TASK) \
+    X(int, NARROWEST_BAND) X(int, NARROWEST_LIGHT_BAND) X(double, HEAVY_SECONDS) \
+    X(int, TIMES_LARGER_TO_COPY) X(int, TIMES_REACH) X(int, SHORTEST_STAGED_TASK) \
+    X(int, SMALLEST_KEPT) X(int, MOST_ZEROED) X(int, LARGEST_ON_HEAP)
 extern struct Costs {
     COSTS(DECLARE_COST)
 } costs;
@@ -29,7 +27,6 @@ extern struct Costs {
 #define MAX_INPUTS 100
 #define MAX_SLOTS 256
 #define MAX_STEPS 768
-#define MAX_THREADS 256
 #define MAX_ITEMSIZE 16
 #define LINE_BYTES 64
 #define STRIP_BYTES 256

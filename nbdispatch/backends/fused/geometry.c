@@ -119,7 +119,7 @@ double uncounted_seconds;
  * Affinity may change at any time, and is cheap to read. A quota is not, so short cells go without. */
 int threads_for(int setting, double seconds)
 {
-    static long cpus = MAX_THREADS; /* the GIL guards it */
+    static int cpus = MAX_THREADS; /* the GIL guards it */
     if (setting)
         return setting;
     if ((uncounted_seconds += seconds) > costs.SECONDS_BETWEEN_CPU_COUNTS) {
@@ -129,7 +129,7 @@ int threads_for(int setting, double seconds)
         Py_XDECREF(module);
         if (!count)
             return 0;
-        cpus = PyLong_AsLong(count);
+        cpus = (int)PyLong_AsLong(count);
         Py_DECREF(count);
     }
     int allowed = pool_cpus();

@@ -22,7 +22,7 @@ static int read_member(PyObject *record, const char *name, const char *format, .
 
 /* Into the struct's member of the same name. */
 #define READ(record, into, name) \
-    read_member(record, #name, _Generic((into)->name, int: "i", long: "l", double: "d", PyObject *: "O"), \
+    read_member(record, #name, _Generic((into)->name, int: "i", long: "l", long long: "L", double: "d", PyObject *: "O"), \
                 &(into)->name)
 
 int refuse(const char *name)
@@ -236,7 +236,10 @@ static PyMethodDef functions[] = {
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_engine", NULL, -1, functions};
 
-PyMODINIT_FUNC PyInit__engine(void)
+#ifndef INIT_ENGINE /* another build has another name */
+#define INIT_ENGINE PyInit__engine
+#endif
+PyMODINIT_FUNC INIT_ENGINE(void)
 {
     if (PyArray_ImportNumPyAPI() < 0 || PyUFunc_ImportUFuncAPI() < 0)
         return NULL;
@@ -246,6 +249,7 @@ PyMODINIT_FUNC PyInit__engine(void)
     PyObject *module = constants COSTS(READ_COST) ? PyModule_Create(&definition) : NULL;
     Py_XDECREF(constants);
     if (module && (PyModule_AddType(module, &LaunchType) < 0 || PyModule_AddIntMacro(module, MAX_DIMS) < 0 ||
+                   PyModule_AddIntConstant(module, "HAS_AVX2", has_avx2()) < 0 ||
                    PyModule_AddObject(module, "SHARE_OUT", PyLong_FromVoidPtr((void *)share_out)) < 0))
         Py_CLEAR(module);
     return module;

@@ -2,8 +2,6 @@
  * drawn in its turn, and only their logarithms and roots beside the others. */
 #include "draws.h"
 
-#include <math.h>
-
 #define WORDS 624
 #define LAG 397
 
@@ -86,12 +84,12 @@ static void transform(const Draw *draw, double *out, npy_intp count)
 {
     double shift = draw->shift, scale = draw->scale;
     for (npy_intp i = 0; draw->family == NORMAL && i < count; i += 2) {
-        double square = out[i + 1] * out[i + 1] + out[i] * out[i], factor = sqrt(-2 * log(square) / square);
+        double square = out[i + 1] * out[i + 1] + out[i] * out[i], factor = sqrt(-2 * libm.log(square) / square);
         out[i] *= factor;
         out[i + 1] *= factor;
     }
     for (npy_intp i = 0; draw->family == EXPONENTIAL && i < count; i++)
-        out[i] = -log(1 - out[i]);
+        out[i] = -libm.log(1 - out[i]);
     for (npy_intp i = 0; i < count; i++)
         out[i] = shift + scale * out[i];
 }
@@ -99,7 +97,7 @@ static void transform(const Draw *draw, double *out, npy_intp count)
 static int take_pieces(void *context, int worker, ptrdiff_t task)
 {
     Draw *draw = context;
-    for (long piece; (piece = draw->taken++) * draw->piece < draw->count;) {
+    for (npy_intp piece; (piece = draw->taken++) * draw->piece < draw->count;) {
         npy_intp first = wait_for_turn(draw, piece), count = MIN(draw->piece, draw->count - first);
         produce(context, (double *)draw->out + first, count);
         end_turn(draw, count);

@@ -176,7 +176,7 @@ static int take_pieces(void *context, int worker, ptrdiff_t task)
     Draw *draw = &pcg->draw;
     Number *numbers = pcg->scratch + task * (2 * draw->piece + 1);
     while (draw->filled < draw->count) {
-        long piece = draw->taken++;
+        npy_intp piece = draw->taken++;
         npy_intp start = piece * draw->piece, end = start + draw->piece;
         Stream stream = piece ? jumped(pcg->start, start) : pcg->start;
         npy_intp count = produce(draw, &stream, end, draw->count - draw->filled, numbers);

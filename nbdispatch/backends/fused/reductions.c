@@ -1,8 +1,6 @@
 /* Reductions. Every addition happens in NumPy's order, however the work is shared out. */
 #include "engine.h"
 
-#include <math.h>
-
 static void reduce_into(const Run *run, char *total, char *items, npy_intp count)
 {
     char *args[] = {total, items, total};

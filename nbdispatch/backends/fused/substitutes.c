@@ -1,8 +1,6 @@
 /* Quicker loops with the same bits, for float64 ufuncs of which NumPy does one element at a time. */
 #include "engine.h"
 
-#include <math.h>
-
 /* A float that wraps round by less than one period needs no `fmod`, which is exact but slow. */
 static void wrapping_remainder(char **args, const npy_intp *count, const npy_intp *strides, void *numpys)
 {

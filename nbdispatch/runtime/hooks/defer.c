@@ -4,8 +4,6 @@
  * that an error comes from the right op, with NumPy's message. */
 #include "hooks.h"
 
-#include <math.h>
-
 #define REUSE_BYTES (256 * 1024)
 
 typedef struct {

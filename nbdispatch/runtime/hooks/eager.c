@@ -1,8 +1,6 @@
 /* Running one op at once: on a backend that takes it as a call, or on NumPy as the user wrote it. */
 #include "hooks.h"
 
-#include <math.h>
-
 #define COMPARISON(name, code) \
     static PyObject *name(PyObject *a, PyObject *b) \
     { \
@@ -209,8 +207,8 @@ static double product_of(PyObject *const *lengths, Py_ssize_t count)
     for (Py_ssize_t i = 0; i < count; i++)
         product *= PyLong_CheckExact(lengths[i]) && is_small_number(lengths[i]) ? small_number(lengths[i])
                    : PyLong_CheckExact(lengths[i])                              ? INT_MAX
-                   : PyArray_IsScalar(lengths[i], Long) ? PyArrayScalar_VAL(lengths[i], Long)
-                                                        : 0;
+                   : Py_IS_TYPE(lengths[i], &Int64Type)                         ? int64_of(lengths[i])
+                                                                                : 0;
     return product;
 }
 

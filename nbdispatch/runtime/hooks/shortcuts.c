@@ -3,7 +3,6 @@
  * to NumPy. */
 #include "hooks.h"
 
-#include <fenv.h>
 #include <numpy/ufuncobject.h>
 
 #define SHORTEST_LIST 32
@@ -13,8 +12,8 @@ static inline int read_integer(PyObject *object, npy_intp *value)
 {
     if (PyLong_CheckExact(object) && is_small_number(object))
         *value = small_number(object);
-    else if (Py_IS_TYPE(object, &PyLongArrType_Type))
-        *value = PyArrayScalar_VAL(object, Long);
+    else if (Py_IS_TYPE(object, &Int64Type))
+        *value = int64_of(object);
     else if (Py_IS_TYPE(object, &PyIntArrType_Type))
         *value = PyArrayScalar_VAL(object, Int);
     else if (Py_IS_TYPE(object, &PyUIntArrType_Type))
@@ -133,8 +132,7 @@ PyObject *vector_product(PyObject *left, PyObject *right)
     char *args[] = {PyArray_BYTES(a), PyArray_BYTES(b), (char *)&result};
     npy_intp lengths[] = {1, 1, PyArray_DIM(a, 0), 1};
     npy_intp strides[] = {0, 0, 0, 0, PyArray_STRIDE(a, 0), PyArray_STRIDE(b, 0), 0, 0, 0};
-    if (raised_flags())
-        feclearexcept(FLOAT_ERRORS);
+    clear_flags();
     matmul->functions[loop](args, lengths, strides, matmul->data ? matmul->data[loop] : NULL);
     if (raised_flags())
         return NULL;

@@ -21,7 +21,7 @@ def _taken(call: Callable[..., Any], block: Any, rows: Any) -> Any:
     values = block.values
     if (
         type(values) is not np.ndarray
-        or values.dtype.char not in "?bBhHiIlLfd"
+        or values.dtype.char not in "?bBhHiIlLfd" + np.dtype(np.int64).char
         or not values.flags.c_contiguous
     ):
         return block.take_nd(rows, axis=1, fill_value=block.fill_value)

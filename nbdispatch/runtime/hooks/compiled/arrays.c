@@ -3,8 +3,6 @@
  * Every array is a real ndarray. An operation keeps its last few, and reuses one that nothing else holds. */
 #include "frame.h"
 
-#include <math.h>
-
 #define SHORTEST_SHARED 256
 #define MOST_CHANGES 3
 #define PART_ALIGNMENT 64
@@ -179,7 +177,7 @@ static void run_shared(Frame *frame, Operation *op, char **args, npy_intp count,
             op->seconds = op->misses++ ? Py_MIN(op->seconds, (now() - started) / count) : INFINITY;
     }
     if ((whole.flags | earlier) & frame->code->watched)
-        feraiseexcept(whole.flags | earlier);
+        raise_flags(whole.flags | earlier);
 }
 
 /* A slow function of one array is often given the same values in every turn. So the last ones are kept with

@@ -126,12 +126,6 @@ static inline Strided strided(Word *slot)
     return (Strided){(char *)(slot + PARTS)};
 }
 
-static inline void clear_flags(void)
-{
-    if (raised_flags())
-        feclearexcept(FLOAT_ERRORS);
-}
-
 /* slots.c */
 PyObject *box(Frame *frame, Word *slot);
 int unbox(PyObject *object, PyObject *layouts, Word *slot);

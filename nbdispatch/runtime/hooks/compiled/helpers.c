@@ -1,7 +1,6 @@
 /* Helpers for numbers and draws, and what the compiler is told: addresses, offsets and record types. */
 #include "frame.h"
 
-#include <math.h>
 #include <numpy/random/bitgen.h>
 
 static int is_signalling(double value)
@@ -15,21 +14,21 @@ static int is_signalling(double value)
 static int is_quiet(double result, double left, double right, int64_t watched)
 {
     if (isnan(result))
-        return !(watched & FE_INVALID) ||
+        return !(watched & FLAG_INVALID) ||
                ((isnan(left) || isnan(right)) && !is_signalling(left) && !is_signalling(right));
-    return !(watched & (FE_OVERFLOW | FE_DIVBYZERO)) || isinf(left) || isinf(right);
+    return !(watched & (FLAG_OVERFLOW | FLAG_DIVIDE)) || isinf(left) || isinf(right);
 }
 
 /* Python and NumPy agree on these two, for a divisor that is not zero. */
 static double floor_remainder(double left, double right)
 {
-    double rest = fmod(left, right);
+    double rest = libm.fmod(left, right);
     return rest == 0 ? copysign(0, right) : (right < 0) != (rest < 0) ? rest + right : rest;
 }
 
 static double floor_quotient(double left, double right)
 {
-    double rest = fmod(left, right), exact = (left - rest) / right;
+    double rest = libm.fmod(left, right), exact = (left - rest) / right;
     if (rest != 0 && (right < 0) != (rest < 0))
         exact -= 1;
     double floored = floor(exact);
@@ -47,7 +46,7 @@ static double square_by_pow(double x)
         return square;
 #endif
     volatile double two = 2;
-    return pow(x, two);
+    return libm.pow(x, two);
 }
 
 /* The lowest integer stands for one that is out of range, and for a negative exponent. */
@@ -81,7 +80,7 @@ static double legacy_normal(LegacyStream *stream)
         y = 2 * stream->bits->next_double(stream->bits->state) - 1;
         square = x * x + y * y;
     } while (square >= 1 || square == 0);
-    double scale = sqrt(-2 * log(square) / square);
+    double scale = sqrt(-2 * libm.log(square) / square);
     stream->has_spare = 1;
     stream->spare = scale * x;
     return scale * y;
@@ -116,10 +115,10 @@ static const struct {
     FORMS(NUMBERED) WAYS(NUMBERED) STATUSES(NUMBERED) AT(MOST_AXES),
     AT(MOST_ARGS),
     AT(RING),
-    AT(FE_DIVBYZERO),
-    AT(FE_OVERFLOW),
-    AT(FE_UNDERFLOW),
-    AT(FE_INVALID),
+    AT(FLAG_DIVIDE),
+    AT(FLAG_OVERFLOW),
+    AT(FLAG_UNDERFLOW),
+    AT(FLAG_INVALID),
     AT(NPY_ARRAY_WRITEABLE),
     OFFSET("words", Frame, words),
     OFFSET("budget", Frame, budget),
@@ -180,31 +179,6 @@ static const struct {
     AT(square_by_pow),
     AT(legacy_normal),
     AT(draw_below),
-    AT(pow),
-    AT(powf),
-    AT(hypot),
-    AT(fmod),
-    AT(exp),
-    AT(expm1),
-    AT(log),
-    AT(log2),
-    AT(log10),
-    AT(log1p),
-    AT(sin),
-    AT(cos),
-    AT(tan),
-    AT(asin),
-    AT(acos),
-    AT(atan),
-    AT(atan2),
-    AT(sinh),
-    AT(cosh),
-    AT(tanh),
-    AT(asinh),
-    AT(acosh),
-    AT(atanh),
-    AT(erf),
-    AT(erfc),
 };
 
 /* The addresses of a ufunc's loop and of its data, or None. */
@@ -248,6 +222,14 @@ static PyTypeObject MachineCodeType = {RECORD(MachineCode, M(inputs), M(outputs)
                                        .tp_flags = Py_TPFLAGS_BASETYPE};
 #undef M
 
+static int add_fact(PyObject *table, const char *name, long long number)
+{
+    PyObject *value = PyLong_FromLongLong(number);
+    int status = value ? PyDict_SetItemString(table, name, value) : -1;
+    Py_XDECREF(value);
+    return status;
+}
+
 int add_compiler_support(PyObject *module)
 {
     static PyMethodDef functions[] = {{"ufunc_loop", ufunc_loop, METH_VARARGS},
@@ -263,11 +245,10 @@ int add_compiler_support(PyObject *module)
     int status = table ? PyModule_AddFunctions(module, functions) : -1;
     for (size_t i = 0; status == 0 && i < sizeof types / sizeof *types; i++)
         status = PyModule_AddType(module, types[i]);
-    for (size_t i = 0; status == 0 && i < sizeof facts / sizeof *facts; i++) {
-        PyObject *value = PyLong_FromLongLong(facts[i].value);
-        status = value ? PyDict_SetItemString(table, facts[i].name, value) : -1;
-        Py_XDECREF(value);
-    }
+    for (size_t i = 0; status == 0 && i < sizeof facts / sizeof *facts; i++)
+        status = add_fact(table, facts[i].name, facts[i].value);
+#define ADD_MATH(name) status = status < 0 ? -1 : add_fact(table, #name, (long long)libm.name);
+    MATH_FUNCTIONS(ADD_MATH)
     status = status < 0 ? -1 : PyModule_AddObjectRef(module, "FACTS", table);
     Py_XDECREF(table);
     return status;

@@ -2,8 +2,6 @@
  * function would end, and gives 0 wherever that is in doubt. */
 #include "frame.h"
 
-#include <math.h>
-
 /* The step of an array that NumPy would walk in one stretch, or 0. */
 static npy_intp one_stretch(Frame *frame, Word *slot, npy_intp *size)
 {
@@ -222,5 +220,5 @@ HELPER(core_loop)
         lengths[i] += !lengths[i];
     clear_flags();
     ((PyUFuncGenericFunction)op->loop)(args, lengths, steps, (void *)op->data);
-    return finish(frame, op) && !(raised_flags() & FE_INVALID) && (!PyErr_Occurred() || failed(frame));
+    return finish(frame, op) && !(raised_flags() & FLAG_INVALID) && (!PyErr_Occurred() || failed(frame));
 }

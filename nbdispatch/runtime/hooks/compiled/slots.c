@@ -1,8 +1,6 @@
 /* Between objects and slots, and who owns what. */
 #include "frame.h"
 
-#include <math.h>
-
 static PyObject *new_view(Word *slot)
 {
     Strided view = strided(slot);
@@ -189,7 +187,7 @@ static int dies_unseen(PyObject *object, int depth)
 {
     PyTypeObject *type = Py_TYPE(object);
     if (type == &PyFloat_Type || type == &PyLong_Type || type == &PyUnicode_Type || type == &PyComplex_Type ||
-        type == &PyDoubleArrType_Type || type == &PyLongArrType_Type || type == &PyCDoubleArrType_Type)
+        type == &PyDoubleArrType_Type || type == &Int64Type || type == &PyCDoubleArrType_Type)
         return 1;
     if (type == &PyArray_Type) {
         PyObject *base = PyArray_BASE((PyArrayObject *)object);

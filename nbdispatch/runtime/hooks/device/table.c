@@ -1,8 +1,6 @@
 /* The table of arrays that a device has, by address. `runtime/device/residency.py` builds on it. */
 #include "../hooks.h"
 
-#include <math.h>
-
 #define ENTRY(table, index) ((Allocation *)PyList_GET_ITEM((table)->entries, index))
 
 /* The number of entries that start at or before the address. */
