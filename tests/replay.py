@@ -2,12 +2,14 @@
 
 import contextlib
 import multiprocessing
+import os
 import random
 import re
 import tempfile
 import warnings
 
 import numpy as np
+import pytest
 
 import nbdispatch as nd
 from examples.benchmarks.cells import read_cells, typed
@@ -19,6 +21,8 @@ _ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
 
 def in_child(function, *args, patience=120):
     """What the function returns in a forked process, which keeps its changes to itself."""
+    if not hasattr(os, "fork"):
+        pytest.skip("it needs a fork; `python -m tests.long.cases` runs the cases without one")
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=lambda: sender.send(function(*args)))

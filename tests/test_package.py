@@ -31,7 +31,9 @@ def test_the_c_extensions_have_loaded():
 
 
 def test_an_unbuilt_clone_does_not_hide_the_install(tmp_path):
-    shutil.copytree(PACKAGE, tmp_path / "nbdispatch", ignore=shutil.ignore_patterns("*.so", "__pycache__"))
+    shutil.copytree(
+        PACKAGE, tmp_path / "nbdispatch", ignore=shutil.ignore_patterns("*.so", "*.pyd", "__pycache__")
+    )
     script = "import nbdispatch as nd, nbdispatch.numpy as xp; xp.exp(xp.ones(9), backend='fused')\n"
     script += "print(nd.__file__, *[row['backend'] for row in nd.stats().to_records() if row['op'] == 'exp'])"
     environment = os.environ | {"PYTHONPATH": str(PACKAGE.parent)}

@@ -285,7 +285,9 @@ def binary(c: Context, op: Operator, left: Typed, right: Typed) -> Typed | None:
         return None
     c.spare(50 * (left.options[0].type.is_numpy or right.options[0].type.is_numpy))
     result = (_of_unions if UNION in (left.type, right.type) else _of_one_type_each)(c, op, left, right)
-    may_be_huge = op in (operator.pow, operator.lshift) and not abs(np.float64(abs(right.example))) < 64
+    may_be_huge = op in (operator.pow, operator.lshift) and not (
+        isinstance(right.example, int | float | complex | np.generic) and abs(right.example) < 64
+    )
     return with_example(result, op, left, right) if result and not may_be_huge else result
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import nbdispatch as nd
 from nbdispatch.api.options import OF_A_SCRIPT
+from tests import posix
 
 WORK = "import numpy as np\nx = np.arange(5000.0)\nprint((np.sin(x) * 2 + 1).sum())\n"
 SURROUNDINGS = '''"""Its docstring."""
@@ -58,6 +59,7 @@ def test_the_report_is_one_file_and_text_stays_text(run, tmp_path):
     assert not re.search("<(script|img|link)|url\\(", page)
 
 
+@posix.only
 def test_threads_exit_handlers_and_child_processes(same):
     script = """
         import atexit, multiprocessing, os, sys, threading

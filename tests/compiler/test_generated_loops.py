@@ -39,6 +39,10 @@ def test_two_operands_of_changing_types_are_weighed_together():
     assert agrees(program(1_072_878))
 
 
+def test_an_exponent_with_no_example_does_not_stop_the_compiler():
+    assert agrees(program(1_082_796))
+
+
 def test_compiled_code_leaves_no_range_error_for_cpython_to_find():
     """`abs` of a complex NaN raises OverflowError if `errno` is ERANGE, whoever set it."""
     assert agrees(program(1_022_513))

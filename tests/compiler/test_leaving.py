@@ -284,6 +284,8 @@ watch()""",
 
 @pytest.fixture
 def timer():
+    if not hasattr(signal, "setitimer"):
+        pytest.skip("it needs POSIX's timers")
     handler = signal.getsignal(signal.SIGVTALRM)
     yield
     signal.setitimer(signal.ITIMER_VIRTUAL, 0)

@@ -3,6 +3,7 @@
 import pytest
 
 from nbdispatch.runtime.user_code import is_users_file
+from tests import posix
 
 
 @pytest.mark.parametrize(
@@ -13,6 +14,7 @@ from nbdispatch.runtime.user_code import is_users_file
         ("project/shapes.py", "other/shapes.py", True),
     ],
 )
+@posix.only
 def test_a_linked_file_is_installed_if_either_end_is(tmp_path, link, target, is_users):
     link, target = tmp_path / link, tmp_path / target
     for file in (link, target):

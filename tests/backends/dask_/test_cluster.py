@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from nbdispatch.backends.dask import events
+from tests import posix
 from tests.backends.dask_.support import assert_agrees, assert_close, inputs, is_chunked, on_dask
 from tests.notebooks import ops_on
 
@@ -147,6 +148,7 @@ def test_an_interrupt_spares_a_persisted_array(client, progress, statement):
     assert on_dask("m = d.sum()", names)["m"] == 2999 * 3000
 
 
+@posix.only
 def test_the_answer_survives_a_killed_worker(client, tmp_path):
     def kill(pid):
         os.kill(pid, signal.SIGKILL)
@@ -162,6 +164,7 @@ def test_the_answer_survives_a_killed_worker(client, tmp_path):
     assert ops_on("dask") == {"multiply", "add", "sum"}
 
 
+@posix.only
 def test_an_interrupt_cancels_the_work(client, cluster, tmp_path, progress):
     def interrupt(pid):
         until(lambda: progress)

@@ -20,7 +20,11 @@ from tests.backends.stand_in import capsules, kernels, libraries, machine, runti
 MISSING = next(
     (
         f"the stand-in for CUDA needs {name}"
-        for name, found in (("g++", shutil.which("g++")), ("CuPy", importlib.util.find_spec("cupy")))
+        for name, found in (
+            ("Linux", sys.platform == "linux"),
+            ("g++", shutil.which("g++")),
+            ("CuPy", importlib.util.find_spec("cupy")),
+        )
         if not found
     ),
     None,

@@ -1,6 +1,7 @@
 """On a device, code that can run at any moment finds current data, and what it writes is kept."""
 
 import gc
+import signal
 
 import pytest
 
@@ -70,6 +71,8 @@ ONLOOKERS = {
         reasons.FINALIZER_LOOKS_ON,
     ),
 }
+if not hasattr(signal, "setitimer"):
+    del ONLOOKERS["a signal handler"]
 
 
 @pytest.fixture(autouse=True)
