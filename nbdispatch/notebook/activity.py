@@ -1,5 +1,6 @@
 """What the cells and the panels know of each other."""
 
+import os
 import re
 import threading
 from collections.abc import Callable
@@ -17,39 +18,42 @@ MOST_PROGRAMS = 20
 class Activity:
     def __init__(self) -> None:
         self.running: list[str] = []
-        """The policy of each dispatched cell that is running."""
+        """The policy with which each running dispatched cell started."""
         self.waiting: dict[str, tuple[str, Callable[[], object]]] = {}
-        """The latest change to each control, made while a cell runs: its description, and what applies it."""
+        """By control, the changes that wait for the cell's end: the description, and what applies it."""
         self.records = False
         """Whether every dispatched cell's program is kept."""
         self.programs: dict[str, Program] = {}
         """By their titles, the latest last."""
         self.progress: Progress | None = None
-        self._lock = threading.RLock()  # a click may come on another thread
+        self.renew_lock()
+
+    def renew_lock(self) -> None:
+        self.lock = threading.RLock()
+        """Held for each click and each drawing, which come on several threads."""
 
     def cell_starts(self, policy: str) -> None:
-        with self._lock:
+        with self.lock:
             self.running.append(policy)
 
     def cell_ends(self, policy: str) -> None:
-        with self._lock:
+        with self.lock:
             self.running.remove(policy)
-            self._settle()
+            while self.waiting and not self.running:
+                self.waiting.pop(next(iter(self.waiting)))[1]()
         scopes.notify()
 
-    def change(self, control: str, description: str, apply: Callable[[], object]) -> None:
-        """A cell keeps the settings that it started with."""
-        with self._lock:
-            self.waiting[control] = description, apply
-            self._settle()
-        scopes.notify()
-
-    def _settle(self) -> None:
-        for control, (_, apply) in [] if self.running else list(self.waiting.items()):
-            try:
+    def change(
+        self, control: str, description: str, apply: Callable[[], object], waits: bool | None = None
+    ) -> None:
+        """`waits` is for the end of the running cell. By default a change does if that cell has a device."""
+        with self.lock:
+            self.waiting.pop(control, None)
+            if self.running and (not scopes.cell_is_on_host() if waits is None else waits):
+                self.waiting[control] = description, apply
+            else:
                 apply()
-            finally:
-                self.waiting.pop(control, None)
+        scopes.notify()
 
     def keep(self, title: str, program: "Program") -> None:
         """A title that is taken gets the number after the highest that it has had."""
@@ -60,3 +64,5 @@ class Activity:
 
 
 activity = Activity()
+if hasattr(os, "register_at_fork"):  # a panel's thread may hold the lock at the fork
+    os.register_at_fork(after_in_child=activity.renew_lock)

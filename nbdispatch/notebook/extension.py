@@ -9,6 +9,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from nbdispatch.notebook import completion
 from nbdispatch.notebook.cells import Cells
+from nbdispatch.notebook.frontend import Attendant
 from nbdispatch.notebook.header import HeaderTransformer
 from nbdispatch.notebook.magics import DispatchMagics
 from nbdispatch.runtime import scopes
@@ -38,7 +39,12 @@ def load(shell: Any) -> None:
     unload(shell)
     cells, undo = Cells(shell), ExitStack()
     magics = DispatchMagics(shell, cells)
+    attendant = Attendant()
+    undo.callback(attendant.leave)
+    undo.callback(scopes.notify)
+    _join(undo, scopes.observers, attendant.tell)
     shell.register_magics(magics)
+    undo.callback(magics.forget_config)
     undo.callback(shell.configurables.remove, magics)
     undo.callback(shell.magics_manager.registry.pop, type(magics).__name__, None)
     for table in shell.magics_manager.magics.values():
@@ -55,6 +61,7 @@ def load(shell: Any) -> None:
     if not MISSING:  # or the first dispatched cell would wait for these
         import_module("nbdispatch.rewrite.cells")
         scopes.publish()
+    scopes.notify()
 
 
 def unload(shell: InteractiveShell) -> None:

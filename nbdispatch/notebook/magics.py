@@ -97,6 +97,11 @@ class DispatchMagics(Magics):
             if (value := getattr(scopes.current(), name)) != getattr(self, name):
                 setattr(self, name, value)
 
+    def forget_config(self) -> None:
+        """Or loading again would bring back values that later choices have replaced."""
+        for name in _CONFIGURABLE:
+            self.cells.shell.config.get(type(self).__name__, {}).pop(name, None)
+
     @no_var_expand
     @line_cell_magic
     def dispatch(self, line: str, cell: str | None = None) -> Any:

@@ -2,12 +2,15 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 from nbdispatch.api.options import OF_A_CELL, OptionError, Options, Parser, check_combination
+from nbdispatch.runtime.policy.names import NEVER_FALL_BACK
 from nbdispatch.runtime.policy.policies import find_policy
 from nbdispatch.runtime.policy.settings import Settings
 
 HELP_OPTIONS = {"--help", "-h"}
+_OVERRULING = {"fuse": "--no-fuse", "compile": "--no-compile", "min_size": "--min-size"}
 _parser = Parser(OF_A_CELL, prog="%%dispatch", add_help=False)
 
 
@@ -43,6 +46,19 @@ def parse(line: str) -> Options:
             raise OptionError(f"two policies are given, {options.policy!r} and {policy!r}; keep one")
         options.policy = policy
     return options
+
+
+def giving_way(line: str, setting: str, policy: str) -> str:
+    """Without the options that overrule a setting, or that do not go with the policy."""
+    unwanted = {_OVERRULING.get(setting)}
+    if setting == "policy":
+        unwanted = {"--strict"} if policy in NEVER_FALL_BACK else set()
+        unwanted |= set() if policy.startswith("gpu") else {"--simulate"}
+    return " ".join(
+        word
+        for before, word in pairwise(["", *words_of(line)])
+        if word not in unwanted and not (before in unwanted and OF_A_CELL[before].metavar)
+    )
 
 
 def applied(options: Options, settings: Settings) -> Settings:

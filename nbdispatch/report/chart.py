@@ -18,6 +18,8 @@ from matplotlib.path import Path
 from nbdispatch.backends import catalogue
 from nbdispatch.report.bars import Bar, amount, bars_by_op
 from nbdispatch.report.colours import chip, in_order, look_of, symbol
+from nbdispatch.report.figures import SAMPLED, is_sampled, totals
+from nbdispatch.report.style import hint
 from nbdispatch.report.units import duration
 from nbdispatch.runtime.stats.ledgers import Row, Span
 
@@ -67,9 +69,10 @@ def bar_chart(rows: Sequence[Row], measure: str) -> str:
     lanes = in_order({lane for bar in bars.values() for lane in bar})
     legend = "".join(f"<span>{chip(lane)}</span>" for lane in lanes)
     names = [f'<span title="{escape(op)}">{escape(op)}</span>' for op in bars]
-    values = (f"{amount(bar, measure)} {''.join(map(symbol, bar))}" for bar in bars.values())
+    texts = totals(rows, bars, measure)
+    values = (f"{text} {''.join(map(symbol, bar))}" for text, bar in zip(texts, bars.values(), strict=True))
     heading = f'<div class="heading"><b>{measure.capitalize()} per op</b>{legend}</div>'
-    return heading + _chart(names, _stacks(list(bars.values())), values)
+    return heading + _chart(names, _stacks(list(bars.values())), values) + hint(SAMPLED) * is_sampled(texts)
 
 
 def _strips(spans: Sequence[Span], lanes: list[str], whole: float) -> Iterator[_Mark]:

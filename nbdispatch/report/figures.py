@@ -8,12 +8,23 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from nbdispatch.report.bars import MEASURES, amount, bars_by_op
+from nbdispatch.report.bars import MEASURES, Bar, amount, bars_by_op
 from nbdispatch.report.colours import in_order, look_of
 from nbdispatch.report.units import shortened
 from nbdispatch.runtime.stats.ledgers import Row
 
 _AS_TEXT: dict[str, Any] = {"usetex": False, "parse_math": False}
+SAMPLED = "≥ sampled: later calls ran as written, uncounted"
+
+
+def totals(rows: Sequence[Row], bars: dict[str, Bar], measure: str) -> list[str]:
+    """The text after each bar. The last bar has the ops that have none of their own."""
+    sampled = {row.op if row.op in bars else next(reversed(bars)) for row in rows if row.sampled}
+    return ["≥ " * (op in sampled and any(bar.values())) + amount(bar, measure) for op, bar in bars.items()]
+
+
+def is_sampled(totals: list[str]) -> bool:
+    return any(text.startswith("≥") for text in totals)
 
 
 class Picture(Figure):
@@ -37,8 +48,11 @@ def plot(rows: Sequence[Row], measure: str, ax: Axes | None = None) -> Any:
         style: dict[str, Any] = {"color": look.colour, "hatch": look.hatch, "edgecolor": "white"}
         ax.barh(range(len(bars)), widths, left=ends, label=lane, linewidth=0, **style)
         ends = [end + width for end, width in zip(ends, widths, strict=True)]
-    for index, bar in enumerate(bars.values()):
-        ax.text(ends[index], index, f" {amount(bar, measure)}", va="center", **_AS_TEXT)
+    texts = totals(rows, bars, measure)
+    for index, total in enumerate(texts):
+        ax.text(ends[index], index, f" {total}", va="center", **_AS_TEXT)
+    if is_sampled(texts):
+        ax.set_title(SAMPLED, loc="right", fontsize="small", **_AS_TEXT)
     ax.set_yticks(range(len(bars)), [shortened(op, 30) for op in bars], **_AS_TEXT)
     ax.set(xticks=[], xlim=(0, 1.2 * max(ends, default=0) or 1), ylim=(max(len(bars), 1) - 0.4, -0.6))
     ax.spines[["top", "right", "bottom"]].set_visible(False)

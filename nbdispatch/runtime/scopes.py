@@ -57,7 +57,7 @@ def dispatcher_for(settings: Settings) -> "Dispatcher | _Idle":
 def publish() -> None:
     """Tell the hooks what is in force outside any scope."""
     with _lock:
-        dispatcher = dispatcher_for(replace(_current, **_cell))
+        dispatcher = dispatcher_for(of_cell())
         if not isinstance(dispatcher, _Idle):
             hooks.set_dispatcher(dispatcher)
 
@@ -66,9 +66,30 @@ def current() -> Settings:
     return _current
 
 
+def of_cell() -> Settings:
+    """What is in force outside any scope."""
+    return replace(_current, **_cell)
+
+
 def in_force() -> Settings:
     scoped = scope.get()
-    return scoped.settings if scoped else replace(_current, **_cell)
+    return scoped.settings if scoped else of_cell()
+
+
+def cell_is_on_host() -> bool:
+    return not dispatcher_for(of_cell()).has_device
+
+
+def cell_can_follow(overrides: Overrides) -> bool:
+    """Whether another thread may change the current settings under the running cell.
+
+    Each op keeps the dispatcher that it began with. But a device needs barriers, which a cell gets when it
+    is rewritten, and `--strict` has been checked against the cell's first policy.
+    """
+    before, after = of_cell(), replace(_current, **{**overrides, **_cell})
+    if before == after:
+        return True
+    return not before.strict and cell_is_on_host() and not dispatcher_for(after).has_device
 
 
 def has_device() -> bool:

@@ -2,9 +2,10 @@
 
 import ipywidgets
 
+from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.panel.clock import clock
 from nbdispatch.notebook.panel.live import LivePage
-from nbdispatch.notebook.panel.parts import close_all
+from nbdispatch.notebook.panel.parts import close_all, serve_all
 from nbdispatch.notebook.panel.programs import ProgramsPage
 from nbdispatch.notebook.panel.registry import RegistryPage
 from nbdispatch.notebook.panel.rules import RulesPage
@@ -30,25 +31,30 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         )
         self._refresh()
         self._tabs.observe(self._frame, "selected_index")
+        serve_all(self)
         self._is_open = True
         scopes.observers.append(self._refresh)
         clock.join(self._frame)
 
     def _frame(self, *_: object) -> None:
-        """Only the tab in front is drawn."""
-        self._settings.show_status()
-        self._pages[self._tabs.selected_index or 0].refresh()
+        """Every tab is drawn, since the kernel may not hear which is in front until it is idle."""
+        with activity.lock:
+            self._settings.show_status()
+            for page in self._pages:
+                page.refresh()
 
     def _refresh(self) -> None:
-        self._settings.refresh()
-        self._frame()
+        with activity.lock:
+            self._settings.refresh()
+            self._frame()
 
     def close(self) -> None:
         if self._is_open:
             self._is_open = False
             clock.leave(self._frame)
             scopes.observers.remove(self._refresh)
-            close_all(self)
+            with activity.lock:
+                close_all(self)
 
     def _repr_mimebundle_(self, **options: object) -> dict[str, object]:
         """ipywidgets would cut the text, which is all that a terminal shows."""
@@ -71,5 +77,6 @@ _shared: list[Panel] = []
 
 def shared_panel() -> Panel:
     """The magic and the sidebar show one panel, so that running the magic again adds no work."""
-    _shared[:] = [widget for widget in _shared if widget._is_open] or [Panel()]
-    return _shared[0]
+    with activity.lock:
+        _shared[:] = [widget for widget in _shared if widget._is_open] or [Panel()]
+        return _shared[0]

@@ -1,14 +1,18 @@
 """What the panel's tabs are built from."""
 
 import base64
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from html import escape
 from typing import Any
 
 import ipywidgets
 
 from nbdispatch.notebook.activity import activity
+from nbdispatch.notebook.delivery import Message, delivery
+
+IMPORT = "import nbdispatch as nd"
+"""For hints, since `%load_ext` defines no name."""
 
 
 def row(*children: Any) -> Any:
@@ -62,15 +66,35 @@ def download(name: str, data: bytes, kind: str) -> str:
     return f'<a download="{name}" href="{address}">Download {name}</a>'
 
 
+def _walk(widget: Any) -> Iterator[Any]:
+    for child in getattr(widget, "children", ()):
+        yield from _walk(child)
+    yield widget
+
+
+def _handle(widget: Any, message: Message) -> None:
+    with activity.lock:
+        widget._handle_msg(message)
+
+
+def serve_all(widget: Any) -> None:
+    """Have their clicks handled at once, where the kernel allows it."""
+    for part in _walk(widget):
+        delivery.serve(part.model_id, partial(_handle, part))
+
+
 def close_all(widget: Any) -> None:
     """ipywidgets closes neither children nor layouts."""
-    for part in (*getattr(widget, "children", ()), *map(widget._trait_values.get, ("layout", "style"))):
-        if part is not None:
-            close_all(part)
-    ipywidgets.Widget.close(widget)
+    for part in _walk(widget):
+        if part.comm:
+            delivery.withdraw(part.model_id)
+        for each in filter(None, (*map(part._trait_values.get, ("layout", "style")), part)):
+            ipywidgets.Widget.close(each)
 
 
 def refill(box: Any, children: list[Any]) -> None:
+    for widget in children:
+        serve_all(widget)
     old, box.children = box.children, children
     for widget in old:
         close_all(widget)
@@ -80,29 +104,31 @@ class Control:
     """Keeps a widget in step with a setting that other panels, magics and code may change too."""
 
     def __init__(
-        self, name: str, widget: Any, read: Callable[[], Any], write: Callable[[Any], object]
+        self, name: str, widget: Any, read: Callable[[], Any], choose: Callable[[Any], object]
     ) -> None:
-        self.name, self.widget, self.read, self.write = name, widget, read, write
-        self._local = threading.local()
+        """`name` is the setting's in `activity.waiting`."""
+        self.name, self.widget, self.read, self.choose = name, widget, read, choose
+        self._is_refreshing = False
         self.refresh()
         widget.observe(self._clicked, "value")
 
     def _clicked(self, change: dict[str, Any]) -> None:
-        if not getattr(self._local, "is_refreshing", False):
-            value = change["new"]
-            text = ("off", "on")[value] if isinstance(value, bool) else value or "default"
-            activity.change(self.name, f"{self.name}: {text}", lambda: self.write(value))
+        with activity.lock:
+            if not self._is_refreshing:
+                self.choose(change["new"])
+                self.widget.send_state()  # a second window may not accept ipywidgets' own echo
 
     def refresh(self, **traits: object) -> None:
-        """`traits` go to the widget first. What this thread does to it meanwhile is no click."""
-        if self.name not in activity.waiting:
-            traits["value"] = self.read()
-        self._local.is_refreshing = True
-        try:
-            for trait, value in traits.items():
-                self.widget.set_trait(trait, value)
-        finally:
-            self._local.is_refreshing = False
+        """`traits` go to the widget first."""
+        with activity.lock:
+            if self.name not in activity.waiting:
+                traits["value"] = self.read()
+            was_refreshing, self._is_refreshing = self._is_refreshing, True
+            try:
+                for trait, value in traits.items():
+                    self.widget.set_trait(trait, value)
+            finally:
+                self._is_refreshing = was_refreshing
 
 
 class Page:
@@ -113,7 +139,7 @@ class Page:
 
     def __init__(self, *inputs: Any) -> None:
         """It is redrawn when its `state` changes, or the value of one of the widgets in `inputs`."""
-        self._inputs, self._lock = inputs, threading.RLock()
+        self._inputs = inputs
         self._shown: object = None
         self._is_drawing = False
         for widget in inputs:
@@ -126,7 +152,7 @@ class Page:
         raise NotImplementedError
 
     def refresh(self, *_: object) -> None:
-        with self._lock:
+        with activity.lock:
             state, values = self.state(), [widget.value for widget in self._inputs]
             if not self._is_drawing and (state, values) != self._shown:
                 self._is_drawing = True  # drawing may change a widget that is observed

@@ -1,7 +1,6 @@
 """The Programs tab: what recorded cells did, as kernels, as a picture and as source; and compiled loops."""
 
-import os
-from html import escape
+from functools import partial
 from typing import Any
 
 import ipywidgets
@@ -9,17 +8,16 @@ import ipywidgets
 from nbdispatch.api.programs import Program
 from nbdispatch.compiler import listing
 from nbdispatch.notebook.activity import activity
+from nbdispatch.notebook.panel.files import ProgramFiles
 from nbdispatch.notebook.panel.parts import (
     Control,
     Page,
-    button,
     choice,
     code,
     dropdown,
     row,
     show,
     switch,
-    text_box,
 )
 from nbdispatch.program.text import inputs_text
 from nbdispatch.report import dataflow, kernels
@@ -31,6 +29,16 @@ _VIEWS = ("instructions", "dataflow", "kernel", "Python")
 _EMPTY = 'Tick "Record cells", then run a %%dispatch cell. Or record one with %%dispatch --record NAME.'
 _WAITING = "Recording is on. Run a %%dispatch cell that does array work."
 _MOST_PYTHON_LINES = 400
+
+
+def _the_rest(statement: str) -> str:
+    return hint(
+        f"Only the start is shown. For all, run the cell with %%dispatch --record p, then: {statement}"
+    )
+
+
+def _record_cells(is_on: bool) -> None:
+    activity.change("recording", "", partial(setattr, activity, "records", is_on), waits=False)
 
 
 def _heading(program: Program) -> str:
@@ -65,7 +73,7 @@ def _python(program: Program, library: str) -> str:
         lines = program.to_python(library).splitlines()
     except ValueError as error:
         return hint(f"It cannot be exported: {error}")
-    rest = hint("program.to_python() gives the rest.") * (len(lines) > _MOST_PYTHON_LINES)
+    rest = _the_rest(f"print(p.to_python({library!r}))") * (len(lines) > _MOST_PYTHON_LINES)
     return code("\n".join(shortened(line, 2000) for line in lines[:_MOST_PYTHON_LINES])) + rest
 
 
@@ -77,25 +85,21 @@ class ProgramsPage(Page):
             "recording",
             switch("Record cells", "Keep the program of each dispatched cell. Cells run slower meanwhile"),
             lambda: activity.records,
-            lambda is_on: setattr(activity, "records", is_on),
+            _record_cells,
         )
         self._programs, self._view = dropdown("Program"), choice(_VIEWS)
         self._kernel, self._library = dropdown("Kernel"), dropdown("For", options=("numpy", "cupy"))
-        self._heading, self._body, self._saved = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
+        self._heading, self._body, self._files = ipywidgets.HTML(), ipywidgets.HTML(), ProgramFiles()
         self._loops, self._typed = dropdown("Compiled"), ipywidgets.HTML()
-        self._path = text_box("File name", "12em", "program.json")
         self._explorer = ipywidgets.VBox(
-            [
-                row(self._view, self._kernel, self._library),
-                self._body.add_class("program"),
-                row(self._path, button("Save", self._save, "For nd.Program.load"), self._saved),
-            ]
+            [row(self._view, self._kernel, self._library), self._body.add_class("program")]
         )
         self.widget = ipywidgets.VBox(
             [
                 row(self._records.widget, self._programs),
                 self._heading,
                 self._explorer,
+                self._files.widget,
                 self._loops,
                 self._typed,
             ]
@@ -117,6 +121,7 @@ class ProgramsPage(Page):
             self._programs.options = list(reversed(self._listed))
             self._programs.index = 0 if self._listed else None
         program, view = self._listed.get(self._programs.value), self._view.value
+        self._files.offer(program)
         show(self._programs, program is not None)
         show(self._explorer, program is not None)
         if program is None:
@@ -139,7 +144,7 @@ class ProgramsPage(Page):
 
     def _open(self, program: Program) -> None:
         self._program, self._blocks = program, blocks_of(program._listing)
-        self._heading.value, self._saved.value = _heading(program), ""
+        self._heading.value = _heading(program)
         fused = {
             block.root.kernel: block.ops for block in self._blocks if block.root.kernel in program.kernels
         }
@@ -151,20 +156,7 @@ class ProgramsPage(Page):
             return _kernel(program, self._kernel.value)
         if view == "Python":
             return _python(program, self._library.value)
-        rest = hint("Only the start is shown. program.instructions has them all.") * (
-            len(self._blocks) > MOST_BLOCKS
-        )
+        rest = _the_rest("p.instructions") * (len(self._blocks) > MOST_BLOCKS)
         if view == "dataflow":
             return _dataflow(program, self._blocks) + rest
         return f'<div class="tall">{blocks_html(program._listing, self._blocks)}</div>{rest}'
-
-    def _save(self) -> None:
-        path = os.path.expanduser(self._path.value.strip())
-        try:
-            if os.path.lexists(path) or not path or self._program is None:
-                raise ValueError(f"{path} exists; choose another name" if path else "type a file name first")
-            self._program.save(path)
-        except (OSError, ValueError) as error:
-            self._saved.value = f'<div class="tip" role="alert">Not saved: {escape(str(error))}.</div>'
-        else:
-            self._saved.value = hint(f"Saved. Read it with nd.Program.load({path!r}).")

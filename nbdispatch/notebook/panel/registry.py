@@ -12,6 +12,7 @@ import ipywidgets
 from nbdispatch.api.registry import OpInfo, registry
 from nbdispatch.api.settings import pin
 from nbdispatch.backends import catalogue
+from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.panel.parts import (
     Control,
     Page,
@@ -74,7 +75,8 @@ def _details(op: OpInfo) -> str:
 
 
 def _pin(name: str, backend: str) -> None:
-    pin(name, None if backend == _UNPINNED else backend)
+    title, chosen = f"pin of {name}", None if backend == _UNPINNED else backend
+    activity.change(title, f"{title}: {backend}", partial(pin, name, chosen))
 
 
 def _pin_remark(op: OpInfo, backend: str | None) -> str:

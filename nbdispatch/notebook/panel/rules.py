@@ -1,5 +1,6 @@
 """The Rules tab: what fell back and why, and the learned rules."""
 
+import re
 from functools import partial
 from html import escape
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import ipywidgets
 
 from nbdispatch.notebook.activity import activity
-from nbdispatch.notebook.panel.parts import Page, button, refill
+from nbdispatch.notebook.panel.parts import IMPORT, Page, button, refill
 from nbdispatch.reasons import Reason
 from nbdispatch.report.colours import chip
 from nbdispatch.report.rows import fallbacks, ops_of, total
@@ -25,12 +26,16 @@ def _entry(head: str, reason: str) -> str:
     return f'<div class="entry">{head}{hint(shortened(reason, 400))}</div>'
 
 
+def _runnable(advice: str) -> str:
+    return advice + f" It needs: {IMPORT}" * bool(re.search(r"\bnd\.", advice))
+
+
 def _fallbacks(groups: dict[tuple[str, Reason], list[ledgers.Row]]) -> str:
     entries = [
         _entry(
             f"<b>{escape(ops_of(group, 8))}</b> on {chip(backend)}, "
             f"{counted(total(group, 'calls'), 'call')}, {duration(total(group, 'seconds'))}",
-            f"{reason}. {reason.advice}" if reason.advice else str(reason),
+            f"{reason}. {_runnable(reason.advice)}" if reason.advice else str(reason),
         )
         for (backend, reason), group in list(groups.items())[:_MOST_SHOWN]
     ]
@@ -67,7 +72,7 @@ class RulesPage(Page):
         if learned == self._listed:  # the buttons keep their focus while the counts tick
             return
         self._listed = learned
-        many = f"The latest {_MOST_SHOWN} of {len(learned):,}. nd.rules lists them all."
+        many = f"The latest {_MOST_SHOWN} of {len(learned):,}. For all, run: {IMPORT}; nd.rules"
         remark = hint(many) * (len(learned) > _MOST_SHOWN) if learned else hint(_NO_RULE)
         self._heading.value = f'<div class="heading"><b>Learned rules</b></div>{remark}'
         refill(self._list, list(map(_removable, learned[-_MOST_SHOWN:])))

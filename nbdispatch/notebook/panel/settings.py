@@ -2,17 +2,18 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from html import escape
 from importlib.util import find_spec
 
 import ipywidgets
-from IPython import get_ipython
 
 from nbdispatch.backends import catalogue
 from nbdispatch.backends.base import Backend
 from nbdispatch.backends.device import Device, DeviceLost
 from nbdispatch.notebook.activity import activity
-from nbdispatch.notebook.cells import cells_of
+from nbdispatch.notebook.choices import choose_setting, every_cell, for_next_cell, set_every_cell
+from nbdispatch.notebook.delivery import delivery
 from nbdispatch.notebook.panel.parts import Control, choice, dropdown, row, switch, with_tooltip
 from nbdispatch.notebook.progress import progress_html
 from nbdispatch.report.colours import chip
@@ -24,39 +25,35 @@ from nbdispatch.runtime.policy.names import NAMES, PURPOSES
 _SIZES = {0, 1_000, 10_000, 100_000, 1_000_000}
 _OWN_SIZE = "default"
 _ABOUT_SIZE = "Sites with fewer elements stay on NumPy"
+_HELD = "This kernel takes clicks only when the running and queued cells have ended."
 
 
-def _policy() -> str:
-    return scopes.current().policy
-
-
-def _button() -> str | None:
-    name = _policy().partition(":")[0]
+def _button(policy: str) -> str | None:
+    name = policy.partition(":")[0]
     return name if name in NAMES else None
 
 
-def _every_cell() -> bool:
-    cells = cells_of(get_ipython())
-    return bool(cells and cells.every_cell is not None)
-
-
-def _set_every_cell(is_on: bool) -> None:
-    if shell := get_ipython():
-        shell.extension_manager.load_extension("nbdispatch")
-        shell.run_line_magic("dispatch", "on" if is_on else "off")
-
-
 def _sizes() -> tuple[str, ...]:
-    return _OWN_SIZE, *(f"{size:,}" for size in sorted(_SIZES | {scopes.current().min_size or 0}))
+    return _OWN_SIZE, *(f"{size:,}" for size in sorted(_SIZES | {for_next_cell().min_size or 0}))
 
 
 def _size() -> str:
-    size = scopes.current().min_size
+    size = for_next_cell().min_size
     return _OWN_SIZE if size is None else f"{size:,}"
 
 
-def _set_size(text: str) -> None:
-    scopes.change_current({"min_size": None if text == _OWN_SIZE else int(text.replace(",", ""))})
+def _choose_size(text: str) -> None:
+    size = None if text == _OWN_SIZE else int(text.replace(",", ""))
+    choose_setting("min_size", size, f"minimum size: {text}")
+
+
+def _setting_switch(name: str, label: str, tooltip: str) -> Control:
+    return Control(
+        name,
+        switch(label, tooltip),
+        lambda: getattr(for_next_cell(), name),
+        lambda is_on: choose_setting(name, is_on, f"{label.lower()}: {'on' if is_on else 'off'}"),
+    )
 
 
 def _shortfall(policy: str) -> str | None:
@@ -85,40 +82,39 @@ def _machine() -> str:
 
 
 def _status() -> str:
-    running, waiting = list(activity.running), list(activity.waiting.values())
-    if running and waiting:
-        return f"When this cell ends: {'; '.join(description for description, _ in waiting)}."
-    if running:
-        return f"Running under {running[0]}. Changes wait until the cell ends."
-    return f"{'Every cell runs' if _every_cell() else 'The next %%dispatch cell runs'} under {_policy()}."
+    line, following = every_cell(), for_next_cell().policy
+    if not activity.running:
+        cells = "The next %%dispatch cell runs" if line is None else "Every cell runs"
+        return f"{cells} under {following}." + f" Those with no header have {line}." * bool(line)
+    sentences = [f"Running under {(policy := scopes.of_cell().policy)}."]
+    if activity.waiting:
+        sentences += [f"When this cell ends: {'; '.join(text for text, _ in activity.waiting.values())}."]
+    elif following != policy:
+        sentences += [f"Cells that name no policy run under {following}."]
+    return " ".join(sentences + [_HELD] * (not delivery.is_direct))
 
 
 class SettingsBar:
     def __init__(self) -> None:
-        self._policy = choice(NAMES).add_class("policies")
+        self._policy = choice(NAMES)
         size = with_tooltip(dropdown("Minimum size", options=_sizes()), _ABOUT_SIZE)
-        self._size = Control("minimum size", size, _size, _set_size)
-        self._machine, self._status = ipywidgets.HTML(), ipywidgets.HTML()
+        self._size = Control("min_size", size, _size, _choose_size)
+        self._machine, self._status = ipywidgets.HTML(), ipywidgets.HTML().add_class("status")
         self._controls = [
-            Control("policy", self._policy, _button, lambda name: scopes.change_current({"policy": name})),
+            Control(
+                "policy",
+                self._policy,
+                lambda: _button(for_next_cell().policy),
+                partial(choose_setting, "policy"),
+            ),
             Control(
                 "every cell",
                 switch("Every cell", "Dispatch cells that have no %%dispatch header too"),
-                _every_cell,
-                _set_every_cell,
+                lambda: every_cell() is not None,
+                lambda is_on: activity.change("every cell", "", partial(set_every_cell, is_on), waits=False),
             ),
-            Control(
-                "fusion",
-                switch("Fusion", "Run the ops of a site as one kernel"),
-                lambda: scopes.current().fuse,
-                lambda is_on: scopes.change_current({"fuse": is_on}),
-            ),
-            Control(
-                "compiling",
-                switch("Compile loops", "Turn hot Python loops into machine code"),
-                lambda: scopes.current().compile,
-                lambda is_on: scopes.change_current({"compile": is_on}),
-            ),
+            _setting_switch("fuse", "Fusion", "Run the ops of a site as one kernel"),
+            _setting_switch("compile", "Compile loops", "Turn hot Python loops into machine code"),
         ]
         widgets = (control.widget for control in (*self._controls, self._size))
         self.widget = ipywidgets.VBox([row(*widgets), self._machine, self._status])
@@ -127,6 +123,8 @@ class SettingsBar:
         self._size.refresh(options=_sizes())
         for control in self._controls:
             control.refresh()
+        # A button lights up in the browser alone. The style sheet marks one that Python has not heard of.
+        self._policy._dom_classes = "policies", f"heard-{self._policy.value}"
         if not activity.running:  # the device is the cell's
             self._show_machine()
 
@@ -134,7 +132,7 @@ class SettingsBar:
         missing = {name: why for name in NAMES if (why := _shortfall(name))}
         self._policy.tooltips = [missing.get(name, PURPOSES[name]) for name in NAMES]
         self._policy.icons = ["ban" * (name in missing) for name in NAMES]
-        why = scopes.current().shortfall()
+        why = for_next_cell().shortfall()
         notice = tip(f"{why} Cells run on the CPU.") if why else ""
         self._machine.value = f'<div class="facts">{_machine()}</div>{notice}'
 

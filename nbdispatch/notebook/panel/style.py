@@ -1,6 +1,7 @@
 """The panel's style sheet. It takes its colours from the notebook's theme."""
 
 from nbdispatch.report import style
+from nbdispatch.runtime.policy.names import NAMES
 
 _RULES = """
 .nbd .chart{display:grid;grid-template-columns:6.6em minmax(0,1fr) 8em;gap:0 8px;
@@ -40,7 +41,7 @@ _RULES = """
 .nbdispatch-panel .widget-tab>.lm-TabBar .lm-TabBar-tab{flex:0 1 auto;padding:0 12px}
 .nbdispatch-panel .widget-tab>.lm-TabBar .lm-TabBar-tabCloseIcon{display:none}
 .nbdispatch-panel .widget-tab>.widget-tab-contents{padding:8px;overflow:visible}
-.nbdispatch-panel a{color:var(--jp-content-link-color);text-decoration:underline}
+.nbdispatch-panel.nbd a[href]{color:var(--jp-content-link-color,#1976d2);text-decoration:underline}
 .nbdispatch-panel pre{margin:4px 0;padding:6px 8px;background:#8881;overflow:auto;max-height:340px;
  white-space:pre;font:12px/1.4 var(--jp-code-font-family,monospace)}
 .nbdispatch-panel pre.signature{white-space:pre-wrap}
@@ -57,5 +58,18 @@ _RULES = """
 .nbdispatch-panel .loop{margin:6px 0;padding:4px 8px;border:1px dashed #888;border-radius:4px}
 .nbdispatch-panel .widget-dropdown select{width:auto;flex:0 1 auto;min-width:0;padding-right:24px}
 .nbdispatch-panel .tall{max-height:560px;margin-top:6px;overflow:auto}
+.nbdispatch-panel.jupyter-widgets-disconnected>*{display:none}
+.nbdispatch-panel.nbd.jupyter-widgets-disconnected::before{all:unset;opacity:.72;
+ content:"This panel's kernel has stopped. Run the cell again."}
 """
-SHEET = f"{style.STYLE}<style>{_RULES}</style>"
+_UNHEARD = ",".join(
+    f".policies:not(.heard-{name}) .mod-active:nth-child({number})" for number, name in enumerate(NAMES, 1)
+)
+_WHILE_UNHEARD = f"""
+.nbdispatch-panel.nbd :is({_UNHEARD}){{background:none;color:inherit;
+ outline:2px dashed var(--jp-brand-color1);outline-offset:-2px}}
+.nbdispatch-panel:has({_UNHEARD}) .status .widget-html-content::after{{font-weight:600;
+ content:"The kernel has not taken this click yet.";animation:nbdispatch-later .5s step-end}}
+@keyframes nbdispatch-later{{from{{font-size:0}}}}
+"""
+SHEET = f"{style.STYLE}<style>{_RULES}{_WHILE_UNHEARD}</style>"

@@ -103,8 +103,24 @@ class History(Ledger):
         super().__init__()
         self.spans: list[Span] = []
 
+    def _spread_back(self, span: Span) -> Span:
+        """An op is counted when it ends, so a long one's time belongs to the empty spans before that."""
+        excess = sum(span.busy.values()) - span.seconds
+        if excess <= 0:
+            return span
+        lane = max(span.busy, key=span.busy.__getitem__)
+        left = excess = min(excess, span.busy[lane])
+        for index in reversed(range(len(self.spans))):
+            seconds, busy = self.spans[index]
+            if (part := min(left, seconds - sum(busy.values()))) > 0:
+                self.spans[index] = Span(seconds, busy | {lane: busy.get(lane, 0) + part})
+                left -= part
+            if busy or left <= 0:
+                break
+        return Span(span.seconds, span.busy | {lane: span.busy[lane] - excess + left})
+
     def extend(self, span: Span) -> None:
-        self.spans.append(span)
+        self.spans.append(self._spread_back(span))
         if len(self.spans) > MOST_SPANS:
             # Any two neighbours that remain are longer than this together, so at most half remain.
             longest, spans = 4 * sum(span.seconds for span in self.spans) / MOST_SPANS, self.spans[:1]
@@ -116,8 +132,9 @@ class History(Ledger):
 
 _lock = threading.RLock()
 _total = History()
+_running = History()
 _latest = History()
-"""Of the cell that is running, or else the one that ran last."""
+"""Of the last cell that did array work, which may be the running one."""
 _open: list[Ledger] = []
 _collected_at = time.perf_counter()
 
@@ -133,9 +150,9 @@ if hasattr(os, "register_at_fork"):  # a panel's thread may hold the lock at the
 
 def collect() -> None:
     """Move the hooks' counts into the histories and any open ledger."""
-    global _collected_at
+    global _collected_at, _latest
     with _lock:
-        histories = (_total, _latest) if _open else (_total,)
+        histories = (_total, _running) if _open else (_total,)
         work = Ledger()
         for counter in [] if MISSING else hooks.drain():
             key, amounts = counter.key, (counter.calls, counter.seconds, counter.nbytes)
@@ -150,6 +167,8 @@ def collect() -> None:
             busy[lane] = busy.get(lane, 0) + row.seconds
             for history in histories:
                 history.add(key, row.calls, row.seconds, row.bytes)
+        if _open and busy:
+            _latest = _running
         before, _collected_at = _collected_at, time.perf_counter()
         if _open or busy:  # the time between cells is left out
             for history in histories:
@@ -157,11 +176,11 @@ def collect() -> None:
 
 
 def open_ledger() -> Ledger:
-    global _latest
+    global _running
     with _lock:
         collect()
         if not _open:
-            _latest = History()
+            _running = History()
         _open.append(Ledger())
         return _open[-1]
 
@@ -184,7 +203,7 @@ def total_rows() -> list[Row]:
 
 
 def reset() -> None:
-    global _total, _latest
+    global _total, _running, _latest
     with _lock:
         collect()
-        _total, _latest = History(), History()
+        _total, _running, _latest = History(), History(), History()

@@ -1,13 +1,17 @@
 import base64
+import itertools
 import re
 import threading
 
+import numpy as np
 import pytest
 
 import nbdispatch as nd
 from nbdispatch import reasons
+from nbdispatch.notebook.choices import choose_setting
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.policy.learned_fallbacks import LearnedRule
+from nbdispatch.runtime.stats.ledgers import History, Span
 from tests.devices import stood_in
 from tests.notebook.panel.reading import HOSTILE, Page, find, html_of, pick, tab, text_of, walk
 from tests.notebooks import calls, ops_on
@@ -53,19 +57,137 @@ def test_a_gpu_is_shown_with_its_memory(panel):
         assert buttons.icons[buttons.index] == ""
 
 
-def test_a_click_in_a_running_cell_waits_and_says_so(notebook, panel):
-    def click():
-        thread = threading.Thread(target=pick, args=(panel, "numpy"))
+@pytest.fixture
+def click(notebook, panel):
+    """Gives cells `click(label)`, which comes on another thread and returns what the panel then says."""
+
+    def click(label):
+        thread = threading.Thread(target=pick, args=(panel, label))
         thread.start()
         thread.join()
         return text_of(panel)
 
-    nd.set_policy("fused")
     notebook.names["click"] = click
-    notebook.run("%%dispatch\nsaid = click()\nb = np.exp(a)")
-    assert "When this cell ends: policy: numpy" in notebook.names["said"]
-    assert ops_on("fused") == {"exp"} and nd.get_policy() == "numpy"
-    assert "runs under numpy" in text_of(panel)
+
+
+@pytest.mark.usefixtures("click")
+@pytest.mark.parametrize(
+    ("header", "said", "backend"),
+    [
+        ("", "Running under numpy.", "numpy"),
+        ("fused", "Running under fused. Cells that name no policy run under numpy.", "fused"),
+        ("--strict", "Running under fused. When this cell ends: policy: numpy.", "fused"),
+    ],
+)
+def test_a_click_in_a_running_cell(notebook, panel, header, said, backend):
+    nd.set_policy("fused")
+    notebook.run(f"%%dispatch {header}\nb = np.sin(a)\nsaid = click('numpy')\nb = np.exp(a)")
+    assert f"{said} This kernel takes clicks only when" in notebook.names["said"]
+    assert "sin" in ops_on("fused") and "exp" in ops_on(backend)
+    assert nd.get_policy() == "numpy" and "runs under numpy" in text_of(panel)
+
+
+@pytest.mark.usefixtures("click")
+@pytest.mark.parametrize(("before", "after"), [("fused", "gpu"), ("gpu", "fused")])
+def test_a_cell_neither_gains_nor_loses_a_device(notebook, before, after):
+    with stood_in():
+        nd.set_policy(before)
+        notebook.run(f"%%dispatch\nsaid = click({after!r})\nduring = nd.get_policy()")
+        assert f"When this cell ends: policy: {after}." in notebook.names["said"]
+        assert (notebook.names["during"], nd.get_policy()) == (before, after)
+
+
+def test_clicks_at_any_moment_leave_the_results_alone(notebook):
+    loop = """u, turn, total = a.copy(), 0, 0.0
+while goes_on(turn):
+    u[1:] += np.sin(u[:-1] * 2 + a[1:]) * 0.01 - u[1:] * 0.01
+    for k in range(50):
+        total += u[k] * 0.5
+    turn += 1"""
+    clicks = itertools.product((True, False), (0, None), ("numpy", "fused", "auto"))
+    choices = [pair for values in clicks for pair in zip(("fuse", "min_size", "policy"), values, strict=True)]
+    turns = threading.Semaphore(0)
+
+    def click_about():
+        for name, value in choices:
+            turns.acquire(timeout=60)
+            choose_setting(name, value)
+
+    clicker = threading.Thread(target=click_about)
+    notebook.names["goes_on"] = lambda turn: turns.release() or clicker.is_alive()
+    clicker.start()
+    notebook.run(f"%%dispatch\n{loop}")
+    plain = {"np": np, "a": notebook.names["a"], "goes_on": lambda turn: turn < notebook.names["turn"]}
+    exec(loop, plain)
+    assert plain["u"].tobytes() == notebook.names["u"].tobytes() and plain["total"] == notebook.names["total"]
+    assert "sin" in ops_on("fused") | ops_on("numpy")
+
+
+def test_the_status_follows_a_change_inside_a_cell(notebook, panel):
+    notebook.names["look"] = lambda: (text_of(panel), find(panel, "auto").value)
+    text, button = notebook.run("%%dispatch\nnd.set_policy('numpy')\nlook()").result
+    assert "Running under numpy." in text and button == "numpy"
+
+
+def test_the_controls_show_and_change_the_options_of_on(notebook, panel):
+    notebook.run("%dispatch on fused --no-fuse --min-size 5000000 --strict")
+    assert not find(panel, "Fusion").value and find(panel, "Minimum size").value == "5,000,000"
+    assert "have --no-fuse --min-size 5000000 --strict." in text_of(panel)
+    find(panel, "Fusion").value = True
+    pick(panel, "1,000")
+    assert "have --strict." in text_of(panel)
+    notebook.run("b = np.exp(a) * 2")
+    pick(panel, "numpy")
+    notebook.run("b = np.sin(a)")
+    assert (ops_on("fused"), ops_on("numpy")) == ({"exp", "multiply"}, {"sin"})
+    notebook.run("%dispatch on gpu --simulate --no-compile")
+    pick(panel, "fused")
+    assert "Every cell runs under fused. Those with no header have --no-compile." in text_of(panel)
+    notebook.run("%dispatch off")
+    assert find(panel, "Compile loops").value
+
+
+def test_the_controls_follow_config_unloading_and_loading(notebook, panel):
+    notebook.run("%config DispatchMagics.policy = 'numpy'\n%config DispatchMagics.fuse = False\n%dispatch on")
+    assert find(panel, "auto").value == "numpy" and not find(panel, "Fusion").value
+    pick(panel, "fused")
+    find(panel, "Fusion").value = True
+    notebook.run("%unload_ext nbdispatch")
+    assert not find(panel, "Every cell").value
+    notebook.run("%config DispatchMagics.min_size = 7\n%load_ext nbdispatch")
+    assert [find(panel, label).value for label in ("auto", "Fusion", "Minimum size")] == ["fused", True, "7"]
+
+
+def test_tabs_are_drawn_though_another_is_in_front(notebook, panel):
+    tab(panel, "Programs")
+    notebook.run("%%dispatch fused\nb = np.unique(a * 2)")
+    assert all(words in text_of(panel) for words in ("Time per op", "unique on ● numpy", "Gradient:"))
+
+
+def test_a_cell_without_array_work_leaves_the_chart(notebook, panel):
+    pick(panel, "this cell")
+    for cell in ("%dispatch on", "b = np.sinh(a)", "print(1)"):
+        notebook.run(cell)
+    assert "sinh" in text_of(tab(panel, "Live"))
+
+
+def test_sampled_counts_are_marked(notebook, panel):
+    pick(panel, "calls")
+    notebook.run("%%dispatch\nb = np.exp(a)")
+    assert "≥" not in text_of(panel)
+    notebook.run("%%dispatch --no-compile\nsmall = np.ones(5)\nfor _ in range(20_000):\n    np.cos(small)")
+    assert re.search(r"≥ [\d,]+ ", text_of(panel)) and "sampled" in text_of(panel)
+    [axes] = nd.stats().plot("calls").axes
+    assert (
+        "sampled" in axes.get_title("right") and [text.get_text()[:2] for text in axes.texts].count(" ≥") == 1
+    )
+
+
+def test_a_long_op_is_as_wide_as_it_took():
+    history = History()
+    for busy in ({}, {"fused": 0.5}, {}, {}, {"numpy": 3.0, "fused": 0.25}):
+        history.extend(Span(1.0, busy))
+    assert [span.busy.get("numpy") for span in history.spans] == [None, 0.25, 1.0, 1.0, 0.75]
 
 
 def test_live_shows_this_cell_or_all_and_resets(notebook, panel):
@@ -87,6 +209,8 @@ def test_live_shows_this_cell_or_all_and_resets(notebook, panel):
 def test_exports(notebook, panel, label, start):
     notebook.run("%%dispatch fused\nb = np.exp(a)")
     find(panel, label).click()
+    notebook.run("%%dispatch fused\nb = np.sin(a)")
+    assert "as it was when you asked" in text_of(panel)
     assert base64.b64decode(re.search(r'base64,([^"]*)', html_of(panel))[1]).startswith(start)
 
 

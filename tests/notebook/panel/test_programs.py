@@ -1,10 +1,10 @@
+import re
 from itertools import count
 
 import numpy as np
 import pytest
 from IPython.core.error import UsageError
 
-import nbdispatch as nd
 import nbdispatch.numpy as xp
 from nbdispatch.api.comparison import Comparison, Timing, Verdict, compare
 from nbdispatch.api.programs import Recording
@@ -88,13 +88,29 @@ def test_the_tab_records_shows_and_saves(notebook, panel, tmp_path):
     path = tmp_path / "saved.json"
     find(page, "File name").value = str(path)
     find(page, "Save").click()
-    assert nd.Program.load(path).inputs == ["a"]
+    find(page, "Save").click()
+    names = {}
+    exec(re.search(r"import nbdispatch.*\n.*?json'\)", text_of(page))[0], names)
+    assert names["program"].inputs == ["a"] and "Not saved" not in text_of(page)
+    find(page, "Load").click()
+    assert find(page, "Program").value == "saved.json" and "np.sort(" in text_of(page)
     path.write_text("mine")
     find(page, "Save").click()
     assert path.read_text() == "mine" and "exists" in text_of(page)
+    find(page, "Load").click()
+    assert "Not loaded" in text_of(page)
     find(page, "File name").value = str(tmp_path / "missing" / "saved.json")
     find(page, "Save").click()
     assert "Not saved" in text_of(page)
+
+
+def test_saving_warns_of_a_program_that_cannot_be_replayed(notebook, panel, tmp_path):
+    notebook.run("%%dispatch --record p\nb = a * 2")
+    program = notebook.names["p"]
+    program._listing.refusal = HOSTILE
+    find(panel, "File name").value = str(tmp_path / "saved.json")
+    find(panel, "Save").click()
+    assert f"not run again. {HOSTILE}" in text_of(panel)
 
 
 def test_few_programs_are_kept(notebook):
