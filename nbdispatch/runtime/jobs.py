@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from nbdispatch import reasons
+from nbdispatch.backends import catalogue
 from nbdispatch.backends.base import Backend, Call, Launch
 from nbdispatch.backends.device import CallLaunch, Device
 from nbdispatch.backends.nested import is_host_array
@@ -53,12 +54,23 @@ class Job(ABC):
         if isinstance(backend, Device):
             plan.launch = self.on_device(backend, reason)
         else:
+            self.obey_rules(backend)
             self.on_host(backend, plan)
         if plan.launch and backend.chunked_types():
             plan.launch = partial(_noting, backend, self.place, plan.launch)
         if plan.launch and self.is_verified:
             plan.launch = self.verified(backend, plan.launch)
         return plan
+
+    def obey_rules(self, backend: Backend) -> None:
+        """Only a device's rules are learned, but a file may have any backend's."""
+        for op, dtypes in self.signatures() if rules and catalogue.info(backend.name).accelerates else ():
+            if rule := rules._find((backend.name, op, tuple(dtype.name for dtype in dtypes))):
+                raise Refusal(reasons.LEARNED(rule.reason))
+
+    def signatures(self) -> list[tuple[str, Sequence[np.dtype[Any]]]]:
+        """What a rule may name: the work as a whole, and each op of a kernel."""
+        return [(self.name, self.site.dtypes)]
 
     def learn(self) -> None:
         """A backend is kept off work at which it failed, once it is known that the work can be done."""
@@ -122,6 +134,12 @@ class KernelJob(Job):
 
     def belongs_to(self, backend: Backend) -> bool:
         return not self.types.isdisjoint(backend.chunked_types())
+
+    def signatures(self) -> list[tuple[str, Sequence[np.dtype[Any]]]]:
+        return super().signatures() + [
+            (each.op.name, [value.dtype for value in map(self.work.value, each.args) if value.shape])
+            for each in self.work.instructions
+        ]
 
     def stays_on(self, backend: Backend) -> bool:
         """Leaving a device costs copies."""

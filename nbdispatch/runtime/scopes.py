@@ -13,6 +13,7 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nbdispatch.runtime.native import MISSING, hooks
+from nbdispatch.runtime.policy.learned_fallbacks import LearnedRule, rules
 from nbdispatch.runtime.policy.settings import Settings
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ observers: list[Callable[[], None]] = []
 _lock = threading.RLock()
 _current = Settings()
 _cell: Overrides = {}
+_planned_under: list[LearnedRule] = []
 
 
 @cache
@@ -57,6 +59,9 @@ def dispatcher_for(settings: Settings) -> "Dispatcher | _Idle":
 def publish() -> None:
     """Tell the hooks what is in force outside any scope."""
     with _lock:
+        if _planned_under != (learned := list(rules)):  # plans are remembered by their dispatcher
+            _planned_under[:] = learned
+            dispatcher_for.cache_clear()
         dispatcher = dispatcher_for(of_cell())
         if not isinstance(dispatcher, _Idle):
             hooks.set_dispatcher(dispatcher)

@@ -14,7 +14,7 @@ from nbdispatch.runtime.policy.learned_fallbacks import LearnedRule
 from nbdispatch.runtime.stats.ledgers import History, Span
 from tests.devices import stood_in
 from tests.notebook.panel.reading import HOSTILE, Page, find, html_of, pick, tab, text_of, walk
-from tests.notebooks import calls, ops_on
+from tests.notebooks import calls, ops_on, rows
 
 VIEW = "application/vnd.jupyter.widget-view+json"
 
@@ -225,6 +225,23 @@ def test_rules_lists_fallbacks_and_removes_a_learned_rule(notebook, panel):
     assert HOSTILE in text_of(rules) and "img" not in Page(html_of(rules)).tags
     find(rules, "Remove").click()
     assert list(nd.rules) == [kept] and "broke" not in text_of(rules)
+
+
+@pytest.mark.parametrize("backend", ["fused", "dask"])
+def test_a_listed_rule_is_obeyed_until_it_is_removed(notebook, panel, backend):
+    def backend_of_sin():
+        nd.reset_stats()
+        notebook.run(f"%%dispatch {backend} --min-size 0\nb = f(a)")
+        assert notebook.run("(b == f(a)).all()").result
+        [row] = rows(op="sin")
+        return row["backend"]
+
+    notebook.run("def f(v):\n    return np.sin(v * 2) + 1")
+    assert backend_of_sin() == backend
+    nd.rules._learn(LearnedRule(backend, "sin", ("float64",), "from a file"))
+    assert backend_of_sin() != backend and "learned rule: from a file" in text_of(panel)
+    find(panel, "Remove").click()
+    assert backend_of_sin() == backend
 
 
 def test_a_closed_panel_stops_its_thread_and_frees_its_widgets(notebook):
