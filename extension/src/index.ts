@@ -32,7 +32,7 @@ function activate(
 ): void {
   app.docRegistry.addWidgetExtension('Notebook', {
     createNew(notebook: NotebookPanel) {
-      const picker = new Picker(linkOf(notebook));
+      const picker = new Picker(linkOf(notebook), () => notebook.content.activate());
       notebook.toolbar.insertAfter('cellType', 'nbdispatch', picker);
       return picker;
     },

@@ -5,7 +5,9 @@ import type { IRenderMime } from '@jupyterlab/rendermime';
 import { type Kernel, KernelMessage } from '@jupyterlab/services';
 import { Signal } from '@lumino/signaling';
 
-export type State = { kind: 'absent' } | { kind: 'installed' } | { kind: 'loaded'; policy: string };
+/** A kernel that `isDirect` answers while cells run, and tells of each change by itself. */
+export type State =
+  { kind: 'absent' } | { kind: 'installed' } | { kind: 'loaded'; policy: string; isDirect: boolean };
 
 type Bundle = IRenderMime.IMimeModel['data'];
 interface IValue {
@@ -14,16 +16,17 @@ interface IValue {
   evalue: string;
 }
 
+const COMM_ID = 'nbdispatch';
 const FRONTEND = "__import__('nbdispatch.notebook.frontend', fromlist=['state'])";
 
 // It imports nothing that the user has not: NumPy reads its environment variables only once.
 const PROBE = `${FRONTEND}.state() if 'nbdispatch.notebook.extension' in __import__('sys').modules
   else 'installed' if __import__('importlib.util').util.find_spec('nbdispatch') else 'absent'`;
 
-function parse(repr: unknown): State {
-  const [kind, ...policy] = String(repr).slice(1, -1).split(' ');
-  if (kind === 'loaded') {
-    return { kind, policy: policy.join(' ') };
+function parse(text: string): State {
+  const [kind, ...policy] = text.split(' ');
+  if (kind === 'loaded' || kind === 'direct') {
+    return { kind: 'loaded', policy: policy.join(' '), isDirect: kind === 'direct' };
   }
   return { kind: kind === 'installed' ? kind : 'absent' };
 }
@@ -50,21 +53,31 @@ export class Link {
   }
 
   async load(): Promise<void> {
-    await this.request('load()');
+    await this.request('load');
   }
 
   async choose(policy: string): Promise<void> {
-    await this.request(`choose(${JSON.stringify(policy)})`);
+    await this.request('choose', policy);
   }
 
   /** The panel, as the data of an output. */
   panel(): Promise<Bundle | null> {
-    return this.request('sidebar()');
+    return this.request('sidebar');
   }
 
-  private async request(call: string): Promise<Bundle | null> {
-    const value = await this.evaluate(`${FRONTEND}.${call}`);
-    await this.refresh();
+  private get isDirect(): boolean {
+    return this.state.kind === 'loaded' && this.state.isDirect;
+  }
+
+  private async request(call: string, ...args: string[]): Promise<Bundle | null> {
+    const kernel = this.session.session?.kernel;
+    let value;
+    if (kernel && this.isDirect) {
+      value = await askDirectly(kernel, call, args).catch(() => null);
+    } else {
+      value = await this.evaluate(`${FRONTEND}.${call}(*${JSON.stringify(args)})`);
+      await this.refresh();
+    }
     if (value?.status === 'error') {
       throw new Error(value.evalue);
     }
@@ -80,7 +93,13 @@ export class Link {
 
   /** Only a cell or a widget can change the policy. Silent requests, ours included, announce no input. */
   private follow(message: KernelMessage.IMessage): void {
-    if (KernelMessage.isExecuteInputMsg(message)) {
+    const news = dataOf(message)?.news;
+    if (typeof news === 'string') {
+      this.state = parse(news);
+      this.changed.emit();
+    } else if (this.isDirect) {
+      return;
+    } else if (KernelMessage.isExecuteInputMsg(message)) {
       this.cellHasRun = true;
     } else if (KernelMessage.isStatusMsg(message) && message.content.execution_state === 'idle') {
       const cause = (message.parent_header as Partial<KernelMessage.IHeader>).msg_type;
@@ -103,7 +122,8 @@ export class Link {
       const generation = this.generation;
       const value = await this.evaluate(`(${PROBE})`);
       if (value && generation === this.generation) {
-        this.state = parse(value.data?.['text/plain']);
+        const repr = value.data?.['text/plain'];
+        this.state = parse(typeof repr === 'string' ? repr.slice(1, -1) : '');
         this.changed.emit();
       }
     }
@@ -119,6 +139,32 @@ export class Link {
       return null;
     }
   }
+}
+
+function dataOf(message: KernelMessage.IMessage): Record<string, unknown> | null {
+  const isOurs = KernelMessage.isCommMsgMsg(message) && message.content.comm_id === COMM_ID;
+  return isOurs ? message.content.data : null;
+}
+
+async function askDirectly(
+  kernel: Kernel.IKernelConnection,
+  call: string,
+  args: string[],
+): Promise<IValue | null> {
+  const request = KernelMessage.createMessage<KernelMessage.ICommMsgMsg<'shell'>>({
+    msgType: 'comm_msg',
+    channel: 'shell',
+    username: kernel.username,
+    session: kernel.clientId,
+    content: { comm_id: COMM_ID, data: { call, args } },
+  });
+  let answer: unknown = null;
+  const future = kernel.sendShellMessage(request, false);
+  future.onIOPub = (message) => {
+    answer ??= dataOf(message);
+  };
+  await future.done;
+  return answer as IValue | null;
 }
 
 async function isPython(kernel: Kernel.IKernelConnection): Promise<boolean> {

@@ -12,12 +12,18 @@ export class Picker extends Widget {
   /** Asked for, and not yet acknowledged by the kernel. */
   private wanted: string | null = null;
 
-  constructor(private readonly link: Link) {
+  constructor(
+    private readonly link: Link,
+    returnFocus: () => void,
+  ) {
     super();
     this.addClass('nbdispatch-picker');
     this.select.title = 'The policy of %%dispatch cells that name none';
     this.select.setAttribute('aria-label', 'Dispatch policy');
-    this.select.addEventListener('change', () => void this.choose(this.select.value));
+    this.select.addEventListener('change', () => {
+      void this.choose(this.select.value);
+      returnFocus();
+    });
     this.node.append(this.select);
     link.changed.connect(this.draw, this);
     this.draw();

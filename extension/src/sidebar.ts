@@ -22,8 +22,11 @@ function message(text: string, action?: { label: string; run: () => void }): Wid
 
 export class Sidebar extends Panel {
   private active: { notebook: NotebookPanel; link: Link } | null = null;
-  /** What the content was made for. It is kept while that holds, so its tab and its search stay. */
-  private key = '';
+  /**
+   * Each notebook's content, with what it was made for. It is kept while that holds, since a busy kernel
+   * may not answer again.
+   */
+  private readonly contents = new Map<NotebookPanel | undefined, { key: string; widget: Widget }>();
 
   constructor() {
     super();
@@ -44,29 +47,41 @@ export class Sidebar extends Panel {
 
   protected override onUpdateRequest(): void {
     const { notebook, link } = this.active ?? {};
-    const key = [notebook?.id, link?.generation, link?.state.kind].join();
-    if (!this.isVisible || key === this.key) {
-      return;
+    const key = [link?.generation, link?.state.kind].join();
+    if (this.isVisible && key !== this.contents.get(notebook)?.key) {
+      this.fill(notebook, link, key);
     }
-    this.key = key;
+    this.contents.forEach(({ widget }, owner) => widget.setHidden(owner !== notebook));
+  }
+
+  private fill(notebook: NotebookPanel | undefined, link: Link | undefined, key: string): void {
+    const place = (widget: Widget) => {
+      this.contents.get(notebook)?.widget.dispose();
+      this.contents.set(notebook, { key, widget });
+      widget.setHidden(notebook !== this.active?.notebook);
+      this.addWidget(widget);
+    };
+    const placeLater = (widget: Widget) =>
+      key === this.contents.get(notebook)?.key ? place(widget) : widget.dispose();
+    notebook?.disposed.connect(this.drop, this);
     if (!notebook || !link) {
-      this.place(message('Open a notebook to see where its array work runs.'));
+      place(message('Open a notebook to see where its array work runs.'));
     } else if (link.state.kind === 'absent') {
-      this.place(message('The panel needs a running Python kernel that has nbdispatch installed.'));
+      place(message('The panel needs a running Python kernel that has nbdispatch installed.'));
     } else if (link.state.kind === 'installed') {
-      const run = () => void link.load().catch((error: Error) => this.place(message(error.message)));
-      this.place(message('Run %load_ext nbdispatch in this notebook, or:', { label: 'Load it now', run }));
+      const run = () => void link.load().catch((error: Error) => placeLater(message(error.message)));
+      place(message('Run %load_ext nbdispatch in this notebook, or:', { label: 'Load it now', run }));
     } else {
-      this.place(message('Waiting for the kernel…'));
+      place(message('Waiting for the kernel…'));
       void render(notebook, link)
         .catch((error: Error) => message(`The panel did not open: ${error.message}`))
-        .then((content) => (key === this.key ? this.place(content) : content.dispose()));
+        .then(placeLater);
     }
   }
 
-  private place(content: Widget): void {
-    [...this.widgets].forEach((widget) => widget.dispose());
-    this.addWidget(content);
+  private drop(notebook: NotebookPanel): void {
+    this.contents.get(notebook)?.widget.dispose();
+    this.contents.delete(notebook);
   }
 }
 
