@@ -43,6 +43,8 @@ def server(home):
         write_json(home / "config/lab/user-settings/@jupyterlab" / f"{plugin}.jupyterlab-settings", values)
     add_kernel(home, "python3", "python")
     add_kernel(home, "foreign", "cobol")
+    deaf = "import nbdispatch.notebook.delivery as d; d._NEEDED += ('what_ipykernel_6_lacks',); del d"
+    add_kernel(home, "in-turn", "python", f"--IPKernelApp.exec_lines={deaf}")
     hide = "import sys; sys.modules['nbdispatch'] = None"
     add_kernel(home, "bare", "python", f"--IPKernelApp.exec_lines={hide}")
     (home / "notebooks").mkdir()
@@ -77,7 +79,7 @@ def server(home):
 def running_lab(home, chromium, **page_options):
     with server(home) as address, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        page = browser.new_page(**{"viewport": {"width": 1300, "height": 1000}, **page_options})
+        page = browser.new_context(**{"viewport": {"width": 1300, "height": 1000}, **page_options}).new_page()
         page.set_default_timeout(PATIENCE * 1000)
         page.goto(address)
         page.wait_for_function("window.jupyterapp")
@@ -151,6 +153,13 @@ class Lab:
             self.command("notebook:run-cell")
             errors = self.output(index).locator('[data-mime-type="application/vnd.jupyter.error"]')
             assert not errors.all_inner_texts()
+
+    def stop(self):
+        """End a cell that runs `UNTIL_TOLD`."""
+        (self.folder / "stop").touch()
+
+    def is_running(self, index):
+        return self.cell(index).locator(".jp-InputPrompt").text_content() == "[*]:"
 
     def restart(self):
         self.current("await panel.sessionContext.restartKernel()")

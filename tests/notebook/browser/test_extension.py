@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-START = "%load_ext nbdispatch\nimport numpy as np\na = np.linspace(0, 1, 200_000)"
-WORK = "%%dispatch\nb = np.exp(a) * 2 + 1"
+from tests.notebook.browser.sources import START, UNTIL_TOLD, WORK
+
 IMPORTED = "import sys; sorted({'numpy', 'nbdispatch'} & {name for name in sys.modules if sys.modules[name]})"
 
 
@@ -14,7 +14,14 @@ def picker(lab):
 
 
 def test_the_picker_sets_and_follows_the_policy(lab, expect):
-    lab.open(IMPORTED, START, WORK, "%dispatch gpu:1", "import time; time.sleep(0.3); 1 / 0")
+    lab.open(
+        IMPORTED,
+        START,
+        WORK,
+        "%dispatch gpu:1",
+        "import time; time.sleep(0.3); 1 / 0",
+        "%unload_ext nbdispatch",
+    )
     expect(picker(lab)).to_contain_text("not loaded")
     lab.run(0)
     expect(lab.output(0)).to_contain_text("[]")
@@ -24,10 +31,35 @@ def test_the_picker_sets_and_follows_the_policy(lab, expect):
     assert lab.backends(2) == {"numpy"}
     lab.run(3)
     expect(picker(lab)).to_have_value("gpu:1")
+    lab.run(5)
+    expect(picker(lab)).to_contain_text("not loaded")
     lab.start(4)  # a cell that fails aborts the requests behind it
     picker(lab).select_option("fused")
     expect(picker(lab)).not_to_contain_text("waiting")
     expect(picker(lab)).to_have_value("fused")
+
+
+def test_the_picker_and_the_sidebar_work_while_cells_are_queued(lab, expect):
+    other = lab.open("1")
+    busy = lab.open(START, UNTIL_TOLD, WORK)
+    lab.current("jupyterapp.commands.execute('notebook:run-all-cells')")
+    lab.command("nbdispatch:show-panel")
+    chart = lab.sidebar.locator(".live-chart")
+    expect(chart).to_contain_text("exp")
+    lab.command("docmanager:open", path=other)
+    expect(chart).to_be_hidden()
+    lab.command("docmanager:open", path=busy)
+    expect(chart).to_be_visible()
+    expect(chart).not_to_have_text(chart.text_content())
+    picker(lab).focus()
+    picker(lab).select_option("numpy")
+    expect(lab.sidebar).to_contain_text("Running under numpy")
+    expect(picker(lab)).not_to_contain_text("waiting")
+    assert lab.is_running(1) and lab.is_running(2)
+    lab.stop()
+    assert lab.backends(2) == {"numpy"}
+    lab.page.keyboard.press("Shift+Enter")
+    expect(lab.notebook.locator(".jp-InputPrompt", has_text="[4]")).to_be_visible()
 
 
 def test_the_sidebar_follows_the_notebook_and_survives_a_restart(lab, expect):
@@ -44,12 +76,12 @@ def test_the_sidebar_follows_the_notebook_and_survives_a_restart(lab, expect):
     lab.run(0)
     expect(lab.sidebar).to_contain_text("No array work yet")
     lab.command("docmanager:open", path=first)
-    expect(lab.sidebar.locator(".live-chart")).to_contain_text("exp")
+    expect(lab.sidebar.locator(".live-chart:visible")).to_contain_text("exp")
 
     lab.restart()
     expect(lab.sidebar).to_contain_text("Run %load_ext nbdispatch")
     lab.run(0)
-    expect(lab.sidebar).to_contain_text("runs under auto")
+    expect(lab.sidebar.locator("[role=status]:visible")).to_contain_text("runs under auto")
     picker(lab).select_option("numpy")
     expect(lab.sidebar).to_contain_text("runs under numpy")
     lab.run(1)
@@ -73,6 +105,29 @@ def test_palette_commands_add_and_remove_the_header(lab, expect):
     lab.command("notebook:select-all")
     choose("Remove %%dispatch")
     assert lab.sources() == ["%load_ext nbdispatch", code, "# a remark\nx = 1"]
+
+
+def test_added_headers_follow_a_load_spare_locked_cells_and_undo_in_one_step(lab, expect):
+    load = "%load_ext nbdispatch"
+    cells = [load, "x = 1", "y = 2", "locked = 3", load, "z = 4"]
+    lab.open(*cells)
+    lab.current("""panel.model.cells.get(3).setMetadata('editable', false);
+        await jupyterapp.commands.execute('notebook:change-cell-to-markdown')""")
+    expect(picker(lab)).to_be_visible()
+    headed = [load, load, "%%dispatch\nx = 1", "%%dispatch\ny = 2", "locked = 3", load, "%%dispatch\nz = 4"]
+    for undo in ("notebook:undo-cell-action", "editmenu:undo"):
+        lab.select(1)
+        lab.command("notebook:select-all")
+        lab.command("nbdispatch:add-header")
+        assert lab.sources() == headed
+        lab.command(undo)
+        assert lab.sources() == cells
+    lab.command("notebook:select-all")
+    lab.command("nbdispatch:add-header")
+    lab.command("notebook:select-all")
+    lab.command("nbdispatch:remove-header")
+    lab.command("notebook:undo-cell-action")
+    assert lab.sources() == headed
 
 
 @pytest.mark.parametrize("kernel", ["foreign", "bare"])
