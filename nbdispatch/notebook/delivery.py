@@ -19,11 +19,14 @@ from typing import Any
 
 from IPython import get_ipython
 
+from nbdispatch.notebook.threads import start_thread
+
 Message = dict[str, Any]
 _NEEDED = ("shell_channel_thread", "shell_channel_thread_main", "shell_stream")
 
 
-def _is_executing() -> bool:
+def is_executing() -> bool:
+    """Whether ipykernel is running a cell."""
     top = sys._current_frames().get(threading.main_thread().ident or 0)
     return any(frame.f_code.co_name == "execute_request" for frame, _ in traceback.walk_stack(top))
 
@@ -45,7 +48,7 @@ class Delivery:
         if not self.is_direct and all(getattr(kernel, name, None) for name in _NEEDED):
             self._kernel, self._inbox = kernel, SimpleQueue()
             arguments = kernel, self._inbox
-            threading.Thread(target=self._work, args=arguments, name="nbdispatch clicks", daemon=True).start()
+            start_thread("nbdispatch clicks", self._work, *arguments)
             self._listen(lambda frames: self._sort(*arguments, frames))
 
     def withdraw(self, comm_id: str) -> None:
@@ -86,7 +89,7 @@ class Delivery:
             said, state = "", "idle"
             while state != said:
                 kernel.session.send(kernel.iopub_socket, "status", {"execution_state": state}, message)
-                said, state = state, "busy" if _is_executing() else "idle"
+                said, state = state, "busy" if is_executing() else "idle"
 
 
 delivery = Delivery()

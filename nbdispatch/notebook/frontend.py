@@ -9,6 +9,7 @@ from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.cells import cells_of
 from nbdispatch.notebook.choices import choose_setting
 from nbdispatch.notebook.delivery import Message, delivery
+from nbdispatch.notebook.threads import import_alone
 from nbdispatch.runtime import scopes
 
 COMM_ID = "nbdispatch"
@@ -61,6 +62,7 @@ class Attendant:
                 case {"call": "choose", "args": [str(policy)]}:
                     choose(policy)
                 case {"call": "sidebar"}:
+                    import_alone("nbdispatch.notebook.panel")
                     answer["data"] = sidebar()._repr_mimebundle_()
         except Exception as error:
             answer = {"status": "error", "evalue": str(error)}

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable
-from threading import Event, Thread
+from threading import Event
 
+from nbdispatch.notebook.threads import start_thread
 from nbdispatch.runtime.stats import ledgers
 
 
@@ -29,8 +30,7 @@ class Clock:
             self._stop = Event()
             # The timeline's steps are the collections.
             for work, period, share in (ledgers.collect, 0.1, 0.005), (self._draw, 0.5, 0.015):
-                arguments = self._stop, work, period, share
-                Thread(target=_repeat, args=arguments, name="nbdispatch panel", daemon=True).start()
+                start_thread("nbdispatch panel", _repeat, self._stop, work, period, share)
 
     def leave(self, frame: Callable[[], None]) -> None:
         self._frames.remove(frame)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from html import escape
 from importlib.util import find_spec
+from threading import current_thread, main_thread
 
 import ipywidgets
 
@@ -13,7 +14,7 @@ from nbdispatch.backends.base import Backend
 from nbdispatch.backends.device import Device, DeviceLost
 from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.choices import choose_setting, every_cell, for_next_cell, set_every_cell
-from nbdispatch.notebook.delivery import delivery
+from nbdispatch.notebook.delivery import delivery, is_executing
 from nbdispatch.notebook.panel.parts import Control, choice, dropdown, row, switch, with_tooltip
 from nbdispatch.notebook.progress import progress_html
 from nbdispatch.report.colours import chip
@@ -21,6 +22,7 @@ from nbdispatch.report.style import dashboard_link, tip
 from nbdispatch.report.units import volume
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.policy.names import NAMES, PURPOSES
+from nbdispatch.runtime.stats import ledgers
 
 _SIZES = {0, 1_000, 10_000, 100_000, 1_000_000}
 _OWN_SIZE = "default"
@@ -81,12 +83,18 @@ def _machine() -> str:
     return "".join(f"<span>{chip(backend)}: {fact}</span>" for backend, fact in facts.items() if fact)
 
 
+def _has_compiled() -> bool:
+    return any(row.backend == ledgers.COMPILED for row in ledgers.snapshot(latest_cell=True)[0])
+
+
 def _status() -> str:
     line, following = every_cell(), for_next_cell().policy
     if not activity.running:
         cells = "The next %%dispatch cell runs" if line is None else "Every cell runs"
         return f"{cells} under {following}." + f" Those with no header have {line}." * bool(line)
     sentences = [f"Running under {(policy := scopes.of_cell().policy)}."]
+    if [policy] != activity.running[-1:] and _has_compiled():
+        sentences += ["A loop that is compiled already stays so until it ends."]
     if activity.waiting:
         sentences += [f"When this cell ends: {'; '.join(text for text, _ in activity.waiting.values())}."]
     elif following != policy:
@@ -100,6 +108,7 @@ class SettingsBar:
         size = with_tooltip(dropdown("Minimum size", options=_sizes()), _ABOUT_SIZE)
         self._size = Control("min_size", size, _size, _choose_size)
         self._machine, self._status = ipywidgets.HTML(), ipywidgets.HTML().add_class("status")
+        self._is_machine_stale = True
         self._controls = [
             Control(
                 "policy",
@@ -125,10 +134,13 @@ class SettingsBar:
             control.refresh()
         # A button lights up in the browser alone. The style sheet marks one that Python has not heard of.
         self._policy._dom_classes = "policies", f"heard-{self._policy.value}"
-        if not activity.running:  # the device is the cell's
-            self._show_machine()
+        self._is_machine_stale = True
 
     def _show_machine(self) -> None:
+        """Not behind a running cell's back. It may be using the device, or be about to choose one."""
+        if activity.running or (current_thread() is not main_thread() and is_executing()):
+            return
+        self._is_machine_stale = False
         missing = {name: why for name in NAMES if (why := _shortfall(name))}
         self._policy.tooltips = [missing.get(name, PURPOSES[name]) for name in NAMES]
         self._policy.icons = ["ban" * (name in missing) for name in NAMES]
@@ -137,6 +149,8 @@ class SettingsBar:
         self._machine.value = f'<div class="facts">{_machine()}</div>{notice}'
 
     def show_status(self) -> None:
+        if self._is_machine_stale:
+            self._show_machine()
         progress = activity.progress
         tasks = f"<div>{progress_html(progress)}</div>" if progress and not progress.ended else ""
         self._status.value = f'<div class="dim" role="status">{escape(_status())}</div>{tasks}'

@@ -97,6 +97,12 @@ def test_a_cell_neither_gains_nor_loses_a_device(notebook, before, after):
         assert (notebook.names["during"], nd.get_policy()) == (before, after)
 
 
+@pytest.mark.usefixtures("click")
+def test_the_status_says_that_a_compiled_loop_goes_on(notebook):
+    said = notebook.run("%%dispatch --min-size 0\nfor k in range(9):\n    t = k * k\nclick('numpy')").result
+    assert "Running under numpy. A loop that is compiled already stays so" in said
+
+
 def test_clicks_at_any_moment_leave_the_results_alone(notebook):
     loop = """u, turn, total = a.copy(), 0, 0.0
 while goes_on(turn):
