@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -131,11 +132,15 @@ class Lab:
     def output(self, index):
         return self.cell(index).locator(".jp-OutputArea").first
 
+    def summary(self, index):
+        """The line that unfolds the report under a cell."""
+        return self.output(index).locator(".nbdispatch-summary").locator("summary, [role=button]").first
+
     def backends(self, index):
         """Those that the report under a cell names in its one line."""
-        parts = self.output(index).locator("summary.line > span")
-        expect(parts.first).to_be_attached()
-        return {text.split()[1] for text in parts.all_text_contents() if text and not text[0].isalnum()}
+        line = self.summary(index)
+        expect(line).to_be_attached()
+        return set(re.findall(r"[●■▼▲△◆]\s*([a-z]+)", line.text_content()))
 
     def sources(self):
         return self.current("return [...panel.model.cells].map(cell => cell.sharedModel.getSource())")

@@ -43,7 +43,7 @@ def take_panel(lab):
     lab.page.mouse.up()
     expect(lab.sidebar).to_contain_text("No array work yet")
     lab.run(2)
-    lab.output(2).locator("summary").first.click()
+    lab.summary(2).click()
     expect(lab.sidebar).to_contain_text("The next %%dispatch cell")
     lab.cell(0).scroll_into_view_if_needed()
     lab.page.mouse.move(1200, 800)

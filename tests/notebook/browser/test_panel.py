@@ -28,8 +28,8 @@ def test_a_click_changes_the_next_cells_backend(lab, panel, expect):
         expect(panel.get_by_role("status")).to_contain_text(f"runs under {policy}")
         lab.run(1)
         assert lab.backends(1) == {policy}
-        expect(lab.output(1).locator("summary").first).not_to_contain_text(other)
-    lab.output(1).locator("summary").first.press("Enter")
+        expect(lab.summary(1)).not_to_contain_text(other)
+    lab.summary(1).press("Enter")
     expect(lab.output(1).get_by_role("row").filter(has_text="np.exp(a) * 2")).to_be_visible()
 
 
@@ -130,6 +130,6 @@ def test_source_stays_text_in_the_page(lab, expect):
     line = "b = a * 2  # from $5 to $6 <img src=x>"
     lab.open(START, f"%%dispatch\n{line}")
     lab.run(0, 1)
-    lab.output(1).locator("summary").first.click()
+    lab.summary(1).click()
     expect(lab.output(1).get_by_role("cell", name=line)).to_be_visible()
     expect(lab.output(1).locator("img, mjx-container")).to_have_count(0)
