@@ -13,6 +13,7 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nbdispatch.runtime.native import MISSING, hooks
+from nbdispatch.runtime.policy.learned_fallbacks import LearnedRule, rules
 from nbdispatch.runtime.policy.settings import Settings
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ observers: list[Callable[[], None]] = []
 _lock = threading.RLock()
 _current = Settings()
 _cell: Overrides = {}
+_planned_under: list[LearnedRule] = []
 
 
 @cache
@@ -57,7 +59,10 @@ def dispatcher_for(settings: Settings) -> "Dispatcher | _Idle":
 def publish() -> None:
     """Tell the hooks what is in force outside any scope."""
     with _lock:
-        dispatcher = dispatcher_for(replace(_current, **_cell))
+        if _planned_under != (learned := list(rules)):  # plans are remembered by their dispatcher
+            _planned_under[:] = learned
+            dispatcher_for.cache_clear()
+        dispatcher = dispatcher_for(of_cell())
         if not isinstance(dispatcher, _Idle):
             hooks.set_dispatcher(dispatcher)
 
@@ -66,9 +71,30 @@ def current() -> Settings:
     return _current
 
 
+def of_cell() -> Settings:
+    """What is in force outside any scope."""
+    return replace(_current, **_cell)
+
+
 def in_force() -> Settings:
     scoped = scope.get()
-    return scoped.settings if scoped else replace(_current, **_cell)
+    return scoped.settings if scoped else of_cell()
+
+
+def cell_is_on_host() -> bool:
+    return not dispatcher_for(of_cell()).has_device
+
+
+def cell_can_follow(overrides: Overrides) -> bool:
+    """Whether another thread may change the current settings under the running cell.
+
+    Each op keeps the dispatcher that it began with. But a device needs barriers, which a cell gets when it
+    is rewritten, and `--strict` has been checked against the cell's first policy.
+    """
+    before, after = of_cell(), replace(_current, **{**overrides, **_cell})
+    if before == after:
+        return True
+    return not before.strict and cell_is_on_host() and not dispatcher_for(after).has_device
 
 
 def has_device() -> bool:

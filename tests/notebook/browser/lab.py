@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -43,6 +44,8 @@ def server(home):
         write_json(home / "config/lab/user-settings/@jupyterlab" / f"{plugin}.jupyterlab-settings", values)
     add_kernel(home, "python3", "python")
     add_kernel(home, "foreign", "cobol")
+    deaf = "import nbdispatch.notebook.delivery as d; d._NEEDED += ('what_ipykernel_6_lacks',); del d"
+    add_kernel(home, "in-turn", "python", f"--IPKernelApp.exec_lines={deaf}")
     hide = "import sys; sys.modules['nbdispatch'] = None"
     add_kernel(home, "bare", "python", f"--IPKernelApp.exec_lines={hide}")
     (home / "notebooks").mkdir()
@@ -77,7 +80,7 @@ def server(home):
 def running_lab(home, chromium, **page_options):
     with server(home) as address, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        page = browser.new_page(**{"viewport": {"width": 1300, "height": 1000}, **page_options})
+        page = browser.new_context(**{"viewport": {"width": 1300, "height": 1000}, **page_options}).new_page()
         page.set_default_timeout(PATIENCE * 1000)
         page.goto(address)
         page.wait_for_function("window.jupyterapp")
@@ -129,11 +132,15 @@ class Lab:
     def output(self, index):
         return self.cell(index).locator(".jp-OutputArea").first
 
+    def summary(self, index):
+        """The line that unfolds the report under a cell."""
+        return self.output(index).locator(".nbdispatch-summary").locator("summary, [role=button]").first
+
     def backends(self, index):
         """Those that the report under a cell names in its one line."""
-        parts = self.output(index).locator("summary.line > span")
-        expect(parts.first).to_be_attached()
-        return {text.split()[1] for text in parts.all_text_contents() if text and not text[0].isalnum()}
+        line = self.summary(index)
+        expect(line).to_be_attached()
+        return set(re.findall(r"[●■▼▲△◆]\s*([a-z]+)", line.text_content()))
 
     def sources(self):
         return self.current("return [...panel.model.cells].map(cell => cell.sharedModel.getSource())")
@@ -151,6 +158,13 @@ class Lab:
             self.command("notebook:run-cell")
             errors = self.output(index).locator('[data-mime-type="application/vnd.jupyter.error"]')
             assert not errors.all_inner_texts()
+
+    def stop(self):
+        """End a cell that runs `UNTIL_TOLD`."""
+        (self.folder / "stop").touch()
+
+    def is_running(self, index):
+        return self.cell(index).locator(".jp-InputPrompt").text_content() == "[*]:"
 
     def restart(self):
         self.current("await panel.sessionContext.restartKernel()")
