@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from nbdispatch.api.gradients import check_grad as check_grad
     from nbdispatch.api.gradients import grad as grad
     from nbdispatch.api.gradients import value_and_grad as value_and_grad
+    from nbdispatch.api.plugins import add_backend as add_backend
     from nbdispatch.api.programs import Program as Program
     from nbdispatch.api.programs import record as record
     from nbdispatch.api.programs import trace as trace
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
 _NAMES = {
     "_version": ["__version__"],
     "api.gradients": ["check_grad", "grad", "value_and_grad"],
+    "api.plugins": ["add_backend"],
     "api.programs": ["Program", "record", "trace"],
     "api.registry": ["make_attrs", "registry"],
     "api.settings": ["dispatch", "get_policy", "pin", "policy", "set_policy"],

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from nbdispatch.ops.guesses import nearest
-from nbdispatch.runtime.policy.names import NAMES, NEVER_FALL_BACK
+from nbdispatch.runtime.policy.names import NEVER_FALL_BACK, policies
 
 
 class OptionError(Exception):
@@ -56,7 +56,7 @@ OF_A_CELL = _SHARED | {
     "--compare": Option("time the cell's array work under every available policy"),
 }
 OF_A_SCRIPT = _SHARED | {
-    "--policy": Option(f"one of {', '.join(NAMES)}; auto by default", "POLICY", "the name of a policy"),
+    "--policy": Option("one of {policies}; auto by default", "POLICY", "the name of a policy"),
     "--report": Option("write the full report there, even if the script fails", "FILE.html", "a file name"),
     "--threads": Option("the number of threads; one per CPU by default", "N", "a whole number", _count),
     "--largest-result": Option(
@@ -95,6 +95,12 @@ class Parser(argparse.ArgumentParser):
             else:
                 self.add_argument(name, help=option.help, action="store_true")
 
+    def format_help(self) -> str:
+        """Plugins are searched for only now."""
+        for action in self._actions:
+            action.help = action.help and action.help.replace("{policies}", ", ".join(policies()))
+        return super().format_help()
+
     def _convert(self, name: str, word: str) -> object:
         try:
             return self.table[name].convert(word)
@@ -114,7 +120,7 @@ class Parser(argparse.ArgumentParser):
 
     def _hint(self, word: str) -> str:
         spellings = {name.lstrip("-"): name for name in (*self.table, "--help")} | {"q": "--quiet"}
-        spellings |= {name: f"--policy {name}" if "--policy" in self.table else name for name in NAMES}
+        spellings |= {name: f"--policy {name}" if "--policy" in self.table else name for name in policies()}
         guess = spellings.get(nearest(word.lstrip("-"), spellings))
         hint = f"; did you mean {guess!r}?" if guess else "."
         return f"{hint} The options are {', '.join(self.table)}"

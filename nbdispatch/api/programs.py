@@ -15,7 +15,7 @@ import numpy as np
 from nbdispatch.backends.flags import user_frame
 from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.program import export, storage
-from nbdispatch.program.ir import Kernel
+from nbdispatch.program.ir import Kernel, Value
 from nbdispatch.program.listing import Listing, Ref, Statement
 from nbdispatch.program.text import type_text
 from nbdispatch.runtime import scopes
@@ -38,14 +38,30 @@ class Program:
     def __init__(self) -> None:
         self._listing = Listing(refusal="The recording has not ended.")
 
+    @classmethod
+    def _of_site(cls, listing: Listing) -> "Program":
+        """For a plugin. It replays on NumPy, since the policy would lead back to the plugin."""
+        program = cls()
+        program._listing, program._replay = listing, Replay(listing, None)
+        return program
+
     @property
     def inputs(self) -> list[str]:
         """The names of the arrays that it reads from outside, in order of first use."""
         return list(self._listing.inputs)
 
     @property
+    def arguments(self) -> list[Ref]:
+        """The value that stands for each input in the instructions."""
+        return list(self._listing.inputs.values())
+
+    def type_of(self, value: Ref) -> Value:
+        """The `dtype` and `shape` of an argument or a result."""
+        return self._listing.types[value.number]
+
+    @property
     def instructions(self) -> list[Statement]:
-        """Each has `op`, `attrs`, `backend`, `kernel`, `seconds` and `place`."""
+        """Each has `op`, `args`, `kwargs`, `result`, `attrs`, `backend`, `kernel`, `seconds` and `place`."""
         return list(self._listing.statements)
 
     @property

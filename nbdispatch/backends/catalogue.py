@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from nbdispatch import costs
-from nbdispatch.backends import plugins
+from nbdispatch.backends import discovery, plugins
 from nbdispatch.backends.base import Backend
 
 
@@ -49,8 +49,7 @@ def info(name: str) -> BackendInfo:
 
 
 def names() -> tuple[str, ...]:
-    taken = {"auto", *BUILT_IN, *(row.policy for row in BUILT_IN.values())}
-    return (*BUILT_IN, *(name for name in plugins.entry_points() if name not in taken))
+    return (*BUILT_IN, *discovery.plugin_names())
 
 
 def exists(name: str) -> bool:

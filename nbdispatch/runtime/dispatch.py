@@ -102,7 +102,7 @@ class Dispatcher(hooks.Dispatcher):
                 plan = job.plan_on(backend, why or reason)
             except Refusal as refusal:
                 why, splits = job.note_refusal(refusal, why), job.can_split
-                if splits and job.stays_on(backend):
+                if splits and job.stays_on(backend, refusal):
                     break
                 continue
             if plan.launch and why:

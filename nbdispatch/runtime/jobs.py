@@ -74,7 +74,7 @@ class Job(ABC):
         """Whether the backend is to be asked at all."""
         return True
 
-    def stays_on(self, backend: Backend) -> bool:
+    def stays_on(self, backend: Backend, refusal: Refusal) -> bool:
         """Whether its parts are better tried there than the whole on the next backend."""
         return False
 
@@ -123,8 +123,10 @@ class KernelJob(Job):
     def belongs_to(self, backend: Backend) -> bool:
         return not self.types.isdisjoint(backend.chunked_types())
 
-    def stays_on(self, backend: Backend) -> bool:
+    def stays_on(self, backend: Backend, refusal: Refusal) -> bool:
         """Leaving a device costs copies."""
+        if refusal.reason.row is reasons.ONE_AT_A_TIME:
+            return True
         return isinstance(backend, Device) and backend.parameters(self.work.root.op, ()) is not None
 
     def note_refusal(self, refusal: Refusal, why: Reason | None) -> Reason | None:

@@ -12,7 +12,7 @@ from nbdispatch.backends.base import NumpyBackend
 from nbdispatch.backends.device import Device
 from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.program.ir import DType
-from nbdispatch.runtime.policy.names import NAMES
+from nbdispatch.runtime.policy.names import policies
 
 
 @dataclass(frozen=True)
@@ -141,5 +141,5 @@ def find_policy(name: str) -> Policy:
     name = name.strip().lower()
     if policy := _users.get(name) or _built_in(name):
         return policy
-    hint = did_you_mean(name, NAMES, ".")
-    raise ValueError(f"unknown policy {name[:40]!r}{hint} The policies are {', '.join(NAMES)}")
+    hint = did_you_mean(name, policies(), ".")
+    raise ValueError(f"unknown policy {name[:40]!r}{hint} The policies are {', '.join(policies())}")
