@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from numbers import Real
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 from nbdispatch.backends.flags import user_frame
 from nbdispatch.ops.guesses import did_you_mean
 from nbdispatch.program import export, storage
-from nbdispatch.program.ir import Kernel, Value
+from nbdispatch.program.ir import NOWHERE, Kernel, Value
 from nbdispatch.program.listing import Listing, Ref, Statement
 from nbdispatch.program.text import type_text
 from nbdispatch.runtime import scopes
@@ -28,6 +29,10 @@ if not MISSING:
     from nbdispatch.api.entries import Dispatched
     from nbdispatch.rewrite.hooks import guarded_finder, hook_at
     from nbdispatch.rewrite.links import TABLE_NAME
+    from nbdispatch.runtime.recording import scalar_calls
+
+_MOST_FLOATS = 16
+"""A longer list of floats is data, and no set of parameters."""
 
 
 class Program:
@@ -95,22 +100,28 @@ class Program:
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[Ref, Any]:
         from nbdispatch.numpy._array import Array
 
-        inputs = self._listing.inputs
+        inputs, keywords = self._listing.inputs, self._listing.keywords
+        bound: dict[Ref, Any] = {}
+        for name, (ref, default) in keywords.items():
+            value = kwargs.pop(name, default)
+            if not issubclass(type(value), Real):
+                raise TypeError(f"{name} must be a float, not a {type(value).__name__}")
+            bound[ref] = value if type(value) is type(default) else type(default)(value)
         expected = f"its inputs are {', '.join(inputs)}" if inputs else "it has no inputs"
+        expected += f", and it takes {', '.join(keywords)} by name" * bool(keywords)
         if len(args) > len(inputs):
             raise TypeError(
-                f"the program got {len(args)} arguments, but {expected}; Python scalars are constants in it"
+                f"the program got {len(args)} arguments, but {expected}; other scalars are constants in it"
             )
         given = dict(zip(inputs, args, strict=False))
         for name, value in kwargs.items():
             if name not in inputs:
-                hint = did_you_mean(name, inputs, f"; {expected}")
+                hint = did_you_mean(name, [*inputs, *keywords], f"; {expected}")
                 raise TypeError(f"the program has no input {name!r}{hint}")
             if given.setdefault(name, value) is not value:
                 raise TypeError(f"the program got two values for {name!r}")
         if missing := [name for name in inputs if name not in given]:
             raise TypeError(f"the program needs {', '.join(missing)}; {expected}")
-        bound = {}
         for name, ref in inputs.items():
             array, wanted = np.asarray(given[name]), self._listing.types[ref.number]
             kind = type(given[name])
@@ -172,10 +183,12 @@ class Recording:
         self.recorder, self.outer = Recorder(_is_plain, self.keep_inputs), scopes.recording.get()
         scopes.recording.set(Recorders(*(self.outer.members if self.outer else ()), self.recorder))
         hooks.count_recordings(1)
+        scalar_calls.count_recordings(1)
 
     def detach(self) -> None:
         scopes.recording.set(self.outer)  # not by token: a cell with `await` ends in another context
         hooks.count_recordings(-1)
+        scalar_calls.count_recordings(-1)
 
     def finish(self, returns: Any) -> None:
         self.program._listing = self.recorder.finish(returns)
@@ -221,6 +234,19 @@ def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
     return (names + ["x"] * count)[:count]
 
 
+def _float_defaults(function: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, float]:
+    """Those that the call leaves out."""
+    try:
+        signature = inspect.signature(function, follow_wrapped=isinstance(function, Dispatched))
+        given = signature.bind(*args, **kwargs).arguments
+    except (TypeError, ValueError):
+        return {}
+    left = [
+        p for p in signature.parameters.values() if p.name not in given and p.kind is not p.POSITIONAL_ONLY
+    ]
+    return {p.name: p.default for p in left if type(p.default) is float}
+
+
 def _can_be_rewritten(function: Callable[..., Any]) -> bool:
     function = getattr(function, "__func__", function)
     function = vars(function)["__wrapped__"] if isinstance(function, Dispatched) else function
@@ -230,7 +256,8 @@ def _can_be_rewritten(function: Callable[..., Any]) -> bool:
 def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program:
     """Run a plain NumPy function once, and give the program of what it did.
 
-    Its array arguments, also inside lists, tuples and dicts, are the program's first inputs.
+    Its array arguments, also inside lists, tuples and dicts, are the program's first inputs. Its float
+    arguments are the program's keywords.
     """
     if not callable(function):
         raise TypeError(f"nd.trace takes a function and its arguments, not a {type(function).__name__}")
@@ -243,11 +270,13 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program
     if not (sees_inside := _can_be_rewritten(function)):
         recorder.expect_plain_code()
 
-    def traced(value: Any, name: str) -> Any:
+    def traced(value: Any, name: str, siblings: int = 1) -> Any:
         if type(value) in (list, tuple):
-            return type(value)(traced(item, f"{name}_{number}") for number, item in enumerate(value))
+            return type(value)(traced(x, f"{name}_{n}", siblings * len(value)) for n, x in enumerate(value))
         if type(value) is dict:
-            return {key: traced(item, f"{name}_{key}") for key, item in value.items()}
+            return {key: traced(item, f"{name}_{key}", siblings) for key, item in value.items()}
+        if type(value) in (float, np.float64) and siblings <= _MOST_FLOATS:
+            recorder.values.add_keyword(value := scalar_calls.distinct(value), name)
         if type(unwrapped(value)) is not np.ndarray:
             return value
         array = np.asarray(value)[...]  # an object of its own, even where one array is given twice
@@ -255,8 +284,11 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program
         return array if sees_inside else Array._wrap(array)
 
     try:
+        kwargs |= _float_defaults(function, args, kwargs) if sees_inside else {}
         args = tuple(map(traced, args, _parameter_names(function, len(args))))
         kwargs = {name: traced(value, name) for name, value in kwargs.items()}
+        if not sees_inside:
+            recorder.fix_keywords(NOWHERE)
         result = (Dispatched(function, {}) if sees_inside else function)(*args, **kwargs)
         returns = recorder.returned(result)
         recorder.doubts += ["The function caught an error from an op."] * bool(recorder.unfinished)

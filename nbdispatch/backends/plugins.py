@@ -78,6 +78,7 @@ class Plugin(base.Backend):
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self.why_missing: str | None
         self.adopt(Backend())
         try:
             kind = discovery.load(name)

@@ -1,10 +1,11 @@
 """A recorded program as data: its inputs, its instructions and what it returns. It holds no arrays."""
 
 import keyword
+import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -19,6 +20,15 @@ MOST_LEVELS = 16
 """Of lists, tuples and dicts inside an argument or a result."""
 
 ATTRIBUTES = words("T mT real imag")
+CHOOSERS = ("min", "max")
+_OF_MATH = "acos asin atan cos cosh erf exp expm1 fabs log log10 log1p log2 radians sin sinh sqrt tan tanh"
+BUILTINS: dict[str, Callable[..., Any]] = {
+    "min": min,
+    "max": max,
+    "float": float,
+    **{f"math.{name}": getattr(math, name) for name in _OF_MATH.split()},
+}
+"""Python's functions that a program can apply to scalars."""
 _RESERVED = re.compile(
     r"t[0-9]+|np|cp|special|abs|bool|complex|float|int|slice|Ellipsis|ValueError|program|__debug__"
 )
@@ -34,7 +44,8 @@ class Spelling(StrEnum):
     IN_PLACE = "in_place"
     ATTRIBUTE = "attribute"
     WINDOW = "window"  # a view given by dtype, shape, offset and strides
-    CHECK = "check"  # that a `value`, a `truth` or a `shape` is what the recording saw
+    BUILTIN = "builtin"
+    CHECK = "check"  # that a `value`, a `truth`, a `shape` or a `dtype` is what the recording saw
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +73,8 @@ class Statement:
     kernel: int | None = None
     seconds: float | None = 0.0
     """None on a device, whose work is timed later than it is recorded."""
+    formulas: Mapping[int, str] = field(default_factory=dict)
+    """How the source wrote the constants among `args`, such as `0.5 * dt`. They may be stale."""
 
     @property
     def attrs(self) -> Any:
@@ -84,6 +97,14 @@ class Statement:
 @dataclass
 class Listing:
     inputs: dict[str, Ref] = field(default_factory=dict)
+    keywords: dict[str, tuple[Ref, float]] = field(default_factory=dict)
+    """A traced function's float arguments, with their recorded values."""
+    any_shape: set[Ref] = field(default_factory=set)
+    """The inputs whose lengths the code did not depend on."""
+    names: dict[Ref, str] = field(default_factory=dict)
+    """What the source called a value. Many may have one name."""
+    constants: dict[str, complex] = field(default_factory=dict)
+    """The values of the names in formulas."""
     types: list[Value] = field(default_factory=list)
     """By the number of a Ref."""
     statements: list[Statement] = field(default_factory=list)

@@ -16,6 +16,7 @@ from nbdispatch.program import files
 from nbdispatch.program.ir import Place, Value
 from nbdispatch.program.listing import (
     ATTRIBUTES,
+    BUILTINS,
     MOST_INSTRUCTIONS,
     MOST_LEVELS,
     Listing,
@@ -29,7 +30,7 @@ from nbdispatch.program.listing import (
 )
 
 FORMAT = "nbdispatch program"
-VERSION = 1
+VERSION = 2
 LARGEST_FILE = 100_000_000
 
 TYPES = {kind.__name__: kind for kind in (bool, int, float, complex)} | {
@@ -108,6 +109,8 @@ def _statement_record(statement: Statement) -> dict[str, Any]:
     record = {"op": statement.op, "as": statement.spelling, "args": _encoded(list(statement.args))}
     if statement.kwargs:
         record["kwargs"] = {name: _encoded(value) for name, value in statement.kwargs.items()}
+    if statement.formulas:
+        record["formulas"] = list(statement.formulas.items())
     return record | {
         "result": substitute(statement.result, lambda ref: ref.number),
         "line": statement.place.line,
@@ -123,6 +126,10 @@ def save(listing: Listing, path: str | os.PathLike[str]) -> None:
         "format": FORMAT,
         "version": VERSION,
         "inputs": {name: ref.number for name, ref in listing.inputs.items()},
+        "keywords": {name: _encoded(list(pair)) for name, pair in listing.keywords.items()},
+        "any_shape": sorted(ref.number for ref in listing.any_shape),
+        "names": [[ref.number, name] for ref, name in listing.names.items()],
+        "constants": {name: _encoded(value) for name, value in listing.constants.items()},
         "returns": _encoded(listing.returns),
         "omitted": listing.omitted,
         "refusal": listing.refusal,
@@ -162,7 +169,9 @@ def _is_allowed(statement: Statement) -> bool:
         case _ if statement.kwargs:
             return False
         case Spelling.CHECK, [Ref(), _], None:
-            return op in ("value", "truth", "shape")
+            return op in ("value", "truth", "shape", "dtype")
+        case Spelling.BUILTIN, [_, *_], Ref():
+            return op in BUILTINS
         case Spelling.ATTRIBUTE, [Ref()], _:
             return op in ATTRIBUTES
         case Spelling.IN_PLACE, [Ref(), _], None:
@@ -192,11 +201,28 @@ def _read_statement(record: Any) -> Statement:
         _field(record, "kernel", int, None),
         _field(record, "seconds", float, int, None),
     )
+    if "formulas" in record:
+        statement.formulas = {operator.index(at): str(text) for at, text in _field(record, "formulas", list)}
     if statement.seconds is not None and not 0 <= statement.seconds < math.inf:
         raise ValueError("its time is not a number of seconds")
     if not _is_allowed(statement):
         raise ValueError(f"a program may not use {statement.op[:40]!r} in this way")
     return statement
+
+
+def _read_wording(content: dict[str, Any], listing: Listing) -> None:
+    """What version 1 lacks."""
+    for name, pair in _field(content, "keywords", dict).items():
+        match _decoded(pair):
+            case [Ref() as ref, float(value)] if name not in listing.inputs:
+                listing.keywords[name] = ref, value
+            case _:
+                raise ValueError("a keyword is not a float with a name of its own")
+    listing.any_shape = set(map(Ref, _field(content, "any_shape", list)))
+    listing.names = {Ref(number): as_name(str(name)) for number, name in _field(content, "names", list)}
+    listing.constants = {name: _decoded(value) for name, value in _field(content, "constants", dict).items()}
+    if not set(map(type, listing.constants.values())) <= {int, float, complex}:
+        raise ValueError("a constant is not a number")
 
 
 def _read_listing(content: dict[str, Any]) -> Listing:
@@ -213,7 +239,9 @@ def _read_listing(content: dict[str, Any]) -> Listing:
         omitted=list(map(str, _field(content, "omitted", list))),
         refusal=_field(content, "refusal", str, None),
     )
-    if any(as_name(name) != name for name in listing.inputs):
+    if content["version"] > 1:
+        _read_wording(content, listing)
+    if any(as_name(name) != name for name in (*listing.inputs, *listing.keywords, *listing.constants)):
         raise ValueError("an input's name is not a name")
     defined: set[Ref] = set()
 
@@ -224,6 +252,7 @@ def _read_listing(content: dict[str, Any]) -> Listing:
             defined.add(ref)
 
     define(listing.inputs.values())
+    define(ref for ref, _ in listing.keywords.values())
     for number, record in enumerate(records, 1):
         try:
             statement = _read_statement(record)

@@ -31,6 +31,7 @@ def type_text(value: Value) -> str:
 def names_of(listing: Listing) -> dict[Ref, str]:
     results = (ref for statement in listing.statements for ref in statement.results)
     names = {ref: f"t{number}" for number, ref in enumerate(results, 1)}
+    names |= {ref: name for name, (ref, _) in listing.keywords.items()}
     return names | {ref: name for name, ref in listing.inputs.items()}
 
 
@@ -81,7 +82,19 @@ def statement_text(statement: Statement, listing: Listing, names: dict[Ref, str]
 
 
 def inputs_text(listing: Listing) -> str:
-    return ", ".join(f"{type_text(listing.types[ref.number])} {name}" for name, ref in listing.inputs.items())
+    arrays = [f"{type_text(listing.types[ref.number])} {name}" for name, ref in listing.inputs.items()]
+    return ", ".join([*arrays, *(f"{name}={float(value)}" for name, (_, value) in listing.keywords.items())])
+
+
+def mismatch(check: Statement) -> str:
+    what = {
+        "truth": "took a branch on a value",
+        "shape": "used the shape of an array",
+        "dtype": "used the dtype of an array",
+        "value": "used a value",
+    }[check.op]
+    where = f" at line {check.place.line}" if check.place.line else ""
+    return f"the recorded code {what}{where} that is different for these inputs; record it again with them"
 
 
 def returns_text(listing: Listing, names: dict[Ref, str]) -> str:

@@ -18,6 +18,22 @@ def smooth(u, weights):
         return {"mean": (u * weights).mean(axis=0, keepdims=True), "signs": [np.sign(u).astype(np.int8), 2j]}
 
 
+def stepping(u, weights, dt=0.1):
+    totals = []
+    for step in range(12):
+        u[1:-1] += dt * (u[2:] - u[:-2]) * weights[step % 6]
+        totals.append(np.abs(u * 1j * (u + 2j)).sum() / len(u))
+    return np.array(totals), u / float(u.max())
+
+
+RATE = 0.3
+
+
+def scaled(u, dt):
+    v = u * (2 * RATE)
+    return v * min(dt, v.max())
+
+
 def arguments():
     return np.arange(6.0) ** 3, np.linspace(0, 1, 6, dtype=np.float32)
 
@@ -35,8 +51,28 @@ def test_a_file_of_version_1_loads_and_runs():
 
 
 def test_saving_what_was_loaded_changes_nothing(tmp_path):
-    Program.load(SAMPLE).save(tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(SAMPLE.read_text())
+    trace(scaled, np.ones(3), 0.5).save(tmp_path / "first.json")
+    Program.load(tmp_path / "first.json").save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_text() == (tmp_path / "first.json").read_text()
+
+
+def test_the_files_of_the_first_release_load_and_run():
+    for run in (program := Program.load(SAMPLE.with_name("stepping-1.json")), exported(program)):
+        ours, numpys = arguments(), arguments()
+        assert_identical([run(*ours), ours], [stepping(*numpys), numpys])
+    assert "for " in program.to_python()
+    with pytest.raises(ValueError, match=r"float64\[6\]"):  # such a file does not say what read a shape
+        exported(program)(np.ones(7), np.ones(7, np.float32))
+
+
+@pytest.mark.parametrize("formula", ["print('ran')", "9**9**9**9", "RATE", "RATE); (1", "().__class__"])
+def test_a_formula_in_a_file_is_used_only_if_it_gives_the_constant(tmp_path, formula):
+    trace(scaled, np.ones(3), 0.5).save(path := tmp_path / "p.json")
+    assert "2 * RATE" in Program.load(path).to_python()
+    path.write_text(path.read_text().replace('"2 * RATE"', json.dumps(formula)))
+    program = Program.load(path)
+    assert "RATE" not in program.to_python() and "print" not in program.to_python()
+    assert_identical(exported(program)(np.ones(4), dt=2.0), scaled(np.ones(4), 2.0))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -50,7 +86,10 @@ def first(**fields):
 
 
 DAMAGE = [
-    (lambda content: content.update(version=2), "format version 2"),
+    (lambda content: content.update(version=3), "format version 3"),
+    (lambda content: content.update(version=2), "'keywords' is missing"),
+    (lambda content: content.update(version=2, keywords={"dt": [0, "x"]}), "keyword is not a float"),
+    (first(op="eval", **{"as": "builtin"}), "may not use 'eval'"),
     (lambda content: content.update(format="other"), "not a file of nbdispatch program"),
     (lambda content: content.pop("types"), "'types' is missing"),
     (lambda content: content.update(instructions=3), "wrong type"),

@@ -14,7 +14,7 @@ from nbdispatch.program.ir import Place
 from nbdispatch.program.listing import MOST_INSTRUCTIONS, MOST_LEVELS, Listing, Ref, Spelling, Statement
 from nbdispatch.runtime.device import harmless
 from nbdispatch.runtime.recording.reach import within_reach
-from nbdispatch.runtime.recording.values import Values, unwrapped
+from nbdispatch.runtime.recording.values import Owes, Values, unwrapped
 
 _MOST_OMISSIONS = 20
 _ROOM_FOR_CHECKS = 100
@@ -38,17 +38,30 @@ class Dependence:
         self.is_active = True
         self.checked: set[tuple[str, Ref]] = set()
         self.bools: dict[bool, list[tuple[Ref, Place]]] = {False: [], True: []}
+        self.has_array_work = False
         self.doubts: list[Statement | str] = []
         """Checks and refusals that matter only if the code goes on to compute or to branch."""
 
     def emit(self, statement: Statement) -> None:
         self.settle_doubts()
         self.listing.statements.append(statement)
+        self.has_array_work |= not self.is_on_keywords(statement)
         if self.is_active and len(self.listing.statements) >= MOST_INSTRUCTIONS - _ROOM_FOR_CHECKS:
             self.is_active = False
             self.listing.refusal = text = _TOO_LONG.format(MOST_INSTRUCTIONS)
             self.listing.omitted.append(text)
             warnings.warn(text, UserWarning, stacklevel=2)
+
+    def is_on_keywords(self, statement: Statement) -> bool:
+        """Whether it is Python's own arithmetic, on keywords alone."""
+        return statement.spelling in (Spelling.OPERATOR, Spelling.BUILTIN) and all(
+            self.values.owes(ref) is Owes.KEYWORDS and not self.listing.types[ref.number].shape
+            for ref in statement.operands
+        )
+
+    def fix_keywords(self, place: Place) -> None:
+        for ref, value in self.listing.keywords.values():
+            self.check("value", ref, value, place)
 
     def settle_doubts(self) -> None:
         doubts, self.doubts = self.doubts, []
@@ -76,9 +89,15 @@ class Dependence:
                 self.check(what, self.values.known(scalar), seen, place)
             elif self.values.known(scalar):
                 self.escape(place, "uses a value that a program cannot hold", may_write=False)
+        elif type(scalar) in (float, complex):
+            self.check(what, self.values.known(scalar), bool(scalar) if what == "truth" else scalar, place)
 
     def check_shape(self, array: Any, place: Place) -> None:
-        if (ref := self.values.known(array)) and ref not in self.listing.inputs.values():
+        if not (ref := self.values.known(array)):
+            self.values.measured.update([id(array)] * (type(array) is np.ndarray))
+        elif ref in self.listing.inputs.values():
+            self.listing.any_shape.discard(ref)
+        elif isinstance(array, np.ndarray):
             self.check("shape", ref, array.shape, place)
 
     def escape(self, place: Place, what: str, may_write: bool = True) -> None:
@@ -95,10 +114,13 @@ class Dependence:
         for leaf in leaves:
             self.check_scalar("value", leaf, place)
         arrays = harmless.arrays_in(leaves)
+        owed = [self.values.owes(self.values.known(array)) for array in arrays or ()]
+        if arrays is None or Owes.KEYWORDS in owed:
+            self.fix_keywords(place)
         if arrays is None:  # an object of unknown kind, which may hold arrays
-            if self.listing.statements or any(isinstance(item, np.ndarray) for item in within_reach(leaves)):
+            if self.has_array_work or any(isinstance(item, np.ndarray) for item in within_reach(leaves)):
                 self.escape(place, what)
-        elif any(may_write or not self.values.is_constant(ref) for ref in map(self.values.known, arrays)):
+        elif Owes.INPUTS in owed or (owed and may_write):
             self.escape(place, what, may_write)
         elif may_write:  # as `exec` can, though it is handed nothing
             self.look_away()

@@ -74,7 +74,7 @@ def outer_variables(function: FunctionType) -> dict[str, Any]:
     return found
 
 
-def _is_users_class(kind: type) -> bool:
+def is_users_class(kind: type) -> bool:
     methods = [item for base in kind.__mro__ for item in vars(base).values() if type(item) is FunctionType]
     return not methods or is_dataclass(kind) or any(map(is_users, methods))
 
@@ -96,8 +96,8 @@ def _parts(value: Any) -> Iterable[Any]:
     if kind in (bool, int, float, str, ModuleType) or kind in spellings.own_types:
         return ()
     if issubclass(kind, type):
-        return [*vars(value).values(), *value.__bases__] if _is_users_class(value) else ()
-    if not _is_users_class(kind):
+        return [*vars(value).values(), *value.__bases__] if is_users_class(value) else ()
+    if not is_users_class(kind):
         return ()
     slots = [
         attribute(value, name) for name, item in vars(kind).items() if type(item) is MemberDescriptorType
@@ -106,13 +106,13 @@ def _parts(value: Any) -> Iterable[Any]:
 
 
 def within_reach(value: Any) -> list[Any]:
-    """The arrays and NumPy scalars in containers, in the user's objects and in what their functions name."""
+    """The arrays and scalars in containers, in the user's objects and in what their functions name."""
     met: dict[int, Any] = {}
     found, queue = [], deque([value])
     while queue and len(met) < _MOST_OBJECTS:
         if id(value := queue.popleft()) not in met:
             met[id(value)] = value
-            if issubclass(type(value), np.ndarray | np.generic):
+            if issubclass(type(value), np.ndarray | np.generic | float | complex):
                 found.append(value)
             else:
                 queue += islice(_parts(value), _MOST_OBJECTS)

@@ -14,12 +14,22 @@ import numpy as np
 
 from nbdispatch.backends.flags import user_frame
 from nbdispatch.program.ir import NOWHERE, Place
-from nbdispatch.program.listing import ATTRIBUTES, Listing, Ref, Spelling, Statement
+from nbdispatch.program.listing import (
+    ATTRIBUTES,
+    BUILTINS,
+    CHOOSERS,
+    Listing,
+    Ref,
+    Spelling,
+    Statement,
+    refs_in,
+)
 from nbdispatch.program.text import names_of
 from nbdispatch.program.views import outermost
 from nbdispatch.runtime import spellings
-from nbdispatch.runtime._hooks import Plan
+from nbdispatch.runtime._hooks import OpSpelling, Plan
 from nbdispatch.runtime.device import harmless
+from nbdispatch.runtime.recording import holders, scalar_calls
 from nbdispatch.runtime.recording.composites import CompositeCall
 from nbdispatch.runtime.recording.dependence import leaves_of
 from nbdispatch.runtime.recording.origins import Origins
@@ -30,6 +40,7 @@ from nbdispatch.runtime.recording.values import Unrecordable, scopes_of, unwrapp
 from nbdispatch.runtime.user_code import is_users
 
 _MOST_HINTS = 32
+_REALS = {int, float, np.float16, np.float32, np.float64, *(np.dtype(code).type for code in "bBhHiIlLqQ")}
 _PARSE_NUMBERS = ("eval", "float", "float64", "int")
 
 
@@ -39,16 +50,56 @@ class Recorder(Instructions):
         self.is_plain = is_plain
         self.origins: Origins | None = None
         self.composites: list[CompositeCall] = []
+        self.has_mixed_choice = False
+        """Whether `min` or `max` had scalars of two types, so that a replay can meet other dtypes."""
 
     def expect_plain_code(self) -> None:
         """Between any two ops, and with no hook to say so."""
         self.values.watch.keep_shadows()
+        self.values.has_fixed_shapes = True
         self.origins = Origins(self.values, self.is_plain, self.check_shape)
 
-    def start(self, statement: Statement, leaves: list[Any], is_operator: bool = False) -> Begun:
+    def start(
+        self, statement: Statement, leaves: list[Any], is_operator: bool = False, swapped: bool = False
+    ) -> Begun:
         if self.origins and not self.listing.refusal:
             self.refuse(self.origins.look())
-        return super().start(statement, leaves, is_operator)
+        return super().start(statement, leaves, is_operator, swapped)
+
+    def begin(
+        self,
+        place: Place,
+        spelling: OpSpelling,
+        values: tuple[Any, ...],
+        keywords: Any,
+        written: Any,
+        swapped: bool,
+        guarded: bool,
+    ) -> Begun | None:
+        if not (name := scalar_calls.NAMES.get(spelling)):
+            return super().begin(place, spelling, values, keywords, written, swapped, guarded)
+        if not guarded:
+            return None
+        is_listed = name in CHOOSERS and len(values) == 1 and type(values[0]) in (list, tuple)
+        scalars = tuple(values[0]) if is_listed else values
+        is_real = all(type(x) in _REALS for x in scalars) and len(scalars) > (name in CHOOSERS)
+        if keywords or not is_real or not any(map(self.values.known, scalars)):
+            self.before_call(place, BUILTINS[name], values)
+            return None
+        self.has_mixed_choice |= name in CHOOSERS and len(set(map(type, scalars))) > 1
+        begun = self.start(Statement(name, Spelling.BUILTIN, self.encoded(scalars, place), place=place), [])
+        if name not in CHOOSERS or len(values) == spelling.arity:
+            return begun
+        # The result is one of the operands, and cannot be told from it. So the same one must win again.
+        winner = BUILTINS[name](scalars)
+        self.end(begun, chosen := scalar_calls.distinct(winner))
+        if chosen is not winner:
+            args = begun.statement.result, self.encoded(winner, place)
+            self.end(
+                super().start(Statement("equal", Spelling.OPERATOR, args, place=place), []),
+                bool(chosen == winner),
+            )
+        return None
 
     @contextmanager
     def composite(self, name: str, args: Any, kwargs: Any, *how: Any) -> Iterator[list[Any]]:
@@ -82,6 +133,12 @@ class Recorder(Instructions):
                 self.end(self.start(statement, [owner]), value)
             elif key in ("shape", "size", "nbytes", "strides"):
                 self.check_shape(owner, place)
+            elif (
+                key == "dtype"
+                and self.has_mixed_choice
+                and self.values.known(owner) not in self.listing.inputs.values()
+            ):
+                self.check("dtype", self.values.known(owner), value, place)
             return None
         if type(owner) in harmless.CONTAINERS or type(owner) in (str, range):
             self.use(place, key, "looks something up by an array")
@@ -120,10 +177,12 @@ class Recorder(Instructions):
                     self.check_scalar("value", item, place)
             return
         if type(value) is np.ndarray and value.size == 1:
+            if value.ndim:  # it may be unpacked
+                self.check_shape(value, place)
             self.settle_doubts()
             ref = self.values.ref_for(value, place, self.emit)
             self.emit(Statement("truth", Spelling.CHECK, (ref, bool(value)), place=place))
-        elif isinstance(value, np.generic):
+        elif isinstance(value, np.generic) or type(value) in (float, complex):
             self.check_scalar("truth", value, place)
         elif type(value) not in harmless.CONTAINERS:
             self.use(place, value, "asks an object for its truth or its items")
@@ -161,7 +220,9 @@ class Recorder(Instructions):
             reached = [getattr(value, "__dict__", None), globals_read(enter)]
             self.use_unseen(place, reached, "enters a context")
         leaves = [] if type(unwrapped(value)) is np.ndarray else leaves_of(value)
-        held = [leaf for leaf in leaves if isinstance(leaf, np.ndarray | np.generic)]
+        held = [
+            leaf for leaf in leaves if isinstance(leaf, np.ndarray | np.generic) or self.values.known(leaf)
+        ]
         self.use(place, held, "takes an array out of the program's sight")
 
     def before_call(self, place: Place, callee: Any, args: tuple[Any, ...]) -> None:
@@ -206,15 +267,19 @@ class Recorder(Instructions):
             return (list if isinstance(value, list) else tuple)(map(self.returned, value))
         return self.encoded(value, NOWHERE)
 
-    def living_results(self, where: FrameType | dict[str, Any]) -> dict[str, Ref]:
+    def living_results(self, where: FrameType | dict[str, Any]) -> dict[str, Any]:
         made = {ref for statement in self.listing.statements for ref in statement.results}
-        named = {
-            name: ref for name, value in variables(where) if (ref := self.values.known(value)) and ref in made
-        }
-        alive = [ref for _, ref in self.values.alive()]
+
+        def result_of(value: Any) -> Ref | None:
+            return ref if (ref := self.values.known(unwrapped(value))) in made else None
+
+        named: dict[str, Any] = {name: ref for name, value in variables(where) if (ref := result_of(value))}
+        alive = self.values.held_arrays()
         scalars = self.values.scalars  # a scalar is alive if more than its entry and this call refer to it
         alive += [scalars[key][1] for key in scalars if sys.getrefcount(scalars[key][0]) > 2]
         numbered, rest = names_of(self.listing), made.intersection(alive) - set(named.values())
+        named |= holders.held(variables(where), result_of, rest)
+        rest -= set(refs_in(named))
         unnamed = {numbered[ref]: ref for ref in sorted(rest, key=lambda ref: ref.number)}
         return named | {name + "_" * (name in named): ref for name, ref in unnamed.items()}
 
@@ -229,6 +294,8 @@ class Recorder(Instructions):
         ran = [statement for statement in listing.statements if statement not in failed]
         listing.statements = [*self.values.prelude, *ran]
         listing.returns = returns
+        if self.values.has_fixed_shapes:
+            listing.any_shape.clear()
         if not listing.refusal:
             self.values.watch.check_all()
             self.check_types(array for array, _ in self.values.alive())

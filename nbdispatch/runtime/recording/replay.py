@@ -10,9 +10,18 @@ import numpy as np
 from nbdispatch.ops.registry import find
 from nbdispatch.ops.tables import OPERATORS
 from nbdispatch.program import views
-from nbdispatch.program.export import mismatch
 from nbdispatch.program.ir import Place
-from nbdispatch.program.listing import Listing, Ref, Spelling, Statement, inlined, last_uses, substitute
+from nbdispatch.program.listing import (
+    BUILTINS,
+    Listing,
+    Ref,
+    Spelling,
+    Statement,
+    inlined,
+    last_uses,
+    substitute,
+)
+from nbdispatch.program.text import mismatch
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.device import residency
 from nbdispatch.runtime.native import MISSING
@@ -20,10 +29,13 @@ from nbdispatch.runtime.native import MISSING
 MakeHook = Callable[..., Callable[..., Any]]
 """Takes a hook's kind, its place and its details."""
 
-_SEEN = {"truth": bool, "shape": np.shape, "value": lambda value: value}
+_CALLS = (Spelling.FUNCTION, Spelling.METHOD, Spelling.BUILTIN)
+_SEEN = {"truth": bool, "shape": np.shape, "dtype": np.result_type, "value": lambda value: value}
 
 
 def _function(statement: Statement) -> Callable[..., Any]:
+    if statement.spelling is Spelling.BUILTIN:
+        return BUILTINS[statement.op]
     if statement.spelling is Spelling.METHOD:
         method: Callable[..., Any] = vars(np.ndarray)[statement.op]
         return method
@@ -31,7 +43,7 @@ def _function(statement: Statement) -> Callable[..., Any]:
 
 
 def _plainly(statement: Statement) -> Callable[..., Any]:
-    if statement.spelling in (Spelling.FUNCTION, Spelling.METHOD):
+    if statement.spelling in _CALLS:
         return _function(statement)
     if statement.spelling is Spelling.ATTRIBUTE:
         return operator.attrgetter(statement.op)
@@ -82,7 +94,7 @@ class Replay:
             return views.window
         if not self.make_hook:
             return _plainly(statement)
-        if statement.spelling in (Spelling.FUNCTION, Spelling.METHOD):
+        if statement.spelling in _CALLS:
             return partial(self.make_hook("call", statement.place, may_defer=may_defer), _function(statement))
         if statement.spelling is Spelling.ATTRIBUTE:
             return self.make_hook("attribute", statement.place, name=statement.op)
@@ -96,8 +108,8 @@ class Replay:
 
     def check(self, statement: Statement, value: Any, expected: Any) -> None:
         if self.make_hook:  # brings the value home, and tells a recording that it was looked at
-            if statement.op == "shape":
-                self.make_hook("attribute", statement.place, name="shape")(value)
+            if statement.op in ("shape", "dtype"):
+                self.make_hook("attribute", statement.place, name=statement.op)(np.asarray(value))
             else:
                 guard = "before_test" if statement.op == "truth" else "before_use"
                 self.make_hook("guard", statement.place, guard=guard)(value)

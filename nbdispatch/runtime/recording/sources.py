@@ -35,6 +35,7 @@ class SyntaxIndex:
         self.by_end: dict[tuple[Any, Any], list[Any]] = defaultdict(list)
         self.by_line: dict[int, list[Any]] = defaultdict(list)
         """Functions and `with` statements."""
+        self.attributes: dict[tuple[Any, Any], ast.Attribute] = {}
         self.stores: list[ast.Name] = []
         for node in ast.walk(ast.parse(text)):
             self.parents |= dict.fromkeys(ast.iter_child_nodes(node), node)
@@ -45,6 +46,8 @@ class SyntaxIndex:
                     self.by_line[[*getattr(node, "decorator_list", ()), node][0].lineno].append(node)
                 case ast.Name(_, ast.Store() | ast.Del()):
                     self.stores.append(node)
+                case ast.Attribute():
+                    self.attributes[node.end_lineno, node.end_col_offset] = node
                 case ast.With(items):
                     for line in {node.lineno, *(item.context_expr.lineno for item in items)}:
                         self.by_line[line].append(node)
@@ -52,6 +55,12 @@ class SyntaxIndex:
     def node_at(self, positions: Any) -> Any:
         nodes = self.by_end.get((positions.end_lineno, positions.end_col_offset), [])
         return min(nodes, key=lambda node: node.col_offset != positions.col_offset, default=None)
+
+    def op_at(self, line: Any, end_line: Any, column: Any, end_column: Any) -> Any:
+        """The op or the attribute that starts there too. A method's call may start at the method's name."""
+        nodes = [*self.by_end.get((end_line, end_column), []), self.attributes.get((end_line, end_column))]
+        exact = [node for node in nodes if node and (node.lineno, node.col_offset) == (line, column)]
+        return next(iter(exact or [node for node in nodes if isinstance(node, ast.Call)]), None)
 
     def definition(self, code: CodeType) -> Any:
         nodes = [node for node in self.by_line[code.co_firstlineno] if not isinstance(node, ast.With)]

@@ -19,7 +19,8 @@ from nbdispatch.runtime import spellings
 from nbdispatch.runtime._hooks import OpSpelling, Plan
 from nbdispatch.runtime.native import hooks
 from nbdispatch.runtime.recording.dependence import Dependence, leaves_of
-from nbdispatch.runtime.recording.values import Memory, Unrecordable, unwrapped
+from nbdispatch.runtime.recording.naming import Naming, Wording
+from nbdispatch.runtime.recording.values import Memory, Owes, Unrecordable, is_followed, unwrapped
 
 _LONGEST_CONSTANT = 10_000
 _NUMBERS = (bool, int, float, complex)
@@ -31,10 +32,11 @@ class Begun:
     """An op that has started, or is deferred."""
 
     statement: Statement
-    is_constant: bool
+    owes: Owes
     arrays: list[Callable[[], Any]]
     """Weak references to its array arguments."""
     is_operator: bool
+    wording: Wording
     stored: tuple[Any, Any] | None = None
     """The array and the index of an item assignment, while it runs."""
     has_ended: bool = False
@@ -73,6 +75,7 @@ class Instructions(Dependence):
         super().__init__(keep_inputs)
         self.unfinished: set[Begun] = set()
         self.has_formatted = False
+        self.naming = Naming(self.listing)
         self.stores: Counter[int] = Counter()
         """By the id of an array that owns memory: how many instructions may have written to that."""
 
@@ -88,7 +91,7 @@ class Instructions(Dependence):
             return begun.statement.result
         if kind is np.ndarray:
             return self.values.ref_for(value, place, self.emit)
-        if isinstance(value, np.generic) and (ref := self.values.known(value)):
+        if is_followed(value) and (ref := self.values.known(value)):
             return ref
         if kind in TYPES.values() and kind not in (np.longdouble, np.clongdouble):
             self.check_scalar("value", value, place)
@@ -143,10 +146,24 @@ class Instructions(Dependence):
             computed = [leaf for leaf in leaves if type(leaf) is not hooks.Deferred]
             self.use(place, computed, str(error), may_write=True)
             return None
-        begun = self.start(statement, leaves, is_operator)
+        begun = self.start(statement, leaves, is_operator, swapped and how is Spelling.FUNCTION)
+        self.values.has_fixed_shapes |= name == "squeeze" or (
+            is_operator and self.may_swap(statement, swapped)
+        )
         if self.values.watch.shadows is not None:
             self.check_operands(begun, args)
         return begun
+
+    def may_swap(self, statement: Statement, swapped: bool) -> bool:
+        """Whether NumPy's order of two complex factors depends on their size, as the right is a temporary."""
+        if statement.spelling is not Spelling.FUNCTION:
+            return False
+        left, right = statement.args[:: -1 if swapped else 1]
+        is_complex = self.listing.types[left.number].dtype.kind == "c" if type(left) is Ref else False
+        is_complex |= isinstance(left, complex | np.complexfloating) and bool(left.real and left.imag)
+        if not is_complex or type(right) is not Ref or right in self.listing.names:
+            return False
+        return self.listing.types[right.number].dtype.kind == "c"
 
     def check_types(self, arrays: Iterable[Any]) -> None:
         for array in arrays:
@@ -177,11 +194,13 @@ class Instructions(Dependence):
         elif spelling.op.name != "add" or not all(type(value) in (list, tuple) for value in values):
             self.use(place, values, "computes with an object that a program cannot hold")
 
-    def start(self, statement: Statement, leaves: list[Any], is_operator: bool = False) -> Begun:
-        is_constant = all(map(self.values.is_constant, statement.operands))
+    def start(
+        self, statement: Statement, leaves: list[Any], is_operator: bool = False, swapped: bool = False
+    ) -> Begun:
+        owes = max(map(self.values.owes, statement.operands), default=Owes.NOTHING)
         self.emit(statement)
         arrays: list[Any] = [weakref.ref(leaf) for leaf in leaves if type(leaf) is np.ndarray]
-        begun = Begun(statement, is_constant, arrays, is_operator)
+        begun = Begun(statement, owes, arrays, is_operator, self.naming.look(statement, swapped))
         self.unfinished.add(begun)
         return begun
 
@@ -206,7 +225,8 @@ class Instructions(Dependence):
             begun.stored = None
         if is_store or is_argument:
             for ref in statement.operands:
-                self.values.memory[ref.number].is_constant &= begun.is_constant
+                memory = self.values.memory[ref.number]
+                memory.owes = max(memory.owes, begun.owes)
             return
         items = result if isinstance(result, tuple | list) else [result]
         if not all(map(_can_be_result, items)):
@@ -214,12 +234,13 @@ class Instructions(Dependence):
             return self.escape(statement.place, what)
         refs = [self.result(begun, item) for item in items]
         statement.result = tuple(refs) if items is result else refs[0]
+        self.naming.assign(refs, begun.wording)
 
     def result(self, begun: Begun, value: Any) -> Ref:
         statement, is_view = begun.statement, type(value) is np.ndarray and value.base is not None
         base = next(iter(statement.operands), None) if is_view else None
-        memory = self.values.memory[base.number] if base else Memory(is_constant=True)
-        memory.is_constant &= begun.is_constant
+        memory = self.values.memory[base.number] if base else Memory(Owes.NOTHING)
+        memory.owes = max(memory.owes, begun.owes)
         ref = self.values.new(value, memory)
         self.values.bind(value, ref)
         watch = self.values.watch
@@ -227,7 +248,7 @@ class Instructions(Dependence):
             watch.note(value)
         if isinstance(value, np.bool):
             self.bools[bool(value)].append((ref, statement.place))
-        elif type(value) in _NUMBERS:  # which nothing can follow
+        elif type(value) in (bool, int):  # which nothing can follow
             self.check("value", ref, value, statement.place)
         return ref
 

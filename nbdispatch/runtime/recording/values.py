@@ -1,10 +1,12 @@
-"""Which of a program's values each array and NumPy scalar is. Arrays are never kept alive."""
+"""Which of a program's values each array and scalar is. Arrays are never kept alive."""
 
 import inspect
 import sys
 import weakref
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 from types import FrameType
 from typing import Any
 
@@ -28,16 +30,30 @@ class Unrecordable(Exception):
     """The message completes "Line 3 ..."."""
 
 
+class Owes(IntEnum):
+    """What a value was computed from."""
+
+    NOTHING = 0
+    KEYWORDS = 1
+    INPUTS = 2
+
+
 @dataclass
 class Memory:
     """Shared by an array and its views."""
 
-    is_constant: bool
-    """Whether it owes nothing to the inputs."""
+    owes: Owes
 
 
 def unwrapped(value: Any) -> Any:
     return getattr(value, "_value", value) if type(value) in spellings.own_types else value
+
+
+def is_followed(scalar: Any) -> bool:
+    """By its identity. Small ints, True_ and False_ have none of their own."""
+    return type(scalar) in (float, complex) or (
+        isinstance(scalar, np.generic) and type(scalar) is not np.bool
+    )
 
 
 def scopes_of(frame: FrameType) -> list[dict[str, Any]]:
@@ -78,6 +94,9 @@ class Values:
         """Inputs that are views, by the id of their owner."""
         self.hints: dict[int, str] = {}
         self.prelude: list[Statement] = []
+        self.measured: set[int] = set()
+        """The ids of arrays whose shapes were read before the program had them."""
+        self.has_fixed_shapes = False
 
     def new(self, like: Any, memory: Memory) -> Ref:
         typed = np.asarray(like) if np.isscalar(like) else like
@@ -89,15 +108,26 @@ class Values:
         key, arrays = id(value), self.arrays
         if type(value) is np.ndarray:
             arrays[key] = weakref.ref(value, lambda _: arrays.pop(key, None)), ref
-        elif isinstance(value, np.generic) and type(value) is not np.bool:  # True_ and False_ are singletons
+        elif is_followed(value):
             self.scalars[key] = value, ref
 
     def known(self, value: Any) -> Ref | None:
         entry = self.arrays.get(id(value)) or self.scalars.get(id(value))
         return entry[1] if entry else None
 
+    def owes(self, ref: Ref | None) -> Owes:
+        return self.memory[ref.number].owes if ref else Owes.INPUTS
+
     def is_constant(self, ref: Ref | None) -> bool:
-        return ref is not None and self.memory[ref.number].is_constant
+        return self.owes(ref) is Owes.NOTHING
+
+    def free_name(self, name: str) -> str:
+        return as_name(name, ChainMap[str, Any](self.listing.inputs, self.listing.keywords))
+
+    def add_keyword(self, value: float, name: str) -> None:
+        ref = self.new(value, Memory(Owes.KEYWORDS))
+        self.listing.keywords[self.free_name(name)] = ref, value
+        self.bind(value, ref)
 
     def sharing(self, array: NDArray[Any]) -> list[tuple[Any, Ref]]:
         """The living arrays that have an element in common with it. Their bounds tell most apart, at once."""
@@ -107,6 +137,13 @@ class Values:
     def alive(self) -> list[tuple[Any, Ref]]:
         found = [(held(), ref) for held, ref in list(self.arrays.values())]
         return [(array, ref) for array, ref in found if array is not None]
+
+    def held_arrays(self) -> list[Ref]:
+        """Those that live for another reason than that a view of them does."""
+        arrays = [*self.alive(), (np.empty(0), None)]  # the last has only the references that are ours
+        views = Counter(id(array.base) for array, _ in arrays)
+        counts = [sys.getrefcount(array) - views[id(array)] for array, _ in arrays]
+        return [ref for (_, ref), count in zip(arrays, counts, strict=True) if ref and count > counts[-1]]
 
     def outermost(self) -> list[NDArray[Any]]:
         """Living arrays that between them cover all the others."""
@@ -125,8 +162,10 @@ class Values:
             if (part := held()) is not None and np.may_share_memory(part, array):
                 self.watch.check(part)
         self.watch.note(array)
-        ref = self.new(array, Memory(is_constant=False))
-        self.listing.inputs[as_name(name, self.listing.inputs)] = ref
+        ref = self.new(array, Memory(Owes.INPUTS))
+        self.listing.inputs[self.free_name(name)] = ref
+        if array.size and id(array) not in self.measured:
+            self.listing.any_shape.add(ref)
         self.bind(array, ref)
         if self.copies is not None:
             if array.nbytes + sum(copy.nbytes for copy in self.copies.values()) > _MOST_BYTES_COPIED:
@@ -147,6 +186,8 @@ class Values:
             statement = Statement("view", Spelling.WINDOW, (base_ref,), window, place=place)
         else:
             return None
+        self.listing.any_shape -= {base_ref, ref}  # the index or the window was worked out from a shape
+        self.has_fixed_shapes |= base_ref not in self.listing.inputs.values()
         statement.result = ref or self.new(array, self.memory[base_ref.number])
         self.bind(array, statement.result)
         return statement

@@ -56,7 +56,7 @@ def test_each_fast_workload_replays_and_exports(notebook, path, tmp_path):
         for name in set(program.inputs) - named:
             assert_identical(variable(before, name), variable(notebook.names, name))
         if "curve" in notebook.names:
-            assert_identical(list(results.values()), notebook.names["curve"])
+            assert_identical(results["curve"], notebook.names["curve"])
     assert "fused" in {instruction.backend for instruction in program}
 
 

@@ -121,7 +121,7 @@ def branches(a):
 
 
 def scales(a):
-    return a / float(a.max())
+    return a / int(a.max())
 
 
 def counts(a):
@@ -234,7 +234,7 @@ def test_awkward_names_stay_names():
 
 def test_exported_code_reads_like_the_source():
     program = trace(layer, sample(0), sample(1))
-    assert "t1 = np.tanh((a @ b.T) + 1)\n    return t1\n" in program.to_python()
+    assert "    return np.tanh(a @ b.T + 1)\n" in program.to_python()
     assert "cp.tanh(" in program.to_python("cupy") and "import cupy as cp" in program.to_python("cupy")
     assert "float64[90,90] t3 = add(t2, 1)" in str(program)
 
