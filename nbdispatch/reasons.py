@@ -151,6 +151,7 @@ _SEE_INFO = "Run %dispatch info to see why."
 MISSING = FALLBACK("{} is missing", _SEE_INFO, numpy_only=True)
 OP_NOT_TAKEN = FALLBACK("{} does not take {}")
 FORM_NOT_TAKEN = FALLBACK("{} does not take the op in this form")
+PYTHONS_OWN = CHOICE("it is a function of Python's own", numpy_only=True)
 ONE_AT_A_TIME = FALLBACK("{} takes one op at a time")
 FAILED = FALLBACK("{} failed with {}")
 LEARNED = FALLBACK("learned rule: {}", "nd.rules.clear() gives the backend another try.")

@@ -245,4 +245,5 @@ def test_an_example_backend_agrees_to_rounding(notebook, name, monkeypatch):
     for site in [SITES[0], "np.where(x > 0.5, x**2, -x)", "(x * 2).sum(axis=0)", *SITES[1:]]:
         notebook.run(f"%%dispatch {name}\ny = {site}")
         np.testing.assert_allclose(notebook.names["y"], eval(site, {"np": np, "x": x}), 1e-5, strict=True)
-    assert name in backends_of("where") and (name in backends_of("sum")) == (name == "torch")
+    taken = {op for op, backend, _ in rows() if backend == name}
+    assert "where" in taken and ("sum" in taken) == (name == "torch")

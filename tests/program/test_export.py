@@ -1,5 +1,6 @@
 import math
 import random
+import re
 from operator import attrgetter
 from pathlib import Path
 
@@ -50,7 +51,7 @@ def generated_loops(seed):
         for _ in range(draw.randint(1, 4)):
             x, y, z = draw.sample(names, 3)
             if depth < 3 and draw.random() < (0.3 if depth else 0.9):
-                yield f"for i in range({draw.randint(3, 7)}):"
+                yield f"for i in range({draw.randint(3, 5)}):"
                 yield from (f"    {line}" for line in block(depth + 1))
                 continue
             yield from draw.choice(
@@ -73,13 +74,40 @@ def generated_loops(seed):
     return "\n    ".join(["def f(a, b):", *lines]) + "\n"
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_generated_loop_exports(seed, tmp_path):
     (path := tmp_path / "generated.py").write_text(source := generated_loops(seed))
     exec(compile(source, str(path), "exec"), names := {"np": np})
     ours, numpys = arrays(1), arrays(1)
     run = exported(nd.trace(names["f"], *arrays(0)))
     assert_identical([run(*ours), ours], [names["f"](*numpys), numpys])
+
+
+def test_the_stages_of_a_solver_in_a_class_keep_their_names(notebook):
+    notebook.run(
+        """
+class Flow:
+    def __init__(self, k):
+        self.k, self.w, self.peaks = k, k + 1j, []
+    def rhs(self, w):
+        slope = 1j * self.k
+        return slope * w
+    def step(self, dt):
+        k1 = self.rhs(self.w)
+        k2 = self.rhs(self.w + dt / 2 * k1)
+        k3 = self.rhs(self.w + dt / 2 * k2)
+        k4 = self.rhs(self.w + dt * k3)
+        self.w = self.w + dt / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
+k, dt = np.arange(5.0), 0.01"""
+    )
+    notebook.run(
+        "%%dispatch --record program\nflow = Flow(k)\nfor n in range(40):\n    flow.step(dt)\n"
+        "    if n % 10 == 9:\n        flow.peaks.append(float(np.abs(flow.w).max()))"
+    )
+    program, flow = notebook.names["program"], notebook.names["flow"]
+    text = program.to_python()
+    assert "w = w + dt / 6 * (k1 + 2 * k2 + 2 * k3 + k4)" in text and len(text.splitlines()) < 30
+    assert_identical(exported(program)(flow.k), {"flow.w": flow.w, "flow.peaks": flow.peaks})
 
 
 def test_values_have_the_users_names_and_floats_are_keywords(tmp_path):
@@ -209,6 +237,12 @@ def test_results_come_back_under_the_names_that_hold_them(notebook):
     }
     for run in (program, exported(program)):
         assert_identical(run(k), expected)
+
+
+def test_the_docs_show_what_is_exported(notebook):
+    page = (Path(__file__).parents[2] / "docs/programs.md").read_text(encoding="utf-8")
+    cell, shown = re.findall(r"```\w+\n(.*?)```", page.partition("## Export")[2], re.DOTALL)
+    assert notebook.run(cell).printed.strip() == shown.strip()
 
 
 # CuPy

@@ -1,5 +1,6 @@
 """A program as the source of one Python function, for NumPy or CuPy. Names in it stay names."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,18 +15,27 @@ from nbdispatch.program.text import type_text
 _WRITERS = {"numpy": NumpyWriter, "cupy": CupyWriter}
 
 
-def _type_checks(listing: Listing) -> Iterator[str]:
+def _type_checks(listing: Listing, variable: str) -> Iterator[str]:
     """Lengths that the code read, and dtypes that it passed on, are constants in the program."""
+    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
     for name, ref in listing.inputs.items():
         wanted = listing.types[ref.number]
         has_name = wanted.dtype.isnative and wanted.dtype.kind not in "SU"
-        dtype = wanted.dtype.name if has_name else wanted.dtype.str
+        dtype, ndim = wanted.dtype.name if has_name else wanted.dtype.str, len(wanted.shape)
         if ref in listing.any_shape:
-            differs, kind = f"{name}.ndim != {len(wanted.shape)}", f"a {len(wanted.shape)}-d array of {dtype}"
+            differs, kind = f"{{0}}.ndim != {ndim}", f"a {ndim}-d array of {dtype}"
         else:
-            differs, kind = f"{name}.shape != {wanted.shape}", f"an array of {type_text(wanted)}"
-        yield f"if {differs} or {name}.dtype != {dtype!r}:"
-        yield f"{INDENT}raise ValueError({f'the input {name!r} must be {kind}'!r})"
+            differs, kind = f"{{0}}.shape != {wanted.shape}", f"an array of {type_text(wanted)}"
+        alike[f"if {differs} or {{0}}.dtype != {dtype!r}:", kind].append(name)
+    for (test, kind), names in alike.items():
+        if len(names) == 1:
+            yield test.format(*names)
+            yield f"{INDENT}raise ValueError({f'the input {names[0]!r} must be {kind}'!r})"
+        else:
+            yield f"for {variable} in ({', '.join(names)}):"
+            yield INDENT + test.format(variable)
+            message = f"each of {', '.join(names)} must be {kind}"
+            yield f"{INDENT * 2}raise ValueError({message!r})"
 
 
 def _name_results(node: Any, names: dict[Ref, str], name: str = "") -> None:
@@ -60,7 +70,7 @@ def to_python(listing: Listing, library: str) -> str:
             _name_results(node, names, as_name(str(key).partition("[")[0].rpartition(".")[2]))
     taken = {*GLOBALS, *writer.constants, *writer.helpers, "_", "__", "item", "part"}
     printer = Printer(_ending(nodes, names), parameters, names, taken, writer.builtin("range"))
-    body = [*_type_checks(listing), *printer.block(printer.nodes)]
+    body = [*_type_checks(listing, as_name("given", {*parameters, *taken})), *printer.block(printer.nodes)]
     keywords = [f"{name}={tidy(literal(value).text)}" for name, (_, value) in listing.keywords.items()]
     signature = ", ".join([*listing.inputs, *["*"] * bool(keywords), *keywords])
     imports = "\n".join(sorted(writer.imports, key=lambda text: (text.startswith("from"), text)))

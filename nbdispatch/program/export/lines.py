@@ -1,5 +1,6 @@
 """A program's instructions as lines of NumPy code. What the source did not name is part of an expression."""
 
+import builtins
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -16,6 +17,8 @@ from nbdispatch.program.text import mismatch
 _LONGEST_EXPRESSION = 40
 _FRESH = ("add", "divide", "exp", "multiply", "negative", "subtract")
 """Ops whose results own their memory."""
+_SMALLEST_REUSED = 256 * 1024
+"""NumPy reuses no temporary of fewer bytes."""
 _SHORTEST_LIST = 3
 """From this length a list may be one that a loop collects."""
 _LONGEST_DISPLAY = 6
@@ -39,7 +42,7 @@ class NumpyWriter:
         self.imports = {"import numpy as np"}
         self.helpers: dict[str, str] = {}
         self.constants: set[str] = set()
-        self.formulas = sound_formulas(listing, {*self.parameters, *GLOBALS})
+        self.formulas = sound_formulas(listing, {*self.parameters, *GLOBALS, *dir(builtins)})
         self.makers = {ref: statement for statement in listing.statements for ref in statement.results}
         self.inline = self._inlined()
         self.waiting: dict[Ref, Form] = {}
@@ -164,7 +167,7 @@ class NumpyWriter:
     def keeps_order(self, product: Statement) -> bool:
         """Whether `a * b` has the recorded order of factors. NumPy swaps them to reuse `b` as a temporary."""
         (left, right), result = product.args, self.type_of(product.results[0])
-        if not self.is_temporary(right, result):
+        if not self.is_temporary(right, result) or result.nbytes < _SMALLEST_REUSED:
             return True
         is_reused_first = self.is_temporary(left, result) and self.makers[left].op in _FRESH
         return is_reused_first and self.type_of(left) == self.type_of(right)

@@ -25,6 +25,7 @@ _LONGEST_BODY = 2048
 _PERIODS_TRIED = 16
 _LONGEST_LAG = 4
 _MOST_TRIES = 3
+_MOST_STAGES = 8
 _MOST_LEVELS = 12
 """Python allows 20 blocks inside each other."""
 
@@ -70,6 +71,9 @@ class _Turns:
         self.made, self.new, self.names, self.count = made, made.new, made.names, len(turns)
         self.values = [[ref for node in turn for ref in defined_by(node)] for turn in turns]
         self.places = {ref: (n, slot) for n, refs in enumerate(self.values) for slot, ref in enumerate(refs)}
+        names = ({self.names.get(ref) for ref in refs} for refs in zip(*self.values, strict=True))
+        if self.count <= _MOST_STAGES and any(len(each - {None}) == self.count for each in names):
+            raise _Irregular  # as k1, k2 and k3, which the source did not make in a loop
         self.counter = self.new("step")
         self.carries: dict[Any, Form] = {}
         self.tables: dict[tuple[Any, ...], Ref] = {}
@@ -251,8 +255,9 @@ class _Pass:
                 except _Irregular:  # often only the first turn is
                     end, tries = self.failures.get(period, (0, 0))
                     self.failures[period] = start + period * turns, tries * (start < end) + 1
-                    step = period
-                break
+                    step = period if step == 1 else step
+                else:
+                    break
             nodes = self.nodes[start : start + step]
             done += rolled or (map(self.renamed, nodes) if self.finals else nodes)
             start += step
@@ -262,13 +267,15 @@ class _Pass:
 def rolled(nodes: list[Form], names: dict[Ref, str], first_free: int) -> list[Form]:
     """Inner loops first, as they have the shorter bodies. Adds names for the values that it makes."""
     made, longest, marks = _Values(names, first_free), 1, list[int]()
-    while longest <= min(_LONGEST_BODY, len(nodes)):
+    while longest <= _LONGEST_BODY:
         outlines: dict[Any, int] = {}
         marks = marks or [outlines.setdefault(_outline(node), len(outlines)) for node in nodes]
         each = _Pass(nodes, marks, made)
         nodes = each.run(longest)
         if each.has_rolled:
             marks = []
+        elif longest * _FEWEST_TURNS >= len(nodes):
+            break
         else:
             longest *= 2
     return nodes

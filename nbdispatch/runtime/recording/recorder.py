@@ -189,6 +189,11 @@ class Recorder(Instructions):
         self.settle_doubts()
 
     def before_use(self, place: Place, value: Any) -> None:
+        is_tuple = (
+            isinstance(value, tuple) and type(value) in harmless.CONTAINERS and type(value) is not tuple
+        )
+        if is_tuple and isinstance(self.naming.wording(user_frame()).node, ast.Subscript):
+            return  # as in `np.linalg.eigh(a)[0]`
         if type(value) not in spellings.own_types:
             self.use(place, value, "takes a value out of the program's sight")
 

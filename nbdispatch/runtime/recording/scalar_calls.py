@@ -33,7 +33,7 @@ def _spelling(name: str) -> OpSpelling:
     function = BUILTINS[name]
     op = Op(name=f"python.{name}", function=function, kind=Kind.OTHER)
     spelling = spellings.spelling_of(op, partial(_choose, function) if name in CHOOSERS else function)
-    spelling.arity, spelling.reason = 1 + (name in CHOOSERS), reasons.SMALL
+    spelling.arity, spelling.reason = 1 + (name in CHOOSERS), reasons.PYTHONS_OWN
     return spelling
 
 

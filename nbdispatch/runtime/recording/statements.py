@@ -148,7 +148,7 @@ class Instructions(Dependence):
             return None
         begun = self.start(statement, leaves, is_operator, swapped and how is Spelling.FUNCTION)
         self.values.has_fixed_shapes |= name == "squeeze" or (
-            is_operator and self.may_swap(statement, swapped)
+            name == "multiply" and self.may_swap(statement, swapped)
         )
         if self.values.watch.shadows is not None:
             self.check_operands(begun, args)
@@ -156,7 +156,7 @@ class Instructions(Dependence):
 
     def may_swap(self, statement: Statement, swapped: bool) -> bool:
         """Whether NumPy's order of two complex factors depends on their size, as the right is a temporary."""
-        if statement.spelling is not Spelling.FUNCTION:
+        if statement.spelling is not Spelling.FUNCTION or len(statement.args) != 2:
             return False
         left, right = statement.args[:: -1 if swapped else 1]
         is_complex = self.listing.types[left.number].dtype.kind == "c" if type(left) is Ref else False

@@ -9,6 +9,7 @@ import pytest
 
 import nbdispatch as nd
 from nbdispatch.api.programs import record
+from nbdispatch.runtime import spellings
 from nbdispatch.runtime.recording import dependence
 from tests.runtime.recording.support import assert_identical, exported, reloaded
 
@@ -128,6 +129,19 @@ def test_a_trailing_call_that_only_reads_is_harmless_and_one_that_writes_is_not(
     writes = recorded(notebook, "b = a * 2\nimage.maximum_filter(a, 3, output=b)")
     with pytest.raises(ValueError, match="maximum_filter"):
         writes(np.ones(9))
+
+
+@pytest.mark.parametrize("policy", ["auto", "fused --strict", "gpu --simulate --min-size 0"])
+def test_pythons_own_functions_work_as_ever_in_a_recording(notebook, policy):
+    body = (
+        "b = a * 2\nseen = [max(b), max('ab', key=ord), min([3], [2]), float('1'), math.log(8, 2)]\n"
+        "seen += [max(v for v in b), float(b[:1].reshape(())), min(b[1], b[2], 9), max(b.sum(), 1)]"
+    )
+    notebook.run("import math\na = np.arange(9.0)")
+    exec(body, plain := {"math": notebook.names["math"], "a": np.arange(9.0)})
+    recorded(notebook, body, f"%%dispatch {policy}")
+    assert_identical(notebook.names["seen"], plain["seen"])
+    assert min not in spellings.by_callee
 
 
 def test_random_draws_are_inputs(notebook):

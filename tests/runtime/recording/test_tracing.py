@@ -53,6 +53,7 @@ def factorised(a, b):
         np.concatenate([values, vectors[0]]),
         scipy.special.erf(b),
         np.add.reduce(b, 1),
+        np.linalg.slogdet(a.T @ a)[1],
         (-2.0) ** np.ones(2),
     )
 
