@@ -147,7 +147,7 @@ class Instructions(Dependence):
             self.use(place, computed, str(error), may_write=True)
             return None
         begun = self.start(statement, leaves, is_operator, swapped and how is Spelling.FUNCTION)
-        self.values.has_fixed_shapes |= name == "squeeze" or (
+        self.values.has_fixed_shapes |= name in ("squeeze", "unstack") or (
             name == "multiply" and self.may_swap(statement, swapped)
         )
         if self.values.watch.shadows is not None:
