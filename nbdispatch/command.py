@@ -187,7 +187,7 @@ def main(imports: Imports, path: list[str]) -> int:
     if options.info:
         from nbdispatch.report.machine import info_text
 
-        print(info_text(_settings(options), every_cell=False))
+        print(info_text(_settings(options), every_cell=None))
         return 0
     if not command:
         _parser.error("name a module to run" if options.m else "name a script to run")

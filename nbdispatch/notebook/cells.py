@@ -105,7 +105,9 @@ class Cells:
         """The first code that a run sees is its cell's. Any later code is some magic's."""
         run = self.runs[0]
         is_snippet, run.is_compiled = run.is_compiled, True
-        return snippets.line_finder(run.source, self.shell.user_global_ns) if is_snippet else int
+        if is_snippet:
+            run.profile.line_of_timed = snippets.line_finder(run.source, self.shell.user_global_ns)
+        return run.profile.line_of_timed if is_snippet else int
 
 
 def cells_of(shell: InteractiveShell | None) -> Cells | None:

@@ -8,7 +8,7 @@ from IPython.core import completer
 
 from nbdispatch.api.options import OF_A_CELL
 from nbdispatch.notebook.magics import COMMANDS
-from nbdispatch.runtime.policy.names import NAMES
+from nbdispatch.runtime.policy.names import policies
 
 _LINE = re.compile(r"\s*(%%?)dispatch\s+((?:\S+\s+)*)(\S*)", re.IGNORECASE)
 
@@ -19,12 +19,12 @@ def _completions(line: str, token: str) -> list[str] | None:
         return None
     before, fragment = match[2].lower().split(), match[3]
     if match[1] == "%" and before[:1] != ["on"]:
-        words: tuple[str, ...] = () if before else (*NAMES, *COMMANDS)
+        words: tuple[str, ...] = () if before else (*policies(), *COMMANDS)
     elif before and before[-1] in OF_A_CELL and OF_A_CELL[before[-1]].metavar:
         words = ()
     else:
         words = (
-            *(() if set(before) & set(NAMES) else NAMES),
+            *(() if set(before) & set(policies()) else policies()),
             *(option for option in OF_A_CELL if option not in before),
         )
     # IPython replaces only the token, which starts after the last dash.

@@ -19,7 +19,7 @@ from nbdispatch.notebook.activity import activity
 from nbdispatch.notebook.cells import Cells
 from nbdispatch.ops.guesses import did_you_mean, nearest
 from nbdispatch.runtime import scopes
-from nbdispatch.runtime.policy.names import NAMES, PURPOSES
+from nbdispatch.runtime.policy.names import NAMES, policies
 from nbdispatch.runtime.policy.settings import Settings
 
 COMMANDS = {
@@ -27,6 +27,7 @@ COMMANDS = {
     "off": ("", "only cells with a header again"),
     "info": ("", "the settings, the backends, and why any is missing"),
     "stats": ("", "calls, time and bytes per op and backend"),
+    "report": ("FILE", "write the cells' summaries as FILE.html or FILE.json"),
     "reset": ("", "forget the stats"),
     "ops": ("[PATTERN]", "the ops, and what each backend takes of them"),
     "program": ("[NAME]", "a recorded program; with no NAME, the latest"),
@@ -42,7 +43,7 @@ def _help() -> str:
         "\nAs the first line of a cell::\n\n    %%dispatch [POLICY] [options]\n",
         *(f"    {f'{name} {option.metavar}':15}{option.help}" for name, option in OF_A_CELL.items()),
         "\nPolicies. With none named, the cell uses the current one, at first auto. gpu:N names a device::\n",
-        *(f"    {name:15}{purpose}" for name, purpose in PURPOSES.items()),
+        *(f"    {name:15}{purpose}" for name, purpose in policies().items()),
         f"\nOn a line of its own::\n\n    %dispatch {'POLICY':24}set the current policy",
         *(f"    %dispatch {f'{name} {words}':24}{effect}" for name, (words, effect) in COMMANDS.items()),
         "\n`%config DispatchMagics` lists the settings.",
@@ -127,6 +128,10 @@ class DispatchMagics(Magics):
             self._switch_on(" ".join(rest))
         elif command not in COMMANDS:
             self._set_policy(command, rest)
+        elif command == "report":
+            from nbdispatch.notebook.reports import write_report
+
+            print(write_report(line.strip()[len(command) :].strip().strip("\"'")))
         elif command in ("ops", "program"):
             if rest[1:]:
                 raise UsageError(f"%dispatch {command} takes one word after it, and got {len(rest)}")
@@ -139,7 +144,7 @@ class DispatchMagics(Magics):
         elif command == "info":
             from nbdispatch.report.machine import info_text
 
-            print(info_text(scopes.current(), self.cells.every_cell is not None))
+            print(info_text(scopes.current(), self.cells.every_cell))
         elif command == "stats":
             display(stats())
         elif command == "reset":
@@ -169,8 +174,8 @@ class DispatchMagics(Magics):
         try:
             options.policy_named(word)
         except OptionError:
-            guess = nearest(word, (*NAMES, *COMMANDS))
-            if guess not in NAMES and not word.startswith("-") and f"--{word}" not in OF_A_CELL:
+            guess = nearest(word, (*policies(), *COMMANDS))
+            if guess not in policies() and not word.startswith("-") and f"--{word}" not in OF_A_CELL:
                 hint = did_you_mean(word, COMMANDS, ". `%dispatch help` lists them")
                 raise UsageError(f"unknown command or policy {word[:40]!r}{hint}") from None
         if rest or word.startswith("-"):

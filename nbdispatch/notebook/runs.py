@@ -17,7 +17,7 @@ from nbdispatch.report.summary import Summary, first_notices, is_alarming
 from nbdispatch.report.units import shortened
 from nbdispatch.runtime import scopes
 from nbdispatch.runtime.native import MISSING
-from nbdispatch.runtime.policy.names import NAMES
+from nbdispatch.runtime.policy.names import policies
 from nbdispatch.runtime.stats import ledgers
 from nbdispatch.runtime.stats.ledgers import COMPILED
 from nbdispatch.runtime.stats.profile import Profile
@@ -142,7 +142,7 @@ class CellRun:
         limits = {name: getattr(self.settings, name) for name in ("min_size", "fuse")}
         try:
             with scopes.scoped(limits):
-                comparison = compare(recording, [*NAMES, self.settings.policy])
+                comparison = compare(recording, [*policies(), self.settings.policy])
             comparison.left_out += self._unrecorded(recording, comparison.left_out)
             display(ComparisonReport(comparison))
         except KeyboardInterrupt:

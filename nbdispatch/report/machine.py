@@ -20,7 +20,8 @@ def _compiler() -> str:
         return "missing, llvmlite is not installed"
 
 
-def info_text(settings: Settings, every_cell: bool) -> str:
+def info_text(settings: Settings, every_cell: str | None) -> str:
+    """`every_cell` has the options of `%dispatch on`."""
     policy = settings.chosen
     min_size = (
         f"{policy.min_size:,} (the policy's own)" if settings.min_size is None else f"{settings.min_size:,}"
@@ -28,7 +29,7 @@ def info_text(settings: Settings, every_cell: bool) -> str:
     lines = [
         f"nbdispatch {__version__}, NumPy {np.__version__}, Python {platform.python_version()}",
         f"policy: {settings.policy}; minimum size: {min_size}; fusion: {'on' if settings.fuse else 'off'}; "
-        f"compiling: {'on' if settings.compile else 'off'}; every cell: {'on' if every_cell else 'off'}",
+        f"compiling: {'on' if settings.compile else 'off'}; every cell: {'off' if every_cell is None else f'on {every_cell}'.strip()}",
     ]
     for backend in (
         settings.backend(name) for name in catalogue.names() if not catalogue.info(name).simulates

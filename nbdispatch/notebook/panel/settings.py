@@ -21,7 +21,7 @@ from nbdispatch.report.colours import chip
 from nbdispatch.report.style import dashboard_link, tip
 from nbdispatch.report.units import volume
 from nbdispatch.runtime import scopes
-from nbdispatch.runtime.policy.names import NAMES, PURPOSES
+from nbdispatch.runtime.policy.names import NAMES, policies
 from nbdispatch.runtime.stats import ledgers
 
 _SIZES = {0, 1_000, 10_000, 100_000, 1_000_000}
@@ -32,7 +32,7 @@ _HELD = "This kernel takes clicks only when the running and queued cells have en
 
 def _button(policy: str) -> str | None:
     name = policy.partition(":")[0]
-    return name if name in NAMES else None
+    return name if name in policies() else None
 
 
 def _sizes() -> tuple[str, ...]:
@@ -104,7 +104,7 @@ def _status() -> str:
 
 class SettingsBar:
     def __init__(self) -> None:
-        self._policy = choice(NAMES)
+        self._policy = choice(tuple(policies()))
         size = with_tooltip(dropdown("Minimum size", options=_sizes()), _ABOUT_SIZE)
         self._size = Control("min_size", size, _size, _choose_size)
         self._machine, self._status = ipywidgets.HTML(), ipywidgets.HTML().add_class("status")
@@ -130,6 +130,7 @@ class SettingsBar:
 
     def refresh(self) -> None:
         self._size.refresh(options=_sizes())
+        self._controls[0].refresh(options=tuple(policies()))
         for control in self._controls:
             control.refresh()
         # A button lights up in the browser alone. The style sheet marks one that Python has not heard of.
@@ -142,8 +143,8 @@ class SettingsBar:
             return
         self._is_machine_stale = False
         missing = {name: why for name in NAMES if (why := _shortfall(name))}
-        self._policy.tooltips = [missing.get(name, PURPOSES[name]) for name in NAMES]
-        self._policy.icons = ["ban" * (name in missing) for name in NAMES]
+        self._policy.tooltips = [missing.get(name, purpose) for name, purpose in policies().items()]
+        self._policy.icons = ["ban" * (name in missing) for name in policies()]
         why = for_next_cell().shortfall()
         notice = tip(f"{why} Cells run on the CPU.") if why else ""
         self._machine.value = f'<div class="facts">{_machine()}</div>{notice}'
