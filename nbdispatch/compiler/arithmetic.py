@@ -4,6 +4,7 @@ import operator
 import sys
 from collections.abc import Callable
 from functools import cache
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -285,9 +286,8 @@ def binary(c: Context, op: Operator, left: Typed, right: Typed) -> Typed | None:
         return None
     c.spare(50 * (left.options[0].type.is_numpy or right.options[0].type.is_numpy))
     result = (_of_unions if UNION in (left.type, right.type) else _of_one_type_each)(c, op, left, right)
-    may_be_huge = op in (operator.pow, operator.lshift) and not (
-        isinstance(right.example, int | float | complex | np.number | np.bool) and abs(right.example) < 64
-    )
+    is_known = issubclass(type(right.example), Number | np.bool)
+    may_be_huge = op in (operator.pow, operator.lshift) and not (is_known and abs(right.example) < 64)
     return with_example(result, op, left, right) if result and not may_be_huge else result
 
 

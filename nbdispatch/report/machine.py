@@ -26,10 +26,11 @@ def info_text(settings: Settings, every_cell: str | None) -> str:
     min_size = (
         f"{policy.min_size:,} (the policy's own)" if settings.min_size is None else f"{settings.min_size:,}"
     )
+    every = "off" if every_cell is None else f"on {every_cell}".strip()
     lines = [
         f"nbdispatch {__version__}, NumPy {np.__version__}, Python {platform.python_version()}",
         f"policy: {settings.policy}; minimum size: {min_size}; fusion: {'on' if settings.fuse else 'off'}; "
-        f"compiling: {'on' if settings.compile else 'off'}; every cell: {'off' if every_cell is None else f'on {every_cell}'.strip()}",
+        f"compiling: {'on' if settings.compile else 'off'}; every cell: {every}",
     ]
     for backend in (
         settings.backend(name) for name in catalogue.names() if not catalogue.info(name).simulates
