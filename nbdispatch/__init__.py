@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from nbdispatch._version import __version__ as __version__
     from nbdispatch.api.gradients import check_grad as check_grad
     from nbdispatch.api.gradients import grad as grad
+    from nbdispatch.api.gradients import hessian as hessian
+    from nbdispatch.api.gradients import jacobian as jacobian
     from nbdispatch.api.gradients import value_and_grad as value_and_grad
     from nbdispatch.api.programs import Program as Program
     from nbdispatch.api.programs import record as record
@@ -42,7 +44,7 @@ if TYPE_CHECKING:
 
 _NAMES = {
     "_version": ["__version__"],
-    "api.gradients": ["check_grad", "grad", "value_and_grad"],
+    "api.gradients": ["check_grad", "grad", "hessian", "jacobian", "value_and_grad"],
     "api.programs": ["Program", "record", "trace"],
     "api.registry": ["make_attrs", "registry"],
     "api.settings": ["dispatch", "get_policy", "pin", "policy", "set_policy"],

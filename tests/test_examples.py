@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[1]
     [
         ("stencil", 2, ["fused", "True", "agree with NumPy's", "forces a copy"]),
         ("ops", 1, ["def program", "kernel"]),
+        ("lotka_volterra", 1, ["gradient agrees: True", "within 3 standard errors: True"]),
     ],
 )
 def test_an_example_runs_in_a_real_kernel(name, pictures, texts, monkeypatch, tmp_path):

@@ -1,13 +1,16 @@
 """Time gradients against the autograd package, and small `xp` calls against NumPy.
 
-python examples/benchmarks/gradients.py [--quick]
+python examples/benchmarks/gradients.py [--quick] [--solvers]
 
-Each figure is the best of several alternating turns. Exits with 1 if a ratio is over its limit.
+Each time is the best of several alternating turns, and a peak of memory is `tracemalloc`'s. The solvers are
+written as plain NumPy for us, and ported for autograd, which cannot store in an array.
+Exits with 1 if a ratio is over its limit.
 """
 
 import argparse
 import sys
 import timeit
+import tracemalloc
 from functools import partial
 
 import autograd
@@ -40,6 +43,76 @@ def network_loss(m, points, labels, weights):
     return m.mean((scores - labels) ** 2)
 
 
+def lotka_volterra(m, y, p):
+    prey, predators = y
+    alpha, beta, gamma, delta = p
+    return m.array([alpha * prey - beta * prey * predators, delta * prey * predators - gamma * predators])
+
+
+def rk4_step(m, y, p, dt):
+    k1 = lotka_volterra(m, y, p)
+    k2 = lotka_volterra(m, y + dt / 2 * k1, p)
+    k3 = lotka_volterra(m, y + dt / 2 * k2, p)
+    k4 = lotka_volterra(m, y + dt * k3, p)
+    return y + dt / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
+
+
+def populations_loss(observed, p):
+    history = np.zeros(observed.shape)
+    history[0] = [10, 5]
+    for i in range(len(observed) - 1):
+        history[i + 1] = rk4_step(np, history[i], p, 0.1)
+    return np.mean((np.log(history) - np.log(observed)) ** 2)
+
+
+def populations_port(observed, p):
+    rows = [anp.array([10.0, 5.0])]
+    for _ in range(len(observed) - 1):
+        rows.append(rk4_step(anp, rows[-1], p, 0.1))
+    return anp.mean((anp.log(anp.array(rows)) - anp.log(observed)) ** 2)
+
+
+def heat_step(m, u, rates):
+    return u + rates * (m.roll(u, 1) - 2 * u + m.roll(u, -1))
+
+
+def heat_loss(observed, rates):
+    u = np.zeros(observed.shape)
+    u[0] = observed[0]
+    for i in range(len(observed) - 1):
+        u[i + 1] = heat_step(np, u[i], rates)
+    return np.mean((u - observed) ** 2)
+
+
+def heat_port(observed, rates):
+    rows = [observed[0]]
+    for _ in range(len(observed) - 1):
+        rows.append(heat_step(anp, rows[-1], rates))
+    return anp.mean((anp.array(rows) - observed) ** 2)
+
+
+def solver_cases(quick):
+    random = np.random.default_rng(0)
+    for name, loss, port, steps, point, columns in (
+        ("Lotka-Volterra, RK4", populations_loss, populations_port, 150, np.array([1, 0.4, 0.5, 0.1]), 2),
+        ("heat, 500 columns", heat_loss, heat_port, 400, np.full(500, 0.2), 500),
+    ):
+        steps = 5 if quick else steps
+        observed = random.uniform(1, 10, (steps + 1, columns))
+        ours, theirs = nd.grad(partial(loss, observed)), autograd.grad(partial(port, observed))
+        np.testing.assert_allclose(ours(point), theirs(point), rtol=1e-9, atol=1e-12)
+        yield f"{name}, {steps} steps", [partial(function, point) for function in (ours, theirs)]
+
+
+def peak_bytes(function):
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def best_times(statements, turns, seconds):
     timers = [timeit.Timer(statement, globals=names) for statement, names in statements]
     number = max(1, int(seconds / min(timers[0].repeat(3, 1))))
@@ -70,17 +143,31 @@ def call_cases():
         yield f"{call.replace('m.', 'xp.')}, 4 x 4", "NumPy", CALL_LIMIT, statements
 
 
+def is_over(name, ours, theirs, unit, other, limit):
+    print(f"{name:36}{ours:10.2f} {unit}{theirs:10.2f} {unit} {other:9}{ours / theirs:5.2f}{limit:7}")
+    return ours / theirs > limit
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--quick", action="store_true", help="only check that it runs; no limits apply")
-    quick = parser.parse_args().quick
-    missed = False
+    parser.add_argument("--solvers", action="store_true", help="only the solvers, with their peak memory")
+    options = parser.parse_args()
+    turns = (3, 0.001) if options.quick else (9, 0.05)
     print(f"{'':36}{'nbdispatch':>13}{'other':>13}{'':10}ratio  limit")
-    for name, other, limit, statements in (*gradient_cases(SIZES[:1] if quick else SIZES), *call_cases()):
-        ours, theirs = best_times(statements, *((3, 0.001) if quick else (9, 0.05)))
-        missed |= ours / theirs > limit
-        print(f"{name:36}{ours * 1e6:10.2f} us{theirs * 1e6:10.2f} us {other:9}{ours / theirs:5.2f}{limit:7}")
-    return int(missed and not quick)
+    missed = False
+    for name, pair in solver_cases(options.quick):
+        times = best_times([("f()", {"f": function}) for function in pair], *turns)
+        missed |= is_over(name, *times * 1e3, "ms", "autograd", GRADIENT_LIMIT)
+        missed |= is_over(
+            "  peak memory", *(peak_bytes(f) / 1e6 for f in pair), "MB", "autograd", GRADIENT_LIMIT
+        )
+    others = (
+        () if options.solvers else (*gradient_cases(SIZES[:1] if options.quick else SIZES), *call_cases())
+    )
+    for name, other, limit, statements in others:
+        missed |= is_over(name, *best_times(statements, *turns) * 1e6, "us", other, limit)
+    return int(missed and not options.quick)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,19 @@
-"""`nd.grad`, `nd.value_and_grad` and `nd.check_grad`."""
+"""`nd.grad`, `nd.value_and_grad`, `nd.jacobian`, `nd.hessian` and `nd.check_grad`."""
 
+import copy
+import operator
 from collections.abc import Callable, Iterator
+from dataclasses import fields, is_dataclass
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from nbdispatch.autodiff.snapshots import Snapshots
+from nbdispatch.autodiff import passes
+from nbdispatch.autodiff.following import callee
+from nbdispatch.autodiff.rules import is_traced
+from nbdispatch.autodiff.shadows import seen
 from nbdispatch.autodiff.tape import Tape
 from nbdispatch.autodiff.tracer import Tracer
 from nbdispatch.backends.nested import rebuilt
@@ -70,53 +78,122 @@ def _start(tape: Tape, leaf: Any) -> Tracer:
         raise TypeError(
             f"a gradient is taken with respect to floats or arrays of them, not {_describe(leaf)}"
         )
-    value = (
-        Array._wrap(leaf) if type(leaf) is np.ndarray else np.float64(leaf) if type(leaf) is float else leaf
-    )
-    value = Snapshots().of(value)  # the function may reach the caller's array by another name
-    return Tracer(value, tape, tape.add((value.shape, [], None, (), {}, None)))
+    return passes.start(tape, leaf)
 
 
-def _like(leaf: Any, gradient: Any) -> Any:
-    """A new array or scalar of the leaf's type."""
+def _like(leaf: Any, gradient: Any, outer: tuple[int, ...] = ()) -> Any:
+    """A new array or scalar of the leaf's type, with the axes `outer` before its own."""
     plain = innermost(leaf)
-    dtype = getattr(plain, "dtype", float)
-    gradient = named("zeros")(np.shape(leaf), dtype) if gradient is None else named("array")(gradient, dtype)
-    if type(plain) is not np.ndarray:
+    dtype, shape = getattr(plain, "dtype", float), outer + np.shape(leaf)
+    gradient = named("zeros")(shape, dtype) if gradient is None else named("array")(gradient, dtype)
+    if type(plain) is not np.ndarray and not outer:
         return gradient[()]
-    return gradient._export() if type(leaf) is np.ndarray and type(gradient) is Array else gradient
+    return gradient._export() if not isinstance(leaf, Handle) and type(gradient) is Array else gradient
 
 
-def _value_and_grad(function: Function, argnums: Argnums, args: Any, kwargs: Any) -> tuple[Any, Any]:
+def _as_result(tape: Tape, thing: Any) -> Any:
+    """A value that the function has returned beside its result, as plain NumPy would have."""
+    value, _ = passes.left(tape, thing)
+    if type(value) is not Array:
+        return value
+    return value[()] if type(value._value) is not np.ndarray else value._export()
+
+
+class _Call:
+    """One run of a function on traced arguments."""
+
+    def __init__(self, function: Function, argnums: Argnums, args: Any, kwargs: Any, has_aux: bool) -> None:
+        __tracebackhide__ = True
+        self.argnums, self.args, self.tape = argnums, args, Tape(callee)
+        self.positions, traced = _positions(_numbers(argnums), len(args)), list(args)
+        try:
+            for position in self.positions:
+                traced[position] = _map(lambda leaf: _start(self.tape, seen(leaf)), args[position])
+            self.inputs = len(self.tape.nodes)
+            run, settle = partial(callee(function), *traced, **kwargs), partial(passes.settled, self.tape)
+            self.value = passes.forward(self.tape, lambda: _changed(settle, run()))
+            if has_aux:
+                if not isinstance(self.value, tuple | list) or len(self.value) != 2:
+                    raise TypeError(f"with has_aux the function returns a pair, not {_describe(self.value)}")
+                self.value, aux = self.value
+                self.aux = _changed(partial(_as_result, self.tape), aux)
+        except BaseException:
+            self.tape.clear()
+            raise
+
+    def in_form(self, gradients: dict[int, Any], outer: tuple[int, ...] = ()) -> Any:
+        """The gradients of the input nodes, as the arguments that `argnums` names."""
+        in_order = map(gradients.get, range(self.inputs))
+        found = {
+            n: _map(lambda leaf: _like(seen(leaf), next(in_order), outer), self.args[n])
+            for n in self.positions
+        }
+        chosen = tuple(found[number % len(self.args)] for number in _numbers(self.argnums))
+        return chosen[0] if isinstance(self.argnums, int) else chosen
+
+
+def _changed(change: Function, tree: Any) -> Any:
+    """As `_map`, but also within a dataclass or a namespace, and what has nothing to change is kept."""
+    is_record = type(tree) is SimpleNamespace or (is_dataclass(tree) and not isinstance(tree, type))
+    if not is_record and not isinstance(tree, _TREES):
+        return change(tree)
+    items: dict[Any, Any]
+    if is_record:
+        names = vars(tree) if type(tree) is SimpleNamespace else [field.name for field in fields(tree)]
+        items = {name: getattr(tree, name) for name in names if hasattr(tree, name)}
+    else:
+        items = tree if isinstance(tree, dict) else dict(enumerate(tree))
+    new = {key: _changed(change, item) for key, item in items.items()}
+    if all(new[key] is item for key, item in items.items()):
+        return tree
+    if isinstance(tree, list | tuple):
+        return rebuilt(tree, new.values())
+    tree = copy.copy(tree)
+    for key, item in new.items():
+        (object.__setattr__ if is_record else operator.setitem)(tree, key, item)
+    return tree
+
+
+def _value_and_grad(
+    function: Function, argnums: Argnums, args: Any, kwargs: Any, has_aux: bool
+) -> tuple[Any, Any]:
     __tracebackhide__ = True
-    tape, traced, numbers = Tape(), list(args), _numbers(argnums)
-    positions = _positions(numbers, len(args))
+    call = _Call(function, argnums, args, kwargs, has_aux)
     try:
-        for position in positions:
-            traced[position] = _map(lambda leaf: _start(tape, leaf), args[position])
-        inputs = len(tape.nodes)
-        value = function(*traced, **kwargs)
-        tape.close()
-        if not (_is_real(value) or isinstance(value, int | np.integer)) or np.size(value) != 1:
+        if not (_is_real(call.value) or isinstance(call.value, int | np.integer)) or np.size(call.value) != 1:
+            hint = ". To return more, pass has_aux=True" * (isinstance(call.value, tuple) and not has_aux)
             raise TypeError(
-                f"a gradient needs a function that returns one real number, not {_describe(value)}"
+                f"a gradient needs a function that returns one real number, not {_describe(call.value)}{hint}"
             )
+        value, node = passes.left(call.tape, call.value)
         gradients = {}
-        while type(value) is Tracer and value._tape.level > tape.level:
-            value = value._value
-        if type(value) is Tracer and value._tape is tape:
-            value._check_current()
-            gradients = tape.backward(
-                value._node, np.ones(value.shape, value.dtype) if value.ndim else value.dtype.type(1), inputs
-            )
-            value = value._value
+        if node is not None:
+            seed = np.ones(value.shape, value.dtype) if value.ndim else value.dtype.type(1)
+            gradients = call.tape.backward({node: seed}, call.inputs)
     finally:
-        tape.clear()
-    in_order = map(gradients.get, range(inputs))
-    found = {n: _map(lambda leaf: _like(leaf, next(in_order)), args[n]) for n in positions}
-    chosen = tuple(found[number % len(args)] for number in numbers)
+        call.tape.clear()
     value = value.reshape(())[()] if type(value) is Array else value
-    return value, chosen[0] if isinstance(argnums, int) else chosen
+    return (value, call.aux) if has_aux else value, call.in_form(gradients)
+
+
+def _jacobian(function: Function, argnums: Argnums, args: Any, kwargs: Any, has_aux: bool) -> Any:
+    __tracebackhide__ = True
+    call = _Call(function, argnums, args, kwargs, has_aux)
+
+    def of(result: Any) -> Any:
+        __tracebackhide__ = True
+        is_whole = isinstance(result, int) or getattr(result, "dtype", np.dtype(object)).kind in "iu"
+        if not _is_real(result) and not is_whole:
+            raise TypeError(f"a Jacobian needs a function that returns real arrays, not {_describe(result)}")
+        value, node = passes.left(call.tape, result)
+        found = {} if node is None else passes.jacobians(call.tape, node, value.dtype, call.inputs)
+        return call.in_form(found, np.shape(value))
+
+    try:
+        found = _map(of, call.value)
+    finally:
+        call.tape.clear()
+    return (found, call.aux) if has_aux else found
 
 
 def _checked(function: Function, argnums: Argnums) -> str:
@@ -126,30 +203,53 @@ def _checked(function: Function, argnums: Argnums) -> str:
     return getattr(function, "__name__", "the function")
 
 
-def value_and_grad(function: Function, argnums: Argnums = 0) -> Function:
-    """Like `grad`, but the new function returns the pair of `function`'s value and its gradient."""
+def value_and_grad(function: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """Like `grad`, but the new function returns the pair of what `function` returns and its gradient."""
 
     def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         __tracebackhide__ = True
-        return _value_and_grad(function, argnums, args, kwargs)
+        return _value_and_grad(function, argnums, args, kwargs, has_aux)
 
     value_and_gradient.__doc__ = f"The value and the gradient of {_checked(function, argnums)}."
     return value_and_gradient
 
 
-def grad(function: Function, argnums: Argnums = 0) -> Function:
+def grad(function: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The gradient of a function that returns one real number, written with plain NumPy or with `xp`.
 
     `argnums` is the position of the argument, which is a float, an array of floats, or lists, tuples and
     dicts of them. The gradient has the same form. A tuple of positions gives a tuple of gradients.
+    With `has_aux`, the function returns the number and anything else, and the new one the gradient and that.
     """
 
     def gradient(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        return _value_and_grad(function, argnums, args, kwargs)[1]
+        value, found = _value_and_grad(function, argnums, args, kwargs, has_aux)
+        return (found, value[1]) if has_aux else found
 
     gradient.__doc__ = f"The gradient of {_checked(function, argnums)}."
     return gradient
+
+
+def jacobian(function: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """Like `grad`, for a function that returns real arrays. The result's axes come before the argument's.
+
+    The function runs once. In a list, tuple or dict of results, each is replaced by its Jacobian.
+    """
+
+    def derivatives(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return _jacobian(function, argnums, args, kwargs, has_aux)
+
+    derivatives.__doc__ = f"The Jacobian of {_checked(function, argnums)}."
+    return derivatives
+
+
+def hessian(function: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The second derivatives of a function that returns one real number: the Jacobian of its gradient."""
+    derivatives = jacobian(grad(function, argnums, has_aux), argnums, has_aux)
+    derivatives.__doc__ = f"The Hessian of {_checked(function, argnums)}."
+    return derivatives
 
 
 def _directions(shape: tuple[int, ...], size: int) -> Iterator[Any]:
@@ -161,7 +261,9 @@ def _directions(shape: tuple[int, ...], size: int) -> Iterator[Any]:
 
 def _weighted_sum(results: Any) -> Any:
     random = np.random.default_rng(1)
-    return sum(np.sum(leaf * random.uniform(0.5, 1.5, np.shape(leaf))) for leaf in _leaves(results))
+    leaves = list(map(seen, _leaves(results)))
+    parts = [part for x in leaves for part in ((x.real, x.imag) if np.iscomplexobj(x) else (x,))]
+    return sum(np.sum(part * random.uniform(0.5, 1.5, np.shape(part))) for part in parts)
 
 
 def check_grad(
@@ -186,7 +288,8 @@ def check_grad(
     def total(values: list[Any]) -> Any:
         supply = (value.copy() if value.ndim else value[()] for value in values)
         given = dict(zip(positions, _map(lambda _: next(supply), chosen), strict=True))
-        return _weighted_sum(function(*(given.get(n, arg) for n, arg in enumerate(args))))
+        run = callee(function) if any(map(is_traced, values)) else function
+        return _weighted_sum(run(*(given.get(n, arg) for n, arg in enumerate(args))))
 
     for index, (leaf, gradient) in enumerate(zip(leaves, grad(total)(leaves), strict=True)):
         for direction in _directions(leaf.shape, leaf.size):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.autodiff.rules import Decompositions, GradientRules
-from nbdispatch.ops.derivatives import nonzero
+from nbdispatch.ops.derivatives import conjugated, nonzero
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -26,9 +26,17 @@ def _outer(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     return ufunc(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)
 
 
+def _angle(g: Any, y: Any, z: Any, deg: bool = False) -> Any:
+    if z.dtype.kind != "c":
+        return None
+    return g * (-1j * (180 / math.pi if deg else 1)) * conjugated(z) / nonzero(abs(z)) ** 2
+
+
 RULES: GradientRules = {
     "sinc": lambda g, y, x: g * (np.cos(math.pi * x) - y) / nonzero(x),
     "real": lambda g, y, val: g,
+    "imag": lambda g, y, val: g * -1j if val.dtype.kind == "c" else None,
+    "angle": _angle,
     "astype": lambda g, y, x, dtype, copy=True: g,
     "copy": lambda g, y, a, order="K": g,
     "nan_to_num": lambda g, y, x, *, nan=0.0, posinf=None, neginf=None: np.where(np.isfinite(x), g, 0),

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from nbdispatch.autodiff.reductions import kept
 from nbdispatch.autodiff.rules import Decompositions, GradientRules, Joint, NoGradient, OperandPath
 from nbdispatch.numpy._function import named
+from nbdispatch.ops.derivatives import conjugated
 
 
 def _left(g: Any, y: Any, a: Any, b: Any) -> Any:
@@ -133,9 +134,53 @@ def _svd(g: Any, y: Any, a: Any, full_matrices: bool = True, compute_uv: bool = 
     return _singular_values(g[1] if compute_uv else g, y, a)
 
 
-def _pinv(g: Any, y: Any, a: Any) -> Any:
+def _pinv(g: Any, y: Any, a: Any, rcond: Any = None) -> Any:
+    _check_nothing_cut(a, rcond, "linalg.pinv")
     outside_range, outside_rows = g - g @ a @ y, g - y @ a @ g
     return -y.mT @ g @ y.mT + outside_range.mT @ y @ y.mT + y.mT @ y @ outside_rows.mT
+
+
+def _check_nothing_cut(a: Any, rcond: Any, name: str) -> None:
+    """The rules hold where the singular values that are dropped are zero, to rounding."""
+    if rcond is not None and rcond > (rounding := np.finfo(a.dtype).eps * max(a.shape[-2:])):
+        values = np.linalg.svdvals(a)
+        if np.any((values > rounding * values[..., :1]) & (values <= rcond * values[..., :1])):
+            raise NoGradient(name, "where `rcond` drops a singular value")
+
+
+def _inverse_for_lstsq(a: Any, rcond: Any) -> Any:
+    a = a if a.dtype.kind == "f" else a.astype(float)
+    _check_nothing_cut(a, rcond, "linalg.lstsq")
+    eps = np.finfo(a.dtype).eps
+    return np.linalg.pinv(a, eps * max(a.shape) if rcond is None else eps if rcond < 0 else rcond)
+
+
+def _lstsq_right(g: Any, y: Any, a: Any, b: Any, rcond: Any = None) -> Any:
+    if g[0] is not None:
+        return _inverse_for_lstsq(a, rcond).mT @ g[0]
+    return 2 * g[1] * (b - a @ y[0]) if g[1] is not None and y[1].size else None
+
+
+def _lstsq_left(g: Any, y: Any, a: Any, b: Any, rcond: Any = None) -> Any:
+    """The results are the solution, the sums of squared residuals, the rank and the singular values."""
+    if g[3] is not None:
+        return _singular_values(g[3], None, a)
+    x, b = (y[0][:, None], b[:, None]) if b.ndim == 1 else (y[0], b)
+    residuals = b - a @ x
+    if g[0] is None:
+        return -2 * (residuals * g[1]) @ x.mT if y[1].size else None
+    inverse, wanted = _inverse_for_lstsq(a, rcond), g[0].reshape(x.shape)
+    right = inverse.mT @ wanted
+    return -right @ x.mT + residuals @ (inverse @ right).mT + (inverse.mT @ x) @ (wanted - a.mT @ right).mT
+
+
+def _polyfit(x: Any, y: Any, deg: int, *, w: Any = None) -> Any:
+    powers, y = np.vander(named("asarray")(x), deg + 1), named("asarray")(y)
+    if w is not None:
+        w = named("asarray")(w)
+        powers, y = powers * w[:, None], (y.T * w).T
+    scale = np.sqrt(np.sum(powers * powers, axis=0))
+    return (np.linalg.lstsq(powers / scale, y, len(y) * np.finfo(float).eps)[0].T / scale).T
 
 
 def _matrix_power(a: Any, n: int) -> Any:
@@ -149,14 +194,14 @@ def _matrix_power(a: Any, n: int) -> Any:
 
 def _euclidean(g: Any, y: Any, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     """Zero at the origin."""
-    return x * kept(g / (y + (y == 0)), x, axis)
+    return conjugated(x) * kept(g / (y + (y == 0)), x, axis)
 
 
 def _vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     if ord in (np.inf, -np.inf):
         return (np.max if ord > 0 else np.min)(abs(x), axis=axis, keepdims=keepdims)
     if ord == 0:
-        return np.sum(x != 0, axis=axis, dtype=x.dtype, keepdims=keepdims)
+        return np.sum(x != 0, axis=axis, dtype=x.real.dtype, keepdims=keepdims)
     total = np.sum(abs(x) ** ord, axis=axis, keepdims=keepdims)
     return (total + (total == 0)) ** (1 / ord) * (total != 0)
 
@@ -194,6 +239,7 @@ RULES: GradientRules = {
     "linalg.svdvals": _singular_values,
     "linalg.svd": _svd,
     "linalg.pinv": _pinv,
+    "linalg.lstsq": (_lstsq_left, _lstsq_right),
     "linalg.norm": _euclidean,
 }
 DECOMPOSED: Decompositions = {
@@ -206,12 +252,13 @@ DECOMPOSED: Decompositions = {
     "dot": _dot,
     "tensordot linalg.tensordot": _tensordot,
     "inner": lambda a, b: _tensordot(a, b, (-1, -1))[()] if np.ndim(a) and np.ndim(b) else _dot(a, b),
-    "vdot": lambda a, b: np.ravel(a) @ np.ravel(b),
+    "vdot": lambda a, b: conjugated(np.ravel(a)) @ np.ravel(b),
     "vecdot linalg.vecdot": lambda a, b, *, axis=-1: np.sum(
-        np.moveaxis(a, axis, -1) * np.moveaxis(b, axis, -1), axis=-1
+        conjugated(np.moveaxis(a, axis, -1)) * np.moveaxis(b, axis, -1), axis=-1
     ),
     "outer linalg.outer": lambda a, b: np.ravel(a)[:, None] * np.ravel(b),
     "kron": _kron,
+    "polyfit": _polyfit,
     "cross linalg.cross": _cross,
     "trace": lambda a, offset=0, axis1=0, axis2=1: np.diagonal(a, offset, axis1, axis2).sum(-1),
     "linalg.trace": lambda x, *, offset=0: np.trace(x, offset, -2, -1),

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from nbdispatch.autodiff.indexing import scattered
 from nbdispatch.autodiff.rules import Decompositions, GradientRules
+from nbdispatch.numpy._function import named
+from nbdispatch.ops.derivatives import conjugated
 
 
 def _axes(a: Any, axis: Any) -> tuple[int, ...]:
@@ -43,7 +46,8 @@ def _extreme(g: Any, y: Any, a: Any, axis: Any = None, *, keepdims: bool = False
 def _var(
     g: Any, y: Any, a: Any, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Any:
-    return (a - np.mean(a, axis=axis, keepdims=True)) * (2 * kept(g, a, axis) / (_count(a, axis) - ddof))
+    centred = conjugated(a - np.mean(a, axis=axis, keepdims=True))
+    return centred * (2 * kept(g, a, axis) / (_count(a, axis) - ddof))
 
 
 def _std(
@@ -85,10 +89,14 @@ def _cumprod(a: Any, axis: Any = None) -> Any:
     return a
 
 
-def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     if n < 0:
         raise ValueError(f"order must be non-negative but got {n}")
-    axis = normalize_axis_index(axis, a.ndim)
+    axis = normalize_axis_index(axis, np.ndim(a))
+    if n and (prepend is not None or append is not None):
+        edge = tuple(1 if k == axis else length for k, length in enumerate(np.shape(a)))
+        parts = [part for part in (prepend, a, append) if part is not None]
+        a = named("concatenate")([p if np.ndim(p) else np.broadcast_to(p, edge) for p in parts], axis)
     for _ in range(n):
         a = a[along(axis, slice(1, None))] - a[along(axis, slice(-1))]
     return a
@@ -126,6 +134,27 @@ def _ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.max(a, axis=axis, keepdims=keepdims) - np.min(a, axis=axis, keepdims=keepdims)
 
 
+def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Any:
+    tables = [np.atleast_2d(named("asarray")(table)) for table in (m, y) if table is not None]
+    rows = np.concatenate([table if rowvar or table.shape[0] == 1 else table.T for table in tables])
+    rows = rows - np.mean(rows, axis=1, keepdims=True)
+    lost = int(not bias) if ddof is None else ddof
+    return np.squeeze(rows @ conjugated(rows).T / max(rows.shape[1] - lost, 0))
+
+
+def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    covariance = _cov(x, y, rowvar)
+    if not covariance.ndim:
+        return covariance / covariance
+    deviations = np.sqrt(np.diagonal(covariance).real)
+    return covariance / deviations[:, None] / deviations
+
+
+def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
+    length = len(np.bincount(x, minlength=minlength))
+    return scattered(weights.astype(float), (named("asarray")(x, np.intp),), (length,))
+
+
 def _reducing(function: Any) -> Any:
     return lambda array, axis=0, *, keepdims=False: function(array, axis=axis, keepdims=keepdims)
 
@@ -147,6 +176,10 @@ DECOMPOSED: Decompositions = {
     "nansum": _nansum,
     "nanmean": _nanmean,
     "ptp": _ptp,
+    "cov": _cov,
+    "corrcoef": _corrcoef,
+    "bincount": _bincount,
+    "add.accumulate": lambda array, axis=0: np.cumsum(array, axis),
     "add.reduce": _reducing(np.sum),
     "multiply.reduce": _reducing(np.prod),
     "maximum.reduce": _reducing(np.max),

@@ -2,10 +2,12 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from nbdispatch.autodiff.indexing import AtIndex, Cleared, added, cleared
 from nbdispatch.autodiff.objects import Remembered
 from nbdispatch.autodiff.snapshots import Snapshots
 from nbdispatch.numpy._calls import Args, Kwargs
@@ -36,11 +38,18 @@ def fit(gradient: Any, shape: tuple[int, ...]) -> Any:
 
 
 class Tape:
-    def __init__(self) -> None:
+    def __init__(self, follow: Callable[[Any], Any]) -> None:
+        self.follow = follow
+        """Gives what to call in place of a user's function."""
+        self.shadows: dict[int, Any] = {}
+        """Those of `shadows.py` that end with this tape."""
         self.level = next(_levels)
         """A tape that starts later, for a gradient inside a gradient, sees an op first."""
         self.nodes: list[TapeNode] = []
+        self.complex: set[int] = set()
+        """The nodes whose values are."""
         self.is_open = True
+        self.has_users_vjp = self.has_shadows = False
         self.snapshots = Snapshots()
         """Of the arguments that are not traced."""
         self.lent = Snapshots()
@@ -63,22 +72,38 @@ class Tape:
         self.nodes.append(node)
         return len(self.nodes) - 1
 
-    def backward(self, last: int, seed: Any, inputs: int) -> dict[int, Any]:
-        """The gradients of the first `inputs` nodes. Each other node is freed once it is passed."""
+    def backward(self, seeds: dict[int, Any], inputs: int, again: bool = False) -> dict[int, Any]:
+        """The gradients of the first `inputs` nodes, from those of later ones.
+
+        Each other node is freed once it is passed, unless the tape is to be walked `again`.
+        """
         __tracebackhide__ = True
-        gradients, nodes = {last: seed}, self.nodes
-        while len(nodes) > inputs:
-            _, parents, result, args, kwargs, part = nodes.pop()
-            g = gradients.pop(len(nodes), None)
+        gradients, nodes, complex_nodes = dict(seeds), self.nodes, self.complex
+        private: set[int] = set()  # the nodes whose gradient nobody else has, so that it may be written to
+        for number in range(len(nodes) - 1, inputs - 1, -1):
+            _, parents, result, args, kwargs, part = nodes[number] if again else nodes.pop()
+            g = gradients.pop(number, None)
             if g is None:
                 continue
+            if is_private := number in private:
+                private.remove(number)
             if part is not None:
                 g = tuple(g if n == part else None for n in range(len(result)))
-            for vjp, parent in parents:
+            for vjp, parent in reversed(parents):  # a store's array comes last, since that writes to `g`
                 share = vjp(g, result, *args, **kwargs)
                 if share is None:
                     continue
-                if share.shape != nodes[parent][0]:
-                    share = fit(share, nodes[parent][0])
-                gradients[parent] = gradients[parent] + share if parent in gradients else share
+                shape, total = nodes[parent][0], gradients.get(parent)
+                if type(share) is AtIndex:
+                    gradients[parent] = added(total, share, shape, parent in private)
+                    private.add(parent)
+                    continue
+                if type(share) is Cleared:
+                    share = cleared(g, share, is_private)
+                    private.add(parent)
+                if parent not in complex_nodes and share.dtype.kind == "c":
+                    share = share.real
+                if share.shape != shape:
+                    share = fit(share, shape)
+                gradients[parent] = share if total is None else total + share
         return gradients

@@ -31,11 +31,10 @@ FUNCTIONS = {
         "all": Facts(method="similar", kernel_parameters=_AXES, reduces_with=np.logical_and),
     },
     Kind.VIEW: {
-        "asarray asanyarray ascontiguousarray broadcast_to expand_dims real reshape view": Facts(),
+        "asarray asanyarray ascontiguousarray broadcast_to expand_dims imag real reshape view": Facts(),
         "flip fliplr flipud matrix_transpose moveaxis rollaxis rot90 transpose": Facts(),
         "diagonal ravel squeeze swapaxes": Facts(method="similar"),
         "atleast_1d atleast_2d atleast_3d": Facts(one_result_each=True),
-        "imag": Facts(stepwise=True),
     },
     Kind.CREATION: {
         "arange array geomspace indices linspace logspace fft.fftfreq fft.rfftfreq": Facts(),

@@ -91,7 +91,6 @@ class Facts:
 
     # Its gradient
     gradient: Vjp | tuple[Vjp, ...] | None = None  # one for each leading operand
-    linear: bool = False  # its vjps read `g` alone, so a tape need not protect its operands
     stepwise: bool = False  # zero wherever it exists
 
 

@@ -14,14 +14,16 @@ from nbdispatch.ops.derivatives import (
     POWER,
     REMAINDER,
     arctan2,
+    conjugated,
     nonzero,
     nonzero_where,
     psi,
+    trigamma,
     widened,
 )
 from nbdispatch.ops.op import Facts, Operator
 
-LN2, LN10, ROOT_PI = math.log(2), math.log(10), math.sqrt(math.pi)
+LN2, LN10, ROOT_PI, ROOT_TAU = math.log(2), math.log(10), math.sqrt(math.pi), math.sqrt(math.tau)
 
 
 def _comparison(spelled: Operator, kinds: str = "biuf", exact: str = "f") -> Facts:
@@ -44,14 +46,12 @@ NUMPY = {
         cuda={"b": "{0} || {1}", "iu": "nd::wrap({0}) + nd::wrap({1})", "fc": "{0} + {1}"},
         cuda_identity={"biuf": "0", "c": "{{0, 0}}"},
         gradient=(lambda g, y, a, b: g, lambda g, y, a, b: g),
-        linear=True,
     ),
     "subtract": Facts(
         operator=Operator("-", ast.Sub, operator.sub, operator.isub),
         exact="fc",
         cuda={"iu": "nd::wrap({0}) - nd::wrap({1})", "fc": "{0} - {1}"},
         gradient=(lambda g, y, a, b: g, lambda g, y, a, b: -g),
-        linear=True,
     ),
     "multiply": Facts(
         operator=Operator("*", ast.Mult, operator.mul, operator.imul),
@@ -109,11 +109,14 @@ NUMPY = {
         exact="f",
         complex_cost=6,
         cuda={"bu": "{0}", "i": "nd::magnitude", "f": "nd::fabs", "c": "nd::hypot({0}.re, {0}.im)"},
-        gradient=lambda g, y, x: g * np.sign(x),
+        gradient=lambda g, y, x: g * (conjugated(x) / nonzero(abs(x)) if x.dtype.kind == "c" else np.sign(x)),
     ),
     "fabs": Facts(exact="f", cuda={"f": "nd::fabs"}, gradient=lambda g, y, x: g * np.sign(x)),
     "conjugate": Facts(
-        method="similar", exact="c", cuda={"iuf": "{0}", "c": "nd::conjugate"}, gradient=lambda g, y, x: g
+        method="similar",
+        exact="c",
+        cuda={"iuf": "{0}", "c": "nd::conjugate"},
+        gradient=lambda g, y, x: conjugated(g),
     ),
     "square": Facts(
         exact="f",
@@ -269,22 +272,29 @@ SPECIAL = {
     "entr": Facts(cuda={"f": "nd::entr"}),
     "erf": Facts(cuda={"f": "nd::erf"}, gradient=lambda g, y, x: g * np.exp(-x * x) * (2 / ROOT_PI)),
     "erfc": Facts(cuda={"f": "nd::erfc"}, gradient=lambda g, y, x: g * np.exp(-x * x) * (-2 / ROOT_PI)),
-    "erfcinv": Facts(cuda={"f": "nd::erfcinv"}),
-    "erfinv": Facts(fusable=False, cuda={"f": "nd::erfinv"}),
+    "erfcinv": Facts(cuda={"f": "nd::erfcinv"}, gradient=lambda g, y, x: g * np.exp(y * y) * (-ROOT_PI / 2)),
+    "erfinv": Facts(
+        fusable=False, cuda={"f": "nd::erfinv"}, gradient=lambda g, y, x: g * np.exp(y * y) * (ROOT_PI / 2)
+    ),
     "exp10": Facts(cuda={"f": "nd::exp10"}),
     "exp2": Facts(cuda={"f": "nd::exp2"}),
     "expit": Facts(cuda={"f": "nd::expit"}, gradient=lambda g, y, x: g * y * (1 - y)),
-    "expm1": Facts(cuda={"f": "nd::expm1"}),
+    "expm1": Facts(cuda={"f": "nd::expm1"}, gradient=lambda g, y, x: g * np.exp(x)),
     "gamma": Facts(cuda={"f": "nd::tgamma"}, gradient=lambda g, y, x: g * y * psi(x)),
     "gammaln": Facts(cuda={"f": "nd::gammaln"}, gradient=lambda g, y, x: g * psi(x)),
     "huber": Facts(arity=2, cuda={"f": "nd::huber"}),
-    "log1p": Facts(cuda={"f": "nd::log1p"}),
+    "log1p": Facts(cuda={"f": "nd::log1p"}, gradient=lambda g, y, x: g / (1 + x)),
     "log_expit": Facts(cuda={"f": "nd::log_expit"}, gradient=lambda g, y, x: -g * np.expm1(y)),
     "logit": Facts(cuda={"f": "nd::logit"}, gradient=lambda g, y, x: g / (x * (1 - x))),
-    "ndtr": Facts(
-        cuda={"f": "nd::normcdf"}, gradient=lambda g, y, x: g * np.exp(-x * x / 2) / math.sqrt(2 * math.pi)
+    "ndtr": Facts(cuda={"f": "nd::normcdf"}, gradient=lambda g, y, x: g * np.exp(-x * x / 2) / ROOT_TAU),
+    "ndtri": Facts(cuda={"f": "nd::normcdfinv"}, gradient=lambda g, y, x: g * np.exp(y * y / 2) * ROOT_TAU),
+    "log_ndtr": Facts(in_cupy=True, gradient=lambda g, y, x: g * np.exp(-x * x / 2 - y) / ROOT_TAU),
+    "psi": Facts(in_cupy=True, gradient=lambda g, y, x: g * trigamma(x)),
+    "betaln": Facts(
+        arity=2,
+        in_cupy=True,
+        gradient=(lambda g, y, a, b: g * (psi(a) - psi(a + b)), lambda g, y, a, b: g * (psi(b) - psi(a + b))),
     ),
-    "ndtri": Facts(cuda={"f": "nd::normcdfinv"}),
     "xlog1py": Facts(arity=2, cuda={"f": "nd::xlog1py"}),
     "xlogy": Facts(
         arity=2,
@@ -294,9 +304,9 @@ SPECIAL = {
             lambda g, y, a, b: g * a / nonzero_where(b, a == 0),
         ),
     ),
-    "cosm1 ellipk ellipkm1 erfcx exp1 expi exprel log_ndtr psi": Facts(in_cupy=True),
+    "cosm1 ellipk ellipkm1 erfcx exp1 expi exprel": Facts(in_cupy=True),
     "i0 i0e i1 i1e j0 j1 k0 k0e k1 k1e y0 y1": Facts(in_cupy=True),
-    "beta betaln binom gammainc gammaincc gammainccinv gammaincinv poch": Facts(arity=2, in_cupy=True),
+    "beta binom gammainc gammaincc gammainccinv gammaincinv poch": Facts(arity=2, in_cupy=True),
     "boxcox boxcox1p inv_boxcox inv_boxcox1p kl_div pseudo_huber rel_entr": Facts(arity=2, in_cupy=True),
     "chdtr chdtrc pdtr pdtrc": Facts(arity=2, in_cupy=True),
     "gdtr gdtrc": Facts(arity=3, in_cupy=True),

@@ -191,6 +191,26 @@ def rewritten_code(function: FunctionType, guarded: bool, make_hook: MakeHook) -
     return code and replaced(code, co_filename=live.co_filename)
 
 
+def recompiled(function: FunctionType, change: Callable[[Any, Constants, str], Any]) -> CodeType:
+    """With another body, which `change` makes of the body, its constants and the name of its class.
+
+    Raises CannotRewrite.
+    """
+    live = function.__code__
+    constants = Constants(live.co_filename)
+    with _compiling:
+        try:
+            source = source_of(function)
+            node = _bare(source.node)
+            node = changed(node, body=change(node.body, constants, source.class_name))
+            code = compile_like(node, source.class_name, frozenset(), live, live.co_freevars)
+        except (RecursionError, SyntaxError, SystemError):
+            raise CannotRewrite(TOO_DEEP) from None
+    if code.co_freevars != live.co_freevars:
+        raise CannotRewrite("its closure could not be rebuilt")
+    return constants.bind(code).replace(co_flags=live.co_flags)
+
+
 def source_of(function: FunctionType) -> sources.Source:
     """Raises CannotRewrite."""
     live = function.__code__

@@ -57,11 +57,12 @@ MakeHook = Callable[[HookSpec, str], hooks.Hook]
 class Constants:
     """For code that we compile: each hook takes the place of a constant."""
 
-    def __init__(self, file: str, make_hook: MakeHook) -> None:
+    def __init__(self, file: str, make_hook: MakeHook | None = None) -> None:
         self.file, self.make_hook = file, make_hook
         self.hooks: dict[str, object] = {}
 
     def link(self, spec: HookSpec, at: Position) -> ast.expr:
+        assert self.make_hook
         return self.constant(self.make_hook(spec, self.file), at)
 
     def constant(self, value: object, at: Position) -> ast.expr:

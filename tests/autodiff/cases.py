@@ -52,7 +52,26 @@ _WRITTEN_OUT = """
     linalg.multi_dot([u, m, z]); linalg.norm(t, axis=1); linalg.norm(z, 3, 0, True)
     linalg.norm(t, 1, (2, 0), True); linalg.vector_norm(t, axis=(0, 1), ord=1)
     linalg.matrix_norm(t, ord=inf); ext.layer_norm(z, v, shift=c); ext.logsumexp(t, 1)
-    ext.softmax(z, axis=0)
+    ext.softmax(z, axis=0); logspace(c, 2, 3); vander(v); vander(u, 2, True); cov(z); cov(v, x[0], ddof=0)
+    corrcoef(z, rowvar=False); bincount([0, 3, 3, 1], v); add.accumulate(z); diff(z, prepend=c, append=m)
+    stack(t, 1); stack([[c, 2.0], u[1:]], 1); concatenate([[c, c * c], u]); special.betaln(x, c)
+    special.psi(3 * z); gradient(z); gradient(z, c, axis=0, edge_order=2); gradient(v, cumsum(x[0]))
+    gradient(z, cumsum(u), cumsum(x[0]), edge_order=2); trapezoid(z); trapezoid(z, u, axis=0)
+    trapezoid(z, x); trapezoid(v, dx=c); interp(z, linspace(-1, 1, 4), v); interp(c, [0, 0.5, 1], u)
+    interp(z, cumsum(u), u * u, left=c, right=-c); polyfit(v, z.T, 2); polyfit(v, x[0], 1, w=x[1])
+    linalg.lstsq(z.T, v)[:2]; linalg.lstsq(z, m, rcond=None)[0]; linalg.lstsq(z.T, x.T, -1)[:2]
+    linalg.pinv(z, 1e-10); abs(z + 1j * x); angle(z - 1j * x); angle(z); (z * 1j).conj() * (1 + 2j) / (x + 1j)
+    exp(1j * z).imag; sqrt(z + 1j) * log(x - 1j); (z + 1j) ** x; tanh(z / 4 * (1 + 1j)) + arctan(x * 0.5j + c)
+    (m + 1j * s[0]) @ (u - 2j); linalg.solve(m + 1j * s[0], u); linalg.inv(m + 1j); linalg.det(m / 3 + 0.1j)
+    linalg.norm(z + 1j * x, axis=0); std(z + 1j * x); prod(u + 0.5j); vdot(u + 1j, m[0] - 1j * u)
+    vecdot(z + 1j * x, v * 1j); where(z > 0, z * 1j, x); concatenate([u, v * 1j])[::2]; z.astype(complex)
+    einsum("ij,j", z * 1j, v + 1j); correlate(u * 1j + 1, v + 1j * x[0]); cov(z + 1j * x)
+    fft.rfft(z, 5, 0); fft.rfft(v, 3, norm="forward"); fft.irfft(z + 1j * x, 5); fft.irfft(z + 1j * x, 9, 0)
+    fft.fft(z + 1j * x, 6, norm="ortho"); fft.ifft(z, 2, 0, "forward"); fft.irfft(v * 1j + c, 4, norm="ortho")
+    fft.rfftn(x, (2, 5), (1, 0)); fft.irfft2(fft.rfft2(z) * 1j * u, z.shape); fft.ifftshift(fft.fft(v))
+    (y := z * 1, fill_diagonal(y, u[:2]))[0]; (y := z * 1, y.fill(c))[0]; (y := z * 1, y.put([0, -2], u))[0]
+    (y := z * 1, copyto(y, v, where=x > 0.5))[0]; (y := v * 1, add.at(y, [0, 0, 2], u))[0]
+    (y := v * 1, subtract.at(y, [1, 1], c))[0]; multiply(z, x, out=z * 1); log(z, out=x * 1, where=z > 0)
 """
 CALLS = [
     *_each(
@@ -73,6 +92,9 @@ CALLS = [
         "z, v",
     ),
     "arccosh(x + 1)",
+    *_each("special.erfinv special.erfcinv special.ndtri special.log_ndtr special.log1p special.expm1", "x"),
+    *(f"fft.{kind}{axes}(x)" for kind in ("fft", "ifft", "rfft", "irfft") for axes in ("", "2", "n")),
+    *_each("convolve correlate", "u, v", "v, u, 'same'", "u[:2], v, 'same'", "v, u, 'valid'", "u, v, 'full'"),
     *_each("power float_power special.xlogy", "x, u[:, None]"),
     *_each(
         "sum mean max min nanmax nanmin var std prod median ptp add.reduce multiply.reduce maximum.reduce "

@@ -86,13 +86,22 @@ y = np.outer(x, x); row = y[1]; row[1:] *= 2; row += x; r = y
 y = np.outer(x, x); y[0][1] = x[2]; y[2] = y[0]; r = y
 s = x[0]; t = s; s += x[1]; r = s * t
 y = x.copy(); y -= 1; y /= x; r = y * x
+y = x * x; v = y[1:]; y += x; y[2] = 5; r = v * y[:2]
+y = np.outer(x, x); y[0] = 1; a, b = y[0], y[:, 1]; y[0, 1] = x[2]; b *= 2; r = a * b
+y = np.outer(x, x); y[0] = 1; old = y * y; s = y[1] * y[2]; y[1] = 2; y[2] = x; r = old * y * s
+y = np.outer(x, X); t = y.T; t[0] = x; y[1] *= x; r = t * y
+y = np.outer(x, X); flat = y.ravel(); flat[4] = x[0]; y[0] = 3; r = flat.reshape(3, 3) * y
+y = np.outer(x, X); y[0] = x; v = y[::-1, 1:][1:]; v[0, ::-1] = x[:2]; v[-1][0] += 1; r = y
+y = np.outer(x, X); y[0] = x; part = y[1].reshape(3, 1); y[1, 0] = 4; r = part * y
+y = (x * 1).astype(complex); y[1] = 1j * x[0]; y[:2] *= 1 + 2j; r = y.real * y.imag
+y = x * x; y.sort(); r = y * X + y.tolist()[0] * y.item(2)
 """.strip().splitlines()
 
 
 @pytest.mark.parametrize("snippet", UPDATES)
 def test_in_place_updates(snippet):
     def f(x):
-        names = {"np": np, "x": x}
+        names = {"np": np, "x": x, "X": X}
         exec(snippet, names)
         return np.sum(np.sin(names["r"]))
 
@@ -113,8 +122,13 @@ def test_an_update_leaves_the_callers_array_alone():
 @pytest.mark.parametrize(
     ("snippet", "error", "message"),
     [
-        ("np.fft.fft(x)", NotImplementedError, "fft.fft has no gradient"),
-        ("np.interp(x, [0, 1], [0, 1])", NotImplementedError, "interp has no gradient"),
+        ("np.fft.hfft(x)", NotImplementedError, "fft.hfft has no gradient"),
+        (
+            "np.interp(x, [0, 1], [0, 1], period=2)",
+            NotImplementedError,
+            "interp has no gradient with.*period",
+        ),
+        ("np.linalg.lstsq(np.diag(x), X, 0.3)[0][0]", NotImplementedError, "drops a singular value"),
         ("np.unique(x)", NotImplementedError, "unique has no gradient"),
         ("np.resize(x, 5)", NotImplementedError, "resize has no gradient"),
         ("np.copyto(np.zeros(3), x)", NotImplementedError, "copyto has no gradient"),
@@ -122,17 +136,19 @@ def test_an_update_leaves_the_callers_array_alone():
         ("np.pad(x, 1, 'mean').sum()", NotImplementedError, "pad has no gradient in the mode 'mean'"),
         ("np.pad(x, 1, constant_values=x[0])", NotImplementedError, "pad has no gradient"),
         ("x * np.ma.array(X)", NotImplementedError, "MaskedArray has no gradient"),
-        ("x * 1j", NotImplementedError, "multiply has no gradient for a result that is not a real"),
+        ("np.sum(x * 1j)", TypeError, "one real number, not an array of complex128"),
+        ("np.sign(x * 1j)", NotImplementedError, "sign has no gradient"),
+        ("np.linalg.eigh(np.diag(x + 0j))", NotImplementedError, "eigh has no gradient for complex"),
+        ("np.linalg.pinv(np.diag(x * 1j))", NotImplementedError, "pinv has no gradient for complex"),
         ("np.zeros(3).__iadd__(x)", NotImplementedError, "add has no gradient when it writes"),
         ("xp.zeros(3).__iadd__(x)", NotImplementedError, "add has no gradient when it writes"),
         ("xp.zeros(3).__setitem__(0, x[0])", NotImplementedError, "setitem has no gradient"),
-        ("(v := x[1:], x.__iadd__(1), v.sum())", NotImplementedError, "another view"),
-        ("(x.T.__iadd__(1), x.sum())", NotImplementedError, "another view"),
+        ("(v := np.flip(x), x.__iadd__(1), v.sum())", NotImplementedError, "another view"),
+        ("(np.flip(x).__iadd__(1), x.sum())", NotImplementedError, "another view"),
         ("np.zeros(3).__setitem__(..., x)", TypeError, "would lose the gradient"),
         ("np.asarray(x)", TypeError, "would lose the gradient"),
         ("np.ones(3).dot(x)", TypeError, "would lose the gradient"),
         ("math.exp(x[0])", TypeError, "would lose the gradient"),
-        ("x.sum().item()", TypeError, "would lose the gradient"),
         ("x.summ()", AttributeError, "did you mean 'sum'"),
         ("x", TypeError, r"one real number, not an array of float64 with the shape \(3,\)"),
         ("None", TypeError, "one real number, not NoneType"),
@@ -200,7 +216,7 @@ def test_both_passes_run_on_the_device_and_the_gradient_stays_there():
 def test_a_users_vjp_replaces_that_of_the_body():
     @nd.op
     def scaled(x, factor, offset=0.0):
-        return np.asarray(x) * factor + offset
+        return x.__array__() * factor + offset
 
     with pytest.raises(TypeError, match="would lose the gradient"):
         nd.check_grad(scaled, X, 2.0)

@@ -191,7 +191,7 @@ def test_a_users_vjp_gets_the_object_itself_unless_it_has_changed():
 
 def test_rounding_into_a_traced_array_is_refused():
     with pytest.raises(NotImplementedError, match="floor has no gradient when it writes"):
-        nd.grad(lambda x: np.sum(np.exp(x) + xp.floor(x, x)))(X)
+        nd.grad(eval("lambda x: np.sum(np.exp(x) + xp.floor(x, x))"))(X)
 
 
 @pytest.mark.parametrize("part", ["data", "data.T.T", "data[t:]", "data[: 100 + 10 * t]"])

@@ -18,9 +18,8 @@ def function_of(call):
 def scalar(function):
     def total(*args):
         result = function(*args)
-        return sum(
-            np.sum(np.sin(part)) for part in (result if isinstance(result, list | tuple) else [result])
-        )
+        parts = result if isinstance(result, list | tuple) else [result]
+        return sum(np.sum(np.sin(x.real + x.imag / 2 if np.iscomplexobj(x) else x)) for x in parts)
 
     return total
 
@@ -34,19 +33,21 @@ def all_gradients(function, args):
 def test_a_gradient_passes_the_finite_difference_check(call):
     function, args = function_of(call)
     assert nd.check_grad(function, *args)
-    value, _ = nd.value_and_grad(scalar(function))(*args)
-    assert value == pytest.approx(float(scalar(function)(*args)), rel=1e-9)
+    _, got = nd.grad(lambda *args: (0.0, function(*args)), tuple(range(len(args))), has_aux=True)(*args)
+    wanted = function(*args)
+    for pair in zip(got, wanted, strict=True) if isinstance(wanted, list | tuple) else [(got, wanted)]:
+        np.testing.assert_allclose(*map(np.asarray, pair), rtol=1e-9, atol=1e-13, strict=True)
 
 
-# These would need the gradient of singular vectors, or of `psi`.
-FIRST_ORDER_ONLY = ("svd", "gamma", "z, 2)", "'nuc'")
+# These would need the gradient of singular vectors.
+FIRST_ORDER_ONLY = ("svd", "z, 2)", "'nuc'")
 
 
 @pytest.mark.parametrize("call", CALLS)
 def test_so_does_the_gradient_of_a_gradient(call):
     function, args = function_of(call)
-    if any(word in call for word in FIRST_ORDER_ONLY) and call.startswith(("linalg", "special")):
-        with pytest.raises(NotImplementedError, match=r"(linalg.svd|special.psi) has no gradient"):
+    if any(word in call for word in FIRST_ORDER_ONLY) and call.startswith("linalg"):
+        with pytest.raises(NotImplementedError, match=r"linalg.svd has no gradient"):
             nd.check_grad(all_gradients(function, args), *args)
     else:
         assert nd.check_grad(all_gradients(function, args), *args, rtol=1e-3, atol=1e-5)
@@ -67,7 +68,10 @@ def test_gradients_are_the_same_on_other_backends(call):
 
 
 def test_every_op_that_claims_a_gradient_has_a_case(monkeypatch):
-    seen, trace = set(), tracer._trace
+    seen, trace, intercept = set(), tracer._trace, tracer.Tracer._intercept
+    monkeypatch.setattr(
+        tracer.Tracer, "_intercept", lambda x, op, *rest: (seen.add(op._op.name), intercept(x, op, *rest))[1]
+    )
     monkeypatch.setattr(tracer, "_trace", lambda op, *rest: (seen.add(op._op.name), trace(op, *rest))[1])
     for function, args in map(function_of, CALLS):
         all_gradients(function, args)(*args)

@@ -121,7 +121,22 @@ static PyObject *target_may_alias(PyObject *module, PyObject *const *args, Py_ss
     return PyBool_FromLong(nargs && may_alias(args[0], args + 1, nargs - 1));
 }
 
+/* `array.dtype = dtype`, which NumPy is retiring, for two dtypes of one size that hold no objects. */
+static PyObject *retype(PyObject *module, PyObject *args)
+{
+    PyArrayObject *array;
+    PyArray_Descr *dtype;
+    if (!PyArg_ParseTuple(args, "O!O!", &PyArray_Type, &array, &PyArrayDescr_Type, &dtype))
+        return NULL;
+    if (PyDataType_ELSIZE(dtype) != PyArray_ITEMSIZE(array) || PyDataType_REFCHK(dtype) ||
+        PyDataType_REFCHK(PyArray_DESCR(array)) || PyDataType_HASSUBARRAY(dtype))
+        return PyErr_Format(PyExc_ValueError, "the array cannot take the dtype %S", dtype);
+    Py_SETREF(((PyArrayObject_fields *)array)->descr, (PyArray_Descr *)Py_NewRef(dtype));
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
+    {"retype", retype, METH_VARARGS},
     {"may_alias", (PyCFunction)target_may_alias, METH_FASTCALL},
     {"check_warnings", why_no_deferring, METH_NOARGS},
     {"hold_warning", hold_warning, METH_O},
