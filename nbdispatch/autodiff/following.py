@@ -2,16 +2,19 @@
 
 import builtins
 import functools
+import inspect
 import itertools
 import logging
 import math
 import operator
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 
 from nbdispatch.autodiff import mapping, scalars, scipy_calls, scipy_linalg
 from nbdispatch.autodiff.rules import untraced
@@ -21,7 +24,7 @@ from nbdispatch.autodiff.tracer import Tracer
 from nbdispatch.backends.nested import rebuilt
 from nbdispatch.numpy._array import Array
 from nbdispatch.numpy._calls import DEEPEST, INERT
-from nbdispatch.numpy._function import Function, function_for
+from nbdispatch.numpy._function import Function, function_for, named
 from nbdispatch.numpy._operators import innermost
 from nbdispatch.ops.registry import by_callee
 from nbdispatch.ops.tables import OPERATORS
@@ -40,6 +43,7 @@ _MOST_FUNCTIONS = 2048
 _ATTRIBUTES_SEARCHED = 3
 """How far into an argument's objects a traced value is looked for."""
 _ARRAYS = (np.ndarray, Array)
+_IN_PLACE = {name: row.in_place for name, row in OPERATORS.items() if row.in_place}
 _log = logging.getLogger("nbdispatch")
 _codes: dict[int, tuple[CodeType, CodeType | None]] = {}
 """By the id of a function's code: that code, to keep the id its own, and the followed form."""
@@ -47,12 +51,14 @@ _codes: dict[int, tuple[CodeType, CodeType | None]] = {}
 
 def _looked_at(thing: Any, tapes: list[Tape], depth: int = 0) -> Any:
     """With shadows for the arrays in its lists. The open tapes of its traced values are added to `tapes`."""
-    if isinstance(thing, list | tuple) and depth < DEEPEST:
+    if isinstance(thing, list | tuple | deque) and depth < DEEPEST:
         if INERT.issuperset(map(type, thing)):
             return thing
         before = len(tapes)
         items = [_looked_at(item, tapes, depth + 1) for item in thing]
-        return rebuilt(thing, items) if len(tapes) > before else thing
+        if len(tapes) == before:
+            return thing
+        return items if isinstance(thing, deque) else rebuilt(thing, items)
     layer = thing = seen(thing)
     while type(layer) is Tracer and not layer._tape.is_open:
         layer = layer._value
@@ -66,6 +72,14 @@ def _when_traced(stand_in: Run, original: Run, /, *args: Any, **kwargs: Any) -> 
     tapes: list[Tape] = []
     args, kwargs = _looked_at(args, tapes), kwargs and {k: _looked_at(v, tapes) for k, v in kwargs.items()}
     return stand_in(*args, **kwargs) if tapes else relay(original, args, kwargs)
+
+
+def _on_numbers(stand_in: Run, original: Run, /, *args: Any, **kwargs: Any) -> Any:
+    """As `_when_traced`, and quick for the many calls on Python's own numbers."""
+    __tracebackhide__ = True
+    if len(args) == 1 and type(args[0]) in INERT and not kwargs:
+        return original(args[0])
+    return _when_traced(stand_in, original, *args, **kwargs)
 
 
 def _numpy_call(function: Function, original: Run, /, *args: Any, **kwargs: Any) -> Any:
@@ -85,25 +99,41 @@ def _numpy_call(function: Function, original: Run, /, *args: Any, **kwargs: Any)
     return function(*args, **kwargs)
 
 
-def _with_callback(original: Run, /, *args: Any, **kwargs: Any) -> Any:
+def _with_callback(original: Run, position: int, /, *args: Any, **kwargs: Any) -> Any:
     __tracebackhide__ = True
-    return original(*map(callee, args), **{name: callee(value) for name, value in kwargs.items()})
+    return original(*(callee(arg) if n == position else arg for n, arg in enumerate(args)), **kwargs)
+
+
+def _of_list(query: Run, a: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return query(named("asarray")(a), *args, **kwargs)
 
 
 def _isinstance(thing: Any, kinds: Any, /) -> bool:
     return isinstance(thing, kinds) or (type(thing) is Tracer and isinstance(innermost(thing), kinds))
 
 
-_TAKE_CALLBACKS = (map, filter, functools.reduce, itertools.accumulate, itertools.starmap)
+_TAKE_CALLBACKS: dict[Any, int] = {
+    map: 0,
+    filter: 0,
+    functools.reduce: 0,
+    itertools.starmap: 0,
+    itertools.accumulate: 1,
+}
+"""With the position of each one's callback."""
 _FIXED: dict[Any, Run] = {
-    **{original: partial(_when_traced, new, original) for original, new in scalars.STAND_INS.items()},
-    **{original: partial(_with_callback, original) for original in _TAKE_CALLBACKS},
+    **{original: partial(_on_numbers, new, original) for original, new in scalars.STAND_INS.items()},
+    **{original: partial(_with_callback, original, n) for original, n in _TAKE_CALLBACKS.items()},
+    **{
+        query: partial(_when_traced, partial(_of_list, query), query)
+        for query in (np.shape, np.ndim, np.size)
+    },
     builtins.isinstance: _isinstance,
     math.fsum: scalars.fsum,
     np.fromiter: mapping.fromiter,
     np.apply_along_axis: lambda func1d, *args, **kwargs: _when_traced(
         mapping.apply_along_axis, np.apply_along_axis, callee(func1d), *args, **kwargs
     ),
+    polyval: partial(_when_traced, mapping.polyval, polyval),
     np.piecewise: partial(_when_traced, mapping.piecewise, np.piecewise),
 }
 _known: dict[int, tuple[Any, Run]] = {id(original): (original, new) for original, new in _FIXED.items()}
@@ -145,8 +175,18 @@ def _dispatched(entry: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _constructed(kind: type, init: Run, /, *args: Any, **kwargs: Any) -> Any:
     __tracebackhide__ = True
     made: Any = object.__new__(kind)
-    init(made, *args, **kwargs)
+    if finishes := _finishes_in_python(kind):  # a dataclass's `__init__` has no source, and calls this
+        vars(made)["__post_init__"] = callee(made.__post_init__)
+    try:
+        init(made, *args, **kwargs)
+    finally:
+        if finishes:
+            vars(made).pop("__post_init__", None)
     return made
+
+
+def _finishes_in_python(kind: type) -> bool:
+    return type(getattr(kind, "__post_init__", None)) is FunctionType and bool(kind.__dictoffset__)
 
 
 def callee(function: Any) -> Any:
@@ -181,7 +221,9 @@ def _other_callee(function: Any) -> Any:
     if isinstance(function, type):
         init = function.__init__  # type: ignore[misc]
         is_simple = kind.__call__ is type.__call__ and function.__new__ is object.__new__  # type: ignore[comparison-overlap]
-        is_followed = is_simple and type(init) is FunctionType and _code_for(init)
+        is_followed = (
+            is_simple and type(init) is FunctionType and (_code_for(init) or _finishes_in_python(function))
+        )
         return partial(_constructed, function, callee(init)) if is_followed else function
     if isinstance(function, hooks.Entry):
         return partial(_dispatched, function)
@@ -189,7 +231,11 @@ def _other_callee(function: Any) -> Any:
         return partial(_numpy_call, function, function)
     if kind is np.vectorize:
         return partial(mapping.vectorized, function, callee(function.pyfunc), _holds_traced)
-    if type(call := kind.__call__) is FunctionType and _code_for(call):
+    if (
+        type(call := kind.__call__) is FunctionType
+        and _code_for(call)
+        and inspect.getattr_static(kind, "__call__") is call
+    ):
         return MethodType(callee(call), function)
     if kind.__hash__ is object.__hash__ or kind is BuiltinFunctionType:
         if op := function_for(function) if kind is np.ufunc or function in by_callee else None:
@@ -199,9 +245,25 @@ def _other_callee(function: Any) -> Any:
     return function
 
 
+class _Joiner:
+    """`np.r_` or `np.c_`."""
+
+    def __init__(self, original: Any, join: Run) -> None:
+        self.original, self.join = original, join
+
+    def __getitem__(self, parts: Any) -> Any:
+        __tracebackhide__ = True
+        return _when_traced(self.join, self.original.__getitem__, parts)
+
+
+_JOINERS = {"r_": _Joiner(np.r_, mapping.end_to_end), "c_": _Joiner(np.c_, mapping.side_by_side)}
+
+
 def _attribute(owner: Any, name: str) -> Any:
     __tracebackhide__ = True
     kind: Any = type(owner)
+    if owner is np and name in _JOINERS:
+        return _JOINERS[name]
     if kind is not ModuleType and type(found := getattr(kind, name, None)) is property:
         is_simple = kind.__getattribute__ is object.__getattribute__ and not hasattr(kind, "__getattr__")
         if is_simple and type(found.fget) is FunctionType:
@@ -211,6 +273,9 @@ def _attribute(owner: Any, name: str) -> Any:
 
 def _fit_for(target: Any, value: Any) -> tuple[Any, Any]:
     """The target of a store, with a shadow if the value needs one, and the value."""
+    if type(target) is np.flatiter:
+        base, value = _fit_for(target.base, value)
+        return base.flat if type(base) is Tracer else target, value
     if type(target) not in _ARRAYS and type(target) is not Tracer:
         return target, value
     tapes: list[Tape] = []
@@ -220,7 +285,7 @@ def _fit_for(target: Any, value: Any) -> tuple[Any, Any]:
 
 def _updated(target: Any, op: str, value: Any) -> Any:
     __tracebackhide__ = True
-    in_place = OPERATORS[op].applied(True)
+    in_place = _IN_PLACE[op]
     if type(target) in _ARRAYS:
         return relay(in_place, _fit_for(target, value), {})
     return in_place(target, value)
@@ -268,9 +333,8 @@ def _updating(op: str) -> Run:
     return lambda self, other: _updated(self.value, op, other)
 
 
-for _op, _operator in OPERATORS.items():
-    if _operator.in_place:
-        setattr(_Updating, _operator.method("i"), _updating(_op))
+for _op in _IN_PLACE:
+    setattr(_Updating, OPERATORS[_op].method("i"), _updating(_op))
 
 
 def _matmul(a: Any, b: Any) -> Any:

@@ -26,6 +26,27 @@ class Cleared(NamedTuple):
     where: Any
 
 
+class Flat:
+    """A traced array's `.flat`."""
+
+    def __init__(self, base: Any) -> None:
+        self.base = base
+
+    def _index(self, index: Any) -> Any:
+        size = self.base.size
+        places = range(size)[index] if isinstance(index, int | np.integer | slice) else np.arange(size)[index]
+        return np.unravel_index(np.asarray(places, np.intp), self.base.shape)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.base[self._index(index)]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.base[self._index(index)] = value
+
+    def __len__(self) -> int:
+        return int(self.base.size)
+
+
 def is_basic(index: Any) -> bool:
     """Such an index names no element twice."""
     if type(index) is int:

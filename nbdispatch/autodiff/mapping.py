@@ -1,4 +1,4 @@
-"""NumPy's functions that make an array of what a Python function or an iterator gives, for traced values."""
+"""For traced values: NumPy's functions that take a callback or an iterator, and others that are no ops."""
 
 import itertools
 from collections.abc import Callable, Iterable
@@ -42,6 +42,27 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
             part = piece(x[condition], *args, **kwargs) if callable(piece) else piece
             result = updated(result, part, condition)
     return result
+
+
+def polyval(x: Any, c: Any) -> Any:
+    if (c := named("asarray")(c)).ndim != 1:
+        raise NoGradient("polynomial.polyval", "for several polynomials")
+    return np.polyval(c[::-1], named("asarray")(x))
+
+
+def _pieces(parts: Any) -> list[Any]:
+    parts = parts if type(parts) is tuple else (parts,)
+    if isinstance(parts[0], str):
+        raise NoGradient("r_ or c_", "with a directive")
+    return [np.r_[part] if type(part) is slice else _array(part, ndmin=1) for part in parts]
+
+
+def end_to_end(parts: Any) -> Any:
+    return np.concatenate(_pieces(parts))
+
+
+def side_by_side(parts: Any) -> Any:
+    return np.concatenate([piece if piece.ndim > 1 else piece[:, None] for piece in _pieces(parts)], -1)
 
 
 def vectorized(

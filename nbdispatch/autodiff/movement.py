@@ -69,10 +69,10 @@ def _transposed(g: Any, y: Any, a: Any, axes: Any = None) -> Any:
 
 
 def _concatenated(g: Any, y: Any, arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
-    if axis is None or not isinstance(arrays, list | tuple):
+    if axis is None or not isinstance(arrays, list | tuple) or not all(hasattr(a, "shape") for a in arrays):
         return _moved("concatenate", (0,), g, y, arrays, axis)
-    ends = [0, *itertools.accumulate(np.shape(array)[axis] for array in arrays)]
-    return lambda path: _item(g[along(axis % g.ndim, slice(ends[path[1]], ends[path[1] + 1]))], path[2:])
+    ends = [0, *itertools.accumulate(array.shape[axis] for array in arrays)]
+    return lambda path: g[along(axis % g.ndim, slice(ends[path[1]], ends[path[1] + 1]))]
 
 
 def _item(g: Any, path: OperandPath) -> Any:
@@ -163,6 +163,11 @@ DECOMPOSED: Decompositions = {
     "linspace": _linspace,
     "logspace": lambda start, stop, num=50, endpoint=True, base=10.0: (
         base ** _linspace(start, stop, num, endpoint)
+    ),
+    "geomspace": lambda start, stop, num=50, endpoint=True: (
+        start
+        * np.divide(stop, start)
+        ** _linspace(0, np.ones(np.broadcast_shapes(np.shape(start), np.shape(stop))), num, endpoint)
     ),
     "vander": _vander,
 }

@@ -130,6 +130,27 @@ def _nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return _nansum(a, axis, keepdims=keepdims) / counts
 
 
+def _nanvar(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
+    is_missing = np.isnan(a)
+    centred = np.where(is_missing, 0, a - _nanmean(a, axis, keepdims=True))
+    counts = np.sum(~is_missing, axis=axis, dtype=a.real.dtype, keepdims=keepdims) - ddof
+    squares = np.sum((centred * conjugated(centred)).real, axis=axis, keepdims=keepdims)
+    return squares / np.where(counts > 0, counts, np.nan)[()]
+
+
+def _quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    if not np.all(np.greater_equal(q, 0) & np.less_equal(q, 1)):
+        raise ValueError("Quantiles must be in the range [0, 1]")
+    a = named("asarray")(a)
+    rows = np.moveaxis(np.sort(_as_last_axis(a, axis)[0]), -1, 0)
+    place = np.multiply(q, len(rows) - 1)
+    low = np.floor(place).astype(np.intp)
+    fraction = np.reshape(place - low, np.shape(q) + (1,) * (rows.ndim - 1))
+    below, above = rows[low], rows[np.minimum(low + 1, len(rows) - 1)]
+    result = np.where(np.isnan(rows[-1]), rows[-1], below + (above - below) * fraction)[()]
+    return np.expand_dims(result, tuple(n + np.ndim(q) for n in _axes(a, axis))) if keepdims else result
+
+
 def _ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.max(a, axis=axis, keepdims=keepdims) - np.min(a, axis=axis, keepdims=keepdims)
 
@@ -175,6 +196,15 @@ DECOMPOSED: Decompositions = {
     "median": _median,
     "nansum": _nansum,
     "nanmean": _nanmean,
+    "nanvar": _nanvar,
+    "nanstd": lambda a, axis=None, *, ddof=0, keepdims=False: np.sqrt(
+        _nanvar(a, axis, ddof=ddof, keepdims=keepdims)
+    ),
+    "quantile": _quantile,
+    "percentile": lambda a, q, axis=None, *, keepdims=False: _quantile(
+        a, np.divide(q, 100), axis, keepdims=keepdims
+    ),
+    "ediff1d": lambda ary: _diff(np.ravel(ary)),
     "ptp": _ptp,
     "cov": _cov,
     "corrcoef": _corrcoef,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from nbdispatch.autodiff.rules import Decompositions, GradientRules
+from nbdispatch.autodiff.rules import Decompositions, GradientRules, NoGradient, is_traced, untraced
 from nbdispatch.numpy._function import named
 from nbdispatch.ops.derivatives import conjugated
 
@@ -77,6 +77,13 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     return result if x.ndim else result[()]
 
 
+def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: float = 2 * np.pi) -> Any:
+    if is_traced(period):
+        raise NoGradient("unwrap", "for its period")
+    plain = np.array(untraced(p))
+    return p + (np.unwrap(plain, discont, axis, period=period) - plain)
+
+
 def _convolved(g: Any, own: Any, other: Any) -> Any:
     """Every mode gives the middle of the full convolution."""
     missing = own.size + other.size - 1 - g.size
@@ -99,5 +106,6 @@ DECOMPOSED: Decompositions = {
     "gradient": _gradient,
     "trapezoid trapz": lambda y, x=None, dx=1.0, axis=-1: trapezoids(y, x, dx, axis).sum(-1),
     "interp": _interp,
+    "unwrap": _unwrap,
     "correlate": _correlate,
 }

@@ -28,6 +28,24 @@ def _substituted_left(g: Any, y: Any, a: Any, b: Any, lower: bool) -> Any:
 
 
 @Atomic
+def banded_solution(bands: Any, b: Any, below: int, above: int) -> Any:
+    solve = sys.modules["scipy.linalg"].solve_banded
+    return _asarray(solve((below, above), np.array(bands), np.array(b), check_finite=False))
+
+
+def _banded_right(g: Any, y: Any, bands: Any, b: Any, below: int, above: int) -> Any:
+    transposed = named("stack")([np.roll(bands[k], k - above) for k in reversed(range(len(bands)))])
+    return banded_solution(transposed, g, above, below)
+
+
+def _banded_left(g: Any, y: Any, bands: Any, b: Any, below: int, above: int) -> Any:
+    """The element `[k, j]` of the bands is in the matrix's row `j + k - above`, if it has one."""
+    right = _banded_right(g, y, bands, b, below, above).reshape(len(y), -1)
+    padded, columns = np.pad(right, ((above, below), (0, 0))), y.reshape(right.shape)
+    return -np.stack([np.sum(padded[k : k + len(y)] * columns, axis=1) for k in range(len(bands))])
+
+
+@Atomic
 def sparse_product(matrix: Any, x: Any) -> Any:
     return _asarray(matrix @ np.array(x))
 
@@ -99,6 +117,10 @@ def _solve(a: Any, b: Any, lower: bool = False, *, check_finite: bool = True, as
     return np.linalg.solve(_symmetric(a, lower) if assume_a in ("sym", "symmetric") else a, b)
 
 
+def _solve_banded(l_and_u: Any, ab: Any, b: Any, *, check_finite: bool = True) -> Any:
+    return banded_solution(*(_checked(x, check_finite, "solve_banded") for x in (ab, b)), *l_and_u)
+
+
 def _expm(A: Any) -> Any:
     """By scaling, a Taylor series and squaring."""
     A = _checked(A, True, "expm")
@@ -128,6 +150,7 @@ def _block_diag(*arrs: Any) -> Any:
 
 RULES: GradientRules = {
     "<substituted>": (_substituted_left, lambda g, y, a, b, lower: substituted(a.T, g, not lower)),
+    "<banded_solution>": (_banded_left, _banded_right),
     "<sparse_product>": Joint(lambda path, g, y, matrix, x: sparse_product(matrix.T, g), (1,)),
 }
 STAND_INS: dict[str, Callable[..., Any]] = {
@@ -136,6 +159,10 @@ STAND_INS: dict[str, Callable[..., Any]] = {
     "cho_factor": _cho_factor,
     "cho_solve": _cho_solve,
     "solve": _solve,
+    "solve_banded": _solve_banded,
+    "eigvalsh": lambda a, *, lower=True: np.linalg.eigvalsh(
+        _checked(a, True, "eigvalsh"), "L" if lower else "U"
+    ),
     "inv": lambda a, *, check_finite=True: np.linalg.inv(_checked(a, check_finite, "inv")),
     "det": lambda a, *, check_finite=True: np.linalg.det(_checked(a, check_finite, "det")),
     "norm": lambda a, ord=None, axis=None, keepdims=False: np.linalg.norm(_asarray(a), ord, axis, keepdims),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbdispatch.autodiff.indexing import AtIndex, Cleared, added, cleared
+from nbdispatch.autodiff.masks import ELEMENTWISE, Masked, used_by, within
 from nbdispatch.autodiff.objects import Remembered
 from nbdispatch.autodiff.snapshots import Snapshots
 from nbdispatch.numpy._calls import Args, Kwargs
@@ -72,6 +73,13 @@ class Tape:
         self.nodes.append(node)
         return len(self.nodes) - 1
 
+    def _note_used(self, masks: dict[int, Any], node: int, share: Any) -> None:
+        shape, parents = self.nodes[node][:2]
+        if parents and parents[0][0] in ELEMENTWISE:
+            used, earlier = used_by(share, shape), masks.pop(node, None)
+            if used is not None:
+                masks[node] = used if earlier is None else np.logical_or(earlier, used)
+
     def backward(self, seeds: dict[int, Any], inputs: int, again: bool = False) -> dict[int, Any]:
         """The gradients of the first `inputs` nodes, from those of later ones.
 
@@ -80,6 +88,7 @@ class Tape:
         __tracebackhide__ = True
         gradients, nodes, complex_nodes = dict(seeds), self.nodes, self.complex
         private: set[int] = set()  # the nodes whose gradient nobody else has, so that it may be written to
+        masks: dict[int, Any] = {}  # for the result of an elementwise op of which only a part is used
         for number in range(len(nodes) - 1, inputs - 1, -1):
             _, parents, result, args, kwargs, part = nodes[number] if again else nodes.pop()
             g = gradients.pop(number, None)
@@ -89,16 +98,24 @@ class Tape:
                 private.remove(number)
             if part is not None:
                 g = tuple(g if n == part else None for n in range(len(result)))
+            used = masks.pop(number, None) if masks else None
             for vjp, parent in reversed(parents):  # a store's array comes last, since that writes to `g`
-                share = vjp(g, result, *args, **kwargs)
+                if used is None:
+                    share = vjp(g, result, *args, **kwargs)
+                else:
+                    share = within(used, vjp, g, result, *args, **kwargs)
                 if share is None:
                     continue
                 shape, total = nodes[parent][0], gradients.get(parent)
-                if type(share) is AtIndex:
+                if parent in masks or (total is None and isinstance(share, tuple)):
+                    self._note_used(masks, parent, share)
+                if type(share) is Masked:
+                    share = share.values
+                elif type(share) is AtIndex:
                     gradients[parent] = added(total, share, shape, parent in private)
                     private.add(parent)
                     continue
-                if type(share) is Cleared:
+                elif type(share) is Cleared:
                     share = cleared(g, share, is_private)
                     private.add(parent)
                 if parent not in complex_nodes and share.dtype.kind == "c":

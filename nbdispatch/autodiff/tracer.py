@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from nbdispatch.autodiff.indexing import at_index, composed, is_element, overwritten, updated
+from nbdispatch.autodiff.indexing import Flat, at_index, composed, is_element, overwritten, updated
 from nbdispatch.autodiff.rules import Atomic, AtOnce, GradientRule, NoGradient, OperandPath, untraced
 from nbdispatch.autodiff.snapshots import Snapshots, is_unchanged
 from nbdispatch.autodiff.tape import Tape
@@ -102,7 +102,9 @@ class Tracer(Operators):
     def _is_at(self, snapshot: "Tracer") -> bool:
         return self._is_current() and self._tape is snapshot._tape and self._node == snapshot._node
 
-    def _call_foreign(self, function: Method, args: Args, kwargs: Kwargs) -> NoReturn:
+    def _call_foreign(self, function: Method, args: Args, kwargs: Kwargs) -> Any:
+        if function in (np.array2string, np.array_repr, np.array_str) and args:
+            return function(np.array(untraced(args[0])), *args[1:], **kwargs)
         raise NoGradient(getattr(function, "__name__", "the function"))
 
     def _take(self, new: Any) -> None:
@@ -229,12 +231,17 @@ class Tracer(Operators):
         return format(self._plain(), spec)
 
     def __repr__(self) -> str:
-        return f"Traced({self._plain() if self._source else self._value})"
+        value = self._plain() if self._source else self._value
+        return f"Traced({value})" if self._tape.is_open else str(value)
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
         if type(innermost(self)) is np.ndarray:
             return named("astype")(self, dtype, copy=copy)
         return self if self.dtype == dtype else named("astype")(self[...], dtype)[()]
+
+    @property
+    def flat(self) -> Flat:
+        return Flat(self)
 
     def put(self, *args: Any, **kwargs: Any) -> None:
         named("put")(self, *args, **kwargs)

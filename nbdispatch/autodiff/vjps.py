@@ -64,9 +64,8 @@ def _reads(vjp: Vjp, skipped: int) -> int:
     if type(vjp) is not FunctionType or (code := vjp.__code__).co_flags & inspect.CO_VARARGS:
         return EVERYTHING
     used = set(code.co_cellvars)
-    for instruction in dis.get_instructions(code):
-        if instruction.opcode in dis.haslocal:
-            used.update(instruction.argval if type(instruction.argval) is tuple else [instruction.argval])
+    for named in (instruction.argval for instruction in dis.get_instructions(code)):
+        used.update(name for name in (named if type(named) is tuple else [named]) if type(name) is str)
     return sum(1 << n for n, name in enumerate(code.co_varnames[skipped : code.co_argcount]) if name in used)
 
 

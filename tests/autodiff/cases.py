@@ -69,6 +69,9 @@ _WRITTEN_OUT = """
     fft.rfft(z, 5, 0); fft.rfft(v, 3, norm="forward"); fft.irfft(z + 1j * x, 5); fft.irfft(z + 1j * x, 9, 0)
     fft.fft(z + 1j * x, 6, norm="ortho"); fft.ifft(z, 2, 0, "forward"); fft.irfft(v * 1j + c, 4, norm="ortho")
     fft.rfftn(x, (2, 5), (1, 0)); fft.irfft2(fft.rfft2(z) * 1j * u, z.shape); fft.ifftshift(fft.fft(v))
+    heaviside(z * (x > 0.5), c); nanvar(where(x > 0.2, z, nan), 1, ddof=1); nanstd(z, keepdims=True)
+    quantile(z, c); percentile(t, [0, 30, 100], (0, 2), keepdims=True); ediff1d(z); unwrap(4 * z)
+    geomspace(c, u + 1, 4); (y := z * 1, y.flat.__setitem__(slice(1, None, 4), u))[0].flat[[1, 5, -1]]
     (y := z * 1, fill_diagonal(y, u[:2]))[0]; (y := z * 1, y.fill(c))[0]; (y := z * 1, y.put([0, -2], u))[0]
     (y := z * 1, copyto(y, v, where=x > 0.5))[0]; (y := v * 1, add.at(y, [0, 0, 2], u))[0]
     (y := v * 1, subtract.at(y, [1, 1], c))[0]; multiply(z, x, out=z * 1); log(z, out=x * 1, where=z > 0)

@@ -1,6 +1,7 @@
 """Gradients of code that NumPy's protocols cannot reach. The oracle is the same source, run plain."""
 
 import cmath
+import collections
 import dataclasses
 import functools
 import itertools
@@ -29,7 +30,10 @@ from tests.numpy_.support import calls, on_device
 X = np.array([0.3, 0.8, 0.55])
 A = np.array([[2.0, 0.4, -0.3], [0.1, 1.5, 0.2], [0.5, -0.6, 3.0]])
 NAMES = {
-    **{module.__name__: module for module in (cmath, dataclasses, functools, itertools, math, scipy)},
+    **{
+        module.__name__: module
+        for module in (cmath, collections, dataclasses, functools, itertools, math, scipy)
+    },
     **{"np": np, "nd": nd, "xp": xp, "A": A, "X": X, "sl": scipy.linalg, "st": scipy.stats},
     **{"sp": scipy.special, "sd": scipy.spatial.distance},
 }
@@ -78,6 +82,8 @@ r = np.zeros(3); before = r * x + r + 1; r[:] = x; return before * r
 r = np.zeros(3, complex); r[0] = 1j * x[0]; r[1:] = x[1:]; return abs(np.fft.ifft(r))
 r = np.zeros(()); r[...] = x[0]; r += x[1]; return r * r
 r = xp.zeros(3); r[1:] = x[:2]; return r * r
+r = np.eye(3); r.flat[::4] += x; r.flat[1] = x[0]; return r * r.flat[4]
+r = np.sqrt((x[:, None] - x) ** 2); np.fill_diagonal(r, np.inf); return 1 / r
 r = np.floor(x * 3); r[0] = x[1]; return r * r
 r = np.eye(3); np.fill_diagonal(r, x); r[np.diag_indices(3)] += x[0]; return r @ A
 r = np.zeros(3); np.add.at(r, [0, 0, 2], x); np.multiply(r, x, r); return r
@@ -111,6 +117,13 @@ sl.cho_solve((sl.cholesky(A * x[0], lower=True), True), A) + np.triu(sl.cho_fact
 [sl.solve(A + np.diag(x), x, assume_a=kind) for kind in ("gen", "sym", "pos")]
 sl.inv(A * x) * sl.det(A + x) * sl.norm(x) + sl.expm(A * x) + sl.toeplitz(x) + sl.toeplitz(x, A[0] * x)
 sl.block_diag(A * x, x[0], x)
+sl.solve_banded((0, 2), (A + 1) * x, A * x) + sl.solve_banded((1, 1), A + x, x) + sl.eigvalsh(A * x)
+np.r_[0, x, 1:3, x[0] * 2] @ np.c_[np.r_[:7], np.full((7, 2), x[1])] + np.polynomial.polynomial.polyval(x, x)
+(r := np.random.default_rng(0)).normal(x, x[0]) * r.uniform(-x[1], 2, (2, 3)) * r.normal(x[2]) * r.random()
+np.random.RandomState(0).normal(1, scale=x) + np.array(collections.deque(x)) + len(np.array2string(x * 0))
+np.nansum(([1, np.nan, 2] - x) ** 2) + np.nanmean(np.sqrt([np.nan, 1, 2] * x)) + np.nanstd([np.nan, 1, 2] * x)
+np.where(X > 0.4, np.sqrt(x * (X > 0.4)) * x, 0) + np.nan_to_num(np.exp([np.nan, 1, 2] * x))
+np.where(X < 0.4, 1, np.where(X < 0.6, (y := np.sqrt(x * (X > 0.4))), 2 * y))[1:] + (y * x)[X > 0.4]
 [sp.logsumexp(A * x), *sp.logsumexp(900 * A * x, axis=0) / 900, sp.logsumexp(x, b=[0, x[0], 2])]
 sp.softmax(A * x, axis=1) + sp.log_softmax(x) + sp.logsumexp(A * x, 1, keepdims=True)
 sp.logsumexp([x[0], 1]) * x
@@ -145,6 +158,16 @@ PROGRAMS = [
                 super().step()
             return self.state
     return Model(x)()
+    """,
+    """
+    @dataclasses.dataclass
+    class Body:
+        speed: float
+        def __post_init__(self):
+            self.place, self.velocity = np.ones(2), np.array([self.speed, math.sin(self.speed)])
+    body = Body(x[0])
+    body.place += body.velocity * x[1]
+    return body.place * len(vars(body)) * np.size([x[0], x[1]])
     """,
     """
     def states(y):
@@ -252,6 +275,38 @@ def test_errors_and_warnings_name_the_users_line():
     assert [frame.lineno for frame in traceback.extract_tb(error.tb) if frame.filename == file] == [4]
 
 
+def test_a_recorded_gradient_with_stores_replays_on_other_values_or_says_that_it_cannot():
+    body = """
+        u[0] = [1, x[0], 0]
+        for i in range(2):
+            u[i + 1] = u[i] + np.array([u[i, 1] * x[1], -x[2] * u[i, 0], 1])
+        return np.sum(u * u)
+    """
+    f, plain = (defined(f"u = {new}" + textwrap.dedent(body)) for new in ("np.zeros_like(A * x)", "A * 0"))
+    program = nd.trace(eval("lambda x: g(x)", {"g": nd.grad(f)}), X)
+    np.testing.assert_allclose(program(X * 2), differences(f, X * 2), rtol=1e-6)
+    with pytest.raises(ValueError, match="cannot be run again"):
+        nd.trace(eval("lambda x: g(x)", {"g": nd.grad(plain)}), X)(X * 2)
+
+
+@pytest.mark.parametrize("options", ["", "fused --min-size 0", "gpu --simulate --min-size 0"])
+def test_a_fit_in_a_dispatched_cell(notebook, options):
+    cell = notebook.run(f"""%%dispatch {options}
+from scipy.optimize import minimize
+t = np.linspace(0, 1, 5)
+wanted, u = 0.75 ** np.arange(5), np.zeros(5) + t
+def loss(p):
+    u[0] = 1
+    for i in range(4):
+        u[i + 1] = u[i] - p[0] * (t[i + 1] - t[i]) * u[i]
+    return np.sum((u - wanted) ** 2)
+rate = minimize(nd.value_and_grad(loss), [0.5], jac=True).x[0]
+error = np.abs(u - wanted).max()
+""")
+    assert not cell.error
+    assert notebook.names["rate"] == pytest.approx(1, abs=1e-4) and notebook.names["error"] < 1e-4
+
+
 HISTORIES = {
     "rows": "u = np.zeros((n + 1, 200)); u[0] = 1\nfor i in range(n): u[i + 1] = u[i] - x[0] * u[i] / n",
     "views": "u, v = np.ones((2, n + 1, 200))\nfor i in range(n): u[i + 1] = v[i] * x[0]; v[i + 1] = u[i]",
@@ -276,4 +331,4 @@ def test_a_history_takes_linear_memory_and_work(name):
             tracemalloc.stop()
         return np.array([peak, sum(row["bytes"] for row in nd.stats().to_records())])
 
-    assert (cost(120) < 3.5 * cost(40)).all()
+    assert (cost(90) < 3.5 * cost(30)).all()

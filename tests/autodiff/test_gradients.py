@@ -68,6 +68,15 @@ def test_gradients_of_gradients_keep_their_variables_apart():
     np.testing.assert_allclose(product, 6 * X * X)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_slope_that_is_undefined_where_it_is_used_is_nan():
+    def f(x):
+        roots = np.sqrt(x)
+        return np.sum(np.where([True, False], roots, 0)) + np.sum(roots**2)
+
+    np.testing.assert_array_equal(nd.grad(f)(np.array([4.0, 0])), [1.25, np.nan])
+
+
 def test_kinks_and_zeros():
     zero = np.zeros(2)
     for function in np.linalg.norm, np.std, lambda x: np.sum(abs(x)), lambda x: np.linalg.norm(x, 3):
