@@ -145,7 +145,9 @@ def _code_for(function: FunctionType) -> CodeType | None:
     if (found := _codes.get(id(live))) is None:
         code = None
         try:
-            code = followed_code(function, _HELPERS) if is_users(function) else None
+            package = str(function.__globals__.get("__name__")).partition(".")[0]
+            if is_users(function) and package not in ("numpy", "scipy"):  # wherever those are installed
+                code = followed_code(function, _HELPERS)
         except CannotRewrite as why:
             _log.info("a gradient runs %s as written: %s", live.co_qualname, why)
         if len(_codes) >= _MOST_FUNCTIONS:

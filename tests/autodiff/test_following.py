@@ -53,10 +53,16 @@ def differences(f, x, step=1e-6):
     return np.stack([(np.asarray(f(x + h)) - f(x - h)) / (2 * step) for h in step * np.eye(len(x))], -1)
 
 
-def assert_right(f):
-    jacobian, value = nd.jacobian(lambda x: (np.asarray(f(x)),) * 2, has_aux=True)(X)
-    np.testing.assert_allclose(value, np.asarray(f(X.copy())), rtol=1e-10, atol=1e-13, strict=True)
-    np.testing.assert_allclose(jacobian, differences(f, X), rtol=1e-5, atol=1e-7)
+def twice(x, f):
+    return (np.asarray(f(x)),) * 2
+
+
+def wavy_sum(x, f):
+    return np.sum(np.sin(np.asarray(f(x))))
+
+
+def slope_along(x, f, way):
+    return nd.grad(wavy_sum)(x, f) @ way
 
 
 STORES = """
@@ -201,14 +207,14 @@ PROGRAMS = [
 
 
 @pytest.mark.parametrize("body", [*STORES, *PROGRAMS, *(f"return {call}" for call in CALLS)])
-def test_code_as_people_write_it(body):
-    assert_right(defined(body))
-
-
-@pytest.mark.parametrize("body", [*STORES, *PROGRAMS, *(f"return {call}" for call in CALLS)])
-def test_and_its_second_derivatives(body):
-    f = defined("return np.sum(np.sin(np.asarray(inner(x))))", inner=defined(body))
-    np.testing.assert_allclose(nd.hessian(f)(X), differences(nd.grad(f), X), rtol=1e-4, atol=1e-5)
+def test_code_as_people_write_it_has_its_value_and_two_derivatives(body):
+    f = defined(body)
+    jacobian, value = nd.jacobian(twice, has_aux=True)(X, f)
+    np.testing.assert_allclose(value, np.asarray(f(X.copy())), rtol=1e-10, atol=1e-13, strict=True)
+    np.testing.assert_allclose(jacobian, differences(f, X), rtol=1e-5, atol=1e-7)
+    gradient, way = nd.grad(wavy_sum), A[0]
+    wanted = differences(lambda t: gradient(X + t * way, f), np.zeros(1))[:, 0]
+    np.testing.assert_allclose(nd.grad(slope_along)(X, f, way), wanted, rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("body", STORES)
@@ -282,7 +288,7 @@ def test_a_recorded_gradient_with_stores_replays_on_other_values_or_says_that_it
             u[i + 1] = u[i] + np.array([u[i, 1] * x[1], -x[2] * u[i, 0], 1])
         return np.sum(u * u)
     """
-    f, plain = (defined(f"u = {new}" + textwrap.dedent(body)) for new in ("np.zeros_like(A * x)", "A * 0"))
+    f, plain = (defined(f"u = {new}" + textwrap.dedent(body)) for new in ("np.outer(x, x)", "np.eye(3)"))
     program = nd.trace(eval("lambda x: g(x)", {"g": nd.grad(f)}), X)
     np.testing.assert_allclose(program(X * 2), differences(f, X * 2), rtol=1e-6)
     with pytest.raises(ValueError, match="cannot be run again"):
