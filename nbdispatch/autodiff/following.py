@@ -145,8 +145,8 @@ def _code_for(function: FunctionType) -> CodeType | None:
     if (found := _codes.get(id(live))) is None:
         code = None
         try:
-            package = str(function.__globals__.get("__name__")).partition(".")[0]
-            if is_users(function) and package not in ("numpy", "scipy"):  # wherever those are installed
+            is_library = str(function.__globals__.get("__name__")).partition(".")[0] in ("numpy", "scipy")
+            if is_users(function) and not is_library:  # wherever those two are installed
                 code = followed_code(function, _HELPERS)
         except CannotRewrite as why:
             _log.info("a gradient runs %s as written: %s", live.co_qualname, why)
