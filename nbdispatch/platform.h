@@ -37,9 +37,11 @@ enum {
 static inline int raised_flags(void)
 {
 #ifdef __x86_64__
-    unsigned short x87;
+    unsigned short x87 = 0;
     unsigned sse;
+#ifndef _WIN32 /* where NumPy does not look at the x87's flags, and SciPy leaves some raised */
     __asm__ volatile("fnstsw %0" : "=m"(x87) : : "memory");
+#endif
     __asm__ volatile("stmxcsr %0" : "=m"(sse) : : "memory");
     return (x87 | sse) & FLOAT_ERRORS;
 #else

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from nbdispatch.autodiff.indexing import scattered
 from nbdispatch.autodiff.rules import Decompositions, GradientRules
+from nbdispatch.numpy._function import named
+from nbdispatch.ops.derivatives import conjugated
 
 
 def _axes(a: Any, axis: Any) -> tuple[int, ...]:
@@ -43,7 +46,8 @@ def _extreme(g: Any, y: Any, a: Any, axis: Any = None, *, keepdims: bool = False
 def _var(
     g: Any, y: Any, a: Any, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Any:
-    return (a - np.mean(a, axis=axis, keepdims=True)) * (2 * kept(g, a, axis) / (_count(a, axis) - ddof))
+    centred = conjugated(a - np.mean(a, axis=axis, keepdims=True))
+    return centred * (2 * kept(g, a, axis) / (_count(a, axis) - ddof))
 
 
 def _std(
@@ -85,10 +89,14 @@ def _cumprod(a: Any, axis: Any = None) -> Any:
     return a
 
 
-def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     if n < 0:
         raise ValueError(f"order must be non-negative but got {n}")
-    axis = normalize_axis_index(axis, a.ndim)
+    axis = normalize_axis_index(axis, np.ndim(a))
+    if n and (prepend is not None or append is not None):
+        edge = tuple(1 if k == axis else length for k, length in enumerate(np.shape(a)))
+        parts = [part for part in (prepend, a, append) if part is not None]
+        a = named("concatenate")([p if np.ndim(p) else np.broadcast_to(p, edge) for p in parts], axis)
     for _ in range(n):
         a = a[along(axis, slice(1, None))] - a[along(axis, slice(-1))]
     return a
@@ -122,8 +130,50 @@ def _nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return _nansum(a, axis, keepdims=keepdims) / counts
 
 
+def _nanvar(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
+    is_missing = np.isnan(a)
+    centred = np.where(is_missing, 0, a - _nanmean(a, axis, keepdims=True))
+    counts = np.sum(~is_missing, axis=axis, dtype=a.real.dtype, keepdims=keepdims) - ddof
+    squares = np.sum((centred * conjugated(centred)).real, axis=axis, keepdims=keepdims)
+    return squares / np.where(counts > 0, counts, np.nan)[()]
+
+
+def _quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    if not np.all(np.greater_equal(q, 0) & np.less_equal(q, 1)):
+        raise ValueError("Quantiles must be in the range [0, 1]")
+    a = named("asarray")(a)
+    rows = np.moveaxis(np.sort(_as_last_axis(a, axis)[0]), -1, 0)
+    place = np.multiply(q, len(rows) - 1)
+    low = np.floor(place).astype(np.intp)
+    fraction = np.reshape(place - low, np.shape(q) + (1,) * (rows.ndim - 1))
+    below, above = rows[low], rows[np.minimum(low + 1, len(rows) - 1)]
+    result = np.where(np.isnan(rows[-1]), rows[-1], below + (above - below) * fraction)[()]
+    return np.expand_dims(result, tuple(n + np.ndim(q) for n in _axes(a, axis))) if keepdims else result
+
+
 def _ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.max(a, axis=axis, keepdims=keepdims) - np.min(a, axis=axis, keepdims=keepdims)
+
+
+def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Any:
+    tables = [np.atleast_2d(named("asarray")(table)) for table in (m, y) if table is not None]
+    rows = np.concatenate([table if rowvar or table.shape[0] == 1 else table.T for table in tables])
+    rows = rows - np.mean(rows, axis=1, keepdims=True)
+    lost = int(not bias) if ddof is None else ddof
+    return np.squeeze(rows @ conjugated(rows).T / max(rows.shape[1] - lost, 0))
+
+
+def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    covariance = _cov(x, y, rowvar)
+    if not covariance.ndim:
+        return covariance / covariance
+    deviations = np.sqrt(np.diagonal(covariance).real)
+    return covariance / deviations[:, None] / deviations
+
+
+def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
+    length = len(np.bincount(x, minlength=minlength))
+    return scattered(weights.astype(float), (named("asarray")(x, np.intp),), (length,))
 
 
 def _reducing(function: Any) -> Any:
@@ -146,7 +196,20 @@ DECOMPOSED: Decompositions = {
     "median": _median,
     "nansum": _nansum,
     "nanmean": _nanmean,
+    "nanvar": _nanvar,
+    "nanstd": lambda a, axis=None, *, ddof=0, keepdims=False: np.sqrt(
+        _nanvar(a, axis, ddof=ddof, keepdims=keepdims)
+    ),
+    "quantile": _quantile,
+    "percentile": lambda a, q, axis=None, *, keepdims=False: _quantile(
+        a, np.divide(q, 100), axis, keepdims=keepdims
+    ),
+    "ediff1d": lambda ary: _diff(np.ravel(ary)),
     "ptp": _ptp,
+    "cov": _cov,
+    "corrcoef": _corrcoef,
+    "bincount": _bincount,
+    "add.accumulate": lambda array, axis=0: np.cumsum(array, axis),
     "add.reduce": _reducing(np.sum),
     "multiply.reduce": _reducing(np.prod),
     "maximum.reduce": _reducing(np.max),

@@ -102,7 +102,7 @@ def histogram(threads: int, a: Any, bins: Any = 10, range: Any = None) -> tuple[
 
 
 def bincount(threads: int, x: Any, /, *, minlength: Any = 0) -> Array:
-    need(is_dense(x, "bBhHiIl") and x.ndim == 1 and type(minlength) is int)
+    need(is_dense(x, "bBhHiIlq") and x.ndim == 1 and type(minlength) is int)
     most_bins = x.size // (_ELEMENTS_PER_BIN * thread_count(threads, x))
 
     def count(part: Array) -> Array:

@@ -9,6 +9,7 @@ import pytest
 
 from nbdispatch import costs
 from nbdispatch.backends.fused import parts
+from tests import posix
 from tests.notebooks import ops_on
 from tests.oracle import assert_same
 
@@ -202,6 +203,7 @@ def test_an_error_in_a_part_stops_the_rest():
     assert len(begun) <= 2
 
 
+@posix.only
 def test_a_store_through_a_mask_writes_no_other_element():
     """Another thread or process may own those. Here they are in a page that is not even writable."""
     script = """
