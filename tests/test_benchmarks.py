@@ -43,7 +43,7 @@ def with_port_on_numpy(name, is_tiny):
 
 @pytest.mark.parametrize("name", FAST)
 def test_the_gpu_benchmark(cupy, notebook, capsys, monkeypatch, name):
-    if cupy == "double":
+    if cupy == "stand-in":
         monkeypatch.setattr(gpu, "versions", with_port_on_numpy)
     gpu.main(["--tiny", "--rounds", "1", "--only", name])
     printed = capsys.readouterr().out

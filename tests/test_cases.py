@@ -13,7 +13,7 @@ CASES = sorted((Path(__file__).parent / "cases").glob("*.py"))
 HEADERS = {"fused": "fused --min-size 0", "simulated": "gpu --simulate --min-size 0"}
 # Their time goes to single elements, pandas or plain Python, which these backends do not take.
 NO_ARRAY_WORK = words("""
-    cell_docstring loop_scalar_kinds loop_variable_afterwards names_in_query_strings pandas_nullable_columns
+    cell_docstring loop_scalar_kinds loop_variable_afterwards pandas_nullable_columns
 """)
 LEFT_TO_NUMPY = {
     "simulated": NO_ARRAY_WORK

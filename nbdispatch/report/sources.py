@@ -14,11 +14,12 @@ from nbdispatch.reasons import Reason
 from nbdispatch.report import outline
 from nbdispatch.report.redaction import redacted
 from nbdispatch.runtime.stats.ledgers import Ledger, Row
-from nbdispatch.runtime.stats.profile import Profile
+from nbdispatch.runtime.stats.profile import OURS, Profile
 
 History = Sequence[Sequence[str]]
 """The cells of the notebook by their numbers, in each form that IPython keeps."""
 
+_WORTH_SHOWING = 0.025
 _MADE_BY_IPYTHON = re.compile(r"u'%%dispatch |.*get_ipython\(\)")
 _FILE_OF_A_CELL = re.compile(r"<|.*(ipykernel_\d+|ipython-input-)")
 
@@ -108,7 +109,11 @@ class Sources:
             self.private.add(file)
 
     def text(self, place: Place) -> str:
+        """Of a private file, a line that only caught a sample or two stays hidden."""
         lines = self.lines[place.file]
+        if place.file in self.private and place not in self.work and place not in self.peaks:
+            sampled = sum(seconds for name, seconds in self.samples.get(place, {}).items() if name != OURS)
+            lines = lines if sampled >= _WORTH_SHOWING else ()
         return lines[place.line - 1].rstrip() if 0 < place.line <= len(lines) else ""
 
     def _around(self, place: Place) -> list[outline.Opener]:

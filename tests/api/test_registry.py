@@ -12,7 +12,7 @@ def test_what_the_registry_says_of_an_op():
     assert op.parameters("fused") == ("a", "axis", "keepdims")
     assert list(op.attrs) == ["axis", "dtype", "keepdims"] and op.attrs["keepdims"].default is False
     assert "fused, dask (a, axis, keepdims)" in repr(op) and "gradient: yes" in repr(op)
-    assert nd.registry["linalg.eig"].backends == ("numpy",) and not nd.registry["fft.fft"].differentiable
+    assert nd.registry["linalg.eig"].backends == ("numpy",) and not nd.registry["linalg.eig"].differentiable
     assert nd.registry["amax"] == nd.registry["max"]
 
 
