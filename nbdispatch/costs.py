@@ -101,7 +101,8 @@ WORTH_SHARING = 6e-6
 """For each thread, of one of NumPy's loops that a compiled loop calls again and again."""
 
 # Profiling lines
-SECONDS_BETWEEN_SAMPLES, SECONDS_FOR_THE_GIL = 10e-3, 50e-6
+SECONDS_BETWEEN_SAMPLES, SECONDS_FOR_THE_GIL = 25e-3, 50e-6
+"""Early in a cell the samples come up to five times as often."""
 SMALLEST_COUNTED = 32 << 10
 """The bytes from which an array counts towards a line's peak."""
 

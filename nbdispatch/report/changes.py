@@ -8,7 +8,7 @@ from nbdispatch.report.units import duration, shortened
 
 _SAME = 1.15
 """Times within this factor count as the same."""
-_WORTH_SAYING, _SHORTEST = 0.05, 0.02
+_WORTH_SAYING, _SHORTEST = 0.05, 0.05
 """Of the longer run, and in seconds: a line's time is known only to a sample or two."""
 _MOST_NAMED = 3
 

@@ -19,7 +19,7 @@ from nbdispatch.runtime.stats.profile import OURS, Profile
 History = Sequence[Sequence[str]]
 """The cells of the notebook by their numbers, in each form that IPython keeps."""
 
-_WORTH_SHOWING = 0.025
+_WORTH_SHOWING = 0.05
 _MADE_BY_IPYTHON = re.compile(r"u'%%dispatch |.*get_ipython\(\)")
 _FILE_OF_A_CELL = re.compile(r"<|.*(ipykernel_\d+|ipython-input-)")
 

@@ -57,7 +57,7 @@ def line_times(sources: Sources, seconds: float) -> dict[Place, LineTime]:
     rest = max(0.0, seconds - sum(sum(line.ops.values()) for line in lines.values()))
     sampled = sum(sum(line.sampled.values()) for line in lines.values())
     # Samples a few milliseconds apart say nothing of what is left after them.
-    scale = 1.0 if is_simulated or not sampled else min(rest / sampled, 1.25)
+    scale = 1.0 if is_simulated or not sampled else min(rest / sampled, 1.5)
     for line in lines.values():
         line.sampled = {name: part * scale for name, part in line.sampled.items() if scale}
     if not is_simulated and (unplaced := rest - sampled * scale) > 1e-9:

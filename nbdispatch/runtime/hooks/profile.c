@@ -123,7 +123,7 @@ static size_t position_of_others(const Profile *profile)
  * as no other thread is running, which that would slow down. */
 static PyObject *sample(Profile *profile, PyObject *unused)
 {
-    double wait = costs.SECONDS_BETWEEN_SAMPLES / 4;
+    double started = profile->sampled_at, wait = costs.SECONDS_BETWEEN_SAMPLES / 5;
     for (unsigned turn = 0; profile == active; turn++) {
         Py_BEGIN_ALLOW_THREADS;
         /* Uneven, so as not to fall into step with a loop. */
@@ -138,7 +138,7 @@ static PyObject *sample(Profile *profile, PyObject *unused)
         int is_alone = others == profile->others;
         profile->others = others;
         set_switch_interval(profile, is_alone ? costs.SECONDS_FOR_THE_GIL : profile->usual_interval);
-        wait = wait * 2 < costs.SECONDS_BETWEEN_SAMPLES ? wait * 2 : costs.SECONDS_BETWEEN_SAMPLES;
+        wait = MIN(MAX(wait, (time - started) / 3), costs.SECONDS_BETWEEN_SAMPLES);
     }
     Py_RETURN_NONE;
 }
