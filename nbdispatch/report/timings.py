@@ -51,7 +51,7 @@ def line_times(sources: Sources, seconds: float) -> dict[Place, LineTime]:
     is_simulated = sources.is_simulated
     for place, line in lines.items():
         line.ops, line.peak = bar_of(sources.work.get(place, ())), sources.peaks.get(place, 0)
-        line.sampled = _beyond_ops(sources.samples.get(place, {}), line.seconds)
+        line.sampled = _beyond_ops(sources.samples.get(place, {}), line.seconds - line.ops.get(COMPILED, 0))
         if is_simulated:
             line.sampled.pop(OURS, None)
     rest = max(0.0, seconds - sum(sum(line.ops.values()) for line in lines.values()))

@@ -545,6 +545,9 @@ HOOK(phase_hook);
 void tiering_start(Tiering *tiering);
 int tiering_uses_hooks(Tiering *tiering);
 
+/* profile.c */
+void note_compiled(int is_compiled);
+
 /* device/ */
 typedef enum { ON_HOST, UNPLACED, RESIDENT } Whereabouts;
 Allocation *entry_for(const Residency *table, PyObject *array);

@@ -8,6 +8,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *folders, *cells, *outer, *seconds, *peaks, *namespaces, *blocks, *handler;
     PyThreadState *target;
+    atomic_int is_compiled; /* the target's code, just now */
     PyThread_type_lock alarm;
     double sampled_at, usual_interval, interval;
     long long live;
@@ -15,6 +16,12 @@ typedef struct {
 } Profile;
 
 static Profile *active;
+
+void note_compiled(int is_compiled)
+{
+    if (active && active->target == PyThreadState_Get())
+        active->is_compiled = is_compiled;
+}
 
 static int starts_with_any(PyObject *text, PyObject *prefixes)
 {
@@ -127,7 +134,10 @@ static PyObject *sample(Profile *profile, PyObject *unused)
     for (unsigned turn = 0; profile == active; turn++) {
         Py_BEGIN_ALLOW_THREADS;
         /* Uneven, so as not to fall into step with a loop. */
-        PyThread_acquire_lock_timed(profile->alarm, (PY_TIMEOUT_T)(1e6 * wait * (0.7 + turn * 7 % 13 / 20.0)), 0);
+        PY_TIMEOUT_T microseconds = (PY_TIMEOUT_T)(1e6 * wait * (0.7 + turn * 7 % 13 / 20.0));
+        /* A compiled loop is timed anyway, and each of its draws would wake a thread that waits for the GIL. */
+        while (!PyThread_acquire_lock_timed(profile->alarm, microseconds, 0) && profile->is_compiled)
+            profile->sampled_at = now();
         Py_END_ALLOW_THREADS;
         if (profile != active)
             break;

@@ -394,7 +394,9 @@ static int execute(Run *run)
     frame->threads = phase->threads;
     frame->budget = costs.WORK_BETWEEN_PAUSES;
     begin_native(frame);
+    note_compiled(1);
     int status = run->status = ((int (*)(Frame *))frame->code->address)(frame);
+    note_compiled(0);
     end_native(frame);
     double ended = now();
     thread.native_seconds += ended - started;
