@@ -51,6 +51,11 @@ def main(names):
         for name, (seen, records) in ours.items():
             expected = plain[name][0]
             keys = [key for key in expected | seen if expected.get(key) != seen.get(key)]
+            if keys:  # on arm64, NumPy's own sort puts equal zeros in another order each time
+                again = results("", [path for path in paths if path.stem == name])[name][0]
+                for key in [key for key in keys if again.get(key) != expected.get(key)]:
+                    print(f"{name}, {key}: two plain runs differ, so it cannot be compared")
+                    keys.remove(key)
             is_compiled = any(record["backend"] == "compiled" for record in records)
             if header != "auto" and name.startswith("loop_") and not is_compiled:
                 keys.append("no loop was compiled")

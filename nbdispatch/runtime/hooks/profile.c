@@ -9,6 +9,7 @@ typedef struct {
     PyObject *folders, *cells, *outer, *seconds, *peaks, *namespaces, *blocks, *handler;
     PyThreadState *target;
     atomic_int is_compiled; /* the target's code, just now */
+    atomic_int wants_gil;
     PyThread_type_lock alarm;
     double sampled_at, usual_interval, interval;
     long long live;
@@ -19,8 +20,18 @@ static Profile *active;
 
 void note_compiled(int is_compiled)
 {
-    if (active && active->target == PyThreadState_Get())
-        active->is_compiled = is_compiled;
+    Profile *profile = active;
+    if (!profile || profile->target != PyThreadState_Get())
+        return;
+    profile->is_compiled = is_compiled;
+    if (!is_compiled && profile->wants_gil) { /* it may lose every race for it while the loop goes on */
+        Py_INCREF(profile);
+        Py_BEGIN_ALLOW_THREADS;
+        while (profile->wants_gil)
+            yield_cpu();
+        Py_END_ALLOW_THREADS;
+        Py_DECREF(profile);
+    }
 }
 
 static int starts_with_any(PyObject *text, PyObject *prefixes)
@@ -138,7 +149,9 @@ static PyObject *sample(Profile *profile, PyObject *unused)
         /* A compiled loop is timed anyway, and each of its draws would wake a thread that waits for the GIL. */
         while (!PyThread_acquire_lock_timed(profile->alarm, microseconds, 0) && profile->is_compiled)
             profile->sampled_at = now();
+        profile->wants_gil = 1;
         Py_END_ALLOW_THREADS;
+        profile->wants_gil = 0;
         if (profile != active)
             break;
         double time = now();

@@ -396,8 +396,8 @@ static int execute(Run *run)
     begin_native(frame);
     note_compiled(1);
     int status = run->status = ((int (*)(Frame *))frame->code->address)(frame);
-    note_compiled(0);
     end_native(frame);
+    note_compiled(0);
     double ended = now();
     thread.native_seconds += ended - started;
     errno = 0; /* CPython's `abs` of a complex NaN raises for a range error that libm has left behind */
