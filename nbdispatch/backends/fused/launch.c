@@ -25,7 +25,7 @@ static int bind_inputs(Run *run, PyObject *const *args)
 int conclude(Run *run)
 {
     const Schedule *schedule = run->schedule;
-    switch (run->outcome) {
+    switch (atomic_load(&run->outcome)) {
     case NO_MEMORY:
         PyErr_NoMemory();
         return 0;

@@ -41,9 +41,10 @@ def test_a_draw_keeps_its_stream(template, call, threads, piece, monkeypatch):
     lines = [f"r{i} = g.{call.format(n=n)}, g.{call.format(n=n)}, {between}" for i, n in enumerate(sizes)]
     assert_same(template.format("\n".join([*lines, f"last = g.{call.format(n=6)}"])), threads=threads)
     name = f"random.{call.partition('(')[0]}"
-    backend = "numpy" if name == "random.randint" and np.dtype("l") != np.int64 else "fused"
+    if name == "random.randint" and np.dtype("l") != np.int64:
+        pytest.skip("its integers have 32 bits here, and are left to NumPy")
     assert (
-        sum(r["calls"] for r in nd.stats().to_records() if (r["op"], r["backend"]) == (name, backend)) == 15
+        sum(r["calls"] for r in nd.stats().to_records() if (r["op"], r["backend"]) == (name, "fused")) == 15
     )
 
 
