@@ -77,7 +77,7 @@ static int transform_task(void *context, int worker, ptrdiff_t task)
     transform->loop.function(args, lengths, strides, transform->loop.data);
     transform->flags |= PyUFunc_getfperr();
     if (memcmp(last, &UNWRITTEN, 8) == 0)
-        return transform->has_failed = 1;
+        return atomic_exchange(&transform->has_failed, 1) | 1;
     if (transform->out_pitch)
         move(out, target, lengths[0], args[2], transform->out_pitch, 1);
     return 0;

@@ -94,7 +94,7 @@ static int take_task(void *context, int number, ptrdiff_t task)
     for (npy_intp i = start; i < end; i++) { \
         npy_intp row = index[i]; \
         if (row < -rows || row >= rows) \
-            return gather->is_outside = 1, 1; \
+            return atomic_exchange(&gather->is_outside, 1) | 1; \
         memcpy(picked + i * size, array + (row < 0 ? row + rows : row) * size, size); \
     }
     FOR_ROW_BYTES(gather->row_bytes, TAKE_ROWS)

@@ -82,7 +82,10 @@ static void work(int worker)
 static void forget_workers(void)
 {
     reset_monitor(&pool.monitor);
-    pool.started = 0, pool.open_to = 0, pool.inside = 0, pool.sleepers = 0;
+    pool.started = 0;
+    pool.open_to = 0;
+    pool.inside = 0;
+    pool.sleepers = 0;
     atomic_flag_clear(&pool.busy);
 }
 
