@@ -83,7 +83,7 @@ class CellRun:
     def end(self, error: BaseException | None) -> None:
         seconds, policy = time.perf_counter() - self.started, self.settings.policy
         self.profile.stop()
-        policies = dict.fromkeys([policy, scopes.in_force().policy])  # the cell may have changed it
+        ran_under = dict.fromkeys([policy, scopes.in_force().policy])  # the cell may have changed it
         ledgers.close_ledger(self.ledger)
         try:
             if self.recording:
@@ -97,7 +97,7 @@ class CellRun:
         is_wanted = self.has_header or backends
         history = self.shell.history_manager
         run = runs.Run(
-            ", then ".join(policies) + " (simulated)" * self.settings.simulate,
+            ", then ".join(ran_under) + " (simulated)" * self.settings.simulate,
             seconds,
             self.ledger,
             self.source,
@@ -108,10 +108,10 @@ class CellRun:
             has_failed=bool(error),
             notices=self.notices,
         )
-        is_slow = seconds >= _WORTH_A_SUMMARY
-        if is_alarming(self.ledger) or ((is_wanted or is_slow) and not self.chosen.quiet):
+        is_notable = is_wanted or seconds >= _WORTH_A_SUMMARY
+        if is_alarming(self.ledger) or (is_notable and not self.chosen.quiet):
             self._show(run, backends)
-        if (is_wanted or is_slow) and self.is_outermost:
+        if is_notable and self.is_outermost:
             runs.kept.append(run)
         if is_wanted and self.recording and self.chosen.compare and not error:
             self._compare(self.recording)

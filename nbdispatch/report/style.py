@@ -21,7 +21,6 @@ _BY_CLASS = {
     "n": "text-align:right;white-space:nowrap",
     "w": "white-space:nowrap",
     "source": "margin:0;background:none;font-size:inherit;white-space:pre-wrap;overflow-wrap:anywhere",
-    "code": "font-family:var(--jp-code-font-family,monospace);white-space:pre-wrap;min-width:24em",
     "why": "min-width:12em",
     "work": "background:#8881;border-top:1px solid #8882",
     "meter": "display:inline-flex;width:64px;height:9px;background:#8883;overflow:hidden",

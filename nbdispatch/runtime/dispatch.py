@@ -53,10 +53,10 @@ class Dispatcher(hooks.Dispatcher):
         self.min_size = self.policy.min_size if settings.min_size is None else settings.min_size
         self.accelerates = any(catalogue.info(name).accelerates for name in self.policy.backends)
         self.fuses, self.verifies = settings.fuse, settings.verify
-        self.adaptive = self.policy._adaptive and settings.min_size is None and not settings.verify
         self.has_device = any(isinstance(backend, Device) for backend in usable)
         self.is_thrifty = settings.min_size is None and not settings.verify
         """Whether work stays off a device where the trip does not pay."""
+        self.adaptive = self.policy._adaptive and self.is_thrifty
         self.compiles = settings.compile and self.policy._compiles and not settings.insisted
         self.threads = settings.threads or 0
         is_for_backends = self.has_device or settings.strict or not settings.fuse

@@ -30,16 +30,6 @@ class Page(HTMLParser):
             if self.in_cell:
                 self.rows[-1][-1] += data.replace("\xa0", " ")
 
-    def beside(self, source):
-        """The line number, and what the report says about that line."""
-        [row] = [row for row in self.rows if row[1:] and row[1].strip() == source]
-        return int(row[0]), " ".join(row[2:]).strip()
-
-
-def report(ran):
-    [summary] = ran.summaries
-    return Page(summary["text/html"])
-
 
 def walk(widget):
     yield widget
